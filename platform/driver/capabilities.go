@@ -1,0 +1,95 @@
+package driver
+
+import "github.com/reprise/reprise/platform/kernel"
+
+// Capabilities says what a device can do beyond [Device]. A zero field
+// disclaims the ability.
+type Capabilities struct {
+	// Async means that work runs after Submit returns. Without it nothing can
+	// block on the device, so the sync gate never fires.
+	Async bool
+	// Formats lists what Load accepts.
+	Formats []kernel.Format
+	// GoBodies means that a launch runs the kernel's Go body, and loads no code.
+	GoBodies bool
+	// MappedMemory means that kernels can use pinned memory in place.
+	MappedMemory bool
+	// Poison asks for every tensor that is allocated eagerly to be filled with
+	// [PoisonByte], so that reading it before writing it shows.
+	Poison bool
+
+	Graphs   Graphs
+	Compiler Compiler
+	Binder   Binder
+}
+
+// PoisonByte makes a NaN of every float, and -1 of every signed integer.
+const PoisonByte = 0xff
+
+// A Compiler turns [kernel.Source] into code that the device loads. It offers
+// [kernel.Header] to the source.
+type Compiler interface {
+	// Fingerprint changes whenever the result for one source might: it covers
+	// the compiler's version, its options and the architecture.
+	Fingerprint() (string, error)
+	Compile(source []byte) (kernel.Code, error)
+}
+
+// A Binder lends the device's context to foreign code.
+type Binder interface {
+	// Do calls f on a locked thread with the context current, and then restores
+	// the one that was, even if f panics.
+	Do(f func() error) error
+}
+
+// Graphs is the ability to capture work and replay it.
+type Graphs interface {
+	// BeginCapture opens a capture on a private stream. The caller's goroutine
+	// is locked to its thread until the capture ends, and makes all its calls.
+	// A device has one capture at a time, which other threads' work must not
+	// disturb.
+	BeginCapture() (Capture, error)
+}
+
+// A Capture collects commands without running them. It is finished by exactly
+// one call of End or Abort, whatever that returns. A driver that cannot recover
+// from a failed capture returns an error of the kind [ErrDeviceLost].
+type Capture interface {
+	// Add appends a node that runs after the given ones.
+	Add(cmd Command, after []Node) (Node, error)
+	// End returns the executable graph.
+	End() (Graph, error)
+	// Abort discards everything.
+	Abort() error
+}
+
+// A Node is a driver's own handle to one command of one graph.
+type Node int
+
+// A Graph is an executable graph. Calls to one graph never overlap.
+type Graph interface {
+	// Launch enqueues the graph. It may block while the queue is full.
+	Launch(Replay) error
+	// Close is called after every launch has finished, or the device has been
+	// lost.
+	Close() error
+}
+
+// A Replay is everything that one launch of a graph needs, so that a driver
+// can do it in one call to its vendor's side.
+type Replay struct {
+	Stream Stream
+	// Waits are waited for before the graph starts, as by [Stream.Wait].
+	Waits []Event
+	// Patches hold for this launch and later ones, and never for earlier ones.
+	Patches []Patch
+	// Record, if not nil, is recorded after the graph.
+	Record Event
+}
+
+// A Patch replaces the command of a node. Every driver can patch a [*CopyMany]
+// with another that has as many copies, of the same sizes.
+type Patch struct {
+	Node    Node
+	Command Command
+}

@@ -1,0 +1,107 @@
+// Package ir is the recording of a step: a list of nodes over numbered buffers,
+// with no addresses and no tensors. Running the nodes in order is always
+// correct; any other order must respect what each one reads and writes.
+package ir
+
+import "github.com/reprise/reprise/platform/kernel"
+
+// A Graph is a recorded step.
+type Graph struct {
+	Name    string
+	Buffers []Buffer
+	Nodes   []Node
+	// Outputs is what the step returned.
+	Outputs []Ref
+}
+
+// A BufferID is an index into [Graph.Buffers].
+type BufferID int
+
+// A Buffer is a run of bytes that overlaps no other buffer.
+type Buffer struct {
+	Kind Kind
+	Size int
+}
+
+// Kind says where a buffer's bytes come from.
+type Kind uint8
+
+// The kinds of buffer.
+const (
+	// Temporary was allocated by the step, and starts undefined.
+	Temporary Kind = iota
+	// Input is given anew for each replay. Inputs that overlap share a buffer.
+	Input
+	// Captured is outside storage whose address is fixed in the graph.
+	Captured
+)
+
+// A Ref is a tensor within a buffer.
+type Ref struct {
+	Buffer BufferID
+	Offset int // in bytes
+	Layout kernel.Layout
+}
+
+// An Op is what a node does.
+type Op uint8
+
+// The operations, and the arguments that each takes.
+const (
+	Launch  Op = iota // one for each of the kernel's parameters
+	Copy              // the destination and the source, both contiguous
+	Fill              // the destination, contiguous, and a byte
+	Foreign           // the tensors that it reads, then those that it writes
+)
+
+// A Node is one operation.
+type Node struct {
+	Op   Op
+	Args []Arg
+	// Site is the Go code that recorded the node.
+	Site kernel.Site
+
+	// Kernel and Grid are set for a Launch.
+	Kernel *kernel.Kernel
+	Grid   kernel.Grid
+
+	// Name and Func are set for a Foreign node, which keeps its place in the
+	// order and is never removed.
+	Name string
+	Func kernel.Foreign
+}
+
+// An Arg is a tensor that a node reads or writes, or else a scalar.
+type Arg struct {
+	// Access is zero for a scalar.
+	Access kernel.Access
+	Ref    Ref
+	Bits   uint64 // a scalar's value
+}
+
+// An Extent is the half-open range of bytes [From, To).
+type Extent struct{ From, To int }
+
+// Extent returns the bytes of its buffer that r spans.
+func (r Ref) Extent() Extent { return Extent{r.Offset, r.Offset + r.Layout.Span()} }
+
+// Len returns the number of bytes.
+func (e Extent) Len() int { return e.To - e.From }
+
+// Overlaps reports whether the extents share a byte.
+func (e Extent) Overlaps(o Extent) bool { return max(e.From, o.From) < min(e.To, o.To) }
+
+// Hull returns the least extent that holds every byte of both.
+func (e Extent) Hull(o Extent) Extent {
+	switch {
+	case e.Len() == 0:
+		return o
+	case o.Len() == 0:
+		return e
+	default:
+		return Extent{min(e.From, o.From), max(e.To, o.To)}
+	}
+}
+
+// Shift returns the extent moved up by n bytes.
+func (e Extent) Shift(n int) Extent { return Extent{e.From + n, e.To + n} }

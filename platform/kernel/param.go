@@ -1,0 +1,87 @@
+package kernel
+
+import "math/bits"
+
+// Access says what a piece of work does to a tensor. Zero means that it is not
+// a tensor at all.
+type Access uint8
+
+// A writer need not write every element; the others keep their values.
+const (
+	Read Access = 1 << iota
+	Write
+	ReadWrite = Read | Write
+)
+
+// Writes reports whether the tensor may change.
+func (a Access) Writes() bool { return a&Write != 0 }
+
+// A Param declares one parameter of a kernel: a scalar, or a tensor that the
+// kernel receives as a pointer to its first element.
+type Param struct {
+	Name string
+	// DType is the type of the scalar, or of the tensor's elements. A tensor
+	// parameter may use [AnyDType].
+	DType DType
+	// Access is zero for a scalar.
+	Access Access
+	// Strided admits a tensor of any layout, and passes it as the header's
+	// reprise::View. Otherwise the tensor must be contiguous.
+	Strided bool
+	// Align, if set, is the alignment in bytes that the kernel's loads need,
+	// at most [MaxAlign]. A launch that would break it is refused.
+	Align int
+}
+
+// MaxAlign is the largest alignment that a kernel may rely on. A replay keeps
+// every address's remainder by it.
+const MaxAlign = 16
+
+// viewBytes is the size of reprise::View.
+const viewBytes = 8 * (2 + 2*MaxRank)
+
+// In declares a tensor that the kernel only reads.
+func In(name string, dtype DType) Param { return Param{Name: name, DType: dtype, Access: Read} }
+
+// Out declares a tensor that the kernel only writes.
+func Out(name string, dtype DType) Param { return Param{Name: name, DType: dtype, Access: Write} }
+
+// InOut declares a tensor that the kernel reads and writes.
+func InOut(name string, dtype DType) Param {
+	return Param{Name: name, DType: dtype, Access: ReadWrite}
+}
+
+// Scalar declares a value that is passed by copy.
+func Scalar(name string, dtype DType) Param { return Param{Name: name, DType: dtype} }
+
+// AsView returns p with Strided set.
+func (p Param) AsView() Param {
+	p.Strided = true
+	return p
+}
+
+// Size returns the bytes that the parameter takes in the kernel's signature.
+func (p Param) Size() int {
+	switch {
+	case p.Access == 0:
+		return p.DType.Size()
+	case p.Strided:
+		return viewBytes
+	default:
+		return 8
+	}
+}
+
+func (p Param) validate() error {
+	switch {
+	case p.Access > ReadWrite:
+		return invalid("parameter %s has an unknown access", p.Name)
+	case p.DType.Size() == 0 && (p.Access == 0 || p.DType != AnyDType):
+		return invalid("parameter %s needs a dtype", p.Name)
+	case p.Access == 0 && (p.Strided || p.Align != 0):
+		return invalid("parameter %s is a scalar, so it cannot be strided or aligned", p.Name)
+	case p.Align < 0 || p.Align > MaxAlign || bits.OnesCount(uint(p.Align)) > 1:
+		return invalid("parameter %s: alignment %d is not a power of two up to %d", p.Name, p.Align, MaxAlign)
+	}
+	return nil
+}
