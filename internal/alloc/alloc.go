@@ -1,0 +1,313 @@
+// Package alloc is the caching allocator. It carves blocks out of segments that
+// it gets from a driver, and keeps freed blocks for reuse, because a vendor's
+// free waits for the whole device.
+//
+// A block may be freed while the device still uses it. It then carries a fence,
+// and only work that is ordered after the fence may have it.
+package alloc
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/reprise/reprise/platform/driver"
+)
+
+// Granule is the unit in which segments are sized.
+const Granule = 2 << 20
+
+// Blocks up to smallLimit have segments of their own, so that a small, long-lived
+// block cannot pin a large segment.
+const smallLimit = Granule / 2
+
+// A Fence is a point in the device's work. Its zero value is done.
+type Fence[F any] interface {
+	// Done reports whether the point is known to have passed. It is cheap.
+	Done() bool
+	// Merge returns one fence that implies both, if there is one.
+	Merge(F) (F, bool)
+}
+
+// Config sets an allocator up.
+type Config struct {
+	// Alloc and Free reach the driver. They are called with no lock held.
+	Alloc func(size int) (driver.Memory, error)
+	Free  func(driver.Memory) error
+	// Limit bounds the bytes held from the driver. Zero means no bound.
+	Limit int
+	// HostWrites says that a block's new owner may write it at once, so that no
+	// block can be reused before its fence is done.
+	HostWrites bool
+}
+
+// Stats counts bytes.
+type Stats struct {
+	InUse    int // in blocks that have an owner
+	Reserved int // held from the driver
+	Peak     int // the most that was ever in use
+}
+
+// An Allocator is safe for concurrent use.
+type Allocator[F Fence[F]] struct {
+	cfg Config
+
+	mu           sync.Mutex
+	small, large freeList[F]
+	parked       []parked[F]
+	segments     map[*segment[F]]struct{}
+	spare        []*Block[F] // records to reuse, so that steady use allocates none
+	stats        Stats
+}
+
+type segment[F Fence[F]] struct {
+	driver.Memory
+	free *freeList[F]
+}
+
+// A Block is a part of a segment.
+type Block[F Fence[F]] struct {
+	owner        *Allocator[F]
+	segment      *segment[F]
+	offset, size int
+	prev, next   *Block[F] // its neighbours in the segment
+	listed       bool
+	fence        F
+}
+
+// parked is a freed block whose fences cannot be reduced to one yet.
+type parked[F Fence[F]] struct {
+	block  *Block[F]
+	fences []F
+}
+
+// New returns an empty allocator.
+func New[F Fence[F]](cfg Config) *Allocator[F] {
+	return &Allocator[F]{cfg: cfg, segments: map[*segment[F]]struct{}{}}
+}
+
+// Addr returns the block's address.
+func (b *Block[F]) Addr() driver.Addr { return b.segment.Addr + driver.Addr(b.offset) }
+
+// Host returns the bytes of a block of pinned memory, and otherwise nil.
+func (b *Block[F]) Host() []byte {
+	if b.segment.Host == nil {
+		return nil
+	}
+	return b.segment.Host[b.offset:][:b.size]
+}
+
+// Fence returns the last use by the block's previous owners.
+func (b *Block[F]) Fence() F { return b.fence }
+
+// Take returns a cached block whose fence merges with next, or nil.
+func (a *Allocator[F]) Take(size int, next F) *Block[F] {
+	size = roundUp(size, driver.Alignment)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	b := a.listFor(size).fit(size, next)
+	if b == nil && len(a.parked) > 0 {
+		a.unpark()
+		b = a.listFor(size).fit(size, next)
+	}
+	if b == nil {
+		return nil
+	}
+	b.segment.free.remove(b)
+	return a.carve(b, size)
+}
+
+// Grow returns a block from a new segment.
+func (a *Allocator[F]) Grow(size int) (*Block[F], error) {
+	size = roundUp(size, driver.Alignment)
+	want, err := a.reserve(size)
+	if err != nil {
+		return nil, err
+	}
+	memory, err := a.cfg.Alloc(want)
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err != nil {
+		a.stats.Reserved -= want
+		return nil, err
+	}
+	s := &segment[F]{Memory: memory, free: a.listFor(size)}
+	a.segments[s] = struct{}{}
+	return a.carve(a.newBlock(s, 0, want), size), nil
+}
+
+// reserve counts a segment that can hold size bytes against the limit.
+func (a *Allocator[F]) reserve(size int) (int, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	want := roundUp(size, Granule)
+	if a.cfg.Limit > 0 {
+		if want = min(want, (a.cfg.Limit-a.stats.Reserved)&^(driver.Alignment-1)); want < size {
+			return 0, fmt.Errorf("%w under the limit of %d bytes", driver.ErrOutOfMemory, a.cfg.Limit)
+		}
+	}
+	a.stats.Reserved += want
+	return want, nil
+}
+
+// carve cuts an unlisted block down to size, and lists the rest.
+func (a *Allocator[F]) carve(b *Block[F], size int) *Block[F] {
+	if b.size > size {
+		rest := a.newBlock(b.segment, b.offset+size, b.size-size)
+		rest.fence, rest.prev, rest.next = b.fence, b, b.next
+		if b.next != nil {
+			b.next.prev = rest
+		}
+		b.size, b.next = size, rest
+		b.segment.free.add(rest)
+	}
+	a.stats.InUse += size
+	a.stats.Peak = max(a.stats.Peak, a.stats.InUse)
+	return b
+}
+
+// Free gives the block back. The device may use it until all the fences pass.
+func (b *Block[F]) Free(fences []F) {
+	a := b.owner
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.stats.InUse -= b.size
+	if !a.recycle(b, fences) {
+		a.parked = append(a.parked, parked[F]{b, slices.Clone(fences)})
+	}
+}
+
+func (a *Allocator[F]) unpark() {
+	a.parked = slices.DeleteFunc(a.parked, func(p parked[F]) bool { return a.recycle(p.block, p.fences) })
+}
+
+// recycle lists a block, joined to its free neighbours, if one fence can stand
+// for all of fences.
+func (a *Allocator[F]) recycle(b *Block[F], fences []F) bool {
+	var fence F
+	for _, f := range fences {
+		var ok bool
+		if fence, ok = fence.Merge(f); !ok {
+			return false
+		}
+	}
+	if a.cfg.HostWrites && !fence.Done() {
+		return false
+	}
+	b.fence = fence
+	if next := b.next; next != nil && next.listed {
+		a.join(b, next, next)
+	}
+	if prev := b.prev; prev != nil && prev.listed && a.join(prev, b, prev) {
+		b = prev
+	}
+	b.segment.free.add(b)
+	return true
+}
+
+// join extends left over right if their fences merge. Of the two, listed is the
+// one on the free list, and is taken off it.
+func (a *Allocator[F]) join(left, right, listed *Block[F]) bool {
+	fence, ok := left.fence.Merge(right.fence)
+	if !ok {
+		return false
+	}
+	listed.segment.free.remove(listed)
+	left.fence, left.size, left.next = fence, left.size+right.size, right.next
+	if right.next != nil {
+		right.next.prev = left
+	}
+	*right = Block[F]{}
+	a.spare = append(a.spare, right)
+	return true
+}
+
+// Settle rejoins the neighbours that were kept apart by fences that have since
+// passed.
+func (a *Allocator[F]) Settle() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.settle()
+}
+
+func (a *Allocator[F]) settle() {
+	a.unpark()
+	for _, b := range slices.Concat(a.small, a.large) {
+		for b.listed && b.next != nil && b.next.listed {
+			b.segment.free.remove(b)
+			joined := a.join(b, b.next, b.next)
+			b.segment.free.add(b)
+			if !joined {
+				break
+			}
+		}
+	}
+}
+
+// Trim returns every idle segment to the driver.
+func (a *Allocator[F]) Trim() error {
+	var idle []*segment[F]
+	a.mu.Lock()
+	a.settle()
+	for _, b := range slices.Concat(a.small, a.large) {
+		if b.size == b.segment.Size && b.fence.Done() {
+			b.segment.free.remove(b)
+			delete(a.segments, b.segment)
+			idle = append(idle, b.segment)
+		}
+	}
+	a.spare = nil
+	a.mu.Unlock()
+	return a.release(idle)
+}
+
+// Close returns every segment to the driver, owned blocks and all. Afterwards
+// the blocks may be freed but not used, and none may be taken.
+func (a *Allocator[F]) Close() error {
+	a.mu.Lock()
+	all := slices.Collect(maps.Keys(a.segments))
+	clear(a.segments)
+	a.mu.Unlock()
+	return a.release(all)
+}
+
+func (a *Allocator[F]) release(segments []*segment[F]) error {
+	var errs []error
+	for _, s := range segments {
+		errs = append(errs, a.cfg.Free(s.Memory))
+		a.mu.Lock()
+		a.stats.Reserved -= s.Size
+		a.mu.Unlock()
+	}
+	return errors.Join(errs...)
+}
+
+// Stats returns the current counts.
+func (a *Allocator[F]) Stats() Stats {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.stats
+}
+
+func (a *Allocator[F]) listFor(size int) *freeList[F] {
+	if size <= smallLimit {
+		return &a.small
+	}
+	return &a.large
+}
+
+func (a *Allocator[F]) newBlock(s *segment[F], offset, size int) *Block[F] {
+	var b *Block[F]
+	if last := len(a.spare) - 1; last >= 0 {
+		b, a.spare = a.spare[last], a.spare[:last]
+	} else {
+		b = new(Block[F])
+	}
+	b.owner, b.segment, b.offset, b.size = a, s, offset, size
+	return b
+}
+
+func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }

@@ -1,0 +1,62 @@
+package kcache
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// disk is the cache's folder, or "" for none.
+type disk string
+
+// An entry is a file that holds a checksum, the format, a newline and the code.
+// The checksum covers the key too, so a file that is cut, corrupt or misplaced
+// is only a miss.
+type entry struct {
+	dir  string
+	name string
+}
+
+func (d disk) entry(key digest) entry { return entry{string(d), hex.EncodeToString(key[:])} }
+
+func (e entry) read() (kernel.Code, bool) {
+	if e.dir == "" {
+		return kernel.Code{}, false
+	}
+	file, err := os.ReadFile(filepath.Join(e.dir, e.name))
+	if err != nil || len(file) < sha256.Size || digest(file) != sum(e.name, file[sha256.Size:]) {
+		return kernel.Code{}, false
+	}
+	format, data, ok := bytes.Cut(file[sha256.Size:], []byte("\n"))
+	return kernel.Code{Format: kernel.Format(format), Data: data}, ok
+}
+
+// write replaces the file in one step, so that no reader sees a part of it.
+func (e entry) write(code kernel.Code) error {
+	if e.dir == "" {
+		return nil
+	}
+	if err := os.MkdirAll(e.dir, 0o700); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(e.dir, e.name+".*")
+	if err != nil {
+		return err
+	}
+	body := slices.Concat([]byte(code.Format+"\n"), code.Data)
+	checksum := sum(e.name, body)
+	_, err = temp.Write(slices.Concat(checksum[:], body))
+	if err = errors.Join(err, temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), filepath.Join(e.dir, e.name))
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(temp.Name()))
+	}
+	return nil
+}

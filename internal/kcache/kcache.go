@@ -1,0 +1,140 @@
+// Package kcache loads each kernel once for a device, compiles each source once,
+// and keeps compiled code on disk for the next process.
+package kcache
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// Config sets a cache up.
+type Config struct {
+	Device driver.Device
+	// Own takes charge of closing a module.
+	Own func(io.Closer)
+	// Dir is the folder for compiled code. If empty, none is kept.
+	Dir    string
+	Logger *slog.Logger
+}
+
+// A Cache is safe for concurrent use. One kernel's compilation never holds up
+// the use of another.
+type Cache struct {
+	cfg       Config
+	caps      driver.Capabilities
+	functions memo[*kernel.Kernel, driver.Function]
+	modules   memo[digest, driver.Module]
+}
+
+type digest = [sha256.Size]byte
+
+// New returns an empty cache.
+func New(cfg Config) *Cache { return &Cache{cfg: cfg, caps: cfg.Device.Capabilities()} }
+
+// Function returns the entry point of a valid kernel, from the first of its
+// codes that loads.
+func (c *Cache) Function(k *kernel.Kernel) (driver.Function, error) {
+	if c.caps.GoBodies && k.Body != nil {
+		return 0, nil
+	}
+	return c.functions.get(k, func() (driver.Function, error) {
+		var errs []error
+		for _, code := range k.Code {
+			if !c.accepts(code.Format) {
+				continue
+			}
+			function, err := c.load(k, code)
+			if err == nil {
+				return function, nil
+			}
+			errs = append(errs, fmt.Errorf("kernel %s, from %s: %w", k.Name, code.Format, err))
+		}
+		if len(errs) == 0 {
+			return 0, fmt.Errorf("%w: kernel %s has no code that this backend runs; it takes %v", driver.ErrUnsupported, k.Name, c.formats())
+		}
+		return 0, errors.Join(errs...)
+	})
+}
+
+func (c *Cache) accepts(format kernel.Format) bool {
+	return format == kernel.Source && c.caps.Compiler != nil || slices.Contains(c.caps.Formats, format)
+}
+
+func (c *Cache) formats() []kernel.Format {
+	formats := slices.Clone(c.caps.Formats)
+	if c.caps.Compiler != nil {
+		formats = append(formats, kernel.Source)
+	}
+	if c.caps.GoBodies {
+		formats = append(formats, "a Go body")
+	}
+	return formats
+}
+
+func (c *Cache) load(k *kernel.Kernel, code kernel.Code) (driver.Function, error) {
+	if len(code.Data) == 0 {
+		return 0, fmt.Errorf("%w: the code is empty", kernel.ErrInvalid)
+	}
+	module, err := c.modules.get(sum(string(code.Format), code.Data), func() (module driver.Module, err error) {
+		if code.Format == kernel.Source && c.caps.Compiler != nil {
+			if code, err = c.compile(code.Data); err != nil {
+				return nil, err
+			}
+		}
+		if module, err = c.cfg.Device.Load(code); err == nil {
+			c.cfg.Own(module)
+		}
+		return module, err
+	})
+	if err != nil {
+		return 0, err
+	}
+	return module.Function(k)
+}
+
+func (c *Cache) compile(source []byte) (kernel.Code, error) {
+	fingerprint, err := c.caps.Compiler.Fingerprint()
+	if err != nil {
+		return kernel.Code{}, err
+	}
+	entry := disk(c.cfg.Dir).entry(sum(fingerprint+kernel.Header(), source))
+	if code, ok := entry.read(); ok {
+		return code, nil
+	}
+	code, err := c.caps.Compiler.Compile(source)
+	if err != nil {
+		return kernel.Code{}, err
+	}
+	if err := entry.write(code); err != nil {
+		c.cfg.Logger.Debug("compiled code was not cached", "error", err)
+	}
+	return code, nil
+}
+
+func sum(label string, data []byte) digest {
+	return sha256.Sum256(append(fmt.Appendf(nil, "%d:%s", len(label), label), data...))
+}
+
+// A memo remembers successes. Callers that want one key share one attempt.
+type memo[K comparable, V any] struct{ attempts sync.Map }
+
+func (m *memo[K, V]) get(key K, build func() (V, error)) (V, error) {
+	stored, ok := m.attempts.Load(key)
+	if !ok {
+		attempt := sync.OnceValues(build)
+		stored, _ = m.attempts.LoadOrStore(key, &attempt)
+	}
+	value, err := (*stored.(*func() (V, error)))()
+	if err != nil {
+		m.attempts.CompareAndDelete(key, stored)
+	}
+	return value, err
+}

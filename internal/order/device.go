@@ -1,0 +1,233 @@
+// Package order keeps one device's work in a safe order. It knows which stream
+// last touched each piece of storage, makes other streams wait for that, and
+// releases things only once the device has finished with them.
+//
+// Each submission takes a ticket under one short device-wide lock, and then
+// talks to the driver under its own stream's lock alone. A submission only ever
+// waits for older tickets, so there is no deadlock, and a stream whose queue is
+// full holds up only the work that depends on it.
+package order
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/platform/driver"
+)
+
+// The ways in which a handle can be past use.
+var (
+	ErrClosed = errors.New("already closed")
+	ErrFreed  = errors.New("the tensor has been freed")
+	ErrStale  = errors.New("the graph refers to a freed tensor")
+)
+
+// A Device guards a driver's device. It is safe for concurrent use.
+type Device struct {
+	name   string
+	native driver.Device
+
+	calls  sync.RWMutex // read-held around driver calls, so that Close can outwait them
+	closed atomic.Bool
+	lost   atomic.Pointer[error]
+
+	orphaned atomic.Bool // whether orphans has entries
+	lastID   atomic.Uint64
+
+	mu        sync.Mutex // guards the rest, all tickets, and every Storage and Set
+	streams   []*Stream
+	events    []driver.Event // idle
+	resources map[*Resource]struct{}
+	retired   []*Resource
+	failures  error // the first failure to release something
+	orphans   []*Ref
+	leaked    int
+}
+
+// NewDevice guards native, which errors will call by name.
+func NewDevice(name string, native driver.Device) *Device {
+	return &Device{name: name, native: native, resources: map[*Resource]struct{}{}}
+}
+
+// Err returns why the device cannot be used, or nil.
+func (d *Device) Err() error {
+	if cause := d.lost.Load(); cause != nil {
+		return *cause
+	}
+	if d.closed.Load() {
+		return fmt.Errorf("%s: %w", d.name, ErrClosed)
+	}
+	return nil
+}
+
+// Call runs f, which may call the driver, unless the device is lost or closed.
+// Calls may nest.
+func (d *Device) Call(f func() error) error {
+	// Only Close takes the write lock, and it sets closed first.
+	if !d.calls.TryRLock() {
+		return d.Err()
+	}
+	defer d.calls.RUnlock()
+	if err := d.Err(); err != nil {
+		return err
+	}
+	return d.observe(f())
+}
+
+// observe returns err, or the first cause if err shows the device to be lost.
+func (d *Device) observe(err error) error {
+	if err != nil && errors.Is(err, driver.ErrDeviceLost) {
+		return d.lose(err)
+	}
+	return err
+}
+
+func (d *Device) lose(cause error) error {
+	err := fmt.Errorf("%s: %w, restart the process: %w", d.name, driver.ErrDeviceLost, cause)
+	d.lost.CompareAndSwap(nil, &err)
+	return *d.lost.Load()
+}
+
+// tails returns the latest work of every stream.
+func (d *Device) tails() []Use {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	tails := make([]Use, len(d.streams))
+	for i, s := range d.streams {
+		tails[i] = Use{s, s.ticket}
+	}
+	return tails
+}
+
+// Poll learns how far every stream has got, without waiting.
+func (d *Device) Poll() error {
+	for _, tail := range d.tails() {
+		if _, err := tail.Poll(); err != nil {
+			return err
+		}
+	}
+	d.Reap()
+	return nil
+}
+
+// Sync waits for the work submitted so far to our streams. It leaves the context
+// alone, since a context-wide sync would ruin an open capture.
+func (d *Device) Sync(ctx context.Context) error {
+	// Mark every stream first, so that work submitted meanwhile is not waited for.
+	tails := d.tails()
+	if err := d.Poll(); err != nil {
+		return err
+	}
+	for _, tail := range tails {
+		if err := tail.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	d.Reap()
+	return d.Err()
+}
+
+// A Resource is a driver object that must be closed before its device is.
+type Resource struct {
+	closer io.Closer
+	after  Use
+}
+
+// Own has c closed with the device, unless it is retired sooner. It must be
+// called within the [Device.Call] that made c.
+func (d *Device) Own(c io.Closer) *Resource {
+	r := &Resource{closer: c}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.resources[r] = struct{}{}
+	return r
+}
+
+// Retire has r closed once its last use is done. It never waits.
+func (d *Device) Retire(r *Resource, last Use) {
+	d.mu.Lock()
+	r.after = last
+	d.retired = append(d.retired, r)
+	d.mu.Unlock()
+	_, err := last.Poll()
+	d.note(err)
+	d.Reap()
+}
+
+// Reap closes the retired resources that are known to be idle.
+func (d *Device) Reap() {
+	// Whatever an unusable device still holds is released by Close.
+	_ = d.Call(func() error {
+		var idle []*Resource
+		d.mu.Lock()
+		d.retired = slices.DeleteFunc(d.retired, func(r *Resource) bool {
+			done := r.after.Done()
+			if done {
+				idle = append(idle, r)
+				delete(d.resources, r)
+			}
+			return done
+		})
+		d.streams = slices.DeleteFunc(d.streams, func(s *Stream) bool {
+			return s.closed.Load() && Use{s, s.ticket}.Done()
+		})
+		d.mu.Unlock()
+		for _, r := range idle {
+			d.note(d.observe(r.closer.Close()))
+		}
+		return nil
+	})
+}
+
+// note keeps, for Close to report, a failure that has no caller to go to.
+func (d *Device) note(err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.failures == nil && d.Err() == nil {
+		d.failures = err
+	}
+}
+
+// Close refuses new work, waits for the rest, and releases everything, calling
+// free for what the device does not own. If ctx ends first nothing is released,
+// and Close may be called again.
+func (d *Device) Close(ctx context.Context, free func() error) error {
+	d.closed.Store(true)
+	d.calls.Lock()
+	defer d.calls.Unlock()
+	if d.native == nil {
+		return nil
+	}
+
+	var undrained error
+	for _, tail := range d.tails() {
+		if d.lost.Load() != nil {
+			break
+		}
+		if err := d.observe(spin(ctx, tail.poll)); err != nil && ctx.Err() != nil {
+			return fmt.Errorf("closing %s: its work has not finished: %w", d.name, err)
+		} else if err != nil {
+			undrained = d.lose(err)
+		}
+	}
+
+	d.mu.Lock()
+	resources, errs := slices.Collect(maps.Keys(d.resources)), []error{d.failures}
+	d.resources, d.retired, d.streams, d.events = nil, nil, nil, nil
+	d.mu.Unlock()
+	for _, r := range resources {
+		errs = append(errs, r.closer.Close())
+	}
+	errs = append(errs, free(), d.native.Close())
+	d.native = nil
+	if d.lost.Load() != nil {
+		return undrained // a lost device fails every release, which is no news
+	}
+	return errors.Join(errs...)
+}

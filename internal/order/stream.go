@@ -1,0 +1,242 @@
+package order
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/platform/driver"
+)
+
+// A Stream orders one driver stream against the others. It is safe for
+// concurrent use.
+type Stream struct {
+	name     string
+	device   *Device
+	native   driver.Stream
+	resource *Resource
+	closed   atomic.Bool
+
+	// Work is given a ticket, then submitted, then seen to have finished.
+	ticket    uint64 // guarded by device.mu
+	submitted atomic.Uint64
+	finished  atomic.Uint64
+	handover  *sync.Cond // signals a rise in submitted
+
+	submitting sync.Mutex
+	awaited    uses // what the stream has already been told to wait for
+	needs      uses // scratch, like the next two
+	held       []*mark
+	waits      []driver.Event
+
+	marking sync.Mutex
+	marks   []*mark // oldest first
+}
+
+// NewStream returns a stream that errors will call by name.
+func (d *Device) NewStream(name string) (*Stream, error) {
+	s := &Stream{name: name, device: d, handover: sync.NewCond(new(sync.Mutex))}
+	err := d.Call(func() (err error) {
+		if s.native, err = d.native.NewStream(); err != nil {
+			return err
+		}
+		s.resource = d.Own(s.native)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.streams = append(d.streams, s)
+		return nil
+	})
+	return s, err
+}
+
+// Err returns why the stream cannot be used, or nil.
+func (s *Stream) Err() error {
+	if err := s.device.Err(); err != nil {
+		return err
+	}
+	if s.closed.Load() {
+		return fmt.Errorf("%s: %w", s.name, ErrClosed)
+	}
+	return nil
+}
+
+// Tail returns the stream's latest work.
+func (s *Stream) Tail() Use {
+	s.device.mu.Lock()
+	defer s.device.mu.Unlock()
+	return Use{s, s.ticket}
+}
+
+// Close refuses new work, and releases the stream once the rest has finished.
+func (s *Stream) Close() {
+	s.submitting.Lock()
+	first := !s.closed.Swap(true)
+	s.submitting.Unlock()
+	if first {
+		s.device.Retire(s.resource, s.Tail())
+	}
+}
+
+// A Job says what a submission depends on.
+type Job struct {
+	Touches []Touch
+	// Set, if not nil, is touched as a whole.
+	Set *Set
+	// After is one more point to wait for.
+	After Use
+	// Mark records an event right behind the work, so that waiting for it does
+	// not wait for later work too.
+	Mark bool
+}
+
+// A Touch is an access to storage through one of its references.
+type Touch struct {
+	Ref   *Ref
+	Write bool
+}
+
+// Submit enqueues cmd after whatever it conflicts with. A nil cmd only waits
+// and marks.
+func (s *Stream) Submit(job Job, cmd driver.Command) (Use, error) {
+	return s.Launch(job, func(r driver.Replay) error {
+		if err := s.await(r.Waits); err != nil {
+			return err
+		}
+		if cmd != nil {
+			if err := s.native.Submit(cmd); err != nil {
+				return err
+			}
+		}
+		if r.Record == nil {
+			return nil
+		}
+		return s.native.Record(r.Record)
+	})
+}
+
+// Launch is like Submit, but leaves the waits, the work and the record to send.
+// Sends that share a Set never overlap.
+func (s *Stream) Launch(job Job, send func(driver.Replay) error) (use Use, err error) {
+	err = s.device.Call(func() error {
+		s.submitting.Lock()
+		defer s.submitting.Unlock()
+		if use, err = s.claim(&job); err != nil {
+			return err
+		}
+		defer s.handOver(use)
+		return s.dispatch(use, job.Mark, send)
+	})
+	return use, err
+}
+
+// claim takes a ticket for the job, and leaves what it must wait for in s.needs.
+// From here on the job's storage cannot be reused until the ticket has passed.
+func (s *Stream) claim(job *Job) (Use, error) {
+	if err := s.Err(); err != nil {
+		return Use{}, err
+	}
+	s.device.mu.Lock()
+	defer s.device.mu.Unlock()
+	if job.Set != nil && job.Set.err != nil {
+		return Use{}, job.Set.err
+	}
+	for _, t := range job.Touches {
+		if t.Ref.freed {
+			return Use{}, ErrFreed
+		}
+	}
+
+	s.ticket++
+	use := Use{s, s.ticket}
+	s.needs = s.needs[:0]
+	s.need(job.After)
+	for _, t := range job.Touches {
+		t.Ref.storage.conflicts(s, t.Write, nil)
+	}
+	if job.Set != nil {
+		job.Set.touch(use)
+	}
+	for _, t := range job.Touches {
+		t.Ref.storage.touch(use, t.Write)
+	}
+	return use, nil
+}
+
+func (s *Stream) need(points ...Use) {
+	for _, u := range points {
+		if u.stream != s && !s.awaited.implies(u) {
+			s.needs.add(u)
+		}
+	}
+}
+
+func (s *Stream) dispatch(use Use, marked bool, send func(driver.Replay) error) error {
+	for _, need := range s.needs {
+		m, err := need.hold()
+		if err != nil {
+			return s.disordered(err)
+		}
+		if m != nil {
+			s.held, s.waits = append(s.held, m), append(s.waits, m.event)
+			s.awaited.add(Use{need.stream, m.ticket})
+		}
+	}
+
+	// Work that came from another stream is likely to go back to one, so it is
+	// marked now, before unrelated work can queue up behind it.
+	replay := driver.Replay{Stream: s.native, Waits: s.waits}
+	var m *mark
+	if marked || len(s.waits) > 0 {
+		var err error
+		if m, err = s.device.newMark(use.ticket); err != nil {
+			return s.salvage(err)
+		}
+		replay.Record = m.event
+	}
+	if err := send(replay); err != nil {
+		if m != nil {
+			s.device.dropMark(m)
+		}
+		return s.salvage(err)
+	}
+	if m == nil {
+		return nil
+	}
+	s.marking.Lock()
+	defer s.marking.Unlock()
+	return s.keep(m)
+}
+
+// salvage makes sure of a failed job's waits. Its ticket has replaced the ones
+// that it depended on, so later work relies on them.
+func (s *Stream) salvage(cause error) error {
+	if err := s.await(s.waits); err != nil {
+		return s.disordered(cause)
+	}
+	return cause
+}
+
+func (s *Stream) disordered(cause error) error {
+	return s.device.lose(fmt.Errorf("%s could not be ordered after another stream: %w", s.name, cause))
+}
+
+func (s *Stream) await(events []driver.Event) error {
+	for _, e := range events {
+		if err := s.native.Wait(e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// handOver lets the work that depends on use go ahead.
+func (s *Stream) handOver(use Use) {
+	for _, m := range s.held {
+		s.device.dropMark(m)
+	}
+	s.held, s.waits = s.held[:0], s.waits[:0]
+	s.handover.L.Lock()
+	s.submitted.Store(use.ticket)
+	s.handover.L.Unlock()
+	s.handover.Broadcast()
+}

@@ -1,0 +1,94 @@
+package order
+
+import (
+	"context"
+	"math"
+	"runtime"
+	"slices"
+	"time"
+)
+
+// A Use is a point in a stream's work. The zero Use is long done.
+type Use struct {
+	stream *Stream
+	ticket uint64
+}
+
+// Next returns a point after everything that s will ever have been given.
+func (s *Stream) Next() Use { return Use{s, math.MaxUint64} }
+
+// Done reports whether the point is known to have passed, without asking the
+// driver.
+func (u Use) Done() bool { return u.stream == nil || u.stream.finished.Load() >= u.ticket }
+
+// Merge returns one Use that implies both, if there is one.
+func (u Use) Merge(v Use) (Use, bool) {
+	switch {
+	case u.stream == v.stream:
+		return Use{u.stream, max(u.ticket, v.ticket)}, true
+	case u.Done():
+		return v, true
+	default:
+		return u, v.Done()
+	}
+}
+
+// Poll asks the driver whether the point has passed.
+func (u Use) Poll() (done bool, err error) {
+	if u.stream == nil {
+		return true, nil
+	}
+	err = u.stream.device.Call(func() error {
+		done, err = u.poll()
+		return err
+	})
+	return done, err
+}
+
+// Wait returns once the point has passed, or ctx has ended.
+func (u Use) Wait(ctx context.Context) error { return spin(ctx, u.Poll) }
+
+// A sleep lasts about a millisecond however little is asked for, so a wait
+// first spins for as long as a sleep would be a large part of it.
+const (
+	spinFor  = 4 * time.Millisecond
+	sleepFor = 200 * time.Microsecond
+)
+
+// spin polls, because a vendor's own wait cannot be cancelled.
+func spin(ctx context.Context, poll func() (bool, error)) error {
+	start := time.Now()
+	for {
+		if done, err := poll(); done || err != nil {
+			return err
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if time.Since(start) < spinFor {
+			runtime.Gosched()
+		} else {
+			time.Sleep(sleepFor)
+		}
+	}
+}
+
+// uses holds the latest unfinished point of each of some streams.
+type uses []Use
+
+func (l *uses) add(u Use) {
+	if u.Done() {
+		return
+	}
+	for i := range *l {
+		if merged, ok := (*l)[i].Merge(u); ok {
+			(*l)[i] = merged
+			return
+		}
+	}
+	*l = append(*l, u)
+}
+
+func (l uses) implies(u Use) bool {
+	return slices.ContainsFunc(l, func(v Use) bool { return v.stream == u.stream && v.ticket >= u.ticket })
+}

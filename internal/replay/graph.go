@@ -1,0 +1,132 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// ErrMismatch means that a graph was captured for other tensors.
+var ErrMismatch = errors.New("the tensors differ from those that the graph was captured for, in layout, alignment, overlap or identity")
+
+// A Graph is a recording that can be replayed. It is safe for concurrent use.
+type Graph struct {
+	pool      *Pool
+	rec       *Recording
+	site      kernel.Site
+	plan      plan.Plan
+	functions []driver.Function // by node
+	set       *order.Set
+	current   atomic.Pointer[lowering]
+
+	// Each replay has its own storage for every slot: first the groups of
+	// inputs, and then the fresh outputs.
+	fresh             []ir.Extent // the part of its buffer that each one holds
+	inbound, outbound []move
+	outputs           []output
+}
+
+// An output is in captured storage, or else in a slot.
+type output struct {
+	ir.Ref
+	captured *order.Storage
+	slot     int
+}
+
+// Compile plans a finished recording and lowers it into the pool.
+func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording, site kernel.Site) (*Graph, error) {
+	g := &Graph{pool: p, rec: rec, site: site, plan: plan.New(&rec.Graph), functions: make([]driver.Function, len(rec.Nodes))}
+	var err error
+	for i := range rec.Nodes {
+		if k := rec.Nodes[i].Kernel; k != nil {
+			if g.functions[i], err = p.engine.Function(k); err != nil {
+				return nil, err
+			}
+		}
+	}
+	usage := rec.Usage()
+	g.route(usage)
+
+	members := make([]order.Member, 0, len(rec.captured))
+	for storage, c := range rec.captured {
+		members = append(members, order.Member{Storage: storage, Write: usage[c.buffer].Written.Len() > 0, Through: c.through})
+	}
+	if g.set, err = p.engine.Device.NewSet(members); err != nil {
+		return nil, err
+	}
+	admitted := false
+	defer func() {
+		if !admitted {
+			g.set.Close()
+		}
+	}()
+	if err := p.admit(ctx, stream, g); err != nil {
+		return nil, err
+	}
+	admitted = true
+	return g, nil
+}
+
+// route decides what each replay copies in and out, and where its outputs lie.
+func (g *Graph) route(usage []ir.Usage) {
+	slots := map[ir.BufferID]int{}
+	add := func(moves *[]move, buffer ir.BufferID, extent ir.Extent) {
+		if extent.Len() > 0 && usage[buffer].Touched.Len() > 0 {
+			*moves = append(*moves, move{buffer, extent, slots[buffer]})
+		}
+	}
+	for i, group := range g.rec.groups {
+		slots[group.buffer] = i
+		add(&g.inbound, group.buffer, usage[group.buffer].Touched)
+		add(&g.outbound, group.buffer, usage[group.buffer].Written)
+	}
+	storages := map[ir.BufferID]*order.Storage{}
+	for storage, c := range g.rec.captured {
+		storages[c.buffer] = storage
+	}
+	for _, ref := range g.rec.Outputs {
+		if _, known := slots[ref.Buffer]; !known && storages[ref.Buffer] == nil {
+			slots[ref.Buffer] = len(g.rec.groups) + len(g.fresh)
+			returned := usage[ref.Buffer].Returned
+			add(&g.outbound, ref.Buffer, returned)
+			returned.From &^= kernel.MaxAlign - 1
+			g.fresh = append(g.fresh, returned)
+		}
+		g.outputs = append(g.outputs, output{ref, storages[ref.Buffer], slots[ref.Buffer]})
+	}
+}
+
+// Err returns why the graph can no longer be replayed, or nil.
+func (g *Graph) Err() error { return g.set.Err() }
+
+// Outputs returns the number of outputs.
+func (g *Graph) Outputs() int { return len(g.outputs) }
+
+// Nodes returns the number of recorded operations.
+func (g *Graph) Nodes() int { return len(g.rec.Nodes) }
+
+// PoolBytes returns what the graph needs of its pool.
+func (g *Graph) PoolBytes() int { return g.plan.Size }
+
+// CopyBytes returns what each replay copies in and out.
+func (g *Graph) CopyBytes() int {
+	total := 0
+	for _, moves := range [][]move{g.inbound, g.outbound} {
+		for _, m := range moves {
+			total += m.extent.Len()
+		}
+	}
+	return total
+}
+
+// Close refuses further replays, and releases the graph once the others finish.
+func (g *Graph) Close() {
+	g.set.Close()
+	g.pool.remove(g)
+}

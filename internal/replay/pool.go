@@ -1,0 +1,119 @@
+package replay
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/internal/alloc"
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// An Engine is what graphs need from their device.
+type Engine struct {
+	Device *order.Device
+	Graphs driver.Graphs
+	// Function loads a kernel.
+	Function func(*kernel.Kernel) (driver.Function, error)
+	// Alloc returns device memory for work on a stream.
+	Alloc func(ctx context.Context, stream *order.Stream, size int) (*order.Ref, error)
+	// Capturing is held for each native capture. The driver's frees take it too.
+	Capturing sync.Mutex
+}
+
+// A Pool is one block of memory that its graphs take turns in. Every replay
+// writes the block, which is what orders them.
+//
+// A graph's addresses are fixed when it is lowered, so the pool grows by
+// lowering all its graphs again into a larger block. Replays go on in the old
+// block meanwhile, and never take the pool's lock.
+type Pool struct {
+	engine *Engine
+	size   atomic.Int64
+
+	mu     sync.Mutex
+	block  *order.Ref
+	graphs []*Graph
+}
+
+// NewPool returns an empty pool.
+func NewPool(e *Engine) *Pool { return &Pool{engine: e} }
+
+// Bytes returns the size of the block.
+func (p *Pool) Bytes() int { return int(p.size.Load()) }
+
+// admit lowers g into the pool. If it fails, nothing has changed.
+func (p *Pool) admit(ctx context.Context, stream *order.Stream, g *Graph) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.block == nil || g.plan.Size > p.Bytes() {
+		return p.grow(ctx, stream, g)
+	}
+	l, err := g.lower(p.block)
+	if err != nil {
+		return err
+	}
+	g.current.Store(l)
+	p.graphs = append(p.graphs, g)
+	return nil
+}
+
+func (p *Pool) grow(ctx context.Context, stream *order.Stream, newcomer *Graph) error {
+	// Growing by at least an eighth bounds the work of a long rising series.
+	size := (max(newcomer.plan.Size, p.Bytes()+p.Bytes()/8, 1) + alloc.Granule - 1) &^ (alloc.Granule - 1)
+	block, err := p.engine.Alloc(ctx, stream, size)
+	if err != nil {
+		return err
+	}
+	graphs := append([]*Graph{newcomer}, p.graphs...)
+	lowered := make([]*lowering, len(graphs))
+	adopted := false
+	defer func() {
+		if !adopted {
+			for _, l := range lowered {
+				l.retire(p.engine.Device, order.Use{})
+			}
+			block.Free()
+		}
+	}()
+	for i, g := range graphs {
+		// A stale pool-mate is left without an executable; it never runs again.
+		if lowered[i], err = g.lower(block); err != nil && (g == newcomer || g.Err() == nil) {
+			return err
+		}
+	}
+
+	adopted = true
+	for i, g := range graphs {
+		lowered[i] = g.current.Swap(lowered[i])
+	}
+	p.adopt(block, size)
+	for i, g := range graphs {
+		lowered[i].retire(p.engine.Device, g.set.Last())
+	}
+	p.graphs = graphs
+	return nil
+}
+
+// adopt replaces the block. From then on no replay can begin in the old one.
+func (p *Pool) adopt(block *order.Ref, size int) {
+	if p.block != nil {
+		p.block.Free()
+	}
+	p.block = block
+	p.size.Store(int64(size))
+}
+
+// remove takes a closed graph out, and gives the block up with the last of them.
+func (p *Pool) remove(g *Graph) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.graphs = slices.DeleteFunc(p.graphs, func(other *Graph) bool { return other == g })
+	g.current.Swap(nil).retire(p.engine.Device, g.set.Last())
+	if len(p.graphs) == 0 {
+		p.adopt(nil, 0)
+	}
+}

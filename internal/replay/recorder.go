@@ -1,0 +1,187 @@
+package replay
+
+import (
+	"slices"
+
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// A Recording is a step's IR, and what its buffers stand for. It is built by one
+// goroutine at a time, and is read-only once finished.
+type Recording struct {
+	ir.Graph
+	signature string
+	groups    []group
+	groupOf   []int // by input
+	captured  map[*order.Storage]*captured
+	origins   map[ir.BufferID]place // where outside buffers were when recorded
+}
+
+// A group is a set of inputs that overlap, and so share one buffer.
+type group struct {
+	buffer ir.BufferID
+	// The buffer begins lead bytes before the input at index leader.
+	leader, lead     int
+	touched, written ir.Extent
+	// A group that the step also reaches as captured storage cannot be copied,
+	// for a write through one name would not show through the other. It is
+	// fixed in place, and the graph serves only inputs at that place.
+	fixed place
+}
+
+// A place is a byte of a storage.
+type place struct {
+	storage *order.Storage
+	offset  int
+}
+
+// captured is outside storage that the step reached other than as an input.
+type captured struct {
+	buffer           ir.BufferID
+	through          []*order.Ref
+	touched, written ir.Extent
+}
+
+// NewRecording begins a recording, and returns where the inputs and then the
+// residents are in it.
+func NewRecording(name string, inputs, resident []*Operand) (*Recording, []ir.Ref) {
+	r := &Recording{
+		Graph:     ir.Graph{Name: name},
+		signature: string(AppendSignature(nil, inputs, resident)),
+		groupOf:   make([]int, len(inputs)),
+		captured:  map[*order.Storage]*captured{},
+		origins:   map[ir.BufferID]place{},
+	}
+	refs := make([]ir.Ref, len(inputs), len(inputs)+len(resident))
+	for _, members := range overlapping(inputs) {
+		extent := inputs[members[0]].Extent()
+		for _, i := range members[1:] {
+			extent = extent.Hull(inputs[i].Extent())
+		}
+		base := extent.From &^ (kernel.MaxAlign - 1)
+		buffer := r.NewBuffer(ir.Input, extent.To-base)
+		r.origins[buffer] = place{inputs[members[0]].Ref.Storage(), base}
+		for _, i := range members {
+			refs[i] = ir.Ref{Buffer: buffer, Offset: inputs[i].Offset - base, Layout: inputs[i].Layout}
+			r.groupOf[i] = len(r.groups)
+		}
+		r.groups = append(r.groups, group{buffer: buffer, leader: members[0], lead: refs[members[0]].Offset})
+	}
+	for _, o := range resident {
+		refs = append(refs, ir.Ref{Buffer: r.capture(o.Ref.Storage()).buffer, Offset: o.Offset, Layout: o.Layout})
+	}
+	return r, refs
+}
+
+// overlapping partitions the inputs' indices by chains of overlap.
+func overlapping(inputs []*Operand) [][]int {
+	var sets [][]int
+	placed := make([]bool, len(inputs))
+	for first := range inputs {
+		if placed[first] {
+			continue
+		}
+		set := []int{first}
+		for n := 0; n < len(set); n++ {
+			for i := first + 1; i < len(inputs); i++ {
+				if !placed[i] && inputs[i].Overlaps(inputs[set[n]]) {
+					placed[i], set = true, append(set, i)
+				}
+			}
+		}
+		sets = append(sets, set)
+	}
+	return sets
+}
+
+// NewBuffer adds a buffer.
+func (r *Recording) NewBuffer(kind ir.Kind, size int) ir.BufferID {
+	r.Buffers = append(r.Buffers, ir.Buffer{Kind: kind, Size: size})
+	return ir.BufferID(len(r.Buffers) - 1)
+}
+
+// Capture fixes an outside tensor in the graph, which goes stale if o.Ref is freed.
+func (r *Recording) Capture(o *Operand) ir.Ref {
+	c := r.capture(o.Ref.Storage())
+	if !slices.Contains(c.through, o.Ref) {
+		c.through = append(c.through, o.Ref)
+	}
+	return ir.Ref{Buffer: c.buffer, Offset: o.Offset, Layout: o.Layout}
+}
+
+func (r *Recording) capture(s *order.Storage) *captured {
+	if r.captured[s] == nil {
+		r.captured[s] = &captured{buffer: r.NewBuffer(ir.Captured, s.Size)}
+		r.origins[r.captured[s].buffer] = place{storage: s}
+	}
+	return r.captured[s]
+}
+
+// Overlap reports whether two tensors would share a byte if the step ran eagerly.
+func (r *Recording) Overlap(a, b ir.Ref) bool {
+	at, bt := r.origins[a.Buffer], r.origins[b.Buffer]
+	together := a.Buffer == b.Buffer || at.storage != nil && at.storage == bt.storage
+	return together && a.Extent().Shift(at.offset).Overlaps(b.Extent().Shift(bt.offset))
+}
+
+// Finish ends the recording.
+func (r *Recording) Finish(outputs []ir.Ref) {
+	r.Outputs = outputs
+	usage := r.Usage()
+	for _, c := range r.captured {
+		c.touched, c.written = usage[c.buffer].Touched, usage[c.buffer].Written
+	}
+	for i := range r.groups {
+		g := &r.groups[i]
+		g.touched, g.written = usage[g.buffer].Touched, usage[g.buffer].Written
+		if at := r.origins[g.buffer]; r.collides(g, at) {
+			g.fixed = at
+			r.rebase(g.buffer, r.captured[at.storage].buffer, at.offset)
+		}
+	}
+}
+
+// place returns where the group's buffer begins, for these inputs.
+func (g *group) place(inputs []*Operand) place {
+	leader := inputs[g.leader]
+	return place{leader.Ref.Storage(), leader.Offset - g.lead}
+}
+
+// collides reports whether copying the group from there would hide a write.
+func (r *Recording) collides(g *group, at place) bool {
+	c := r.captured[at.storage]
+	return c != nil && (g.written.Shift(at.offset).Overlaps(c.touched) || g.touched.Shift(at.offset).Overlaps(c.written))
+}
+
+// fits reports whether inputs overlap the captured storage as the recorded ones did.
+func (r *Recording) fits(inputs []*Operand) bool {
+	for i := range r.groups {
+		g := &r.groups[i]
+		at := g.place(inputs)
+		if at != g.fixed && (g.fixed.storage != nil || r.collides(g, at)) {
+			return false
+		}
+	}
+	return true
+}
+
+// rebase moves every reference to one buffer to an offset in another.
+func (r *Recording) rebase(from, to ir.BufferID, offset int) {
+	move := func(ref *ir.Ref) {
+		if ref.Buffer == from {
+			ref.Buffer, ref.Offset = to, ref.Offset+offset
+		}
+	}
+	for n := range r.Nodes {
+		for a := range r.Nodes[n].Args {
+			if arg := &r.Nodes[n].Args[a]; arg.Access != 0 {
+				move(&arg.Ref)
+			}
+		}
+	}
+	for i := range r.Outputs {
+		move(&r.Outputs[i])
+	}
+}

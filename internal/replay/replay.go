@@ -1,0 +1,91 @@
+package replay
+
+import (
+	"context"
+	"errors"
+
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/platform/driver"
+)
+
+// Usual is how many tensors a call can have before its bookkeeping spills from
+// the stack to the heap.
+const Usual = 16
+
+// Replay runs the graph on inputs, and fills in outputs, which the caller owns.
+func (g *Graph) Replay(ctx context.Context, stream *order.Stream, inputs, resident, outputs []*Operand) error {
+	if string(AppendSignature(make([]byte, 0, 16*Usual), inputs, resident)) != g.rec.signature || !g.rec.fits(inputs) {
+		return ErrMismatch
+	}
+	err := g.replay(ctx, stream, inputs, outputs)
+	if err != nil {
+		for _, out := range outputs {
+			if out.Ref != nil {
+				out.Ref.Free()
+			}
+		}
+	}
+	return err
+}
+
+func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, outputs []*Operand) error {
+	// The first touch is left for the pool's block.
+	touches := make([]order.Touch, 1, 1+2*Usual)
+	for i, in := range inputs {
+		touches = append(touches, order.Touch{Ref: in.Ref, Write: g.rec.groups[g.rec.groupOf[i]].written.Len() > 0})
+	}
+	slots := make([]place, 0, 2*Usual)
+	for i := range g.rec.groups {
+		slots = append(slots, g.rec.groups[i].place(inputs))
+	}
+
+	for i := range g.outputs {
+		out, at := &g.outputs[i], place{storage: g.outputs[i].captured}
+		var ref *order.Ref
+		var err error
+		switch {
+		case at.storage != nil:
+			if ref, err = at.storage.Retain(); err != nil {
+				err = order.ErrStale
+			}
+		case out.slot < len(slots):
+			at = slots[out.slot]
+			ref, err = at.storage.Retain()
+		default: // the first output in a fresh slot
+			extent := g.fresh[out.slot-len(g.rec.groups)]
+			if ref, err = g.pool.engine.Alloc(ctx, stream, extent.Len()); err == nil {
+				at = place{ref.Storage(), -extent.From}
+				slots, touches = append(slots, at), append(touches, order.Touch{Ref: ref, Write: true})
+			}
+		}
+		if err != nil {
+			return err
+		}
+		outputs[i].Ref, outputs[i].Layout = ref, out.Layout
+		if out.Layout.Len() > 0 {
+			outputs[i].Offset = at.offset + out.Offset
+		}
+	}
+	return g.launch(stream, touches, slots)
+}
+
+func (g *Graph) launch(stream *order.Stream, touches []order.Touch, slots []place) error {
+	for {
+		l := g.current.Load()
+		if l == nil {
+			return g.Err()
+		}
+		touches[0] = order.Touch{Ref: l.block, Write: true}
+		job := order.Job{Touches: touches, Set: g.set}
+		var err error
+		if l.exec == nil {
+			_, err = stream.Submit(job, nil)
+		} else {
+			_, err = stream.Launch(job, func(r driver.Replay) error { return l.send(g, r, slots) })
+		}
+		// A freed block means that the pool has just moved.
+		if !errors.Is(err, order.ErrFreed) || g.current.Load() == l {
+			return err
+		}
+	}
+}

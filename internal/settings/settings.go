@@ -1,0 +1,56 @@
+// Package settings resolves a setting from its config field or, failing that,
+// its environment variable.
+package settings
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// The environment variables.
+const (
+	Backend     = "REPRISE_BACKEND"
+	Capture     = "REPRISE_CAPTURE"
+	SyncCheck   = "REPRISE_SYNC_CHECK"
+	LibraryPath = "REPRISE_LIBRARY_PATH"
+	CacheDir    = "REPRISE_CACHE_DIR"
+)
+
+// Text returns configured, or the variable's value if that is empty.
+func Text(variable, configured string) string {
+	return cmp.Or(configured, os.Getenv(variable))
+}
+
+// Keyword returns one of choices, or "" if the setting is unset. what names the
+// setting in an error about the configured value.
+func Keyword[K ~string](variable, what string, configured K, choices ...K) (K, error) {
+	if strings.TrimSpace(string(configured)) != "" {
+		return Parse(what, configured, choices...)
+	}
+	return Parse(variable, K(os.Getenv(variable)), choices...)
+}
+
+// Parse returns the one of choices that value spells, ignoring letter case and
+// surrounding space, or "" if it is blank.
+func Parse[K ~string](what string, value K, choices ...K) (K, error) {
+	word := K(strings.ToLower(strings.TrimSpace(string(value))))
+	if word == "" || slices.Contains(choices, word) {
+		return word, nil
+	}
+	return "", fmt.Errorf("%w: %s is %q; it must be one of %v", kernel.ErrInvalid, what, value, choices)
+}
+
+// Paths returns configured or, if that is empty, the folders that the variable
+// lists. A blank entry does not stand for the working folder.
+func Paths(variable string, configured []string) []string {
+	if len(configured) == 0 {
+		configured = filepath.SplitList(os.Getenv(variable))
+	}
+	return slices.DeleteFunc(slices.Clone(configured), func(dir string) bool { return strings.TrimSpace(dir) == "" })
+}

@@ -1,0 +1,111 @@
+// Package synccheck decides whether a call may block the host on the device.
+// The decision travels in a context; nothing here identifies a goroutine.
+package synccheck
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// A Level is how strictly syncs are treated.
+type Level uint8
+
+// The levels, from the most lenient.
+const (
+	Off Level = iota
+	Warn
+	Error
+)
+
+// A Check is an armed level, and the ledger that hears of what breaks it.
+type Check struct {
+	Level  Level
+	Ledger *Ledger
+
+	outer    *Check
+	disarmed atomic.Bool
+}
+
+// policy is what a context carries.
+type policy struct {
+	check *Check
+	allow bool
+	first *visit
+}
+
+// A visit is one arrival at a site that allows syncs the first time.
+type visit struct{ site kernel.Site }
+
+type key struct{}
+
+func policyOf(ctx context.Context) policy {
+	p, _ := ctx.Value(key{}).(policy)
+	return p
+}
+
+// armed returns the innermost check that is still running, or nil.
+func (c *Check) armed() *Check {
+	for c != nil && c.disarmed.Load() {
+		c = c.outer
+	}
+	return c
+}
+
+// Arm returns a context that carries a new check, with no allowance, until
+// disarm is called.
+func Arm(ctx context.Context, level Level, ledger *Ledger) (_ context.Context, disarm func()) {
+	c := &Check{Level: level, Ledger: ledger, outer: policyOf(ctx).check}
+	return context.WithValue(ctx, key{}, policy{check: c}), func() { c.disarmed.Store(true) }
+}
+
+// Allow returns a context that permits syncs.
+func Allow(ctx context.Context) context.Context {
+	return context.WithValue(ctx, key{}, policy{check: policyOf(ctx).check, allow: true})
+}
+
+// AllowFirst returns a context that permits syncs if this is the first visit to
+// site under a check.
+func AllowFirst(ctx context.Context, site kernel.Site) context.Context {
+	p := policyOf(ctx)
+	if c := p.check.armed(); c != nil {
+		p.allow = c.Ledger.first(&visit{site}) || p.allow
+	} else {
+		// A check may yet come from the stream or the platform: ask it then.
+		p.first = &visit{site}
+	}
+	return context.WithValue(ctx, key{}, p)
+}
+
+// Enforced returns the check that ctx holds its callers to, or nil.
+func Enforced(ctx context.Context) *Check {
+	if p := policyOf(ctx); !p.allow {
+		return p.check.armed()
+	}
+	return nil
+}
+
+// Refuses reports whether a sync must not happen, and enters it in the ledger if
+// it breaks a check. fallback applies when ctx carries no check; imposed are
+// those of running steps that own the stream or tensor. Any may be nil.
+func Refuses(ctx context.Context, op string, site kernel.Site, fallback *Check, imposed ...*Check) bool {
+	p := policyOf(ctx)
+	if p.allow {
+		return false
+	}
+	strictest := p.check.armed()
+	if strictest == nil {
+		strictest = fallback
+	}
+	for _, c := range imposed {
+		if c = c.armed(); c != nil && (strictest == nil || c.Level > strictest.Level) {
+			strictest = c
+		}
+	}
+	if strictest == nil || strictest.Level == Off || p.first != nil && strictest.Ledger.first(p.first) {
+		return false
+	}
+	strictest.Ledger.violated(op, site, strictest.Level)
+	return strictest.Level == Error
+}

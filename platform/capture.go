@@ -1,0 +1,123 @@
+package platform
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+
+	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/internal/synccheck"
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// CaptureConfig says what to capture.
+type CaptureConfig struct {
+	// Name labels the graph in errors.
+	Name string
+	// Step is given placeholders for Inputs, followed by those for Resident.
+	Step Step
+	// Inputs are examples of the tensors that change from replay to replay.
+	// Their contents are neither read nor written.
+	Inputs []*Tensor
+	// Resident tensors, such as a cache, are used in place on every replay.
+	Resident []*Tensor
+	// Pool defaults to the global pool.
+	Pool *Pool
+}
+
+func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*Graph, error) {
+	if err := s.direct(ctx, "began another capture", slices.Concat(cfg.Inputs, cfg.Resident)...); err != nil {
+		return nil, err
+	}
+	cfg.Pool = cmp.Or(cfg.Pool, p.global)
+	switch {
+	case cfg.Step == nil:
+		return nil, invalid("the step is nil")
+	case s.device.platform != p || cfg.Pool.platform != p:
+		return nil, invalid("the stream and the pool must belong to the platform that captures")
+	case s.device.caps.Graphs == nil:
+		return nil, fmt.Errorf("%w: %s has no graphs", ErrUnsupported, p.Name())
+	}
+
+	rec := &recording{stream: s, internal: synccheck.Allow(ctx), outside: map[*Tensor]struct{}{}}
+	site := kernel.Here()
+	var g *Graph
+	err := isolate(func() (err error) {
+		g, err = rec.capture(ctx, cfg, site)
+		return err
+	})
+	if err != nil {
+		for _, t := range rec.consts {
+			t.release()
+		}
+		return nil, fmt.Errorf("capturing %s: %w", cmp.Or(cfg.Name, "a step"), err)
+	}
+	return g, nil
+}
+
+// isolate runs f on a goroutine of its own, where even runtime.Goexit is only an
+// error.
+func isolate(f func() error) error {
+	result := make(chan error)
+	go func() {
+		var err error
+		returned := false
+		defer func() {
+			if !returned {
+				err = &PanicError{Value: recover(), Stack: debug.Stack()}
+			}
+			result <- err
+		}()
+		err = f()
+		returned = true
+	}()
+	return <-result
+}
+
+func (r *recording) capture(ctx context.Context, cfg CaptureConfig, site kernel.Site) (*Graph, error) {
+	operands, err := r.stream.operands(nil, cfg.Inputs, cfg.Resident)
+	if err != nil {
+		return nil, err
+	}
+	var refs []ir.Ref
+	r.graph, refs = replay.NewRecording(cfg.Name, operands[:len(cfg.Inputs)], operands[len(cfg.Inputs):])
+
+	out, err := r.record(ctx, cfg, refs)
+	if err != nil {
+		return nil, err
+	}
+	g := &Graph{device: r.stream.device, consts: r.consts, outside: r.outside}
+	outputs := make([]ir.Ref, len(out))
+	for i, t := range out {
+		outputs[i], g.spaces = r.refer(t), append(g.spaces, t.space)
+	}
+	r.graph.Finish(outputs)
+
+	g.graph, err = cfg.Pool.on(g.device).Compile(r.internal, r.stream.order, r.graph, site)
+	if errors.Is(err, ErrStale) {
+		return nil, fmt.Errorf("%w: an outside tensor that it uses was freed while it was recorded: %w", ErrUncapturable, err)
+	} else if err != nil {
+		return nil, err
+	}
+	g.info = GraphInfo{Name: cfg.Name, Nodes: g.graph.Nodes(), PoolBytes: g.graph.PoolBytes(), CopyBytes: g.graph.CopyBytes()}
+	return g, nil
+}
+
+// record runs the step on placeholders, and returns placeholders.
+func (r *recording) record(ctx context.Context, cfg CaptureConfig, refs []ir.Ref) ([]*Tensor, error) {
+	r.root = r.stream.newScope(ctx, r)
+	defer r.root.end()
+	in := slices.Concat(cfg.Inputs, cfg.Resident)
+	for i, t := range in {
+		in[i] = r.placeholder(refs[i], t.space).ownedBy(r.root)
+		in[i].lent = true
+	}
+	out, err := r.root.run(cfg.Step, in)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return out, including(r.err, err)
+}

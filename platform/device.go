@@ -1,0 +1,154 @@
+package platform
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/internal/kcache"
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// A Device is one GPU, or the host standing in for one.
+type Device struct {
+	platform *platform
+	index    int
+	name     string
+	info     driver.Info
+
+	opening sync.Mutex
+	opened  atomic.Pointer[openDevice]
+}
+
+// An openDevice is a device that has a context.
+type openDevice struct {
+	*Device
+	native  driver.Device
+	caps    driver.Capabilities
+	order   *order.Device
+	heaps   [2]*heap // by driver.Space
+	kernels *kcache.Cache
+	engine  replay.Engine
+	streams atomic.Int64 // how many there have been
+}
+
+// Index returns the device's index in its platform.
+func (d *Device) Index() int { return d.index }
+
+// String returns the backend and the index, as in "cuda:0".
+func (d *Device) String() string { return d.name }
+
+// Info describes the device. It creates no context.
+func (d *Device) Info() driver.Info { return d.info }
+
+// open gives the device its context, if it has none.
+func (d *Device) open() (*openDevice, error) {
+	if o := d.opened.Load(); o != nil {
+		return o, o.order.Err()
+	}
+	d.opening.Lock()
+	defer d.opening.Unlock()
+	if o := d.opened.Load(); o != nil {
+		return o, o.order.Err()
+	}
+	if err := d.Health(); err != nil {
+		return nil, err
+	}
+	native, err := d.platform.driver.Open(d.index)
+	if err != nil {
+		return nil, fmt.Errorf("opening %v: %w", d, err)
+	}
+
+	o := &openDevice{Device: d, native: native, caps: native.Capabilities(), order: order.NewDevice(d.name, native)}
+	o.heaps = [...]*heap{o.newHeap(driver.DeviceSpace), o.newHeap(driver.PinnedSpace)}
+	o.kernels = kcache.New(kcache.Config{
+		Device: native,
+		Own:    func(c io.Closer) { o.order.Own(c) },
+		Dir:    d.platform.cfg.CacheDir,
+		Logger: d.platform.cfg.Logger,
+	})
+	o.engine = replay.Engine{Device: o.order, Graphs: o.caps.Graphs, Function: o.function, Alloc: o.heaps[driver.DeviceSpace].alloc}
+	d.opened.Store(o)
+	return o, nil
+}
+
+func (d *Device) close(ctx context.Context) error {
+	d.opening.Lock()
+	defer d.opening.Unlock()
+	if o := d.opened.Load(); o != nil {
+		return o.order.Close(ctx, o.closeHeaps)
+	}
+	return nil
+}
+
+// Health returns nil while the device can be used. Once it is lost, Health
+// returns the first cause. It never calls the driver.
+func (d *Device) Health() error {
+	if o := d.opened.Load(); o != nil {
+		return o.order.Err()
+	}
+	if d.platform.closed.Load() {
+		return fmt.Errorf("%v: %w", d, ErrClosed)
+	}
+	return nil
+}
+
+// Sync waits for the work so far on all of the device's streams. It does not
+// wait for other libraries' streams.
+func (d *Device) Sync(ctx context.Context) error {
+	o, err := d.open()
+	if err != nil {
+		return err
+	}
+	if err := o.mayBlock(ctx, "device sync", nil, nil); err != nil {
+		return err
+	}
+	return o.order.Sync(ctx)
+}
+
+// Do calls f on a locked thread where the device's context is current, for code
+// that calls the vendor's libraries itself. It then restores the context that
+// was current before.
+func (d *Device) Do(f func() error) error {
+	o, err := d.open()
+	switch {
+	case err != nil:
+		return err
+	case f == nil:
+		return invalid("the function is nil")
+	case o.caps.Binder == nil:
+		return f()
+	}
+	return o.order.Call(func() error { return o.caps.Binder.Do(f) })
+}
+
+// Load readies kernels ahead of their first launch, which would otherwise
+// compile and load them.
+func (d *Device) Load(kernels ...*kernel.Kernel) error {
+	o, err := d.open()
+	if err != nil {
+		return err
+	}
+	for _, k := range kernels {
+		if err := k.Validate(); err != nil {
+			return err
+		}
+		if _, err := o.function(k); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *openDevice) function(k *kernel.Kernel) (function driver.Function, err error) {
+	err = d.order.Call(func() error {
+		function, err = d.kernels.Function(k)
+		return err
+	})
+	return function, err
+}

@@ -1,0 +1,106 @@
+package platform
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/internal/synccheck"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// The kinds of error, for [errors.Is]. A vendor's own code is kept as a
+// [*driver.Error], for [errors.As].
+var (
+	// ErrInvalid marks an argument that can never work.
+	ErrInvalid = kernel.ErrInvalid
+	// ErrFreed marks a use of a tensor after it was freed, or after the end of
+	// the step that owned it.
+	ErrFreed = order.ErrFreed
+	// ErrClosed marks a use of something that has been closed.
+	ErrClosed = order.ErrClosed
+	// ErrUnsupported marks an ability that this backend or machine lacks.
+	ErrUnsupported = driver.ErrUnsupported
+	// ErrOutOfMemory is the kind of an [*OutOfMemoryError].
+	ErrOutOfMemory = driver.ErrOutOfMemory
+	// ErrDeviceLost is final: every later call on the device returns the same
+	// error, and only a new process can use it again.
+	ErrDeviceLost = driver.ErrDeviceLost
+	// ErrUncapturable marks a step that did what a graph cannot repeat.
+	ErrUncapturable = errors.New("the step cannot be captured")
+	// ErrStale marks a graph that refers to a freed tensor. Capture it again.
+	ErrStale = order.ErrStale
+	// ErrMismatch marks tensors that need another graph than the one asked.
+	ErrMismatch = replay.ErrMismatch
+)
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+func uncapturable(site kernel.Site, format string, args ...any) error {
+	return fmt.Errorf("%w: at %v it %s", ErrUncapturable, site, fmt.Sprintf(format, args...))
+}
+
+// including returns an error that has both in it, once each. Either may be nil.
+func including(first, then error) error {
+	switch {
+	case first == nil || errors.Is(then, first):
+		return then
+	case then == nil:
+		return first
+	default:
+		return errors.Join(first, then)
+	}
+}
+
+// An OutOfMemoryError is a failed allocation. The device is still healthy.
+type OutOfMemoryError struct {
+	Device string
+	// Requested is what was asked for, Free what the driver has left, and InUse
+	// and Cached what the allocator holds, all in bytes.
+	Requested, Free, InUse, Cached int
+	// Err is the refusal by the driver, or by the memory limit.
+	Err error
+}
+
+func (e *OutOfMemoryError) Error() string {
+	return fmt.Sprintf("%s: %d bytes requested, with %d free, %d in use and %d cached; free tensors or close graphs, and retry: %v",
+		e.Device, e.Requested, e.Free, e.InUse, e.Cached, e.Err)
+}
+
+// Unwrap returns e.Err.
+func (e *OutOfMemoryError) Unwrap() error { return e.Err }
+
+// A SyncError is a sync that was refused in error mode. It did not happen.
+type SyncError struct {
+	Op   string
+	Site kernel.Site
+}
+
+func (e *SyncError) Error() string {
+	return fmt.Sprintf("%s at %v would make the host wait for the device; %s", e.Op, e.Site, synccheck.Advice)
+}
+
+// A PanicError is a panic, or an exit from the goroutine, in a step that was
+// being captured or in a foreign function.
+type PanicError struct {
+	// Value is the panic's value, and nil for [runtime.Goexit].
+	Value any
+	Stack []byte
+}
+
+func (e *PanicError) Error() string {
+	if e.Value == nil {
+		return fmt.Sprintf("runtime.Goexit was called\n%s", e.Stack)
+	}
+	return fmt.Sprintf("panic: %v\n%s", e.Value, e.Stack)
+}
+
+// Unwrap returns the panic's value, if that is an error.
+func (e *PanicError) Unwrap() error {
+	err, _ := e.Value.(error)
+	return err
+}

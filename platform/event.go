@@ -1,0 +1,52 @@
+package platform
+
+import (
+	"context"
+
+	"github.com/reprise/reprise/internal/order"
+)
+
+// An Event is a point in a stream's work. It holds nothing that needs closing.
+type Event struct {
+	stream *Stream
+	use    order.Use
+}
+
+// Record returns an event that stands for the stream's work so far.
+func (s *Stream) Record(ctx context.Context) (*Event, error) {
+	if err := s.direct(ctx, "recorded an event"); err != nil {
+		return nil, err
+	}
+	use, err := s.order.Submit(order.Job{Mark: true}, nil)
+	if err != nil {
+		return nil, err
+	}
+	return &Event{s, use}, nil
+}
+
+// After holds the stream's later work back until e has passed. It does not block
+// the host. Work that shares tensors is ordered without it.
+func (s *Stream) After(ctx context.Context, e *Event) error {
+	if err := s.direct(ctx, "ordered a stream after an event"); err != nil {
+		return err
+	}
+	switch {
+	case e == nil:
+		return invalid("the event is nil")
+	case e.stream.device != s.device:
+		return invalid("%v cannot wait for an event of %v", s, e.stream)
+	}
+	_, err := s.order.Submit(order.Job{After: e.use}, nil)
+	return err
+}
+
+// Done reports whether the event has passed. It never blocks.
+func (e *Event) Done() (bool, error) { return e.use.Poll() }
+
+// Wait blocks until the event has passed.
+func (e *Event) Wait(ctx context.Context) error {
+	if err := e.stream.device.mayBlock(ctx, "event sync", e.stream, nil); err != nil {
+		return err
+	}
+	return e.use.Wait(ctx)
+}

@@ -1,0 +1,155 @@
+package platform
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"runtime"
+	"sync"
+
+	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/platform/driver"
+)
+
+// A Pool is memory that graphs share for their temporaries. It holds about what
+// the largest of them needs, on each device, and nothing once all are closed.
+// Replays in one pool take turns on the device; those in different pools can run
+// side by side.
+type Pool struct {
+	platform *platform
+
+	mu      sync.Mutex
+	devices map[*Device]*replay.Pool
+}
+
+func (p *Pool) on(d *openDevice) *replay.Pool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.devices[d.Device] == nil {
+		p.devices[d.Device] = replay.NewPool(&d.engine)
+	}
+	return p.devices[d.Device]
+}
+
+// Bytes returns what the pool holds on a device.
+func (p *Pool) Bytes(d *Device) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if pool := p.devices[d]; pool != nil {
+		return pool.Bytes()
+	}
+	return 0
+}
+
+// A Graph is a captured step. It can be replayed on any stream of its device,
+// from any number of goroutines.
+type Graph struct {
+	device *openDevice
+	graph  *replay.Graph
+	info   GraphInfo
+	spaces []driver.Space // by output
+	consts []*Tensor
+	// The garbage collector must not free what only the graph still refers to.
+	outside map[*Tensor]struct{}
+}
+
+// GraphInfo describes a graph.
+type GraphInfo struct {
+	Name string
+	// Nodes counts the operations that it runs.
+	Nodes int
+	// PoolBytes is what it needs of its pool.
+	PoolBytes int
+	// CopyBytes is what each replay copies in from its inputs and out again.
+	CopyBytes int
+}
+
+// Info describes the graph.
+func (g *Graph) Info() GraphInfo { return g.info }
+
+// Err returns nil if the graph can be replayed, and otherwise why not: it is
+// stale or closed, or its device is lost.
+func (g *Graph) Err() error { return cmp.Or(g.device.order.Err(), g.graph.Err()) }
+
+// Close releases the graph. It does not wait: replays already enqueued still run.
+func (g *Graph) Close() {
+	g.graph.Close()
+	for _, t := range g.consts {
+		t.release()
+	}
+}
+
+// Replay enqueues the graph with one launch, and returns what the step would
+// have: outputs that the caller owns, which no later replay changes. An input
+// that the step writes is written in the caller's tensor.
+//
+// The tensors must have the signature of those captured with (see
+// [AppendSignature]), and overlap the tensors that the step closed over in the
+// same way. If not, the error is [ErrMismatch].
+func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tensor) ([]*Tensor, error) {
+	if err := cmp.Or(s.direct(ctx, "replayed a graph", inputs...), s.direct(ctx, "replayed a graph", resident...)); err != nil {
+		return nil, err
+	}
+	if s.device != g.device {
+		return nil, invalid("the graph is on %v, but the work is on %v", g.device.Device, s)
+	}
+	operands, err := s.operands(make([]*replay.Operand, 0, 2*replay.Usual), inputs, resident)
+	if err != nil {
+		return nil, err
+	}
+	given := len(operands)
+	out := make([]*Tensor, len(g.spaces))
+	for i, space := range g.spaces {
+		out[i] = &Tensor{device: g.device, space: space}
+		operands = append(operands, &out[i].operand)
+	}
+	err = g.graph.Replay(ctx, s.order, operands[:len(inputs)], operands[len(inputs):given], operands[given:])
+	runtime.KeepAlive(inputs)
+	runtime.KeepAlive(resident)
+	if err != nil {
+		return nil, err
+	}
+	parent := scopeOf(ctx)
+	for _, t := range out {
+		t.ownedBy(parent)
+	}
+	return out, nil
+}
+
+// AppendSignature appends to b what a graph captured on s requires of its tensors:
+// the device; each input's type, shape, strides, alignment, and overlap with the
+// other inputs; and the identity of each resident. The bytes are for comparing
+// within one platform, and have no other meaning.
+func AppendSignature(b []byte, s *Stream, inputs, resident []*Tensor) ([]byte, error) {
+	if s == nil {
+		return nil, invalid("the stream is nil")
+	}
+	operands, err := s.operands(make([]*replay.Operand, 0, replay.Usual), inputs, resident)
+	if err != nil {
+		return nil, err
+	}
+	b = binary.AppendUvarint(b, uint64(s.device.index))
+	return replay.AppendSignature(b, operands[:len(inputs)], operands[len(inputs):]), nil
+}
+
+// operands appends the inputs and residents of a graph on s to list.
+func (s *Stream) operands(list []*replay.Operand, inputs, resident []*Tensor) ([]*replay.Operand, error) {
+	for kind, tensors := range [...][]*Tensor{inputs, resident} {
+		for i, t := range tensors {
+			err := t.usableOn(s)
+			switch {
+			case err != nil:
+			case t.operand.Ref == nil:
+				err = invalid("it is a placeholder in a recording")
+			case kind == 0 && t.IsPinned():
+				err = invalid("a graph's inputs must be on the device, not %v", t)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("%s %d: %w", [...]string{"input", "resident"}[kind], i, err)
+			}
+			list = append(list, &t.operand)
+		}
+	}
+	return list, nil
+}

@@ -1,0 +1,105 @@
+package platform
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// Cover returns a one-dimensional grid with at least n threads.
+func Cover(n int) kernel.Grid {
+	const threads = 256
+	blocks := n / threads
+	if n%threads != 0 {
+		blocks += cmp.Compare(n, 0) // a negative n stays an invalid grid
+	}
+	return kernel.Grid{Blocks: kernel.Dim3{X: blocks}, Threads: kernel.Dim3{X: threads}}
+}
+
+// Launch enqueues a kernel. Each argument is checked against its parameter: a
+// *Tensor for a tensor, and for a scalar the [kernel.Element] of its type. An int
+// that fits will do for any integer.
+func (s *Scope) Launch(k *kernel.Kernel, grid kernel.Grid, args ...any) {
+	if s.Err() != nil || s.failed("Launch", k.Validate()) {
+		return
+	}
+	w, err := s.bind(k, grid, args)
+	if err == nil && grid.Blocks.X > 0 {
+		err = s.enqueue(w)
+	}
+	s.failed(k.Name, err)
+}
+
+func (s *Scope) bind(k *kernel.Kernel, grid kernel.Grid, args []any) (*work, error) {
+	if len(args) != len(k.Params) {
+		return nil, invalid("the kernel takes %d arguments, not %d", len(k.Params), len(args))
+	}
+	if err := grid.Validate(); err != nil {
+		return nil, err
+	}
+	w := newWork(ir.Node{Op: ir.Launch, Kernel: k, Grid: grid}, len(args))
+	for i, p := range k.Params {
+		var err error
+		if p.Access == 0 {
+			var bits uint64
+			bits, err = scalarBits(p.DType, args[i])
+			w.scalar(bits)
+		} else {
+			err = s.bindTensor(w, p, args[i])
+		}
+		if err != nil {
+			return nil, fmt.Errorf("argument %d (%s): %w", i, p.Name, err)
+		}
+	}
+	return w, nil
+}
+
+func (s *Scope) bindTensor(w *work, p kernel.Param, arg any) error {
+	t, ok := arg.(*Tensor)
+	if !ok {
+		return invalid("it must be a *Tensor, not %T", arg)
+	}
+	switch err := s.use(w, t, p.Access); {
+	case err != nil:
+		return err
+	case p.DType != kernel.AnyDType && p.DType != t.DType():
+		return invalid("it must be %v, not %v", p.DType, t)
+	case !p.Strided && !t.Layout().Contiguous():
+		return invalid("it must be contiguous, not %v", t)
+	case p.Align > t.Alignment():
+		return invalid("it must be aligned to %d bytes, not %d", p.Align, t.Alignment())
+	case t.IsPinned() && !s.stream.device.caps.MappedMemory:
+		return fmt.Errorf("%w: kernels on %v cannot use pinned memory", ErrUnsupported, s.stream.device.Device)
+	}
+	return nil
+}
+
+func scalarBits(want DType, arg any) (uint64, error) {
+	var got DType
+	var bits uint64
+	switch v := arg.(type) {
+	case float32:
+		got, bits = Float32, uint64(math.Float32bits(v))
+	case kernel.F16:
+		got, bits = Float16, uint64(v)
+	case kernel.BF16:
+		got, bits = BFloat16, uint64(v)
+	case int32:
+		got, bits = Int32, uint64(v)
+	case int64:
+		got, bits = Int64, uint64(v)
+	case uint8:
+		got, bits = Uint8, uint64(v)
+	case int:
+		if want == Int64 || want == Int32 && v == int(int32(v)) || want == Uint8 && v == int(uint8(v)) {
+			got, bits = want, uint64(v)
+		}
+	}
+	if got != want {
+		return 0, invalid("it must be a scalar %v, not %T(%v)", want, arg, arg)
+	}
+	return bits, nil
+}

@@ -1,0 +1,128 @@
+package platform
+
+import (
+	"context"
+	"encoding/binary"
+	"iter"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// ReadPinned copies a pinned tensor's elements to dst, at once. It does not wait
+// for the device: wait for an [Event] behind the work that writes t.
+func ReadPinned[T kernel.Element](t *Tensor, dst []T) error {
+	if err := t.pinnedWith(kernel.DTypeOf[T](), len(dst)); err != nil {
+		return err
+	}
+	return t.readHost(kernel.Bytes(dst))
+}
+
+// WritePinned copies src to a pinned tensor's elements, at once. It does not wait
+// for the device. A tensor of four bytes is read and written atomically, so it
+// can signal to a running kernel.
+func WritePinned[T kernel.Element](t *Tensor, src []T) error {
+	if err := t.pinnedWith(kernel.DTypeOf[T](), len(src)); err != nil {
+		return err
+	}
+	if t.Layout().Repeats() {
+		return invalid("%v is a broadcast, and cannot be written", t)
+	}
+	return t.writeHost(kernel.Bytes(src))
+}
+
+func (t *Tensor) pinnedWith(dtype DType, n int) error {
+	if rec := t.recording(); rec != nil {
+		return rec.fail(uncapturable(kernel.Here(), "used pinned memory from the host"))
+	}
+	if err := t.live(); err != nil {
+		return err
+	}
+	if !t.IsPinned() {
+		return invalid("%v is not pinned", t)
+	}
+	return t.holds(dtype, n)
+}
+
+// holds reports whether a Go slice has just as many elements as t, of its type.
+func (t *Tensor) holds(dtype DType, n int) error {
+	if dtype != t.DType() || n != t.Len() {
+		return invalid("the slice has %d of %v, but the tensor is %v", n, dtype, t.Layout())
+	}
+	return nil
+}
+
+func (t *Tensor) readHost(packed []byte) error {
+	return t.eachHostRun(func(run []byte) {
+		if word := asWord(run); word != nil {
+			binary.NativeEndian.PutUint32(packed, word.Load())
+		} else {
+			copy(packed, run)
+		}
+		packed = packed[len(run):]
+	})
+}
+
+func (t *Tensor) writeHost(packed []byte) error {
+	return t.eachHostRun(func(run []byte) {
+		if word := asWord(run); word != nil {
+			word.Store(binary.NativeEndian.Uint32(packed))
+		} else {
+			copy(run, packed)
+		}
+		packed = packed[len(run):]
+	})
+}
+
+func asWord(b []byte) *atomic.Uint32 {
+	if p := unsafe.Pointer(unsafe.SliceData(b)); len(b) == 4 && uintptr(p)%4 == 0 {
+		return (*atomic.Uint32)(p)
+	}
+	return nil
+}
+
+// eachHostRun visits a pinned tensor's bytes in order, keeping them mapped and
+// allocated meanwhile.
+func (t *Tensor) eachHostRun(visit func([]byte)) error {
+	held, err := t.share()
+	if err != nil {
+		return err
+	}
+	defer held.release()
+	return t.device.order.Call(func() error {
+		host := held.operand.Ref.Storage().Host
+		for offset, size := range t.runs() {
+			visit(host[offset:][:size])
+		}
+		return nil
+	})
+}
+
+// runs yields the offset in storage and the size of each of t's runs of adjacent
+// bytes, in row-major order.
+func (t *Tensor) runs() iter.Seq2[int, int] {
+	return func(yield func(int, int) bool) {
+		l := t.Layout()
+		run, size := l.Run(), l.DType().Size()
+		for i := 0; i < l.Len(); i += run {
+			if !yield(t.operand.Offset+l.Offset(i)*size, run*size) {
+				return
+			}
+		}
+	}
+}
+
+// stage returns a pinned tensor, with no owner yet, that holds data.
+func (s *Stream) stage(ctx context.Context, layout kernel.Layout, data []byte) (*Tensor, error) {
+	t, err := s.newTensor(ctx, driver.PinnedSpace, layout)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.writeHost(data); err != nil {
+		t.release()
+		return nil, err
+	}
+	return t, nil
+}

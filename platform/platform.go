@@ -1,0 +1,149 @@
+// Package platform is Reprise's core: devices, streams, tensors, kernel launches,
+// sync-debug modes, and the capture and replay of graphs, the same on every
+// backend.
+//
+// Work is written as a [Step], a function of a [Scope]. [Stream.Run] runs a step
+// eagerly. [Platform.Capture] records it as a [Graph], which replays it with one
+// launch. Most hosts leave that choice to package runner.
+//
+// Everything may be called from any goroutine, and there is no current device.
+// Work that touches the same tensor is ordered, whichever streams it is on.
+package platform
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/internal/settings"
+	"github.com/reprise/reprise/internal/synccheck"
+	"github.com/reprise/reprise/platform/driver"
+)
+
+// A Platform is one backend and its devices.
+type Platform interface {
+	// Name returns the backend's name.
+	Name() string
+	// DeviceCount returns the number of devices. It is cached, creates no
+	// context and never fails: on a broken machine it is 0, and Device says why.
+	DeviceCount() int
+	// Device returns the device at index. It gets a context at its first use.
+	Device(index int) (*Device, error)
+
+	// SyncDebugMode returns the mode for contexts that carry none.
+	SyncDebugMode() SyncMode
+	// SetSyncDebugMode sets the mode for contexts that carry none.
+	SetSyncDebugMode(SyncMode) error
+
+	// Capture records a step and makes a graph of it. None of the step's work
+	// runs. Whatever the step closes over is fixed in the graph. If the step
+	// fails, panics or exits its goroutine, that is the error.
+	Capture(context.Context, *Stream, CaptureConfig) (*Graph, error)
+	// GlobalPool returns the pool of graphs that name none.
+	GlobalPool() *Pool
+	// NewPool returns a pool whose graphs can replay beside those of others.
+	NewPool() *Pool
+
+	// Close refuses new work, waits for the rest, and releases all that the
+	// platform made. The sync gate does not apply to it. If ctx ends first,
+	// Close may be called again.
+	Close(context.Context) error
+}
+
+// Config holds a platform's settings. The zero Config is ready to use.
+type Config struct {
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+	// MemoryLimit bounds the bytes held on each device. Zero means no bound.
+	MemoryLimit int
+	// CacheDir is the folder for compiled kernels. It defaults to
+	// REPRISE_CACHE_DIR, and then to "reprise" in the user's cache folder.
+	CacheDir string
+}
+
+type platform struct {
+	driver   driver.Driver
+	cfg      Config
+	devices  func() ([]*Device, error)
+	global   *Pool
+	ledger   *synccheck.Ledger
+	fallback atomic.Pointer[synccheck.Check]
+	closed   atomic.Bool
+}
+
+// New returns a platform over a driver. It touches no device.
+func New(d driver.Driver, cfg Config) (Platform, error) {
+	switch {
+	case d == nil:
+		return nil, invalid("the driver is nil")
+	case cfg.MemoryLimit < 0:
+		return nil, invalid("the memory limit is %d", cfg.MemoryLimit)
+	}
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	if cfg.CacheDir = settings.Text(settings.CacheDir, cfg.CacheDir); cfg.CacheDir == "" {
+		if dir, err := os.UserCacheDir(); err == nil {
+			cfg.CacheDir = filepath.Join(dir, "reprise")
+		}
+	}
+	p := &platform{driver: d, cfg: cfg, ledger: synccheck.NewLedger(cfg.Logger)}
+	p.devices = sync.OnceValues(p.list)
+	p.global = p.NewPool()
+	p.fallback.Store(&synccheck.Check{})
+	return p, nil
+}
+
+func (p *platform) list() ([]*Device, error) {
+	infos, err := p.driver.Devices()
+	if err != nil {
+		p.cfg.Logger.Warn("the backend has no device", "backend", p.Name(), "error", err)
+		return nil, err
+	}
+	devices := make([]*Device, len(infos))
+	for i, info := range infos {
+		devices[i] = &Device{platform: p, index: i, name: fmt.Sprintf("%s:%d", p.Name(), i), info: info}
+	}
+	return devices, nil
+}
+
+func (p *platform) Name() string { return p.driver.Name() }
+
+func (p *platform) DeviceCount() int {
+	devices, _ := p.devices()
+	return len(devices)
+}
+
+func (p *platform) Device(index int) (*Device, error) {
+	devices, err := p.devices()
+	switch {
+	case err != nil:
+		return nil, err
+	case p.closed.Load():
+		return nil, fmt.Errorf("%s: %w", p.Name(), ErrClosed)
+	case index < 0 || index >= len(devices):
+		return nil, invalid("there is no device %d; %s has %d", index, p.Name(), len(devices))
+	}
+	return devices[index], nil
+}
+
+func (p *platform) GlobalPool() *Pool { return p.global }
+
+func (p *platform) NewPool() *Pool {
+	return &Pool{platform: p, devices: map[*Device]*replay.Pool{}}
+}
+
+func (p *platform) Close(ctx context.Context) error {
+	p.closed.Store(true)
+	devices, _ := p.devices()
+	errs := make([]error, len(devices))
+	for i, d := range devices {
+		errs[i] = d.close(ctx)
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,98 @@
+package platform
+
+import (
+	"context"
+	"sync"
+
+	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/ir"
+)
+
+// A recording is shared by a step under capture and the steps nested in it.
+type recording struct {
+	stream *Stream
+	root   *Scope
+	// internal is for the platform's own allocations, which may sync.
+	internal context.Context
+
+	mu      sync.Mutex
+	graph   *replay.Recording
+	outside map[*Tensor]struct{} // the handles that the step closed over
+	consts  []*Tensor            // the pinned source of each Const
+	err     error
+}
+
+// Recording reports whether ctx or any of the tensors comes from a step that is
+// being recorded.
+func Recording(ctx context.Context, tensors ...*Tensor) bool {
+	return recordingOf(ctx, tensors...) != nil
+}
+
+func recordingOf(ctx context.Context, tensors ...*Tensor) *recording {
+	if s := scopeOf(ctx); s != nil && s.rec != nil {
+		return s.rec
+	}
+	for _, t := range tensors {
+		if rec := t.recording(); rec != nil {
+			return rec
+		}
+	}
+	return nil
+}
+
+// fail dooms the recording, even if the step ignores the returned error.
+func (r *recording) fail(err error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.err == nil {
+		r.err = err
+	}
+	return err
+}
+
+// placeholder returns a tensor, with no owner yet, that stands for ref.
+func (r *recording) placeholder(ref ir.Ref, space driver.Space) *Tensor {
+	t := &Tensor{buffer: ref.Buffer, device: r.stream.device, space: space}
+	t.operand.Offset, t.operand.Layout = ref.Offset, ref.Layout
+	return t
+}
+
+func (r *recording) temporary(size int) ir.BufferID {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.graph.NewBuffer(ir.Temporary, size)
+}
+
+// refer returns t's place in the recording, capturing it if it is from outside.
+func (r *recording) refer(t *Tensor) ir.Ref {
+	if t.operand.Ref == nil {
+		return ir.Ref{Buffer: t.buffer, Offset: t.operand.Offset, Layout: t.operand.Layout}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.outside[t] = struct{}{}
+	return r.graph.Capture(&t.operand)
+}
+
+func (r *recording) overlap(t, u *Tensor) bool {
+	if r.root.admit(t) != nil || r.root.admit(u) != nil {
+		return false
+	}
+	a, b := r.refer(t), r.refer(u)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.graph.Overlap(a, b)
+}
+
+func (r *recording) add(node ir.Node) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.graph.Nodes = append(r.graph.Nodes, node)
+}
+
+func (r *recording) own(constant *Tensor) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.consts = append(r.consts, constant)
+}

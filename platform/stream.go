@@ -1,0 +1,150 @@
+package platform
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/internal/synccheck"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// A Stream is a queue of work on one device. Its work runs in order, and beside
+// that of other streams unless they touch the same tensors.
+type Stream struct {
+	device *openDevice
+	order  *order.Stream
+	name   string
+
+	mu      sync.Mutex
+	imposed []*synccheck.Check // by the checked steps now running on it
+}
+
+// NewStream returns a new stream.
+func (d *Device) NewStream() (*Stream, error) {
+	o, err := d.open()
+	if err != nil {
+		return nil, err
+	}
+	s := &Stream{device: o, name: fmt.Sprintf("stream %d of %v", o.streams.Add(1), d)}
+	if s.order, err = o.order.NewStream(s.name); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Device returns the stream's device.
+func (s *Stream) Device() *Device { return s.device.Device }
+
+// Capabilities returns what the stream's device can do. The interfaces in it are
+// for comparing with nil; calling them bypasses the platform's safeguards.
+func (s *Stream) Capabilities() driver.Capabilities { return s.device.caps }
+
+func (s *Stream) String() string { return s.name }
+
+// Close refuses new work. It does not wait: the work so far still runs.
+func (s *Stream) Close() { s.order.Close() }
+
+// ready reports why the stream cannot be given work under ctx.
+func (s *Stream) ready(ctx context.Context) error {
+	if s == nil {
+		return invalid("the stream is nil")
+	}
+	if err := s.order.Err(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// direct is ready for a call that goes straight to the device, and so would be
+// missing from a recording. did says what the step would have done.
+func (s *Stream) direct(ctx context.Context, did string, tensors ...*Tensor) error {
+	if rec := recordingOf(ctx, tensors...); rec != nil {
+		return rec.fail(uncapturable(kernel.Here(), "%s", did))
+	}
+	return s.ready(ctx)
+}
+
+// Sync waits for the stream's work so far.
+func (s *Stream) Sync(ctx context.Context) error {
+	if err := s.ready(ctx); err != nil {
+		return err
+	}
+	if err := s.device.mayBlock(ctx, "stream sync", s, nil); err != nil {
+		return err
+	}
+	return s.order.Tail().Wait(ctx)
+}
+
+// Empty returns a tensor with undefined contents, which the caller owns. Within
+// a step use [Scope.Empty].
+func (s *Stream) Empty(ctx context.Context, dtype DType, shape ...int) (*Tensor, error) {
+	return s.alloc(ctx, driver.DeviceSpace, dtype, shape)
+}
+
+// Pinned returns a tensor in pinned host memory, with undefined contents, which
+// the caller owns. [Scope.Copy] moves data to and from it without blocking, and
+// [ReadPinned] and [WritePinned] are the host's way in.
+func (s *Stream) Pinned(ctx context.Context, dtype DType, shape ...int) (*Tensor, error) {
+	return s.alloc(ctx, driver.PinnedSpace, dtype, shape)
+}
+
+func (s *Stream) alloc(ctx context.Context, space driver.Space, dtype DType, shape []int) (*Tensor, error) {
+	if err := s.direct(ctx, "allocated outside its scope"); err != nil {
+		return nil, err
+	}
+	layout, err := kernel.NewLayout(dtype, shape...)
+	if err != nil {
+		return nil, err
+	}
+	t, err := s.newTensor(ctx, space, layout)
+	if err != nil {
+		return nil, err
+	}
+	return t.ownedBy(nil), nil
+}
+
+// newTensor allocates a tensor that has no owner yet.
+func (s *Stream) newTensor(ctx context.Context, space driver.Space, layout kernel.Layout) (*Tensor, error) {
+	ref, err := s.device.heaps[space].alloc(ctx, s.order, layout.Span())
+	if err != nil {
+		return nil, err
+	}
+	t := &Tensor{device: s.device, space: space}
+	t.operand.Ref, t.operand.Layout = ref, layout
+	if s.device.caps.Poison && space == driver.DeviceSpace && layout.Len() > 0 {
+		fill := &driver.Fill{Dst: t.operand.Addr(), Size: layout.Span(), Value: driver.PoisonByte, Site: kernel.Here()}
+		if _, err := s.order.Submit(order.Job{Touches: []order.Touch{{Ref: ref, Write: true}}}, fill); err != nil {
+			ref.Free()
+			return nil, err
+		}
+	}
+	return t, nil
+}
+
+// impose has the stream enforce a check until lift is called.
+func (s *Stream) impose(c *synccheck.Check) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.imposed = append(s.imposed, c)
+}
+
+func (s *Stream) lift(c *synccheck.Check) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := slices.Index(s.imposed, c)
+	s.imposed = slices.Delete(s.imposed, i, i+1)
+}
+
+// checks returns the imposed checks. s may be nil.
+func (s *Stream) checks() []*synccheck.Check {
+	if s == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.imposed)
+}

@@ -1,0 +1,196 @@
+package platform
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// DType is the type of a tensor's elements.
+type DType = kernel.DType
+
+// The element types.
+const (
+	Float32  = kernel.Float32
+	Float16  = kernel.Float16
+	BFloat16 = kernel.BFloat16
+	Int32    = kernel.Int32
+	Int64    = kernel.Int64
+	Uint8    = kernel.Uint8
+)
+
+// A Tensor is a handle to typed, strided memory. Views are further handles to
+// the same storage, which lives until the last of them is freed.
+//
+// A tensor belongs to the [Scope] that made it, or else to the caller, who frees
+// it. The methods that describe a tensor accept a nil one, so that a step can
+// run on to its end after an error.
+type Tensor struct {
+	// A tensor has real storage, or is a placeholder for a buffer in its scope's
+	// recording, or is a dud that a failed scope made and that has only a layout.
+	operand replay.Operand
+	buffer  ir.BufferID
+	device  *openDevice
+	space   driver.Space
+
+	scope   *Scope // nil if the caller owns it
+	lent    bool   // it stands for a step's input
+	freed   atomic.Bool
+	cleanup runtime.Cleanup
+}
+
+// Layout returns the tensor's type, shape and strides.
+func (t *Tensor) Layout() kernel.Layout {
+	if t == nil {
+		return kernel.Layout{}
+	}
+	return t.operand.Layout
+}
+
+// DType returns the element type.
+func (t *Tensor) DType() DType { return t.Layout().DType() }
+
+// Shape returns the length of each dimension.
+func (t *Tensor) Shape() []int { return t.Layout().Shape() }
+
+// Dim returns the length of dimension d, counting from the end if d is negative.
+func (t *Tensor) Dim(d int) int { return t.Layout().Dim(d) }
+
+// Len returns the number of elements.
+func (t *Tensor) Len() int { return t.Layout().Len() }
+
+// Device returns the device that holds the tensor, or that pinned it.
+func (t *Tensor) Device() *Device {
+	if t == nil || t.device == nil {
+		return nil
+	}
+	return t.device.Device
+}
+
+// IsPinned reports whether the tensor is in host memory.
+func (t *Tensor) IsPinned() bool { return t != nil && t.space == driver.PinnedSpace }
+
+// Alignment returns the largest power of two, up to [kernel.MaxAlign], that
+// divides the tensor's address. A step may choose its kernels by it.
+func (t *Tensor) Alignment() int {
+	if t == nil {
+		return kernel.MaxAlign
+	}
+	n := t.operand.Offset | kernel.MaxAlign
+	return n & -n
+}
+
+// Overlaps reports whether the spans of two tensors share any byte.
+func (t *Tensor) Overlaps(u *Tensor) bool {
+	if rec := cmp.Or(t.recording(), u.recording()); rec != nil {
+		return rec.overlap(t, u)
+	}
+	return t.live() == nil && u.live() == nil && t.operand.Overlaps(&u.operand)
+}
+
+func (t *Tensor) String() string {
+	if t.Device() == nil {
+		return "no tensor"
+	}
+	if t.IsPinned() {
+		return fmt.Sprintf("%v pinned by %v", t.Layout(), t.device.Device)
+	}
+	return fmt.Sprintf("%v on %v", t.Layout(), t.device.Device)
+}
+
+// live reports why t cannot be used at all.
+func (t *Tensor) live() error {
+	switch {
+	case t == nil || t.device == nil:
+		return invalid("the tensor is nil")
+	case !t.freed.Load():
+		return nil
+	case t.scope != nil:
+		return fmt.Errorf("%w: it belonged to a step; return it or keep it", ErrFreed)
+	default:
+		return ErrFreed
+	}
+}
+
+// usableOn reports why work on s cannot use t.
+func (t *Tensor) usableOn(s *Stream) error {
+	if err := t.live(); err != nil {
+		return err
+	}
+	if t.device != s.device {
+		return invalid("the tensor is %v, but the work is on %v", t, s)
+	}
+	return nil
+}
+
+// recording returns the recording that t is a placeholder in, or nil.
+func (t *Tensor) recording() *recording {
+	if t == nil || t.scope == nil || t.freed.Load() {
+		return nil
+	}
+	return t.scope.rec
+}
+
+// share returns another handle to a live tensor's bytes, with no owner yet.
+func (t *Tensor) share() (*Tensor, error) {
+	u := &Tensor{operand: t.operand, buffer: t.buffer, device: t.device, space: t.space}
+	if t.operand.Ref == nil {
+		return u, nil
+	}
+	var err error
+	u.operand.Ref, err = t.operand.Ref.Clone()
+	runtime.KeepAlive(t)
+	return u, err
+}
+
+// ownedBy gives a new tensor to s or, if s is nil or has ended, to the caller.
+func (t *Tensor) ownedBy(s *Scope) *Tensor {
+	switch {
+	case s != nil && s.adopt(t):
+	case t.operand.Ref == nil:
+		t.freed.Store(true) // a placeholder is nothing without its scope
+	default:
+		t.cleanup = runtime.AddCleanup(t, (*order.Ref).Abandon, t.operand.Ref)
+	}
+	return t
+}
+
+// release frees the handle, and reports whether it was live.
+func (t *Tensor) release() bool {
+	if t.freed.Swap(true) {
+		return false
+	}
+	t.cleanup.Stop()
+	if t.operand.Ref != nil {
+		t.operand.Ref.Free()
+	}
+	runtime.KeepAlive(t)
+	return true
+}
+
+// Free gives up the handles, skipping nil ones. It never blocks: work that is
+// already enqueued keeps the storage until it finishes. Freeing a handle twice
+// is an error, and does not keep the others from being freed.
+func Free(tensors ...*Tensor) error {
+	var errs []error
+	for _, t := range tensors {
+		switch {
+		case t == nil:
+		case t.lent && !t.freed.Load():
+			err := invalid("at %v a step freed its input, which is its caller's to free", kernel.Here())
+			t.scope.Fail(err)
+			errs = append(errs, err)
+		case !t.release():
+			errs = append(errs, fmt.Errorf("freeing %v: %w", t, ErrFreed))
+		}
+	}
+	return errors.Join(errs...)
+}

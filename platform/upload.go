@@ -1,0 +1,139 @@
+package platform
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/internal/synccheck"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// Data passes between Go and the device through pinned memory, so the device
+// never holds a Go pointer and a cancelled wait leaves nothing dangling. A large
+// transfer goes in pieces, so that it pins no more than this.
+const stagingBytes = 32 << 20
+
+// FromSlice returns a new tensor that holds data, which the caller owns. With no
+// shape it has one dimension. It blocks as [Upload] does; within a step use [Const].
+func FromSlice[T kernel.Element](ctx context.Context, s *Stream, data []T, shape ...int) (*Tensor, error) {
+	t, err := s.Empty(ctx, kernel.DTypeOf[T](), shapeOr(shape, len(data))...)
+	if err != nil {
+		return nil, err
+	}
+	if err := Upload(ctx, s, t, data); err != nil {
+		t.release()
+		return nil, err
+	}
+	return t, nil
+}
+
+// Upload copies src to t's elements, in row-major order, and waits for them to
+// arrive. If ctx ends first, some or all of them may still arrive.
+func Upload[T kernel.Element](ctx context.Context, s *Stream, t *Tensor, src []T) error {
+	if err := s.mayTransfer(ctx, "upload", t, kernel.DTypeOf[T](), len(src)); err != nil {
+		return err
+	}
+	if t.Layout().Repeats() {
+		return invalid("%v is a broadcast, and cannot be written", t)
+	}
+	ctx, data := synccheck.Allow(ctx), kernel.Bytes(src)
+	switch {
+	case len(data) == 0:
+		return nil
+	case t.IsPinned():
+		if err := s.settle(ctx, order.Touch{Ref: t.operand.Ref, Write: true}); err != nil {
+			return err
+		}
+		return t.writeHost(data)
+	case t.Layout().Contiguous():
+		return s.upload(ctx, t, data)
+	default:
+		return s.scatter(ctx, t, data)
+	}
+}
+
+// mayTransfer checks a blocking transfer between t and a slice of n elements.
+func (s *Stream) mayTransfer(ctx context.Context, op string, t *Tensor, dtype DType, n int) error {
+	if err := s.ready(ctx); err != nil {
+		return err
+	}
+	if err := cmp.Or(t.usableOn(s), t.holds(dtype, n)); err != nil {
+		return fmt.Errorf("%s: %w", op, err)
+	}
+	if n == 0 {
+		return nil
+	}
+	return s.device.mayBlock(ctx, op, s, t)
+}
+
+// settle waits until the host may make that access.
+func (s *Stream) settle(ctx context.Context, touch order.Touch) error {
+	use, err := s.order.Submit(order.Job{Touches: []order.Touch{touch}, Mark: true}, nil)
+	if err != nil {
+		return err
+	}
+	return use.Wait(ctx)
+}
+
+// transfer enqueues a marked copy of size bytes, from an offset in src to one in dst.
+func (s *Stream) transfer(dst *Tensor, to int, src *Tensor, from, size int) (order.Use, error) {
+	defer runtime.KeepAlive([2]*Tensor{dst, src})
+	job := order.Job{Touches: []order.Touch{{Ref: dst.operand.Ref, Write: true}, {Ref: src.operand.Ref}}, Mark: true}
+	return s.order.Submit(job, &driver.Copy{
+		Transfer: driver.Transfer{Dst: dst.operand.Addr() + driver.Addr(to), Src: src.operand.Addr() + driver.Addr(from), Size: size},
+		Site:     kernel.Here(),
+	})
+}
+
+func bytesLayout(n int) kernel.Layout {
+	layout, _ := kernel.NewLayout(Uint8, n) // n is the size of a part of a valid tensor
+	return layout
+}
+
+func (s *Stream) upload(ctx context.Context, t *Tensor, data []byte) error {
+	offset := 0
+	for piece := range slices.Chunk(data, stagingBytes) {
+		staged, err := s.stage(ctx, bytesLayout(len(piece)), piece)
+		if err != nil {
+			return err
+		}
+		use, err := s.transfer(t, offset, staged, 0, len(piece))
+		staged.release()
+		if err != nil {
+			return err
+		}
+		if err := use.Wait(ctx); err != nil {
+			return err
+		}
+		offset += len(piece)
+	}
+	return nil
+}
+
+// scatter uploads to a strided tensor without touching the bytes in its gaps.
+func (s *Stream) scatter(ctx context.Context, t *Tensor, data []byte) error {
+	packed, err := s.newTensor(ctx, driver.DeviceSpace, bytesLayout(len(data)))
+	if err != nil {
+		return err
+	}
+	defer packed.release()
+	if err := s.upload(ctx, packed, data); err != nil {
+		return err
+	}
+	cmd, src := &driver.CopyMany{Site: kernel.Here()}, packed.operand.Addr()
+	for offset, size := range t.runs() {
+		cmd.Transfers = append(cmd.Transfers, driver.Transfer{Dst: t.operand.Ref.Storage().Addr + driver.Addr(offset), Src: src, Size: size})
+		src += driver.Addr(size)
+	}
+	use, err := s.order.Submit(order.Job{Touches: []order.Touch{{Ref: t.operand.Ref, Write: true}, {Ref: packed.operand.Ref}}, Mark: true}, cmd)
+	runtime.KeepAlive(t)
+	if err != nil {
+		return err
+	}
+	return use.Wait(ctx)
+}

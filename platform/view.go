@@ -1,0 +1,80 @@
+package platform
+
+import "github.com/reprise/reprise/platform/kernel"
+
+// A View is a way to look at a tensor without copying it, for [Tensor.View] and
+// [Scope.View]. A negative dimension counts from the end. The zero View changes
+// nothing.
+type View struct {
+	// apply returns the new layout, and the bytes to its first element.
+	apply func(kernel.Layout) (kernel.Layout, int, error)
+}
+
+// Slice keeps the indices from up to, but not including, to of a dimension.
+func Slice(dim, from, to int) View {
+	return View{func(l kernel.Layout) (kernel.Layout, int, error) { return l.Slice(dim, from, to) }}
+}
+
+// Index keeps one index of a dimension, and drops the dimension.
+func Index(dim, i int) View {
+	return View{func(l kernel.Layout) (kernel.Layout, int, error) { return l.Index(dim, i) }}
+}
+
+// Transpose swaps two dimensions.
+func Transpose(a, b int) View {
+	return inPlace(func(l kernel.Layout) (kernel.Layout, error) { return l.Transpose(a, b) })
+}
+
+// Reshape gives a contiguous tensor another shape with as many elements.
+func Reshape(shape ...int) View {
+	return inPlace(func(l kernel.Layout) (kernel.Layout, error) { return l.Reshape(shape...) })
+}
+
+// Broadcast repeats a tensor to fill a shape. The result cannot be written.
+func Broadcast(shape ...int) View {
+	return inPlace(func(l kernel.Layout) (kernel.Layout, error) { return l.Broadcast(shape...) })
+}
+
+func inPlace(change func(kernel.Layout) (kernel.Layout, error)) View {
+	return View{func(l kernel.Layout) (kernel.Layout, int, error) {
+		l, err := change(l)
+		return l, 0, err
+	}}
+}
+
+// View returns a new handle to t's storage, through each of views in turn. It has
+// the same owner as t. Within a step prefer [Scope.View], whose result the scope
+// always frees.
+func (t *Tensor) View(views ...View) (*Tensor, error) {
+	if err := t.live(); err != nil {
+		return nil, err
+	}
+	u, err := t.view(views)
+	if err != nil {
+		return nil, err
+	}
+	return u.ownedBy(t.scope), nil
+}
+
+// view returns a handle with no owner yet.
+func (t *Tensor) view(views []View) (*Tensor, error) {
+	layout, offset := t.operand.Layout, t.operand.Offset
+	for _, v := range views {
+		if v.apply == nil {
+			continue
+		}
+		next, skip, err := v.apply(layout)
+		if err != nil {
+			return nil, err
+		}
+		layout, offset = next, offset+skip
+	}
+	u, err := t.share()
+	if err != nil {
+		return nil, err
+	}
+	if u.operand.Layout, u.operand.Offset = layout, offset; layout.Len() == 0 {
+		u.operand.Offset = 0
+	}
+	return u, nil
+}

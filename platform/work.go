@@ -1,0 +1,189 @@
+package platform
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"slices"
+
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// work is one operation on its way to a recording or a stream.
+type work struct {
+	node ir.Node
+	// When it is eager, each tensor is a buffer of its own, numbered in order.
+	tensors []*Tensor
+}
+
+func newWork(node ir.Node, args int) *work {
+	node.Args = make([]ir.Arg, 0, args)
+	return &work{node: node, tensors: make([]*Tensor, 0, args)}
+}
+
+func (w *work) scalar(bits uint64) { w.node.Args = append(w.node.Args, ir.Arg{Bits: bits}) }
+
+// use adds t to w's arguments.
+func (s *Scope) use(w *work, t *Tensor, access kernel.Access) error {
+	if err := s.admit(t); err != nil {
+		return err
+	}
+	if access.Writes() && t.Layout().Repeats() {
+		return invalid("%v is a broadcast, and cannot be written", t)
+	}
+	ref := ir.Ref{Buffer: ir.BufferID(len(w.tensors)), Offset: t.operand.Offset, Layout: t.operand.Layout}
+	if s.rec != nil {
+		ref = s.rec.refer(t)
+	}
+	w.node.Args, w.tensors = append(w.node.Args, ir.Arg{Access: access, Ref: ref}), append(w.tensors, t)
+	return nil
+}
+
+func (s *Scope) enqueue(w *work) error {
+	w.node.Site = kernel.Here()
+	if s.rec != nil {
+		s.rec.add(w.node)
+		return nil
+	}
+	var function driver.Function
+	if k := w.node.Kernel; k != nil {
+		var err error
+		if function, err = s.stream.device.function(k); err != nil {
+			return err
+		}
+	}
+	bases, touches := make([]driver.Addr, 0, replay.Usual), make([]order.Touch, 0, replay.Usual)
+	for i := range w.node.Args {
+		if arg := &w.node.Args[i]; arg.Access != 0 {
+			ref := w.tensors[arg.Ref.Buffer].operand.Ref
+			bases, touches = append(bases, ref.Storage().Addr), append(touches, order.Touch{Ref: ref, Write: arg.Access.Writes()})
+		}
+	}
+	_, err := s.stream.order.Submit(order.Job{Touches: touches}, replay.Command(&w.node, function, bases))
+	runtime.KeepAlive(w.tensors)
+	return err
+}
+
+// Zeros returns a tensor of zeros.
+func (s *Scope) Zeros(dtype DType, shape ...int) *Tensor {
+	t := s.Empty(dtype, shape...)
+	if s.Err() != nil || t.Len() == 0 {
+		return t
+	}
+	w := newWork(ir.Node{Op: ir.Fill}, 2)
+	err := s.use(w, t, kernel.Write)
+	if w.scalar(0); err == nil {
+		err = s.enqueue(w)
+	}
+	s.failed("Zeros", err)
+	return t
+}
+
+// Copy enqueues a copy between contiguous tensors of one type and shape that do
+// not overlap. One may be pinned. For other copies see package ops.
+func (s *Scope) Copy(dst, src *Tensor) {
+	if s.Err() == nil {
+		s.failed("Copy", s.copy(dst, src))
+	}
+}
+
+func (s *Scope) copy(dst, src *Tensor) error {
+	w := newWork(ir.Node{Op: ir.Copy}, 2)
+	switch err := cmp.Or(s.use(w, dst, kernel.Write), s.use(w, src, kernel.Read)); {
+	case err != nil:
+		return err
+	case dst.DType() != src.DType() || !slices.Equal(dst.Shape(), src.Shape()):
+		return invalid("cannot copy %v to %v", src, dst)
+	case !dst.Layout().Contiguous() || !src.Layout().Contiguous():
+		return invalid("cannot copy %v to %v: for strided tensors use ops.Copy", src, dst)
+	case dst.IsPinned() && src.IsPinned():
+		return invalid("both tensors are pinned; use ReadPinned and WritePinned")
+	case dst.Overlaps(src):
+		return invalid("the source and the destination overlap")
+	case dst.Len() == 0:
+		return nil
+	}
+	return s.enqueue(w)
+}
+
+// Const returns a tensor that holds data as it is now, without blocking. With no
+// shape it has one dimension. In a graph the values are fixed at capture.
+func Const[T kernel.Element](s *Scope, data []T, shape ...int) *Tensor {
+	t := s.Empty(kernel.DTypeOf[T](), shapeOr(shape, len(data))...)
+	if s.Err() == nil {
+		s.failed("Const", s.fill(t, kernel.Bytes(data)))
+	}
+	return t
+}
+
+func shapeOr(shape []int, n int) []int {
+	if len(shape) == 0 {
+		return []int{n}
+	}
+	return shape
+}
+
+func (s *Scope) fill(t *Tensor, data []byte) error {
+	if err := t.holds(t.DType(), len(data)/t.DType().Size()); err != nil {
+		return err
+	}
+	ctx := s.ctx
+	if s.rec != nil {
+		ctx = s.rec.internal
+	}
+	staged, err := s.stream.stage(ctx, t.Layout(), data)
+	if err != nil {
+		return err
+	}
+	if s.rec != nil {
+		s.rec.own(staged)
+	} else {
+		defer staged.release()
+	}
+	return s.copy(t, staged)
+}
+
+// Foreign has another library enqueue work on the step's stream. f gets the
+// native stream and the address of each tensor in reads and writes; a tensor in
+// writes may be read too. f must not wait for the device, nor call Reprise.
+//
+// Under capture f runs while the graph is lowered, and again if its pool grows,
+// but not on replay. A panic in f is an error.
+func (s *Scope) Foreign(name string, reads, writes []*Tensor, f kernel.Foreign) {
+	if s.Err() == nil {
+		s.failed("Foreign", s.foreign(name, reads, writes, f))
+	}
+}
+
+func (s *Scope) foreign(name string, reads, writes []*Tensor, f kernel.Foreign) error {
+	if f == nil {
+		return invalid("the function for %s is nil", name)
+	}
+	guarded := func(native kernel.Native) (err error) {
+		defer func() {
+			if value := recover(); value != nil {
+				err = &PanicError{Value: value, Stack: debug.Stack()}
+			}
+			if err != nil {
+				err = fmt.Errorf("%s: %w", name, err)
+			}
+		}()
+		return f(native)
+	}
+	w := newWork(ir.Node{Op: ir.Foreign, Name: name, Func: guarded}, len(reads)+len(writes))
+	for i, t := range slices.Concat(reads, writes) {
+		access := kernel.Read
+		if i >= len(reads) {
+			access = kernel.ReadWrite
+		}
+		if err := s.use(w, t, access); err != nil {
+			return fmt.Errorf("%s: tensor %d: %w", name, i, err)
+		}
+	}
+	return s.enqueue(w)
+}
