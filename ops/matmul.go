@@ -1,0 +1,53 @@
+package ops
+
+import (
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/blas32"
+
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// tile follows ops.cu.
+const tile = 16
+
+// MatMul returns the product of an m×k matrix and a k×n one.
+func MatMul(s *platform.Scope, a, b *platform.Tensor) *platform.Tensor {
+	floats(s, "MatMul", a, b)
+	if a.Layout().Rank() != 2 || b.Layout().Rank() != 2 || a.Dim(1) != b.Dim(0) {
+		refuse(s, "MatMul", "%v and %v are not m×k and k×n", a, b)
+	}
+	out := s.Empty(a.DType(), a.Dim(0), b.Dim(1))
+	tiles := (out.Dim(0) + tile - 1) / tile * ((out.Dim(1) + tile - 1) / tile)
+	s.Launch(matMulKernel, kernel.Grid{Blocks: kernel.Dim3{X: min(tiles, maxBlocks)}, Threads: kernel.Dim3{X: tile, Y: tile}}, out, a, b)
+	return out
+}
+
+var matMulKernel = newKernel("matmul", func(c *kernel.Call) {
+	// With b transposed gonum takes dot products. Its other loops skip zeros, and
+	// so would lose the NaN of 0 × ∞.
+	a, bT := pack(&c.Args[1], 0, 1), pack(&c.Args[2], 1, 0)
+	sums := newMatrix(a.Rows, bT.Rows)
+	blas32.Gemm(blas.NoTrans, blas.Trans, 1, a, bT, 0, sums)
+	out := cursorOf(c, 0)
+	for i := range out.Layout.Len() {
+		out.set(i, sums.Data[i])
+	}
+}, result(), operand("a"), operand("b"))
+
+func newMatrix(rows, columns int) blas32.General {
+	stride := max(columns, 1)
+	return blas32.General{Rows: rows, Cols: columns, Stride: stride, Data: make([]float32, rows*stride)}
+}
+
+// pack copies a matrix to float32, taking its dimensions in the given order.
+func pack(arg *kernel.Arg, rowDim, columnDim int) blas32.General {
+	m := newMatrix(arg.Layout.Dim(rowDim), arg.Layout.Dim(columnDim))
+	down, across := arg.Layout.Stride(rowDim), arg.Layout.Stride(columnDim)
+	for i := range m.Rows {
+		for j := range m.Cols {
+			m.Data[i*m.Stride+j] = arg.Load(i*down + j*across)
+		}
+	}
+	return m
+}

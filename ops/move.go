@@ -1,0 +1,110 @@
+package ops
+
+import (
+	"math"
+	"slices"
+
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// Fill sets every element of dst, which may be of any type. An integer type must
+// be able to hold value exactly.
+func Fill(s *platform.Scope, dst *platform.Tensor, value float64) {
+	var bits [1]int64
+	element := kernel.Arg{Data: kernel.Bytes(bits[:])}
+	element.Layout, _ = kernel.NewLayout(dst.DType()) // the launch refuses a nil dst
+	if dst.DType().IsFloat() {
+		element.Store(0, float32(value))
+	} else if dst.DType() != kernel.AnyDType {
+		if element.StoreInt(0, int64(value)); float64(element.LoadInt(0)) != value || value >= math.MaxInt64 {
+			refuse(s, "Fill", "%v cannot hold %v", dst, value)
+		}
+	}
+	s.Launch(fillKernel, cover(dst.Len()), dst, bits[0], dst.Len())
+}
+
+var fillKernel = newKernel("fill", func(c *kernel.Call) {
+	out := cursorOf(c, 0)
+	for i := range out.Layout.Len() {
+		copy(out.bytes(i), c.Args[1].Data)
+	}
+}, result(), count("bits"), count("n"))
+
+// Copy writes src, broadcast to dst's shape, into dst. They must be of one type,
+// and may be any views, even overlapping ones.
+func Copy(s *platform.Scope, dst, src *platform.Tensor) {
+	if dst.DType() != src.DType() {
+		refuse(s, "Copy", "%v and %v differ in type; use ops.Cast", dst, src)
+	}
+	if dst.Overlaps(src) {
+		src = Cast(s, src, src.DType())
+	}
+	s.Launch(copyKernel, cover(dst.Len()), dst, widen(s, src, dst.Shape()), dst.Len())
+}
+
+var copyKernel = newKernel("copy", func(c *kernel.Call) {
+	out, in := cursorOf(c, 0), cursorOf(c, 1)
+	for i := range out.Layout.Len() {
+		copy(out.bytes(i), in.bytes(i))
+	}
+}, result(), operand("in"), count("n"))
+
+// Cast returns a contiguous copy of x, of any type. A float becomes an integer by
+// rounding toward zero and saturating, with NaN giving 0. An integer becomes a
+// narrower one by keeping its low bits, and a float by way of float32.
+func Cast(s *platform.Scope, x *platform.Tensor, dtype platform.DType) *platform.Tensor {
+	out, k := s.Empty(dtype, x.Shape()...), castKernel
+	if dtype == x.DType() {
+		k = copyKernel
+	}
+	s.Launch(k, cover(out.Len()), out, x, out.Len())
+	return out
+}
+
+var castKernel = newKernel("cast", func(c *kernel.Call) {
+	out, in := cursorOf(c, 0), cursorOf(c, 1)
+	for i := range out.Layout.Len() {
+		if in.Layout.DType().IsFloat() {
+			out.set(i, in.get(i))
+		} else {
+			out.StoreInt(out.at(i), in.LoadInt(in.at(i)))
+		}
+	}
+}, result(), operand("in"), count("n"))
+
+// Gather returns the rows of table, of any type, that indices name. Its shape is
+// that of indices followed by that of a row. An index that is out of range gives a
+// row of zeros.
+func Gather(s *platform.Scope, table, indices *platform.Tensor) *platform.Tensor {
+	if indices.DType() != platform.Int32 && indices.DType() != platform.Int64 {
+		refuse(s, "Gather", "the indices must be i32 or i64, not %v", indices)
+	}
+	if table.Layout().Rank() == 0 {
+		refuse(s, "Gather", "%v has no rows", table)
+		return nil
+	}
+	row := table.Shape()[1:]
+	out := s.Empty(table.DType(), slices.Concat(indices.Shape(), row)...)
+	s.Launch(gatherKernel, cover(out.Len()), out, table, indices, product(row), out.Len())
+	return out
+}
+
+var gatherKernel = newKernel("gather", func(c *kernel.Call) {
+	out, table, indices, width := cursorOf(c, 0), cursorOf(c, 1), cursorOf(c, 2), c.Int(3)
+	for i := range out.Layout.Len() {
+		if row := indices.LoadInt(indices.at(i / width)); row >= 0 && row < int64(table.Layout.Dim(0)) {
+			copy(out.bytes(i), table.bytes(int(row)*width+i%width))
+		} else {
+			clear(out.bytes(i))
+		}
+	}
+}, result(), operand("table"), operand("indices"), count("width"), count("n"))
+
+func product(shape []int) int {
+	n := 1
+	for _, d := range shape {
+		n *= d
+	}
+	return n
+}

@@ -1,0 +1,190 @@
+// The kernels of package ops. Each has a Go twin, in the file of its operation.
+#include "reprise.h"
+
+using namespace reprise;
+
+#define KERNEL extern "C" __global__ void
+#define EACH(i, n) for (i64 i = thread_index(); i < (n); i += thread_count())
+
+// Elementwise. Arithmetic is in float32, and is rounded as written, never
+// contracted into a fused multiply-add.
+
+#define UNARY(name, expression)              \
+  KERNEL name(View out, View in, i64 n) {    \
+    EACH(i, n) {                             \
+      const float x = in.get(i);             \
+      out.set(i, expression);                \
+    }                                        \
+  }
+
+#define BINARY(name, expression)                         \
+  KERNEL name(View out, View left, View right, i64 n) {  \
+    EACH(i, n) {                                         \
+      const float x = left.get(i), y = right.get(i);     \
+      out.set(i, expression);                            \
+    }                                                    \
+  }
+
+BINARY(ops_add, __fadd_rn(x, y))
+BINARY(ops_sub, __fsub_rn(x, y))
+BINARY(ops_mul, __fmul_rn(x, y))
+BINARY(ops_div, __fdiv_rn(x, y))
+UNARY(ops_relu, x < 0 ? 0 : x)
+UNARY(ops_tanh, tanhf(x))
+UNARY(ops_sigmoid, 1 / (1 + expf(-x)))
+UNARY(ops_silu, x / (1 + expf(-x)))
+UNARY(ops_gelu, 0.5f * x * erfcf(-0.70710678f * x))
+
+KERNEL ops_scale_add(View out, View x, View y, float a, i64 n) {
+  EACH(i, n) out.set(i, __fadd_rn(__fmul_rn(a, x.get(i)), y.get(i)));
+}
+
+// Moving data, of any type.
+
+__device__ bool is_float(const View& v) { return v.dtype <= BFloat16; }
+
+__device__ i64 get_int(const View& v, i64 i) {
+  const i64 at = v.offset(i);
+  if (v.dtype == Int64) return ((const i64*)v.data)[at];
+  return v.dtype == Int32 ? ((const int*)v.data)[at] : ((const unsigned char*)v.data)[at];
+}
+
+// The next two treat an element as a bag of bits, which keeps a NaN's payload.
+__device__ i64 get_bits(const View& v, i64 i) {
+  if (!is_float(v)) return get_int(v, i);
+  return v.dtype == Float32 ? ((const int*)v.data)[v.offset(i)] : ((const short*)v.data)[v.offset(i)];
+}
+
+__device__ void set_bits(const View& v, i64 i, i64 bits) {
+  const i64 at = v.offset(i);
+  if (v.dtype == Int64) {
+    ((i64*)v.data)[at] = bits;
+  } else if (v.dtype == Float32 || v.dtype == Int32) {
+    ((int*)v.data)[at] = bits;
+  } else if (v.dtype == Uint8) {
+    ((unsigned char*)v.data)[at] = bits;
+  } else {
+    ((short*)v.data)[at] = bits;
+  }
+}
+
+__device__ i64 saturate(float v, int dtype) {
+  const i64 high = dtype == Int64 ? 0x7fffffffffffffffLL : dtype == Int32 ? 0x7fffffff : 0xff;
+  const i64 low = dtype == Uint8 ? 0 : -high - 1;
+  return v != v ? 0 : v <= (float)low ? low : v >= (float)high ? high : (i64)v;
+}
+
+KERNEL ops_fill(View out, i64 bits, i64 n) { EACH(i, n) set_bits(out, i, bits); }
+
+KERNEL ops_copy(View out, View in, i64 n) { EACH(i, n) set_bits(out, i, get_bits(in, i)); }
+
+KERNEL ops_cast(View out, View in, i64 n) {
+  EACH(i, n) {
+    if (is_float(out)) {
+      out.set(i, is_float(in) ? in.get(i) : (float)get_int(in, i));
+    } else {
+      set_bits(out, i, is_float(in) ? saturate(in.get(i), out.dtype) : get_int(in, i));
+    }
+  }
+}
+
+KERNEL ops_gather(View out, View table, View indices, i64 width, i64 n) {
+  EACH(i, n) {
+    const i64 row = get_int(indices, i / width);
+    set_bits(out, i, row >= 0 && row < table.shape[0] ? get_bits(table, row * width + i % width) : 0);
+  }
+}
+
+// Along one dimension, of length n, with inner elements to each of its steps. A
+// block takes a lane at a time.
+
+enum { LaneThreads = 256 };
+
+#define EACH_LANE(lane) for (i64 lane = blockIdx.x; lane < lanes; lane += gridDim.x)
+#define ALONG(j) for (i64 j = threadIdx.x; j < n; j += LaneThreads)
+
+__device__ i64 element(i64 lane, i64 j, i64 n, i64 inner) { return (lane / inner * n + j) * inner + lane % inner; }
+
+__device__ float lane_sum(float partial) {
+  return block_reduce<LaneThreads>(partial, [](float a, float b) { return a + b; });
+}
+
+struct Peak {
+  float value;
+  i64 index;  // negative for none
+};
+
+// NaN is above everything, and the earlier of equals wins.
+__device__ Peak higher(Peak a, Peak b) {
+  if (a.index < 0 || b.index < 0) return a.index < 0 ? b : a;
+  const Peak early = a.index < b.index ? a : b, late = a.index < b.index ? b : a;
+  return early.value == early.value && !(late.value <= early.value) ? late : early;
+}
+
+__device__ Peak lane_peak(const View& in, i64 lane, i64 n, i64 inner) {
+  Peak peak = {0, -1};
+  ALONG(j) peak = higher(peak, Peak{in.get(element(lane, j, n, inner)), j});
+  return block_reduce<LaneThreads>(peak, [](Peak a, Peak b) { return higher(a, b); });
+}
+
+KERNEL ops_sum(View out, View in, i64 lanes, i64 n, i64 inner) {
+  EACH_LANE(lane) {
+    float sum = 0;
+    ALONG(j) sum += in.get(element(lane, j, n, inner));
+    sum = lane_sum(sum);
+    if (threadIdx.x == 0) out.set(lane, sum);
+  }
+}
+
+KERNEL ops_max(View out, View in, i64 lanes, i64 n, i64 inner) {
+  EACH_LANE(lane) {
+    const Peak peak = lane_peak(in, lane, n, inner);
+    if (threadIdx.x == 0) out.set(lane, peak.value);
+  }
+}
+
+KERNEL ops_argmax(View out, View in, i64 lanes, i64 n, i64 inner) {
+  EACH_LANE(lane) {
+    const Peak peak = lane_peak(in, lane, n, inner);
+    if (threadIdx.x == 0) set_bits(out, lane, peak.index);
+  }
+}
+
+KERNEL ops_softmax(View out, View in, i64 lanes, i64 n, i64 inner) {
+  EACH_LANE(lane) {
+    const float peak = lane_peak(in, lane, n, inner).value;
+    float sum = 0;
+    ALONG(j) sum += expf(in.get(element(lane, j, n, inner)) - peak);
+    sum = lane_sum(sum);
+    ALONG(j) {
+      const i64 at = element(lane, j, n, inner);
+      out.set(at, expf(in.get(at) - peak) / sum);
+    }
+  }
+}
+
+// The matrix product, a tile to a block.
+
+enum { Tile = 16 };
+
+__device__ float entry(const View& m, i64 row, i64 column) {
+  return row < m.shape[0] && column < m.shape[1] ? load(m.data, m.dtype, row * m.strides[0] + column * m.strides[1]) : 0;
+}
+
+KERNEL ops_matmul(View out, View a, View b) {
+  __shared__ float left[Tile][Tile], right[Tile][Tile];
+  const i64 rows = out.shape[0], columns = out.shape[1], across = (columns + Tile - 1) / Tile;
+  const int x = threadIdx.x, y = threadIdx.y;
+  for (i64 tile = blockIdx.x; tile < across * ((rows + Tile - 1) / Tile); tile += gridDim.x) {
+    const i64 row = tile / across * Tile + y, column = tile % across * Tile + x;
+    float sum = 0;
+    for (i64 k = 0; k < a.shape[1]; k += Tile) {
+      left[y][x] = entry(a, row, k + x);
+      right[y][x] = entry(b, k + y, column);
+      __syncthreads();
+      for (int j = 0; j < Tile; j++) sum += left[y][j] * right[j][x];
+      __syncthreads();
+    }
+    if (row < rows && column < columns) store(out.data, out.dtype, row * out.strides[0] + column * out.strides[1], sum);
+  }
+}

@@ -1,0 +1,86 @@
+// Package ops is a small set of tensor operations that run on every backend, with
+// the GPU driver alone.
+//
+// Each takes the step's scope, and reports an error through it. Inputs may be any
+// view. Arithmetic takes f32, f16 or bf16, works in float32, and rounds once to the
+// inputs' type. Results are new, contiguous tensors that the scope owns.
+package ops
+
+import (
+	_ "embed"
+	"fmt"
+
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+var (
+	//go:embed ops.cu
+	source []byte
+	//go:embed ops.ptx
+	ptx []byte
+)
+
+func newKernel(name string, body func(*kernel.Call), params ...kernel.Param) *kernel.Kernel {
+	return &kernel.Kernel{
+		Name:   "ops_" + name,
+		Params: params,
+		Code:   []kernel.Code{{Format: kernel.PTX, Data: ptx}, {Format: kernel.Source, Data: source}},
+		Body:   body,
+	}
+}
+
+func result() kernel.Param { return kernel.Out("out", kernel.AnyDType).AsView() }
+
+func operand(name string) kernel.Param { return kernel.In(name, kernel.AnyDType).AsView() }
+
+func count(name string) kernel.Param { return kernel.Scalar(name, kernel.Int64) }
+
+// The kernels loop, so a grid need be no larger than keeps a GPU busy.
+const (
+	maxBlocks    = 1 << 16
+	blockThreads = 256
+)
+
+func cover(n int) kernel.Grid { return platform.Cover(min(n, maxBlocks*blockThreads)) }
+
+// refuse fails the scope, naming the operation and the user's line.
+func refuse(s *platform.Scope, op, format string, args ...any) {
+	s.Fail(fmt.Errorf("ops.%s at %v: %w: %s", op, kernel.Here(), platform.ErrInvalid, fmt.Sprintf(format, args...)))
+}
+
+// floats refuses operands that are not all of one floating-point type.
+func floats(s *platform.Scope, op string, operands ...*platform.Tensor) {
+	for _, t := range operands {
+		if !t.DType().IsFloat() {
+			refuse(s, op, "it takes f32, f16 or bf16, not %v", t)
+		} else if t.DType() != operands[0].DType() {
+			refuse(s, op, "%v and %v differ in type; use ops.Cast", operands[0], t)
+		}
+	}
+}
+
+// A cursor reads and writes a kernel's argument by row-major index.
+type cursor struct {
+	*kernel.Arg
+	contiguous bool
+	size       int
+}
+
+func cursorOf(c *kernel.Call, i int) cursor {
+	arg := &c.Args[i]
+	return cursor{arg, arg.Layout.Contiguous(), arg.Layout.DType().Size()}
+}
+
+func (c cursor) at(i int) int {
+	if c.contiguous {
+		return i
+	}
+	return c.Layout.Offset(i)
+}
+
+func (c cursor) get(i int) float32 { return c.Load(c.at(i)) }
+
+func (c cursor) set(i int, v float32) { c.Store(c.at(i), v) }
+
+func (c cursor) bytes(i int) []byte { return c.Data[c.at(i)*c.size:][:c.size] }

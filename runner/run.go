@@ -1,0 +1,143 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/reprise/reprise/platform"
+)
+
+// A Call is one run of a step.
+//
+// Its key is Op, Constants, the identity of each resident, and each input's shape,
+// strides, type, device, 16-byte alignment, and overlap with the other inputs and
+// with the tensors that the step closes over. Func is no part of it.
+type Call struct {
+	// Op names the step. Different steps need different names.
+	Op string
+	// Constants holds the Go values that the step depends on, in a struct if there
+	// are several. They are compared with ==.
+	Constants any
+	// Inputs change from call to call. One that the step writes is written in the
+	// caller's tensor.
+	Inputs []*platform.Tensor
+	// Resident tensors, such as a KV cache, are used in place, and never copied.
+	Resident []*platform.Tensor
+	// Func is given Inputs, followed by Resident.
+	Func platform.Step
+}
+
+// Run enqueues the call on a stream, by replay if it can, and returns outputs that
+// the caller owns. It does not wait for the device. While one call captures a key,
+// others with that key wait for it.
+func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*platform.Tensor, error) {
+	if err := r.enter(); err != nil {
+		return nil, err
+	}
+	defer r.calls.Done()
+	if err := call.validate(s); err != nil {
+		return nil, fmt.Errorf("%s: %w", r.cfg.Name, err)
+	}
+	if reason := r.eagerReason(ctx, s, &call); reason != "" {
+		return r.runEagerly(ctx, s, &call, reason)
+	}
+	signature, err := platform.AppendSignature(make([]byte, 0, 256), s, call.Inputs, call.Resident)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", r.cfg.Name, err)
+	}
+
+	for {
+		var graphs []*graph
+		r.mu.Lock()
+		if e := r.table.entries[key{call.Op, call.Constants, string(signature)}]; e != nil {
+			graphs = e.graphs
+		}
+		version := r.table.version
+		r.mu.Unlock()
+
+		for _, g := range graphs {
+			out, err := g.Replay(ctx, s, call.Inputs, call.Resident)
+			if err == nil {
+				r.countHit(g)
+				return out, nil
+			}
+			if !errors.Is(err, platform.ErrMismatch) && !errors.Is(err, platform.ErrStale) && !g.discarded.Load() {
+				return nil, err
+			}
+		}
+		if out, err := r.miss(ctx, s, call, key{call.Op, call.Constants, string(signature)}, version); !errors.Is(err, errLookAgain) {
+			return out, err
+		}
+	}
+}
+
+func (r *Runner) enter() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.refusal == nil {
+		r.calls.Add(1)
+	}
+	return r.refusal
+}
+
+func (c *Call) validate(s *platform.Stream) error {
+	switch {
+	case s == nil:
+		return fmt.Errorf("%w: the stream is nil", platform.ErrInvalid)
+	case c.Func == nil:
+		return fmt.Errorf("%w: the call has no Func", platform.ErrInvalid)
+	case c.Op == "":
+		return fmt.Errorf("%w: the call has no Op to tell its step from others", platform.ErrInvalid)
+	case !equalsItself(c.Constants):
+		return fmt.Errorf("%w: constants of type %v cannot be a key: they must be comparable, and hold no NaN",
+			platform.ErrInvalid, reflect.TypeOf(c.Constants))
+	}
+	return nil
+}
+
+func equalsItself(constants any) (equal bool) {
+	defer func() { _ = recover() }() // comparing a slice, map or function panics
+	same := constants
+	return constants == same
+}
+
+func (r *Runner) eagerReason(ctx context.Context, s *platform.Stream, call *Call) Reason {
+	switch {
+	case ctx.Value(primingKey{}) != nil || platform.Recording(ctx, call.Inputs...) || platform.Recording(ctx, call.Resident...):
+		return Nested
+	case r.cfg.Capture == Off:
+		return CaptureOff
+	case s.Capabilities().Graphs == nil:
+		return Unsupported
+	case len(call.Inputs)+len(call.Resident) == 0:
+		return NoInputs
+	case slices.ContainsFunc(call.Inputs, (*platform.Tensor).IsPinned):
+		return HostInputs
+	}
+	return ""
+}
+
+func (r *Runner) runEagerly(ctx context.Context, s *platform.Stream, call *Call, reason Reason) ([]*platform.Tensor, error) {
+	r.mu.Lock()
+	r.stats.Eager[reason]++
+	r.mu.Unlock()
+	return call.run(ctx, s)
+}
+
+func (c *Call) run(ctx context.Context, s *platform.Stream) ([]*platform.Tensor, error) {
+	return s.Run(ctx, c.Func, slices.Concat(c.Inputs, c.Resident)...)
+}
+
+func (r *Runner) countHit(g *graph) {
+	r.mu.Lock()
+	r.stats.Hits++
+	r.stats.BytesCopied += int64(g.Info().CopyBytes)
+	first := r.stats.Hits == 1
+	r.mu.Unlock()
+	if first {
+		r.log.Info("first replay", "op", g.Info().Name)
+	}
+}

@@ -1,0 +1,137 @@
+// Package runner runs steps through graphs. The first call with a new key runs
+// eagerly and is then captured; later calls with that key replay it with one launch.
+//
+// Two things follow. Whatever a step closes over, Go values and tensors alike, is
+// fixed at capture: what changes must come through [Call.Inputs] or
+// [Call.Constants]. And a new key runs the step's Go code twice, once eagerly and
+// once to record it, while a replay does not run it at all.
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/reprise/reprise/internal/settings"
+	"github.com/reprise/reprise/platform"
+)
+
+var (
+	// ErrCaptureFailed marks the call whose capture failed. Its step did run, once,
+	// so its writes stand. The error wraps the cause too.
+	ErrCaptureFailed = errors.New("capture failed")
+	// ErrRefused marks a call to a runner that has failed. Its step did not run.
+	// The error wraps the first cause too.
+	ErrRefused = errors.New("refused after a failed capture")
+)
+
+// A Switch is on or off. The empty Switch is unset.
+type Switch string
+
+// The positions of a switch.
+const (
+	On  Switch = "on"
+	Off Switch = "off"
+)
+
+// DefaultMaxGraphs is the default of [Config.MaxGraphs].
+const DefaultMaxGraphs = 32
+
+// Config holds a runner's settings. The zero Config is ready to use.
+type Config struct {
+	// Name is the component's name in logs and errors.
+	Name string
+	// Capture defaults to REPRISE_CAPTURE, and then to On.
+	Capture Switch
+	// MaxGraphs bounds the keys that are remembered. Further ones run eagerly.
+	MaxGraphs int
+	// Pool defaults to the platform's global pool.
+	Pool *platform.Pool
+	// FallBackToEager makes a failed capture cost only its own key, which runs
+	// eagerly from then on, so long as the device is unharmed. Otherwise the runner
+	// refuses every later call.
+	FallBackToEager bool
+	// Hint tells whoever reads of a failure how to turn capture off in this host.
+	Hint string
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// A Runner keeps the graphs of one component. It is safe for concurrent use.
+type Runner struct {
+	platform platform.Platform
+	cfg      Config
+	log      *slog.Logger
+
+	calls sync.WaitGroup
+
+	mu         sync.Mutex
+	table      table
+	stats      Stats
+	refusal    error // what every call gets, once the runner has failed or closed
+	warnedFull bool
+}
+
+// New returns a runner with no graphs.
+func New(p platform.Platform, cfg Config) (*Runner, error) {
+	if p == nil {
+		return nil, fmt.Errorf("%w: the platform is nil", platform.ErrInvalid)
+	}
+	if cfg.MaxGraphs < 0 {
+		return nil, fmt.Errorf("%w: MaxGraphs is %d", platform.ErrInvalid, cfg.MaxGraphs)
+	}
+	var err error
+	if cfg.Capture, err = settings.Keyword(settings.Capture, "capture", cfg.Capture, On, Off); err != nil {
+		return nil, err
+	}
+	cfg.Name = cmp.Or(cfg.Name, "runner")
+	cfg.MaxGraphs = cmp.Or(cfg.MaxGraphs, DefaultMaxGraphs)
+	cfg.Pool = cmp.Or(cfg.Pool, p.GlobalPool())
+	cfg.Hint = cmp.Or(cfg.Hint, "set "+settings.Capture+"=off to run without graphs")
+	return &Runner{
+		platform: p,
+		cfg:      cfg,
+		log:      cmp.Or(cfg.Logger, slog.Default()).With("runner", cfg.Name),
+		table:    table{entries: map[key]*entry{}},
+		stats:    Stats{Eager: map[Reason]int{}},
+	}, nil
+}
+
+// Name returns the component's name.
+func (r *Runner) Name() string { return r.cfg.Name }
+
+// Pool returns the pool that the runner captures into.
+func (r *Runner) Pool() *platform.Pool { return r.cfg.Pool }
+
+// Err returns what every call gets once the runner has failed or closed, and nil
+// until then.
+func (r *Runner) Err() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.refusal
+}
+
+// Close refuses new calls, waits for those under way, and closes the graphs. It
+// does not wait for the device, and outputs stay valid. If ctx ends first, the
+// graphs are closed when the last call returns.
+func (r *Runner) Close(ctx context.Context) error {
+	r.mu.Lock()
+	r.refusal = fmt.Errorf("%s: %w", r.cfg.Name, platform.ErrClosed)
+	r.mu.Unlock()
+
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		r.calls.Wait()
+		r.discard(func(*graph) bool { return true })
+	}()
+	select {
+	case <-closed:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("closing %s: %w", r.cfg.Name, ctx.Err())
+	}
+}

@@ -1,0 +1,39 @@
+package runner
+
+import "maps"
+
+// A Reason says why a call ran eagerly.
+type Reason string
+
+// The reasons. The run that precedes a capture is counted with the capture.
+const (
+	NoInputs    Reason = "no-inputs"   // it has neither inputs nor residents
+	HostInputs  Reason = "host-inputs" // an input is in pinned memory
+	CaptureOff  Reason = "capture-off"
+	Unsupported Reason = "unsupported" // the backend has no graphs
+	Nested      Reason = "nested"      // it is a part of another capture
+	Full        Reason = "full"        // its key is new, and there is no room
+	Fallback    Reason = "fallback"    // its key failed to capture
+)
+
+// Stats counts a runner's calls.
+type Stats struct {
+	Captures int
+	// Failed counts the captures that failed.
+	Failed int
+	Hits   int
+	Eager  map[Reason]int
+	// BytesCopied is what replays have copied in and out of the pool.
+	BytesCopied int64
+	// Graphs is how many the runner holds now.
+	Graphs int
+}
+
+// Stats returns a snapshot of the counts.
+func (r *Runner) Stats() Stats {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	stats := r.stats
+	stats.Eager, stats.Graphs = maps.Clone(stats.Eager), r.table.graphs
+	return stats
+}

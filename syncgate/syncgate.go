@@ -1,0 +1,86 @@
+// Package syncgate catches code that makes the host wait for the device.
+//
+// One stray download in a serving loop drains the GPU's queue on every request. A
+// [Gate] arms a mode around a function; within it, each call that can block is
+// logged or refused, with its file and line, unless its context comes from [Allow]
+// or [AllowFirst].
+//
+// The mode travels in the context, so one request's check or allowance never
+// affects another's. While a checked step runs, its stream and its tensors enforce
+// the mode too, so a fresh context is no way round.
+package syncgate
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/internal/settings"
+	"github.com/reprise/reprise/internal/synccheck"
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// Config holds a gate's settings. The zero Config is ready to use.
+type Config struct {
+	// Mode defaults to REPRISE_SYNC_CHECK, and then to off.
+	Mode platform.SyncMode
+	// Logger takes the warnings. It defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// A Gate checks functions for syncs. It does nothing until it is enabled, so that
+// warm-up may sync freely. It is safe for concurrent use.
+type Gate struct {
+	mode    platform.SyncMode
+	ledger  *synccheck.Ledger
+	enabled atomic.Bool
+}
+
+// New returns a gate that is not yet enabled.
+func New(cfg Config) (*Gate, error) {
+	mode, err := settings.Keyword(settings.SyncCheck, "the sync mode", cfg.Mode, platform.SyncOff, platform.SyncWarn, platform.SyncRefuse)
+	if err != nil {
+		return nil, err
+	}
+	return &Gate{mode: cmp.Or(mode, platform.SyncOff), ledger: synccheck.NewLedger(cmp.Or(cfg.Logger, slog.Default()))}, nil
+}
+
+// FromEnv returns a gate in the mode that REPRISE_SYNC_CHECK gives.
+func FromEnv() (*Gate, error) { return New(Config{}) }
+
+// Mode returns the mode that Check arms once the gate is enabled.
+func (g *Gate) Mode() platform.SyncMode { return g.mode }
+
+// Enable makes later checks take effect.
+func (g *Gate) Enable() { g.enabled.Store(true) }
+
+// Enabled reports whether Enable has been called.
+func (g *Gate) Enabled() bool { return g.enabled.Load() }
+
+// Violations returns how many syncs the gate has warned of or refused.
+func (g *Gate) Violations() int { return g.ledger.Violations() }
+
+// Check calls f with the gate's mode armed in its context, until f returns or
+// panics. An allowance in ctx does not reach into f. A gate that is off or not yet
+// enabled passes ctx on as it is.
+func (g *Gate) Check(ctx context.Context, f func(context.Context) error) error {
+	if g.mode == platform.SyncOff || !g.Enabled() {
+		return f(ctx)
+	}
+	level := synccheck.Warn
+	if g.mode == platform.SyncRefuse {
+		level = synccheck.Error
+	}
+	ctx, disarm := synccheck.Arm(ctx, level, g.ledger)
+	defer disarm()
+	return f(ctx)
+}
+
+// Allow returns a context for syncs that are meant.
+func Allow(ctx context.Context) context.Context { return synccheck.Allow(ctx) }
+
+// AllowFirst is like [Allow] the first time that its line is reached under an armed
+// check, and allows nothing after that. It suits state that is built lazily.
+func AllowFirst(ctx context.Context) context.Context { return synccheck.AllowFirst(ctx, kernel.Here()) }
