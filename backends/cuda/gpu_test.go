@@ -1,0 +1,98 @@
+//go:build cuda && cgo
+
+package cuda_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/backends/cuda"
+	"github.com/reprise/reprise/conformance"
+	"github.com/reprise/reprise/conformance/conformancetest"
+	"github.com/reprise/reprise/internal/rig"
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+func needGPU(t *testing.T) driver.Driver {
+	t.Helper()
+	d := cuda.New(cuda.Config{})
+	if _, err := d.Devices(); err != nil {
+		t.Skipf("this test needs an NVIDIA GPU: %v", err)
+	}
+	return d
+}
+
+func TestConformance(t *testing.T) {
+	d := needGPU(t)
+	conformancetest.Run(t, conformance.Config{Driver: func() driver.Driver { return d }})
+}
+
+const scaleSource = `extern "C" __global__ void scale(float* x, unsigned char a, long long b, float c, int n) {
+  if (threadIdx.x < n) x[threadIdx.x] = x[threadIdx.x] * a + b + c;
+}`
+
+func scaleKernel(code ...kernel.Code) *kernel.Kernel {
+	return &kernel.Kernel{Name: "scale", Code: code, Params: []kernel.Param{
+		kernel.InOut("x", kernel.Float32), kernel.Scalar("a", kernel.Uint8), kernel.Scalar("b", kernel.Int64),
+		kernel.Scalar("c", kernel.Float32), kernel.Scalar("n", kernel.Int32),
+	}}
+}
+
+func source(text string) kernel.Code { return kernel.Code{Format: kernel.Source, Data: []byte(text)} }
+
+func TestCodeFormats(t *testing.T) {
+	r := rig.New(t, needGPU(t))
+	cubin, err := r.Stream.Capabilities().Compiler.Compile([]byte(scaleSource))
+	require.NoError(t, err)
+	require.Equal(t, kernel.Cubin, cubin.Format)
+	ptx, err := cuda.CompilePTX(cuda.Config{}, []byte(scaleSource), 75)
+	require.NoError(t, err)
+	cut := kernel.Code{Format: kernel.Cubin, Data: cubin.Data[:len(cubin.Data)/2]}
+
+	for name, code := range map[string][]kernel.Code{
+		"source":           {source(scaleSource)},
+		"ptx":              {{Format: kernel.PTX, Data: ptx}},
+		"cubin":            {cubin},
+		"after a bad code": {{Format: kernel.CodeObject, Data: []byte("other vendor")}, cut, cubin},
+	} {
+		x := r.Vector(1, 2, 3)
+		require.NoError(t, r.Do(func(s *platform.Scope) {
+			s.Launch(scaleKernel(code...), platform.Cover(3), x, 200, -7, float32(0.5), 2)
+		}), name)
+		assert.Equal(t, []float32{193.5, 393.5, 3}, r.Read(x), name)
+	}
+
+	short := scaleKernel(cubin)
+	short.Params = short.Params[:4]
+	for want, k := range map[string]*kernel.Kernel{
+		`"nonsense" is undefined`: scaleKernel(source("__global__ void f() { nonsense(); }")),
+		`extern "C"`:              scaleKernel(source("__global__ void scale() {}")),
+		"cut short":               scaleKernel(cut),
+		"cuModuleLoadDataEx":      scaleKernel(kernel.Code{Format: kernel.PTX, Data: []byte(".version 8.0\nnonsense")}),
+		"declared parameters":     short,
+	} {
+		assert.ErrorContains(t, r.Stream.Device().Load(k), want)
+	}
+	assert.NoError(t, r.Stream.Device().Health())
+}
+
+func TestCompiledCodeIsCachedOnDisk(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "cache")
+	var entries [2]os.FileInfo
+	for i := range entries {
+		r := rig.With(t, needGPU(t), platform.Config{CacheDir: dir})
+		require.NoError(t, r.Stream.Device().Load(scaleKernel(source(scaleSource))))
+		names, err := filepath.Glob(filepath.Join(dir, "*"))
+		require.NoError(t, err)
+		require.Len(t, names, 1)
+		entries[i], err = os.Stat(names[0])
+		require.NoError(t, err)
+	}
+	assert.True(t, os.SameFile(entries[0], entries[1]), "the second platform compiled again")
+}

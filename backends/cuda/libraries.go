@@ -1,0 +1,95 @@
+//go:build cuda && cgo
+
+package cuda
+
+import "github.com/reprise/reprise/backends/internal/gpu"
+
+// runtimeLibrary names each entry point with the suffix of the ABI that api.h
+// declares: cuda.h renames many, and the plain name is then an older ABI.
+func runtimeLibrary() gpu.Library {
+	return gpu.Library{
+		// Never libcuda.so, which is the toolkit's stub more often than not.
+		Files: []string{"libcuda.so.1"},
+		Dirs:  []string{"/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/run/opengl-driver/lib"},
+		Symbols: map[string]string{
+			"init":              "cuInit",
+			"version":           "cuDriverGetVersion",
+			"error_name":        "cuGetErrorName",
+			"error_string":      "cuGetErrorString",
+			"device_count":      "cuDeviceGetCount",
+			"device_get":        "cuDeviceGet",
+			"device_name":       "cuDeviceGetName",
+			"device_uuid":       "cuDeviceGetUuid_v2",
+			"device_pci":        "cuDeviceGetPCIBusId",
+			"device_memory":     "cuDeviceTotalMem_v2",
+			"device_attribute":  "cuDeviceGetAttribute",
+			"context_retain":    "cuDevicePrimaryCtxRetain",
+			"context_release":   "cuDevicePrimaryCtxRelease_v2",
+			"context_get":       "cuCtxGetCurrent",
+			"context_set":       "cuCtxSetCurrent",
+			"memory_info":       "cuMemGetInfo_v2",
+			"alloc":             "cuMemAlloc_v2",
+			"free":              "cuMemFree_v2",
+			"host_alloc":        "cuMemHostAlloc",
+			"host_free":         "cuMemFreeHost",
+			"copy":              "cuMemcpyAsync",
+			"fill":              "cuMemsetD8Async",
+			"stream_create":     "cuStreamCreate",
+			"stream_destroy":    "cuStreamDestroy_v2",
+			"stream_wait":       "cuStreamWaitEvent",
+			"event_create":      "cuEventCreate",
+			"event_destroy":     "cuEventDestroy_v2",
+			"event_record":      "cuEventRecord",
+			"event_query":       "cuEventQuery",
+			"module_load":       "cuModuleLoadDataEx",
+			"module_unload":     "cuModuleUnload",
+			"module_function":   "cuModuleGetFunction",
+			"launch":            "cuLaunchKernel",
+			"capture_begin":     "cuStreamBeginCapture_v2",
+			"capture_end":       "cuStreamEndCapture",
+			"capture_info":      "cuStreamGetCaptureInfo_v2",
+			"capture_depend":    "cuStreamUpdateCaptureDependencies",
+			"graph_destroy":     "cuGraphDestroy",
+			"graph_instantiate": "cuGraphInstantiateWithFlags",
+			"exec_destroy":      "cuGraphExecDestroy",
+			"exec_patch":        "cuGraphExecKernelNodeSetParams_v2",
+			"exec_launch":       "cuGraphLaunch",
+		},
+		Optional: map[string]string{
+			"function_param": "cuFuncGetParamInfo", // from 12.4
+		},
+	}
+}
+
+// compilerLibrary leaves out a compiler whose code the driver could not load.
+func compilerLibrary(driverVersion int) gpu.Library {
+	files := []string{"libnvrtc.so.13", "libnvrtc.so.12"}
+	if driverVersion < 13000 {
+		files = files[1:]
+	}
+	return gpu.Library{
+		Files: files,
+		Dirs: []string{
+			"$CUDA_HOME/lib64", "$CUDA_PATH/lib64", "/usr/local/cuda/lib64", "$CONDA_PREFIX/lib",
+			"$VIRTUAL_ENV/lib/python3*/site-packages/nvidia/*/lib",
+			"$CONDA_PREFIX/lib/python3*/site-packages/nvidia/*/lib",
+			"$HOME/.local/lib/python3*/site-packages/nvidia/*/lib",
+			"/usr/local/lib/python3*/*-packages/nvidia/*/lib",
+		},
+		Companions: "libnvrtc-builtins.so.*",
+		Symbols: map[string]string{
+			"rtc_version":      "nvrtcVersion",
+			"rtc_target_count": "nvrtcGetNumSupportedArchs",
+			"rtc_targets":      "nvrtcGetSupportedArchs",
+			"rtc_create":       "nvrtcCreateProgram",
+			"rtc_destroy":      "nvrtcDestroyProgram",
+			"rtc_compile":      "nvrtcCompileProgram",
+			"rtc_log_size":     "nvrtcGetProgramLogSize",
+			"rtc_log":          "nvrtcGetProgramLog",
+			"rtc_binary_size":  "nvrtcGetCUBINSize",
+			"rtc_binary":       "nvrtcGetCUBIN",
+			"rtc_ptx_size":     "nvrtcGetPTXSize",
+			"rtc_ptx":          "nvrtcGetPTX",
+		},
+	}
+}

@@ -1,0 +1,123 @@
+// The vendors' entry points, under neutral names, and a table to hold them.
+#ifndef REPRISE_GPU_API_H
+#define REPRISE_GPU_API_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+// Handles are opaque, and Go must not take them for pointers of its own.
+typedef uintptr_t gpu_handle;
+typedef unsigned long long gpu_addr;
+
+// CUDA_KERNEL_NODE_PARAMS_v2.
+typedef struct {
+  gpu_handle function;
+  unsigned grid[3], block[3], shared;
+  void **params, **extra;
+  gpu_handle kernel, context;
+} gpu_node_params;
+
+// X(name, parameters). Each returns the vendor's code, where 0 is success.
+#define GPU_FUNCTIONS(X)                                                                          \
+  X(init, (unsigned))                                                                             \
+  X(version, (int *))                                                                             \
+  X(error_name, (int, const char **))                                                             \
+  X(error_string, (int, const char **))                                                           \
+  X(device_count, (int *))                                                                        \
+  X(device_get, (int *, int))                                                                     \
+  X(device_name, (char *, int, int))                                                              \
+  X(device_uuid, (void *, int))                                                                   \
+  X(device_pci, (char *, int, int))                                                               \
+  X(device_memory, (size_t *, int))                                                               \
+  X(device_attribute, (int *, int, int))                                                          \
+  X(context_retain, (gpu_handle *, int))                                                          \
+  X(context_release, (int))                                                                       \
+  X(context_get, (gpu_handle *))                                                                  \
+  X(context_set, (gpu_handle))                                                                    \
+  X(memory_info, (size_t *, size_t *))                                                            \
+  X(alloc, (gpu_addr *, size_t))                                                                  \
+  X(free, (gpu_addr))                                                                             \
+  X(host_alloc, (void **, size_t, unsigned))                                                      \
+  X(host_free, (void *))                                                                          \
+  X(copy, (gpu_addr, gpu_addr, size_t, gpu_handle))                                               \
+  X(fill, (gpu_addr, unsigned char, size_t, gpu_handle))                                          \
+  X(stream_create, (gpu_handle *, unsigned))                                                      \
+  X(stream_destroy, (gpu_handle))                                                                 \
+  X(stream_wait, (gpu_handle, gpu_handle, unsigned))                                              \
+  X(event_create, (gpu_handle *, unsigned))                                                       \
+  X(event_destroy, (gpu_handle))                                                                  \
+  X(event_record, (gpu_handle, gpu_handle))                                                       \
+  X(event_query, (gpu_handle))                                                                    \
+  X(module_load, (gpu_handle *, const void *, unsigned, int *, void **))                          \
+  X(module_unload, (gpu_handle))                                                                  \
+  X(module_function, (gpu_handle *, gpu_handle, const char *))                                    \
+  X(function_param, (gpu_handle, size_t, size_t *, size_t *))                                     \
+  X(launch, (gpu_handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,    \
+             gpu_handle, void **, void **))                                                       \
+  X(capture_begin, (gpu_handle, int))                                                             \
+  X(capture_end, (gpu_handle, gpu_handle *))                                                      \
+  X(capture_info, (gpu_handle, int *, uint64_t *, gpu_handle *, const gpu_handle **, size_t *))   \
+  X(capture_depend, (gpu_handle, gpu_handle *, size_t, unsigned))                                 \
+  X(graph_destroy, (gpu_handle))                                                                  \
+  X(graph_instantiate, (gpu_handle *, gpu_handle, unsigned long long))                            \
+  X(exec_destroy, (gpu_handle))                                                                   \
+  X(exec_patch, (gpu_handle, gpu_handle, const gpu_node_params *))                                \
+  X(exec_launch, (gpu_handle, gpu_handle))                                                        \
+  X(rtc_version, (int *, int *))                                                                  \
+  X(rtc_target_count, (int *))                                                                    \
+  X(rtc_targets, (int *))                                                                         \
+  X(rtc_create, (gpu_handle *, const char *, const char *, int, const char *const *,              \
+                 const char *const *))                                                            \
+  X(rtc_destroy, (gpu_handle *))                                                                  \
+  X(rtc_compile, (gpu_handle, int, const char *const *))                                          \
+  X(rtc_log_size, (gpu_handle, size_t *))                                                         \
+  X(rtc_log, (gpu_handle, char *))                                                                \
+  X(rtc_binary_size, (gpu_handle, size_t *))                                                      \
+  X(rtc_binary, (gpu_handle, char *))                                                             \
+  X(rtc_ptx_size, (gpu_handle, size_t *))                                                         \
+  X(rtc_ptx, (gpu_handle, char *))
+
+#define X(name, parameters) GPU_##name,
+enum { GPU_FUNCTIONS(X) GPU_FUNCTION_COUNT };
+#undef X
+
+#define X(name, parameters) typedef int(*gpu_##name##_fn) parameters;
+GPU_FUNCTIONS(X)
+#undef X
+
+// The table holds integers, so that cgo has no pointers to check on each call.
+typedef struct {
+  uintptr_t functions[GPU_FUNCTION_COUNT];
+} gpu_api;
+
+// A code, and the function that returned it.
+typedef struct {
+  int code, function;
+} gpu_status;
+
+#define GPU_OK ((gpu_status){0, 0})
+#define GPU_CALL(api, name, ...) \
+  ((gpu_status){((gpu_##name##_fn)(api)->functions[GPU_##name])(__VA_ARGS__), GPU_##name})
+#define GPU_TRY(api, name, ...)                            \
+  do {                                                     \
+    gpu_status status_ = GPU_CALL(api, name, __VA_ARGS__); \
+    if (status_.code) return status_;                      \
+  } while (0)
+
+// Numbers on which the vendors agree.
+enum {
+  GPU_STREAM_NON_BLOCKING = 1,
+  GPU_EVENT_NO_TIMING = 2,
+  GPU_HOST_PORTABLE = 1,
+  GPU_HOST_MAPPED = 2,
+  GPU_CAPTURE_THREAD_LOCAL = 1,
+  GPU_CAPTURE_SET_DEPENDENCIES = 1,
+  GPU_CAPTURE_ACTIVE = 1,
+  GPU_JIT_ERROR_LOG = 5,
+  GPU_JIT_ERROR_LOG_SIZE = 6,
+  GPU_ERROR_INVALID_VALUE = 1,
+  GPU_ERROR_NOT_READY = 600,
+  GPU_ERROR_CAPTURE_INVALIDATED = 901,
+};
+
+#endif

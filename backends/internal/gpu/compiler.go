@@ -1,0 +1,115 @@
+//go:build cgo && (cuda || rocm)
+
+package gpu
+
+/*
+#include <stdlib.h>
+#include "rtc.h"
+*/
+import "C"
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"unsafe"
+
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// A Compiler is a vendor's run-time compiler. It needs no device.
+type Compiler struct {
+	*table
+	version string
+	targets []int
+}
+
+// FindCompiler opens the library, looking in userDirs first.
+func FindCompiler(l Library, userDirs []string) (*Compiler, error) {
+	var c *Compiler
+	_, err := l.find(userDirs, func(t *table) error {
+		if err := t.complete(); err != nil {
+			return err
+		}
+		c = &Compiler{table: t}
+		var info C.gpu_rtc_info
+		if err := c.check(C.gpu_rtc_describe(&c.api, &info), ""); err != nil {
+			return err
+		}
+		c.version = fmt.Sprintf("%d.%d", info.major, info.minor)
+		for _, target := range info.targets[:info.target_count] {
+			c.targets = append(c.targets, int(target))
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%w: no run-time compiler was found; install it, or name its folder in REPRISE_LIBRARY_PATH (%w)",
+			driver.ErrUnsupported, err)
+	}
+	return c, nil
+}
+
+func (c *Compiler) check(status C.gpu_status, log string) error {
+	if status.code == 0 {
+		return nil
+	}
+	err := &driver.Error{Call: c.symbols[status.function], Code: int(status.code), Text: "failed"}
+	if log = strings.TrimSpace(log); log != "" {
+		return fmt.Errorf("%w\n%s", err, log)
+	}
+	return err
+}
+
+// Compile compiles source, which may include [kernel.Header].
+func (c *Compiler) Compile(source []byte, target Target) (kernel.Code, error) {
+	var ptx C.int
+	if target.Format == kernel.PTX {
+		ptx = 1
+	}
+	var result C.gpu_rtc_result
+	status := C.gpu_rtc_compile(&c.api, cString(string(source)), cString(kernel.HeaderName), cString(kernel.Header()),
+		cString(strings.Join(target.Options, "\x00")), C.int(len(target.Options)), ptx, &result)
+	defer C.free(unsafe.Pointer(result.code))
+	defer C.free(unsafe.Pointer(result.log))
+	if err := c.check(status, C.GoString(result.log)); err != nil {
+		return kernel.Code{}, err
+	}
+	data := C.GoBytes(unsafe.Pointer(result.code), C.int(result.code_size))
+	if ptx != 0 {
+		data = bytes.TrimRight(data, "\x00")
+	}
+	return kernel.Code{Format: target.Format, Data: data}, nil
+}
+
+// A deviceCompiler compiles for one architecture, and looks for the library only
+// when it is first asked to.
+type deviceCompiler struct {
+	driver       *Driver
+	architecture string
+}
+
+func (d deviceCompiler) resolve() (*Compiler, Target, error) {
+	c, err := d.driver.compiler()
+	if err != nil {
+		return nil, Target{}, err
+	}
+	target, err := d.driver.vendor.Target(d.architecture, c.targets)
+	return c, target, err
+}
+
+func (d deviceCompiler) Fingerprint() (string, error) {
+	c, target, err := d.resolve()
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s %s %s %q", d.driver.Name(), c.version, target.Format, target.Options), nil
+}
+
+func (d deviceCompiler) Compile(source []byte) (kernel.Code, error) {
+	c, target, err := d.resolve()
+	if err != nil {
+		return kernel.Code{}, err
+	}
+	return c.Compile(source, target)
+}

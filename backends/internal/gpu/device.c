@@ -1,0 +1,166 @@
+//go:build cgo && (cuda || rocm)
+
+#include "device.h"
+
+#define CALL(name, ...) GPU_CALL(&d->api, name, __VA_ARGS__)
+#define TRY(name, ...) GPU_TRY(&d->api, name, __VA_ARGS__)
+
+gpu_status gpu_retain(gpu_device *d) { return CALL(context_retain, &d->context, d->handle); }
+
+gpu_status gpu_release(const gpu_device *d) { return CALL(context_release, d->handle); }
+
+gpu_status gpu_enter(const gpu_device *d, gpu_handle *previous) {
+  TRY(context_get, previous);
+  return *previous == d->context ? GPU_OK : CALL(context_set, d->context);
+}
+
+gpu_status gpu_leave(const gpu_device *d, gpu_handle previous) { return CALL(context_set, previous); }
+
+typedef struct {
+  const gpu_device *device;
+  gpu_handle previous;
+} binding;
+
+// A thread that had no context keeps ours, which makes its next call cheaper. One
+// that had another is running foreign code, and gets it back.
+static void unbind(binding *b) {
+  if (b->previous && b->previous != b->device->context) gpu_leave(b->device, b->previous);
+}
+
+// BIND makes d's context current until the function returns.
+#define BIND()                                                  \
+  __attribute__((cleanup(unbind))) binding binding_ = {d, 0};   \
+  gpu_status bound_ = gpu_enter(d, &binding_.previous);         \
+  if (bound_.code) return bound_
+
+// FORWARD is the whole body of a function that makes one call.
+#define FORWARD(name, ...) \
+  BIND();                  \
+  return CALL(name, __VA_ARGS__)
+
+gpu_status gpu_free_memory(const gpu_device *d, size_t *bytes) { FORWARD(memory_info, bytes, &(size_t){0}); }
+
+gpu_status gpu_alloc(const gpu_device *d, size_t size, gpu_addr *addr) { FORWARD(alloc, addr, size); }
+
+gpu_status gpu_free(const gpu_device *d, gpu_addr addr) { FORWARD(free, addr); }
+
+gpu_status gpu_host_alloc(const gpu_device *d, size_t size, void **host) {
+  FORWARD(host_alloc, host, size, GPU_HOST_PORTABLE | GPU_HOST_MAPPED);
+}
+
+gpu_status gpu_host_free(const gpu_device *d, void *host) { FORWARD(host_free, host); }
+
+gpu_status gpu_stream_create(const gpu_device *d, gpu_handle *stream) {
+  FORWARD(stream_create, stream, GPU_STREAM_NON_BLOCKING);
+}
+
+gpu_status gpu_stream_destroy(const gpu_device *d, gpu_handle stream) { FORWARD(stream_destroy, stream); }
+
+gpu_status gpu_stream_wait(const gpu_device *d, gpu_handle stream, gpu_handle event) {
+  FORWARD(stream_wait, stream, event, 0);
+}
+
+gpu_status gpu_event_create(const gpu_device *d, gpu_handle *event) { FORWARD(event_create, event, GPU_EVENT_NO_TIMING); }
+
+gpu_status gpu_event_destroy(const gpu_device *d, gpu_handle event) { FORWARD(event_destroy, event); }
+
+gpu_status gpu_event_record(const gpu_device *d, gpu_handle event, gpu_handle stream) {
+  FORWARD(event_record, event, stream);
+}
+
+gpu_status gpu_event_query(const gpu_device *d, gpu_handle event) { FORWARD(event_query, event); }
+
+gpu_status gpu_copy(const gpu_device *d, gpu_handle stream, gpu_addr dst, gpu_addr src, size_t size) {
+  FORWARD(copy, dst, src, size, stream);
+}
+
+gpu_status gpu_fill(const gpu_device *d, gpu_handle stream, gpu_addr dst, unsigned char value, size_t size) {
+  FORWARD(fill, dst, value, size, stream);
+}
+
+static void point_at_params(void **params, const gpu_launch *l, uint64_t *words) {
+  for (unsigned i = 0; i < l->params; i++) params[i] = words + words[l->first + i];
+}
+
+gpu_status gpu_run(const gpu_device *d, gpu_handle stream, const gpu_launch *l, uint64_t *words) {
+  void *params[l->params + 1];
+  point_at_params(params, l, words);
+  FORWARD(launch, l->function, l->grid[0], l->grid[1], l->grid[2], l->block[0], l->block[1], l->block[2], l->shared, stream,
+          params, NULL);
+}
+
+gpu_status gpu_module_load(const gpu_device *d, const char *image, gpu_handle *module, char *log, size_t size) {
+  int options[] = {GPU_JIT_ERROR_LOG, GPU_JIT_ERROR_LOG_SIZE};
+  void *values[] = {log, (void *)size};
+  FORWARD(module_load, module, image, 2, options, values);
+}
+
+gpu_status gpu_module_unload(const gpu_device *d, gpu_handle module) { FORWARD(module_unload, module); }
+
+gpu_status gpu_module_function(const gpu_device *d, gpu_handle module, const char *name, gpu_handle *function) {
+  FORWARD(module_function, function, module, name);
+}
+
+gpu_status gpu_param_size(const gpu_device *d, gpu_handle function, size_t index, size_t *size) {
+  FORWARD(function_param, function, index, &(size_t){0}, size);
+}
+
+// In thread-local mode other threads may allocate, free and sync their streams,
+// while foreign code on this one is still kept from what a graph cannot hold.
+gpu_status gpu_capture_begin(const gpu_device *d, gpu_handle stream) {
+  FORWARD(capture_begin, stream, GPU_CAPTURE_THREAD_LOCAL);
+}
+
+gpu_status gpu_capture_frontier(const gpu_device *d, gpu_handle stream, const gpu_handle **nodes, size_t *count) {
+  BIND();
+  int state;
+  TRY(capture_info, stream, &state, NULL, NULL, nodes, count);
+  return state == GPU_CAPTURE_ACTIVE ? GPU_OK : (gpu_status){GPU_ERROR_CAPTURE_INVALIDATED, GPU_capture_info};
+}
+
+gpu_status gpu_capture_follow(const gpu_device *d, gpu_handle stream, gpu_handle *nodes, size_t count) {
+  FORWARD(capture_depend, stream, nodes, count, GPU_CAPTURE_SET_DEPENDENCIES);
+}
+
+gpu_status gpu_capture_end(const gpu_device *d, gpu_handle stream, int instantiate, gpu_graph *graph) {
+  BIND();
+  gpu_handle made = 0;
+  TRY(capture_end, stream, &made);
+  graph->source = made;
+  if (!instantiate) return GPU_OK;
+  TRY(graph_instantiate, &made, graph->source, 0);
+  graph->exec = made;
+  return GPU_OK;
+}
+
+gpu_status gpu_graph_destroy(const gpu_device *d, gpu_graph graph) {
+  BIND();
+  gpu_status exec = graph.exec ? CALL(exec_destroy, graph.exec) : GPU_OK;
+  gpu_status source = graph.source ? CALL(graph_destroy, graph.source) : GPU_OK;
+  return exec.code ? exec : source;
+}
+
+static gpu_status patch(const gpu_device *d, gpu_handle exec, const gpu_launch *l, uint64_t *words) {
+  void *params[l->params + 1];
+  point_at_params(params, l, words);
+  gpu_node_params node = {
+      .function = l->function,
+      .grid = {l->grid[0], l->grid[1], l->grid[2]},
+      .block = {l->block[0], l->block[1], l->block[2]},
+      .shared = l->shared,
+      .params = params,
+  };
+  return CALL(exec_patch, exec, l->node, &node);
+}
+
+gpu_status gpu_replay(const gpu_device *d, gpu_handle exec, gpu_handle stream, const gpu_handle *waits, size_t wait_count,
+                      const gpu_launch *patches, size_t patch_count, uint64_t *words, gpu_handle record) {
+  BIND();
+  for (size_t i = 0; i < patch_count; i++) {
+    gpu_status status = patch(d, exec, &patches[i], words);
+    if (status.code) return status;
+  }
+  for (size_t i = 0; i < wait_count; i++) TRY(stream_wait, stream, waits[i], 0);
+  TRY(exec_launch, exec, stream);
+  return record ? CALL(event_record, record, stream) : GPU_OK;
+}

@@ -1,0 +1,107 @@
+//go:build cgo && (cuda || rocm)
+
+package gpu
+
+// #include "device.h"
+import "C"
+
+import (
+	"errors"
+	"runtime"
+	"slices"
+	"unsafe"
+
+	"github.com/reprise/reprise/platform/driver"
+)
+
+type device struct {
+	*library
+	c        *C.gpu_device
+	compiler driver.Compiler
+
+	copyModule driver.Module
+	copyKernel driver.Function
+}
+
+// Open retains the device's primary context, which other libraries share.
+func (d *Driver) Open(index int) (driver.Device, error) {
+	lib, err := d.runtime()
+	if err != nil {
+		return nil, err
+	}
+	info, handle, err := lib.describe(index)
+	if err != nil {
+		return nil, err
+	}
+	dev := &device{library: lib, c: &C.gpu_device{api: lib.api, handle: handle}, compiler: deviceCompiler{d, info.Architecture}}
+	if err := lib.check(C.gpu_retain(dev.c)); err != nil {
+		return nil, err
+	}
+	if dev.copyModule, err = dev.Load(d.vendor.CopyKernel); err == nil {
+		dev.copyKernel, err = dev.copyModule.(*module).find(copyKernelName)
+	}
+	if err != nil {
+		return nil, errors.Join(err, dev.Close())
+	}
+	return dev, nil
+}
+
+func (d *device) Close() error {
+	var err error
+	if d.copyModule != nil {
+		err = d.copyModule.Close()
+	}
+	return errors.Join(err, d.check(C.gpu_release(d.c)))
+}
+
+func (d *device) Capabilities() driver.Capabilities {
+	return driver.Capabilities{
+		Async: true, Formats: slices.Clone(d.vendor.Formats), MappedMemory: true,
+		Graphs: d, Compiler: d.compiler, Binder: d,
+	}
+}
+
+func (d *device) Do(f func() error) (err error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var previous C.gpu_handle
+	if err := d.check(C.gpu_enter(d.c, &previous)); err != nil {
+		return err
+	}
+	defer func() {
+		if restore := d.check(C.gpu_leave(d.c, previous)); restore != nil {
+			err = errors.Join(err, restore)
+		}
+	}()
+	return f()
+}
+
+func (d *device) Alloc(space driver.Space, size int) (driver.Memory, error) {
+	memory := driver.Memory{Space: space, Size: size}
+	if space == driver.DeviceSpace {
+		var addr C.gpu_addr
+		err := d.check(C.gpu_alloc(d.c, C.size_t(size), &addr))
+		memory.Addr = driver.Addr(addr)
+		return memory, err
+	}
+	var host unsafe.Pointer
+	if err := d.check(C.gpu_host_alloc(d.c, C.size_t(size), &host)); err != nil {
+		return memory, err
+	}
+	// Addressing is unified, so the device knows it by the host's address.
+	memory.Addr, memory.Host = driver.Addr(uintptr(host)), unsafe.Slice((*byte)(host), size)
+	return memory, nil
+}
+
+func (d *device) Free(m driver.Memory) error {
+	if m.Space == driver.PinnedSpace {
+		return d.check(C.gpu_host_free(d.c, unsafe.Pointer(unsafe.SliceData(m.Host))))
+	}
+	return d.check(C.gpu_free(d.c, C.gpu_addr(m.Addr)))
+}
+
+func (d *device) FreeMemory() (int, error) {
+	var bytes C.size_t
+	err := d.check(C.gpu_free_memory(d.c, &bytes))
+	return int(bytes), err
+}

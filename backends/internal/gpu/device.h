@@ -1,0 +1,68 @@
+// The calls that need a context. The current context belongs to the thread, and a
+// goroutine can change threads between two cgo calls, so each binds its own.
+#ifndef REPRISE_GPU_DEVICE_H
+#define REPRISE_GPU_DEVICE_H
+
+#include "api.h"
+
+typedef struct {
+  gpu_api api;
+  int handle;
+  gpu_handle context;
+} gpu_device;
+
+// A kernel launch, or a patch to a kernel node. Its parameters are in a separate
+// array of words: from first, the index of each one's first word.
+typedef struct {
+  gpu_handle node, function;
+  unsigned grid[3], block[3], shared;
+  unsigned first, params;
+} gpu_launch;
+
+// The graph is kept because patching its executable needs it.
+typedef struct {
+  gpu_handle source, exec;
+} gpu_graph;
+
+gpu_status gpu_retain(gpu_device *d);
+gpu_status gpu_release(const gpu_device *d);
+// These two bracket foreign code, on a locked thread.
+gpu_status gpu_enter(const gpu_device *d, gpu_handle *previous);
+gpu_status gpu_leave(const gpu_device *d, gpu_handle previous);
+
+gpu_status gpu_free_memory(const gpu_device *d, size_t *bytes);
+gpu_status gpu_alloc(const gpu_device *d, size_t size, gpu_addr *addr);
+gpu_status gpu_free(const gpu_device *d, gpu_addr addr);
+gpu_status gpu_host_alloc(const gpu_device *d, size_t size, void **host);
+gpu_status gpu_host_free(const gpu_device *d, void *host);
+
+gpu_status gpu_stream_create(const gpu_device *d, gpu_handle *stream);
+gpu_status gpu_stream_destroy(const gpu_device *d, gpu_handle stream);
+gpu_status gpu_stream_wait(const gpu_device *d, gpu_handle stream, gpu_handle event);
+gpu_status gpu_event_create(const gpu_device *d, gpu_handle *event);
+gpu_status gpu_event_destroy(const gpu_device *d, gpu_handle event);
+gpu_status gpu_event_record(const gpu_device *d, gpu_handle event, gpu_handle stream);
+gpu_status gpu_event_query(const gpu_device *d, gpu_handle event);
+
+gpu_status gpu_copy(const gpu_device *d, gpu_handle stream, gpu_addr dst, gpu_addr src, size_t size);
+gpu_status gpu_fill(const gpu_device *d, gpu_handle stream, gpu_addr dst, unsigned char value, size_t size);
+gpu_status gpu_run(const gpu_device *d, gpu_handle stream, const gpu_launch *launch, uint64_t *words);
+
+gpu_status gpu_module_load(const gpu_device *d, const char *image, gpu_handle *module, char *log, size_t size);
+gpu_status gpu_module_unload(const gpu_device *d, gpu_handle module);
+gpu_status gpu_module_function(const gpu_device *d, gpu_handle module, const char *name, gpu_handle *function);
+gpu_status gpu_param_size(const gpu_device *d, gpu_handle function, size_t index, size_t *size);
+
+gpu_status gpu_capture_begin(const gpu_device *d, gpu_handle stream);
+// The nodes that the next captured work will follow. The array is the vendor's,
+// and lasts until the next call on the stream.
+gpu_status gpu_capture_frontier(const gpu_device *d, gpu_handle stream, const gpu_handle **nodes, size_t *count);
+gpu_status gpu_capture_follow(const gpu_device *d, gpu_handle stream, gpu_handle *nodes, size_t count);
+// gpu_capture_end may leave parts in graph for gpu_graph_destroy even if it fails.
+gpu_status gpu_capture_end(const gpu_device *d, gpu_handle stream, int instantiate, gpu_graph *graph);
+gpu_status gpu_graph_destroy(const gpu_device *d, gpu_graph graph);
+// record may be 0.
+gpu_status gpu_replay(const gpu_device *d, gpu_handle exec, gpu_handle stream, const gpu_handle *waits, size_t wait_count,
+                      const gpu_launch *patches, size_t patch_count, uint64_t *words, gpu_handle record);
+
+#endif

@@ -1,0 +1,55 @@
+//go:build cgo && (cuda || rocm)
+
+#define _GNU_SOURCE
+#include "library.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+
+gpu_handle gpu_open(const char *path, char *error, size_t size) {
+  void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  // dlerror is thread-local, so it has to be read before Go can change threads.
+  if (!library) snprintf(error, size, "%s", dlerror());
+  return (gpu_handle)library;
+}
+
+uintptr_t gpu_symbol(gpu_handle library, const char *name) { return (uintptr_t)dlsym((void *)library, name); }
+
+const char *gpu_file(uintptr_t symbol) {
+  Dl_info info;
+  return dladdr((void *)symbol, &info) ? info.dli_fname : NULL;
+}
+
+const char *gpu_function_name(int function) {
+#define X(name, parameters) #name,
+  static const char *const names[] = {GPU_FUNCTIONS(X)};
+#undef X
+  return names[function];
+}
+
+gpu_error_text gpu_explain(const gpu_api *api, int code) {
+  // The stub driver fails these too, and leaves the strings unset.
+  gpu_error_text text = {NULL, NULL};
+  if (GPU_CALL(api, error_name, code, &text.name).code) text.name = NULL;
+  if (GPU_CALL(api, error_string, code, &text.meaning).code) text.meaning = NULL;
+  return text;
+}
+
+gpu_status gpu_version(const gpu_api *api, int *version) { return GPU_CALL(api, version, version); }
+
+gpu_status gpu_start(const gpu_api *api, int *devices) {
+  GPU_TRY(api, init, 0);
+  return GPU_CALL(api, device_count, devices);
+}
+
+gpu_status gpu_describe(const gpu_api *api, int index, gpu_description *d) {
+  GPU_TRY(api, device_get, &d->handle, index);
+  GPU_TRY(api, device_name, d->name, sizeof d->name - 1, d->handle);
+  GPU_TRY(api, device_uuid, d->uuid, d->handle);
+  GPU_TRY(api, device_pci, d->pci, sizeof d->pci - 1, d->handle);
+  return GPU_CALL(api, device_memory, &d->memory, d->handle);
+}
+
+gpu_status gpu_attribute(const gpu_api *api, int device, int id, int *value) {
+  return GPU_CALL(api, device_attribute, value, id, device);
+}

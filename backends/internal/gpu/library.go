@@ -1,0 +1,94 @@
+//go:build cgo && (cuda || rocm)
+
+package gpu
+
+/*
+#cgo CFLAGS: -std=gnu11 -Wall
+#cgo LDFLAGS: -ldl
+#include "library.h"
+*/
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"unsafe"
+)
+
+// A table is an open library. It is never closed: vendors' libraries start
+// threads, and do not survive being unloaded.
+type table struct {
+	api     C.gpu_api
+	symbols [C.GPU_FUNCTION_COUNT]string
+	// path is the file that the loader chose.
+	path string
+	// missing names a required symbol that the library lacks, if any.
+	missing string
+}
+
+// cString returns s as C wants it, in Go memory.
+func cString(s string) *C.char { return (*C.char)(unsafe.Pointer(unsafe.StringData(s + "\x00"))) }
+
+func dlopen(path string) (C.gpu_handle, error) {
+	var reason [512]C.char
+	if handle := C.gpu_open(cString(path), &reason[0], C.size_t(len(reason))); handle != 0 {
+		return handle, nil
+	}
+	return 0, errors.New(C.GoString(&reason[0]))
+}
+
+func (l Library) open(path string) (*table, error) {
+	handle, err := dlopen(path)
+	if err != nil {
+		return nil, err
+	}
+	t := &table{path: path}
+	for i := range t.symbols {
+		name := C.GoString(C.gpu_function_name(C.int(i)))
+		symbol, required := l.Symbols[name]
+		if !required {
+			symbol = l.Optional[name]
+		}
+		if symbol == "" {
+			continue
+		}
+		t.symbols[i], t.api.functions[i] = symbol, C.gpu_symbol(handle, cString(symbol))
+		if file := C.gpu_file(t.api.functions[i]); file != nil {
+			t.path = C.GoString(file)
+		} else if required && t.missing == "" {
+			t.missing = symbol
+		}
+	}
+	if l.Companions != "" {
+		companions, _ := filepath.Glob(filepath.Join(filepath.Dir(t.path), l.Companions))
+		for _, companion := range companions {
+			_, _ = dlopen(companion) // if it was needed, the library will say so
+		}
+	}
+	return t, nil
+}
+
+func (t *table) has(function int) bool { return t.api.functions[function] != 0 }
+
+func (t *table) complete() error {
+	if t.missing != "" {
+		return fmt.Errorf("it has no %s", t.missing)
+	}
+	return nil
+}
+
+// find returns the first candidate that opens and is accepted, or else a trail.
+func (l Library) find(userDirs []string, accept func(*table) error) (*table, error) {
+	var tried trail
+	for _, path := range l.candidates(userDirs) {
+		t, err := l.open(path)
+		if err == nil {
+			if err = accept(t); err == nil {
+				return t, nil
+			}
+		}
+		tried = append(tried, attempt{path, err})
+	}
+	return nil, tried
+}

@@ -1,0 +1,31 @@
+// Opening a library, and the calls that need no context.
+#ifndef REPRISE_GPU_LIBRARY_H
+#define REPRISE_GPU_LIBRARY_H
+
+#include "api.h"
+
+// gpu_open returns 0 on failure, with the reason in error.
+gpu_handle gpu_open(const char *path, char *error, size_t size);
+uintptr_t gpu_symbol(gpu_handle library, const char *name);
+// gpu_file returns the file that holds a symbol, or NULL.
+const char *gpu_file(uintptr_t symbol);
+const char *gpu_function_name(int function);
+
+typedef struct {
+  const char *name, *meaning;  // either may be NULL
+} gpu_error_text;
+
+typedef struct {
+  int handle;
+  size_t memory;
+  char name[256], pci[32];
+  unsigned char uuid[16];
+} gpu_description;
+
+gpu_error_text gpu_explain(const gpu_api *api, int code);
+gpu_status gpu_version(const gpu_api *api, int *version);
+gpu_status gpu_start(const gpu_api *api, int *devices);
+gpu_status gpu_describe(const gpu_api *api, int index, gpu_description *description);
+gpu_status gpu_attribute(const gpu_api *api, int device, int id, int *value);
+
+#endif

@@ -1,0 +1,98 @@
+//go:build cgo && (cuda || rocm)
+
+package gpu
+
+// #include "device.h"
+import "C"
+
+import (
+	"bytes"
+	"debug/elf"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+type module struct {
+	*device
+	handle C.gpu_handle
+}
+
+func (d *device) Load(code kernel.Code) (driver.Module, error) {
+	if err := whole(code); err != nil {
+		return nil, fmt.Errorf("%w: the %s is cut short or corrupt: %w", kernel.ErrInvalid, code.Format, err)
+	}
+	var handle C.gpu_handle
+	var log [4096]C.char
+	if err := d.check(C.gpu_module_load(d.c, cString(string(code.Data)), &handle, &log[0], C.size_t(len(log)-1))); err != nil {
+		if detail := strings.TrimSpace(C.GoString(&log[0])); detail != "" {
+			return nil, fmt.Errorf("%w\n%s", err, detail)
+		}
+		return nil, err
+	}
+	return &module{d, handle}, nil
+}
+
+// whole checks that machine code is as long as it claims. The runtime is given no
+// length, and would read past the end.
+func whole(code kernel.Code) error {
+	if !bytes.HasPrefix(code.Data, []byte(elf.ELFMAG)) {
+		return nil
+	}
+	file, err := elf.NewFile(bytes.NewReader(code.Data))
+	if err != nil {
+		return err
+	}
+	for _, s := range file.Sections {
+		if s.Type != elf.SHT_NOBITS && s.Type < elf.SHT_LOOS && s.Offset+s.FileSize > uint64(len(code.Data)) {
+			return fmt.Errorf("section %s runs past its end", s.Name)
+		}
+	}
+	return nil
+}
+
+func (m *module) find(name string) (driver.Function, error) {
+	var function C.gpu_handle
+	err := m.check(C.gpu_module_function(m.c, m.handle, cString(name), &function))
+	return driver.Function(function), err
+}
+
+func (m *module) Function(k *kernel.Kernel) (driver.Function, error) {
+	function, err := m.find(k.Name)
+	if err != nil {
+		return 0, fmt.Errorf(`is %s in the code, and extern "C"? %w`, k.Name, err)
+	}
+	if m.has(C.GPU_function_param) {
+		err = m.checkParams(function, k)
+	}
+	return function, err
+}
+
+// checkParams compares the declaration with the code, where the runtime can tell:
+// a launch with too few parameters would have it read stray memory.
+func (m *module) checkParams(function driver.Function, k *kernel.Kernel) error {
+	var declared, compiled []int
+	for _, p := range k.Params {
+		declared = append(declared, p.Size())
+	}
+	for {
+		var size C.size_t
+		status := C.gpu_param_size(m.c, C.gpu_handle(function), C.size_t(len(compiled)), &size)
+		if status.code == C.GPU_ERROR_INVALID_VALUE {
+			break
+		}
+		if err := m.check(status); err != nil {
+			return err
+		}
+		compiled = append(compiled, int(size))
+	}
+	if !slices.Equal(declared, compiled) {
+		return fmt.Errorf("%w: the declared parameters have sizes %v, but those in the code have %v", kernel.ErrInvalid, declared, compiled)
+	}
+	return nil
+}
+
+func (m *module) Close() error { return m.check(C.gpu_module_unload(m.c, m.handle)) }

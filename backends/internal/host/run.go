@@ -1,0 +1,100 @@
+package host
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// A Fault is work that went wrong on the device, which is lost as a GPU would be.
+type Fault struct {
+	// Command names the work, as [Describe] does.
+	Command string
+	Err     error
+}
+
+func (f *Fault) Error() string { return fmt.Sprintf("%s: %v", f.Command, f.Err) }
+
+// Unwrap returns the cause, and the kind [driver.ErrDeviceLost].
+func (f *Fault) Unwrap() []error { return []error{f.Err, driver.ErrDeviceLost} }
+
+// Describe names a command, and the Go line that it came from.
+func Describe(cmd driver.Command) string {
+	what := "a copy"
+	switch c := cmd.(type) {
+	case *driver.Launch:
+		what = "kernel " + c.Kernel.Name
+	case *driver.Fill:
+		what = "a fill"
+	case *driver.Foreign:
+		what = c.Name
+	}
+	return fmt.Sprintf("%s from %v", what, cmd.Origin())
+}
+
+// Run carries out any command but a foreign one. again means that a kernel's body
+// asked to be run again. An error is a [*Fault].
+func (m *Memory) Run(cmd driver.Command) (again bool, err error) {
+	switch c := cmd.(type) {
+	case *driver.Launch:
+		again, err = m.launch(c)
+	case *driver.Copy:
+		err = m.transfer(c.Transfer)
+	case *driver.CopyMany:
+		err = m.transfer(c.Transfers...)
+	case *driver.Fill:
+		var dst []byte
+		dst, err = m.Bytes(c.Dst, c.Size)
+		Fill(dst, c.Value)
+	default:
+		err = fmt.Errorf("%w: %T", driver.ErrUnsupported, cmd)
+	}
+	if err != nil {
+		return false, &Fault{Describe(cmd), err}
+	}
+	return again, nil
+}
+
+func (m *Memory) transfer(transfers ...driver.Transfer) error {
+	for _, t := range transfers {
+		dst, dstErr := m.Bytes(t.Dst, t.Size)
+		src, srcErr := m.Bytes(t.Src, t.Size)
+		if err := cmp.Or(dstErr, srcErr); err != nil {
+			return err
+		}
+		copy(dst, src)
+	}
+	return nil
+}
+
+func (m *Memory) launch(c *driver.Launch) (again bool, err error) {
+	call := &kernel.Call{Grid: c.Grid, Args: make([]kernel.Arg, len(c.Args))}
+	for i, p := range c.Kernel.Params {
+		arg := &call.Args[i]
+		if p.Access == 0 {
+			arg.Data = kernel.Bytes([]int64{int64(c.Args[i].Bits)})[:p.Size()]
+			arg.Layout, err = kernel.NewLayout(p.DType)
+		} else {
+			arg.Layout = c.Args[i].Layout
+			arg.Data, err = m.Bytes(driver.Addr(c.Args[i].Bits), arg.Layout.Span())
+		}
+		if err != nil {
+			return false, fmt.Errorf("argument %s: %w", p.Name, err)
+		}
+	}
+	err = Guard(func() { c.Kernel.Body(call) })
+	return call.Again, err
+}
+
+// Guard runs device work that is written in Go, and turns a panic into an error.
+func Guard(work func()) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v", value)
+		}
+	}()
+	work()
+	return nil
+}

@@ -1,0 +1,168 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/platform/driver"
+)
+
+type node struct {
+	tasks []task
+	after []driver.Node
+}
+
+type capture struct {
+	object
+	device  *device
+	handle  uintptr
+	thread  int
+	nodes   []node
+	invalid error
+}
+
+func (d *device) BeginCapture() (begun driver.Capture, err error) {
+	err = d.call("Graphs.BeginCapture", func() error {
+		if d.capture != nil {
+			return d.violation("a capture began while another was open")
+		}
+		d.capture = &capture{object: d.newObject("capture"), device: d, handle: d.driver.handles.Add(1), thread: threadID()}
+		begun = d.capture
+		return nil
+	})
+	return begun, err
+}
+
+func (c *capture) invalidate(cause error) {
+	if c.invalid == nil {
+		c.invalid = fmt.Errorf("the capture was invalidated: %w", cause)
+	}
+}
+
+func (c *capture) Add(cmd driver.Command, after []driver.Node) (driver.Node, error) {
+	tasks, err := c.device.tasksFor(cmd, c.handle)
+	if err != nil {
+		return 0, err
+	}
+	err = c.device.call("Capture.Add", func() error {
+		if slices.ContainsFunc(after, func(n driver.Node) bool { return n < 0 || int(n) >= len(c.nodes) }) {
+			return c.device.violation("a node depends on one that has not been added")
+		}
+		c.nodes = append(c.nodes, node{tasks, slices.Clone(after)})
+		return c.invalid
+	}, &c.object)
+	return driver.Node(len(c.nodes) - 1), err
+}
+
+func (c *capture) finish(call string) error {
+	return c.device.release(call, &c.object, func() error {
+		c.device.capture = nil
+		if threadID() != c.thread {
+			return c.device.violation("a capture ended on another thread than it began on")
+		}
+		return nil
+	})
+}
+
+func (c *capture) Abort() error { return c.finish("Capture.Abort") }
+
+func (c *capture) End() (driver.Graph, error) {
+	err := c.finish("Capture.End")
+	c.device.mu.Lock()
+	defer c.device.mu.Unlock()
+	if err = errors.Join(err, c.invalid); err != nil {
+		return nil, err
+	}
+	g := &graph{object: c.device.newObject("graph"), device: c.device, nodes: c.nodes}
+	for i, n := range c.nodes {
+		g.branches = g.branches || i > 0 && !slices.Contains(n.after, driver.Node(i-1))
+	}
+	return g, nil
+}
+
+type graph struct {
+	object
+	device   *device
+	nodes    []node
+	branches bool
+	last     point
+	busy     atomic.Bool
+}
+
+func (g *graph) Launch(r driver.Replay) error {
+	d, s := g.device, r.Stream.(*stream)
+	overlapped := g.busy.Swap(true)
+	defer g.busy.Store(false)
+	uses := []*object{&g.object, &s.object}
+	for _, e := range r.Waits {
+		uses = append(uses, &e.(*event).object)
+	}
+	return d.call("Graph.Launch", func() error {
+		if overlapped {
+			return d.violation("two threads used one graph at once")
+		}
+		for _, p := range r.Patches {
+			if err := g.patch(p); err != nil {
+				return err
+			}
+		}
+		for _, e := range r.Waits {
+			s.wait(e.(*event))
+		}
+		if g.branches {
+			if err := d.checkBranches(g.nodes); err != nil {
+				return err
+			}
+		}
+		if err := s.enqueue(g.schedule()); err != nil {
+			return err
+		}
+		g.last = point{s, s.enqueued}
+		if r.Record != nil {
+			s.record(r.Record.(*event))
+		}
+		return nil
+	}, uses...)
+}
+
+func (g *graph) patch(p driver.Patch) (err error) {
+	n := &g.nodes[p.Node]
+	was, ok := n.tasks[0].cmd.(*driver.CopyMany)
+	now, alike := p.Command.(*driver.CopyMany)
+	if !ok || !alike || !slices.EqualFunc(was.Transfers, now.Transfers, func(a, b driver.Transfer) bool { return a.Size == b.Size }) {
+		return g.device.violation("a patch changed the shape of node %d", p.Node)
+	}
+	n.tasks, err = g.device.tasksFor(now, 0)
+	return err
+}
+
+// schedule returns the graph's tasks, with its branches in a seeded order.
+func (g *graph) schedule() []task {
+	var tasks []task
+	done := make([]bool, len(g.nodes))
+	var visit func(int)
+	visit = func(i int) {
+		if !done[i] {
+			done[i] = true
+			for _, parent := range g.nodes[i].after {
+				visit(int(parent))
+			}
+			tasks = append(tasks, g.nodes[i].tasks...)
+		}
+	}
+	for _, i := range g.device.random.Perm(len(g.nodes)) {
+		visit(i)
+	}
+	return tasks
+}
+
+func (g *graph) Close() error {
+	return g.device.release("Graph.Close", &g.object, func() error {
+		if !g.last.observed() && g.device.lost == nil {
+			return g.device.violation("a graph was closed while it may still be running")
+		}
+		return nil
+	})
+}

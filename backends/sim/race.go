@@ -1,0 +1,91 @@
+package sim
+
+import (
+	"math/big"
+	"slices"
+
+	"github.com/reprise/reprise/backends/internal/host"
+	"github.com/reprise/reprise/platform/driver"
+)
+
+// Races are found when work is enqueued, from the order that was asked for, so
+// they show under every seed.
+
+// An access is a command's use of a range, which ends by a point.
+type access struct {
+	driver.Range
+	point
+	cmd driver.Command
+}
+
+func conflict(a, b driver.Range) bool {
+	return (a.Access | b.Access).Writes() && max(a.Addr, b.Addr) < min(a.Addr+driver.Addr(a.Size), b.Addr+driver.Addr(b.Size))
+}
+
+// supersedes reports whether all that conflicts with old also conflicts with r.
+func supersedes(r, old driver.Range) bool {
+	return (r.Access.Writes() || !old.Access.Writes()) &&
+		r.Addr <= old.Addr && old.Addr+driver.Addr(old.Size) <= r.Addr+driver.Addr(r.Size)
+}
+
+func (d *device) race(a, b driver.Command, at driver.Addr) error {
+	return d.violation("race at %#x: nothing orders %s and %s", at, host.Describe(a), host.Describe(b))
+}
+
+// track checks a command against the history of its ranges, and joins it.
+func (d *device) track(cmd driver.Command, end point) error {
+	// A command's ranges need no checking against each other, so they are held
+	// back until all have been checked.
+	added := map[*host.Region][]access{}
+	for r := range cmd.Ranges() {
+		if r.Size == 0 {
+			continue
+		}
+		region, err := d.memory.Find(r.Addr, r.Size)
+		if err != nil {
+			return d.violation("use after free in %s: %w", host.Describe(cmd), err)
+		}
+		for _, old := range d.history[region] {
+			if conflict(r, old.Range) && !end.stream.follows(old.point) {
+				return d.race(old.cmd, cmd, max(r.Addr, old.Addr))
+			}
+		}
+		d.history[region] = slices.DeleteFunc(d.history[region], func(old access) bool {
+			return old.observed() || supersedes(r, old.Range) && end.stream.follows(old.point)
+		})
+		added[region] = append(added[region], access{r, end, cmd})
+	}
+	for region, accesses := range added {
+		d.history[region] = append(d.history[region], accesses...)
+	}
+	return nil
+}
+
+// checkBranches looks for races between the nodes of one graph.
+func (d *device) checkBranches(nodes []node) error {
+	ancestors := make([]big.Int, len(nodes))
+	for i, n := range nodes {
+		for _, parent := range n.after {
+			ancestors[i].Or(&ancestors[i], &ancestors[parent]).SetBit(&ancestors[i], int(parent), 1)
+		}
+		for j := range i {
+			if ancestors[i].Bit(j) == 0 && len(n.tasks) > 0 && len(nodes[j].tasks) > 0 {
+				if err := d.checkPair(nodes[j].tasks[0].cmd, n.tasks[0].cmd); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (d *device) checkPair(a, b driver.Command) error {
+	for x := range a.Ranges() {
+		for y := range b.Ranges() {
+			if conflict(x, y) {
+				return d.race(a, b, max(x.Addr, y.Addr))
+			}
+		}
+	}
+	return nil
+}

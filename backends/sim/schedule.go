@@ -1,0 +1,126 @@
+package sim
+
+import (
+	"fmt"
+	"hash/maphash"
+	"slices"
+
+	"github.com/reprise/reprise/backends/internal/host"
+	"github.com/reprise/reprise/platform/driver"
+)
+
+// Past this many queued tasks, some run even though nobody is waiting.
+const maxBacklog = 1 << 13
+
+// A task is an entry in a queue: a command, or else a wait.
+type task struct {
+	cmd     driver.Command
+	foreign func(reads, writes [][]byte) // set if cmd is a *driver.Foreign
+	after   point
+}
+
+// tasksFor returns the tasks that carry cmd out, which share no memory with it. It
+// runs a foreign function, so the caller holds no lock.
+func (d *device) tasksFor(cmd driver.Command, stream uintptr) ([]task, error) {
+	switch c := cmd.(type) {
+	case *driver.Launch:
+		own := *c
+		own.Args = slices.Clone(c.Args)
+		return []task{{cmd: &own}}, nil
+	case *driver.Copy:
+		return []task{{cmd: new(*c)}}, nil
+	case *driver.CopyMany:
+		return []task{{cmd: &driver.CopyMany{Transfers: slices.Clone(c.Transfers), Site: c.Site}}}, nil
+	case *driver.Fill:
+		return []task{{cmd: new(*c)}}, nil
+	case *driver.Foreign:
+		return d.callForeign(c, stream)
+	default:
+		return nil, fmt.Errorf("%w: %T", driver.ErrUnsupported, cmd)
+	}
+}
+
+// advance runs up to budget tasks, each from a stream that the seed picks.
+func (d *device) advance(budget int) {
+	for _, s := range d.streams {
+		s.stalled = false
+	}
+	var ready []*stream
+	for ; budget > 0 && d.lost == nil; budget-- {
+		ready = ready[:0]
+		for _, s := range d.streams {
+			if len(s.queue) > 0 && !s.stalled && s.queue[0].after.passed() {
+				ready = append(ready, s)
+			}
+		}
+		if len(ready) == 0 {
+			return
+		}
+		s := ready[d.random.IntN(len(ready))]
+		if s.stalled, d.lost = d.run(s.queue[0]); !s.stalled && d.lost == nil {
+			s.queue[0] = task{}
+			s.queue = s.queue[1:]
+			s.executed++
+			d.backlog--
+		}
+	}
+}
+
+func (d *device) run(t task) (again bool, err error) {
+	if t.cmd == nil {
+		return false, nil
+	}
+	before := d.readOnly(t.cmd)
+	if c, ok := t.cmd.(*driver.Foreign); ok {
+		err = d.runForeign(c, t.foreign)
+	} else {
+		again, err = d.memory.Run(t.cmd)
+	}
+	for _, p := range before {
+		if err == nil && maphash.Bytes(p.seed, p.bytes) != p.sum {
+			err = &host.Fault{Command: host.Describe(t.cmd), Err: fmt.Errorf("it wrote %s, which it declared read-only", p.name)}
+		}
+	}
+	return again, err
+}
+
+// A fingerprint shows whether some bytes have changed.
+type fingerprint struct {
+	name  string
+	bytes []byte
+	seed  maphash.Seed
+	sum   uint64
+}
+
+// readOnly fingerprints the device memory that users' code is given to read, and
+// has no other right to write.
+func (d *device) readOnly(cmd driver.Command) []fingerprint {
+	var names []string
+	switch c := cmd.(type) {
+	case *driver.Launch:
+		for _, p := range c.Kernel.Params {
+			if p.Access != 0 {
+				names = append(names, p.Name)
+			}
+		}
+	case *driver.Foreign:
+		for i := range c.Reads {
+			names = append(names, fmt.Sprintf("reads[%d]", i))
+		}
+	default:
+		return nil
+	}
+	var prints []fingerprint
+	ranges := slices.Collect(cmd.Ranges())
+	for i, r := range ranges {
+		if r.Access.Writes() || slices.ContainsFunc(ranges, func(other driver.Range) bool { return conflict(r, other) }) {
+			continue
+		}
+		if region, err := d.memory.Find(r.Addr, r.Size); err == nil && region.Space == driver.DeviceSpace {
+			p := fingerprint{name: names[i], bytes: region.Bytes[r.Addr-region.Addr:][:r.Size], seed: maphash.MakeSeed()}
+			p.sum = maphash.Bytes(p.seed, p.bytes)
+			prints = append(prints, p)
+		}
+	}
+	return prints
+}

@@ -1,0 +1,5 @@
+package sim
+
+import "syscall"
+
+func threadID() int { return syscall.Gettid() }

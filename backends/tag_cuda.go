@@ -1,0 +1,5 @@
+//go:build cuda
+
+package backends
+
+const cudaTag = true

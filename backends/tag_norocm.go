@@ -1,0 +1,5 @@
+//go:build !rocm
+
+package backends
+
+const rocmTag = false

@@ -1,0 +1,86 @@
+package conformance
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// childVariable carries a request to a child process.
+const childVariable = "REPRISE_CONFORMANCE_CHILD"
+
+type request struct {
+	Backend, Case string
+	Device        int
+	// Reply is the file for the result, which no other output can get mixed into.
+	Reply string
+}
+
+func isChild() bool { return os.Getenv(childVariable) != "" }
+
+func (cfg Config) runInChild(ctx context.Context, backend string, c check, device int) Result {
+	result, err := cfg.askChild(ctx, request{Backend: backend, Case: c.name, Device: device})
+	if err != nil {
+		return Result{Status: Fail, Reason: err.Error()}
+	}
+	return result
+}
+
+func (cfg Config) askChild(ctx context.Context, req request) (result Result, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return result, err
+	}
+	dir, err := os.MkdirTemp("", "reprise-conformance-")
+	if err != nil {
+		return result, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	req.Reply = filepath.Join(dir, "result.json")
+	encoded, err := json.Marshal(req)
+	if err != nil {
+		return result, err
+	}
+
+	args := cfg.ChildArgs
+	if args == nil {
+		args = os.Args[1:]
+	}
+	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout+2*grace)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, self, args...)
+	cmd.Env, cmd.WaitDelay = append(os.Environ(), childVariable+"="+string(encoded)), time.Second
+	output, exit := cmd.CombinedOutput()
+
+	reply, err := os.ReadFile(req.Reply)
+	if err != nil || json.Unmarshal(reply, &result) != nil || !slices.Contains([]Status{Pass, Fail, Skip}, result.Status) {
+		return result, fmt.Errorf("the child process gave no result (exit: %v); its last output: %q", exit, output[max(len(output)-2000, 0):])
+	}
+	if exit != nil && result.Status != Fail {
+		return result, fmt.Errorf("the child process did not end cleanly: %w", exit)
+	}
+	return result, nil
+}
+
+// serveParent runs the one case that a child process was started for.
+func (cfg Config) serveParent(ctx context.Context, backend string) error {
+	var req request
+	if err := json.Unmarshal([]byte(os.Getenv(childVariable)), &req); err != nil {
+		return fmt.Errorf("%s is for the suite's own use, and must not be set: %w", childVariable, err)
+	}
+	all := checks()
+	i := slices.IndexFunc(all, func(c check) bool { return c.name == req.Case })
+	if i < 0 || req.Backend != backend {
+		return nil // the program may go on to run the backend that was meant
+	}
+	reply, err := json.Marshal(cfg.runHere(ctx, all[i], req.Device))
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(req.Reply, reply, 0o600)
+}

@@ -1,0 +1,161 @@
+// Package conformance holds a backend, on a machine, to Reprise's semantics.
+//
+// It needs no Go installation and no test framework: "reprise conformance" runs it
+// on a node, and package conformancetest runs it under go test. Each case gets a
+// platform of its own, and ends by checking that nothing leaked. A case is skipped
+// only for a capability that the backend disclaims, and says which.
+package conformance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// DefaultTimeout is the default of [Config.Timeout].
+const DefaultTimeout = time.Minute
+
+// Config says what to run, and on what.
+type Config struct {
+	// Driver returns the backend. It is called anew for each case.
+	Driver func() driver.Driver
+	// Code holds the suite's five kernels in the backend's own format, if it runs
+	// none of PTX, C++ and Go bodies.
+	Code []kernel.Code
+	// Devices lists the devices to run on, by index. It defaults to all of them.
+	Devices []int
+	// MinDevices is how many the backend must have.
+	MinDevices int
+	// Run selects cases by name. It defaults to all of them.
+	Run *regexp.Regexp
+	// Timeout limits each case.
+	Timeout time.Duration
+	// Progress, if set, hears of each case as it ends.
+	Progress func(Result)
+
+	// ChildArgs makes this program call Run again with the same Driver. A case that
+	// kills its context runs in such a child process. It defaults to the program's
+	// own arguments.
+	ChildArgs []string
+	// InProcess runs those cases here instead, which suits only a backend that
+	// gets a whole new machine from each call of Driver.
+	InProcess bool
+}
+
+// A check is one case.
+type check struct {
+	name  string
+	run   func(*trial)
+	needs []need
+	// fatal says that it kills its context.
+	fatal bool
+}
+
+// A need is a capability that a case cannot do without.
+type need struct {
+	name string
+	met  func(*trial) bool
+}
+
+var graphs = need{"graphs", func(t *trial) bool { return t.caps.Graphs != nil }}
+
+func checks() []check { return slices.Concat(cloneChecks(), poolChecks(), failureChecks()) }
+
+// List returns the names of the cases that run selects, or of all if it is nil. Each
+// begins with its group and a slash.
+func List(run *regexp.Regexp) []string {
+	return lo.Map(selected(run), func(c check, _ int) string { return c.name })
+}
+
+func selected(run *regexp.Regexp) []check {
+	return slices.DeleteFunc(checks(), func(c check) bool { return run != nil && !run.MatchString(c.name) })
+}
+
+// Run runs the selected cases on each device. A case that fails is in the report,
+// and is no error. The error is for a run that could not be made, or was cut short
+// by ctx: a filter that matches nothing is one, and so is a backend with no device.
+func Run(ctx context.Context, cfg Config) (Report, error) {
+	if cfg.Driver == nil || cfg.Timeout < 0 {
+		return Report{}, fmt.Errorf("%w: conformance needs a driver, and a time limit that is not negative", platform.ErrInvalid)
+	}
+	cfg.Timeout = cmp.Or(cfg.Timeout, DefaultTimeout)
+	backend := cfg.Driver()
+	report := Report{Backend: backend.Name(), Devices: []Device{}, Cases: []Result{}}
+	if isChild() {
+		return report, cfg.serveParent(ctx, backend.Name())
+	}
+
+	cases := selected(cfg.Run)
+	if len(cases) == 0 {
+		return report, fmt.Errorf("no case matches %q", cfg.Run)
+	}
+	devices, err := cfg.devices(backend)
+	if err != nil {
+		return report, err
+	}
+	report.Devices = devices
+	for _, d := range devices {
+		if err := cfg.runOn(ctx, backend, d.Index, cases, &report); err != nil {
+			return report, err
+		}
+	}
+	return report, nil
+}
+
+func (cfg Config) devices(backend driver.Driver) ([]Device, error) {
+	infos, err := backend.Devices()
+	if err != nil {
+		return nil, err
+	}
+	if want := max(cfg.MinDevices, 1); len(infos) < want {
+		return nil, fmt.Errorf("%s has %d devices, and at least %d are required", backend.Name(), len(infos), want)
+	}
+	indices := lo.Uniq(cfg.Devices)
+	if len(indices) == 0 {
+		indices = lo.Range(len(infos))
+	}
+	var devices []Device
+	for _, i := range indices {
+		if i < 0 || i >= len(infos) {
+			return nil, fmt.Errorf("there is no device %d; %s has %d", i, backend.Name(), len(infos))
+		}
+		devices = append(devices, Device{i, infos[i]})
+	}
+	return devices, nil
+}
+
+func (cfg Config) runOn(ctx context.Context, backend driver.Driver, index int, cases []check, report *Report) (err error) {
+	// Holding the context open spares each case the making of a new one. If it
+	// cannot be opened, the cases will say so.
+	if anchor, openErr := backend.Open(index); openErr == nil {
+		defer func() { err = errors.Join(err, anchor.Close()) }()
+	}
+	for _, c := range cases {
+		start := time.Now()
+		var result Result
+		if c.fatal && !cfg.InProcess {
+			result = cfg.runInChild(ctx, backend.Name(), c, index)
+		} else {
+			result = cfg.runHere(ctx, c, index)
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		result.Name, result.Device, result.Elapsed = c.name, index, time.Since(start)
+		report.add(result)
+		if cfg.Progress != nil {
+			cfg.Progress(result)
+		}
+	}
+	return nil
+}

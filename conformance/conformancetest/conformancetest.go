@@ -1,0 +1,52 @@
+// Package conformancetest joins a backend to the conformance suite under go test.
+package conformancetest
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/reprise/reprise/conformance"
+)
+
+// Run runs each case as a subtest, so -run selects among them, as in
+// -run TestConformance/pool/. It sets cfg.ChildArgs to run the calling test again.
+func Run(t *testing.T, cfg conformance.Config) {
+	t.Helper()
+	names := conformance.List(cfg.Run)
+	if len(names) == 0 {
+		t.Fatalf("no case matches %q", cfg.Run)
+	}
+	for _, name := range names {
+		t.Run(name, func(t *testing.T) {
+			cfg.Run, cfg.ChildArgs = regexp.MustCompile(exactly(name)), []string{"-test.run=" + only(t.Name())}
+			report, err := conformance.Run(t.Context(), cfg)
+			if err != nil {
+				t.Fatal(err)
+			}
+			var skips []string
+			for _, c := range report.Cases {
+				if text := fmt.Sprintf("on %s:%d: %s", report.Backend, c.Device, c.Reason); c.Status == conformance.Fail {
+					t.Error(text)
+				} else if c.Status == conformance.Skip {
+					skips = append(skips, text)
+				}
+			}
+			if len(skips) > 0 && len(skips) == len(report.Cases) {
+				t.Skip(strings.Join(skips, "; "))
+			}
+		})
+	}
+}
+
+func exactly(name string) string { return "^" + regexp.QuoteMeta(name) + "$" }
+
+// only returns the -test.run pattern for one test.
+func only(test string) string {
+	levels := strings.Split(test, "/")
+	for i, level := range levels {
+		levels[i] = exactly(level)
+	}
+	return strings.Join(levels, "/")
+}

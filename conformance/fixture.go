@@ -1,0 +1,124 @@
+package conformance
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/kernel"
+	"github.com/reprise/reprise/runner"
+)
+
+// What the helpers here make is released at the end of the case.
+
+type (
+	tensor = platform.Tensor
+	scope  = platform.Scope
+)
+
+func (t *trial) newStream() *platform.Stream {
+	s, err := t.device.NewStream()
+	t.ok(err)
+	t.later(s.Close)
+	return s
+}
+
+func (t *trial) newRunner(cfg runner.Config) *runner.Runner {
+	cfg.Capture, cfg.Logger = cmp.Or(cfg.Capture, runner.On), slog.New(t.logs)
+	r, err := runner.New(t.platform, cfg)
+	t.ok(err)
+	t.later(func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), grace/2)
+		defer cancel()
+		_ = r.Close(ctx) // it fails only if the case is stuck, which has been reported
+	})
+	return r
+}
+
+// own frees the tensors at the end, unless the case has done so.
+func (t *trial) own(out []*tensor, err error) []*tensor {
+	t.later(func() { _ = platform.Free(out...) })
+	t.ok(err)
+	return out
+}
+
+func (t *trial) ownOne(x *tensor, err error) *tensor { return t.own([]*tensor{x}, err)[0] }
+
+func upload[T kernel.Element](t *trial, data []T, shape ...int) *tensor {
+	return t.ownOne(platform.FromSlice(t.allowed(), t.stream, data, shape...))
+}
+
+func (t *trial) vector(values ...float32) *tensor { return upload(t, values) }
+
+func (t *trial) view(x *tensor, views ...platform.View) *tensor { return t.ownOne(x.View(views...)) }
+
+func read[T kernel.Element](t *trial, s *platform.Stream, x *tensor) []T {
+	data := make([]T, x.Len())
+	t.ok(platform.Download(t.allowed(), s, x, data))
+	return data
+}
+
+func (t *trial) memory() platform.MemoryStats {
+	stats, err := t.device.MemoryStats()
+	t.ok(err)
+	return stats
+}
+
+// single makes a step of a function from one tensor to another.
+func single(f func(s *scope, x *tensor) *tensor) platform.Step {
+	return func(s *scope, in []*tensor) ([]*tensor, error) { return []*tensor{f(s, in[0])}, nil }
+}
+
+// affineInto sets out to a·x + b·y + c.
+func (t *trial) affineInto(s *scope, out *tensor, a float32, x *tensor, b float32, y *tensor, c float32) *tensor {
+	s.Launch(t.kernels.affine, platform.Cover(out.Len()), out, x, y, a, b, c, out.Len())
+	return out
+}
+
+// line returns a·x + c.
+func (t *trial) line(s *scope, a float32, x *tensor, c float32) *tensor {
+	return t.affineInto(s, s.Empty(platform.Float32, x.Shape()...), a, x, 0, x, c)
+}
+
+// lineStep is the step a·x + c.
+func (t *trial) lineStep(a, c float32) platform.Step {
+	return single(func(s *scope, x *tensor) *tensor { return t.line(s, a, x, c) })
+}
+
+// A subject is a step behind a runner.
+type subject struct {
+	t      *trial
+	runner *runner.Runner
+	op     string
+	step   platform.Step
+}
+
+// subject puts a step behind a new runner with the default settings.
+func (t *trial) subject(step platform.Step) subject {
+	return subject{t, t.newRunner(runner.Config{}), "step", step}
+}
+
+// sibling puts another step behind the same runner.
+func (f subject) sibling(op string, step platform.Step) subject {
+	return subject{f.t, f.runner, op, step}
+}
+
+// try leaves the outputs and the error to the caller.
+func (f subject) try(ctx context.Context, s *platform.Stream, in ...*tensor) ([]*tensor, error) {
+	return f.runner.Run(ctx, s, runner.Call{Op: f.op, Inputs: in, Func: f.step})
+}
+
+func (f subject) on(s *platform.Stream, in ...*tensor) []*tensor {
+	return f.t.own(f.try(f.t.ctx, s, in...))
+}
+
+// call returns the first output.
+func (f subject) call(in ...*tensor) *tensor { return f.on(f.t.stream, in...)[0] }
+
+// refusal returns the error of a call that is expected to fail.
+func (f subject) refusal(in ...*tensor) error {
+	out, err := f.try(f.t.ctx, f.t.stream, in...)
+	f.t.own(out, nil)
+	return err
+}

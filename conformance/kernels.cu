@@ -1,0 +1,36 @@
+// The kernels of the clone, key, pool, failure and sync groups.
+#include "reprise.h"
+
+using namespace reprise;
+
+#define EACH(i, n) for (i64 i = thread_index(); i < (n); i += thread_count())
+
+extern "C" __global__ void conformance_affine(View out, View x, View y, float a, float b, float c, i64 n) {
+  EACH(i, n) out.set(i, a * x.get(i) + b * y.get(i) + c);
+}
+
+extern "C" __global__ void conformance_product(View out, View x, View y, i64 n) {
+  EACH(i, n) out.set(i, x.get(i) * y.get(i));
+}
+
+struct alignas(16) Four {
+  float v[4];
+};
+
+extern "C" __global__ void conformance_wide_double(Four* out, const Four* x, i64 fours) {
+  EACH(i, fours) {
+    Four f = x[i];
+    for (float& v : f.v) v *= 2;
+    out[i] = f;
+  }
+}
+
+// The stall gives up after some tens of seconds, so that a host that has crashed
+// or deadlocked cannot leave the GPU spinning.
+extern "C" __global__ void conformance_stall(volatile int* flag) {
+  const i64 start = clock64();
+  while (*flag == 0 && clock64() - start < 1LL << 36) {
+  }
+}
+
+extern "C" __global__ void conformance_fault(float* out) { out[1LL << 44] = 1; }

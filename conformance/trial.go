@@ -1,0 +1,160 @@
+package conformance
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/syncgate"
+)
+
+// grace is how long a case that has run out of time gets to wind up.
+const grace = 5 * time.Second
+
+// A trial is one run of a case, with a platform of its own.
+type trial struct {
+	ctx      context.Context
+	cfg      Config
+	spy      *spy
+	logs     *logbook
+	platform platform.Platform
+	device   *platform.Device
+	stream   *platform.Stream
+	caps     driver.Capabilities
+	kernels  kernels
+
+	mu       sync.Mutex
+	result   Result
+	cleanups []func()
+}
+
+func (cfg Config) runHere(ctx context.Context, c check, index int) Result {
+	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
+	defer cancel()
+	t := &trial{ctx: ctx, cfg: cfg, spy: newSpy(cfg.Driver()), logs: new(logbook), kernels: newKernels(cfg.Code), result: Result{Status: Pass}}
+
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		t.parallel(1, func(int) {
+			t.setUp(index, c.needs)
+			c.run(t)
+			t.checkNoLeak()
+		})
+	}()
+	t.await(ctx, done, "it did not end within "+cfg.Timeout.String())
+
+	// Closing the platform also unblocks a case that is still running.
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), grace)
+	defer cancel()
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		t.guard(func() { t.tearDown(ctx) })
+	}()
+	t.await(ctx, closed, "its platform did not close")
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.result
+}
+
+func (t *trial) await(ctx context.Context, done <-chan struct{}, otherwise string) {
+	select {
+	case <-done:
+	case <-ctx.Done():
+		t.conclude(Fail, otherwise)
+	}
+}
+
+func (t *trial) setUp(index int, needs []need) {
+	p, err := platform.New(t.spy, platform.Config{Logger: slog.New(t.logs)})
+	t.ok(err)
+	t.mu.Lock()
+	t.platform = p
+	t.mu.Unlock()
+	t.device, err = p.Device(index)
+	t.ok(err)
+	t.stream = t.newStream()
+	t.caps = t.stream.Capabilities()
+	for _, n := range needs {
+		if !n.met(t) {
+			t.conclude(Skip, "the backend disclaims "+n.name)
+			runtime.Goexit()
+		}
+	}
+}
+
+// checkNoLeak frees what the case's helpers made, after which nothing may be in use.
+func (t *trial) checkNoLeak() {
+	t.cleanUp()
+	if t.device.Health() == nil {
+		stats := t.memory()
+		t.that(stats.InUse+stats.PinnedInUse == 0, "%d bytes on the device and %d pinned are still in use", stats.InUse, stats.PinnedInUse)
+	}
+}
+
+func (t *trial) tearDown(ctx context.Context) {
+	t.cleanUp()
+	t.mu.Lock()
+	p := t.platform
+	t.mu.Unlock()
+	if p != nil {
+		t.ok(p.Close(ctx))
+		t.that(len(t.spy.live()) == 0, "the driver's objects were not all released: %v", t.spy.live())
+	}
+}
+
+// later has f run at the end of the case, before those that were added earlier.
+func (t *trial) later(f func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.cleanups = append(t.cleanups, f)
+}
+
+func (t *trial) cleanUp() {
+	t.mu.Lock()
+	cleanups := t.cleanups
+	t.cleanups = nil
+	t.mu.Unlock()
+	for _, f := range slices.Backward(cleanups) {
+		f()
+	}
+}
+
+// conclude settles the result, unless it has been settled.
+func (t *trial) conclude(status Status, reason string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.result.Status == Pass {
+		t.result = Result{Status: status, Reason: reason}
+	}
+}
+
+func (t *trial) guard(f func()) {
+	defer func() {
+		if value := recover(); value != nil {
+			t.conclude(Fail, fmt.Sprintf("panic: %v\n%s", value, debug.Stack()))
+		}
+	}()
+	f()
+}
+
+// parallel runs f on n goroutines, any of which may fail the case, and waits for them.
+func (t *trial) parallel(n int, f func(i int)) {
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() { t.guard(func() { f(i) }) })
+	}
+	wg.Wait()
+}
+
+// allowed is the context for the suite's own syncs.
+func (t *trial) allowed() context.Context { return syncgate.Allow(t.ctx) }
