@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reprise/reprise/backends/cpu"
+	"github.com/reprise/reprise/conformance"
+	"github.com/reprise/reprise/platform/driver"
+)
+
+type conformanceFlags struct {
+	cfg        conformance.Config
+	run, junit string
+	list, json bool
+}
+
+func (a *app) conformanceCommand() *cobra.Command {
+	var f conformanceFlags
+	cmd := &cobra.Command{
+		Use:   "conformance",
+		Short: "Run the conformance suite on every visible GPU",
+		Long:  "Run the conformance suite on every visible GPU. The cpu and sim backends are used only when named.",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return a.conformance(cmd.Context(), f) },
+	}
+	flags := cmd.Flags()
+	flags.IntSliceVar(&f.cfg.Devices, "device", nil, "run on these devices only, by index")
+	flags.IntVar(&f.cfg.MinDevices, "min-devices", 1, "fail unless there are this many devices")
+	flags.DurationVar(&f.cfg.Timeout, "timeout", conformance.DefaultTimeout, "the time limit for each case")
+	flags.StringVar(&f.run, "run", "", "run the cases whose names match this `regexp`")
+	flags.BoolVar(&f.list, "list", false, "list the cases, and run none")
+	flags.BoolVar(&f.json, "json", false, "print the report as JSON")
+	flags.StringVar(&f.junit, "junit", "", "also write the report to this `file`, as JUnit XML")
+	return cmd
+}
+
+func (a *app) conformance(ctx context.Context, f conformanceFlags) (err error) {
+	if f.cfg.Run, err = regexp.Compile(f.run); err != nil {
+		return wrongCall{fmt.Errorf("--run: %w", err)}
+	}
+	if f.cfg.Timeout <= 0 || f.cfg.MinDevices < 0 || slices.ContainsFunc(f.cfg.Devices, func(i int) bool { return i < 0 }) {
+		return wrongCall{errors.New("--timeout must be positive, and --device and --min-devices cannot be negative")}
+	}
+	if f.list {
+		return a.listCases(f)
+	}
+
+	report, err := a.runSuite(ctx, f.cfg)
+	if _, wrong := errors.AsType[wrongCall](err); wrong {
+		return err
+	}
+	if err != nil {
+		// A run that could not be made must look like a failure to whatever reads only the report.
+		report.Failed++
+		report.Cases = append(report.Cases, conformance.Result{Name: "device/suite-runs", Status: conformance.Fail, Reason: err.Error()})
+	} else if report.Failed > 0 {
+		err = fmt.Errorf("%d of %d cases failed", report.Failed, len(report.Cases))
+	}
+	if f.json {
+		err = errors.Join(err, writeJSON(a.Stdout, report))
+	} else if len(report.Devices) > 0 {
+		say(a.Stdout, "\n")
+		err = errors.Join(err, report.WriteText(a.Stdout))
+	}
+	if f.junit != "" {
+		err = errors.Join(err, writeJUnit(f.junit, report))
+	}
+	return err
+}
+
+func (a *app) listCases(f conformanceFlags) error {
+	names := conformance.List(f.cfg.Run)
+	switch {
+	case len(names) == 0:
+		return fmt.Errorf("no case matches %q", f.run)
+	case f.json:
+		return writeJSON(a.Stdout, names)
+	}
+	_, err := fmt.Fprintln(a.Stdout, strings.Join(names, "\n"))
+	return err
+}
+
+func (a *app) runSuite(ctx context.Context, cfg conformance.Config) (conformance.Report, error) {
+	choice, err := a.choose()
+	if err == nil && !choice.Named && choice.Driver.Name() == cpu.Name {
+		err = fmt.Errorf("there is no GPU to test, since %s; build with -tags cuda or rocm, or name a backend with --backend", choice.Reason)
+	}
+	if err != nil {
+		return conformance.Report{Backend: a.backend, Devices: []conformance.Device{}}, err
+	}
+	name := choice.Driver.Name()
+	cfg.Driver, cfg.Code = func() driver.Driver { return choice.Driver }, a.ConformanceCode
+	cfg.ChildArgs = []string{"conformance", "--backend", name, "--timeout", cfg.Timeout.String()}
+	cfg.Progress = func(r conformance.Result) {
+		reason, _, _ := strings.Cut(r.Reason, "\n")
+		line := fmt.Sprintf("%s  %s:%d  %-48s %8v  %s", r.Status, name, r.Device, r.Name, r.Elapsed.Round(time.Millisecond), reason)
+		say(a.Stderr, "%s\n", strings.TrimSpace(line))
+	}
+	return conformance.Run(ctx, cfg)
+}
+
+func writeJUnit(path string, report conformance.Report) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(report.WriteJUnit(file), file.Close())
+}

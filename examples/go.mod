@@ -1,0 +1,24 @@
+module github.com/reprise/reprise/examples
+
+go 1.26
+
+require (
+	github.com/nlpodyssey/safetensors v0.0.0-20250209183917-bfb01cc25f7c
+	github.com/samber/lo v1.53.0
+	github.com/reprise/reprise v0.0.0
+	github.com/stretchr/testify v1.12.1
+	go.uber.org/dig v1.19.0
+	go.uber.org/fx v1.24.0
+	gonum.org/v1/gonum v0.17.0
+)
+
+require (
+	github.com/x448/float16 v0.8.4 // indirect
+	go.uber.org/multierr v1.10.0 // indirect
+	go.uber.org/zap v1.26.0 // indirect
+	go.yaml.in/yaml/v3 v3.0.6 // indirect
+	golang.org/x/sys v0.0.0-20220412211240-33da011f77ad // indirect
+	golang.org/x/text v0.23.0 // indirect
+)
+
+replace github.com/reprise/reprise => ../

@@ -1,0 +1,172 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/nlpodyssey/safetensors"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/backends"
+	"github.com/reprise/reprise/reprisefx"
+)
+
+// eachBackend runs f on every backend that has a device here.
+func eachBackend(t *testing.T, f func(t *testing.T, backend string)) {
+	t.Setenv("REPRISE_SYNC_CHECK", "error")
+	t.Setenv("REPRISE_CACHE_DIR", t.TempDir())
+	for _, backend := range []string{"cpu", "sim", "cuda", "rocm"} {
+		t.Run(backend, func(t *testing.T) {
+			if _, err := (backends.Config{Backend: backend}).Choose(); err != nil {
+				t.Skip(err)
+			}
+			f(t, backend)
+		})
+	}
+}
+
+func llama(t *testing.T, args ...string) (code int, stdout, stderr string) {
+	var out, errs bytes.Buffer
+	return run(t.Context(), args, &out, &errs), out.String(), errs.String()
+}
+
+func decoded(t *testing.T, args ...string) (got result) {
+	t.Helper()
+	code, stdout, stderr := llama(t, append(args, "--json")...)
+	require.Zero(t, code, stderr)
+	require.NoError(t, json.Unmarshal([]byte(stdout), &got))
+	return got
+}
+
+func TestRealModel(t *testing.T) {
+	dir := os.Getenv("LLAMA_TEST_MODEL")
+	if dir == "" {
+		t.Skip("LLAMA_TEST_MODEL names no model folder with an expected.json")
+	}
+	var want struct {
+		result
+		Prompt       string `json:"prompt"`
+		MaxNewTokens int    `json:"max_new_tokens"`
+	}
+	require.NoError(t, readJSON(dir, "expected.json", &want))
+	eachBackend(t, func(t *testing.T, backend string) {
+		expected := want.result
+		if backend != "cpu" {
+			expected.Captures, expected.Hits = 1, len(want.PromptIDs)+len(want.IDs)-1
+		}
+		assert.Equal(t, expected, decoded(t, "--model", dir, "--backend", backend, "--prompt", want.Prompt, "--max-new-tokens", strconv.Itoa(want.MaxNewTokens)))
+	})
+}
+
+func TestMatchesTheReference(t *testing.T) {
+	eachBackend(t, func(t *testing.T, backend string) {
+		for i, dtype := range []safetensors.DType{safetensors.F32, safetensors.F16, safetensors.BF16} {
+			for _, tied := range []bool{true, false} {
+				f := newFixture(dtype, tied)
+				f.shards = 1 + i
+				args := []string{"--model", f.save(t), "--backend", backend, "--prompt", "abc ab", "--max-new-tokens", "12"}
+				replayed, eager := decoded(t, args...), decoded(t, append(args, "--eager")...)
+				assert.Equal(t, f.reference(replayed.PromptIDs, 12), replayed.IDs, "%v, tied %v", dtype, tied)
+				assert.Equal(t, result{PromptIDs: replayed.PromptIDs, IDs: replayed.IDs, Text: replayed.Text}, eager)
+			}
+		}
+	})
+}
+
+func TestStopsAtTheEndToken(t *testing.T) {
+	f := newFixture(safetensors.F32, false)
+	ids := f.reference([]int32{1}, 4)
+	require.NotContains(t, ids[:3], ids[3])
+	f.config["eos_token_id"] = ids[3]
+	got, err := generate(t.Context(), options{model: f.save(t), maxNewTokens: 30}, reprisefx.Sim())
+	require.NoError(t, err)
+	assert.Equal(t, ids, got.IDs)
+	assert.Equal(t, 4, got.Hits)
+}
+
+func TestNoNewTokens(t *testing.T) {
+	_, stdout, _ := llama(t, "--model", newFixture(safetensors.F32, true).save(t), "--backend", "cpu", "--prompt", "abc", "--max-new-tokens", "0", "--json")
+	assert.JSONEq(t, `{"prompt_ids":[1,266],"ids":[],"text":"abc","captures":0,"hits":0}`, stdout)
+}
+
+func TestTokenizer(t *testing.T) {
+	f := newFixture(safetensors.F32, true)
+	legacy, err := readTokenizer(f.save(t))
+	require.NoError(t, err)
+	f.tokenizer["normalizer"] = nil
+	f.tokenizer["pre_tokenizer"] = object{"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false}
+	metaspace, err := readTokenizer(f.save(t))
+	require.NoError(t, err)
+
+	for _, c := range []struct {
+		tokenizer *tokenizer
+		text      string
+		ids       []int32
+		back      string
+	}{
+		{legacy, "", []int32{1}, ""},
+		{legacy, "abc ab", []int32{1, 266, 259, 264}, "abc ab"},
+		{legacy, " é", []int32{1, 259, 259, 3 + 0xc3, 3 + 0xa9}, " é"},
+		{legacy, "a</s>a", []int32{1, 265, 2, 265}, "a a"},
+		{metaspace, "a</s>a", []int32{1, 265, 2, 260}, "aa"},
+		{metaspace, " a", []int32{1, 265}, "a"},
+	} {
+		ids, err := c.tokenizer.encode(c.text)
+		require.NoError(t, err)
+		assert.Equal(t, c.ids, ids, "%q", c.text)
+		assert.Equal(t, c.back, c.tokenizer.decode(ids))
+	}
+	assert.Equal(t, "a\ufffd", legacy.decode([]int32{265, 3 + 0xc3}))
+}
+
+func TestRefusesByName(t *testing.T) {
+	for want, change := range map[string]func(*fixture){
+		"model_type is gpt2":           func(f *fixture) { f.config["model_type"] = "gpt2" },
+		"hidden_act is gelu":           func(f *fixture) { f.config["hidden_act"] = "gelu" },
+		"attention_bias is true":       func(f *fixture) { f.config["attention_bias"] = true },
+		"rope_scaling is linear":       func(f *fixture) { f.config["rope_scaling"] = object{"type": "linear", "factor": 2} },
+		"rope_parameters is llama3":    func(f *fixture) { f.config["rope_parameters"] = object{"rope_type": "llama3"} },
+		"num_key_value_heads is 3":     func(f *fixture) { f.config["num_key_value_heads"] = 3 },
+		"num_attention_heads is 0":     func(f *fixture) { delete(f.config, "num_attention_heads") },
+		"max_position_embeddings of 8": func(f *fixture) { f.config["max_position_embeddings"] = 8 },
+		"config.json implies [41 24]":  func(f *fixture) { f.config["intermediate_size"] = 41 },
+		"no lm_head.weight":            func(f *fixture) { f.config["tie_word_embeddings"] = false },
+		"embed_tokens.weight is I32":   func(f *fixture) { f.dtype = safetensors.I32 },
+		"pre_tokenizer is ByteLevel":   func(f *fixture) { f.tokenizer["pre_tokenizer"] = object{"type": "ByteLevel"} },
+		"normalizer is NFKC":           func(f *fixture) { f.tokenizer["normalizer"] = object{"type": "NFKC"} },
+		"type is Unigram":              func(f *fixture) { f.tokenizer["model"] = object{"type": "Unigram", "vocab": [][]any{{"a", -1}}} },
+	} {
+		f := newFixture(safetensors.F32, true)
+		change(f)
+		code, stdout, stderr := llama(t, "--model", f.save(t), "--backend", "sim", "--max-new-tokens", "8")
+		assert.Equal(t, 1, code, want)
+		assert.Empty(t, stdout)
+		assert.Contains(t, stderr, want)
+	}
+}
+
+func TestDamagedFilesAreNamed(t *testing.T) {
+	for _, name := range []string{"config.json", "tokenizer.json", "model.safetensors"} {
+		dir := newFixture(safetensors.F32, true).save(t)
+		for _, size := range []int64{100, 9, 0} {
+			require.NoError(t, os.Truncate(filepath.Join(dir, name), size))
+			code, _, stderr := llama(t, "--model", dir, "--backend", "cpu", "--max-new-tokens", "1")
+			assert.Equal(t, 1, code)
+			assert.Contains(t, stderr, name)
+		}
+	}
+}
+
+func TestWrongCalls(t *testing.T) {
+	for _, args := range [][]string{{}, {"--model", "m", "extra"}, {"--model", "m", "--max-new-tokens", "-1"}, {"--nonsense"}} {
+		code, _, stderr := llama(t, args...)
+		assert.Equal(t, 2, code, fmt.Sprint(args))
+		assert.Contains(t, stderr, "Usage")
+	}
+}
