@@ -66,7 +66,7 @@ func Main(ctx context.Context, cfg Config) int {
 		return exitSuccess
 	}
 	root.PrintErrln("reprise:", err)
-	if _, wrong := errors.AsType[wrongCall](err); wrong || !a.parsed {
+	if _, wrong := errors.AsType[usageError](err); wrong || !a.parsed {
 		root.PrintErrf("Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitWrongCall
 	}
@@ -79,15 +79,15 @@ type app struct {
 	parsed  bool
 }
 
-// A wrongCall is a mistake in the command line or the settings.
-type wrongCall struct{ error }
+// A usageError is a mistake in the command line or the settings.
+type usageError struct{ error }
 
-func (w wrongCall) Unwrap() error { return w.error }
+func (w usageError) Unwrap() error { return w.error }
 
 // setting marks an error as a wrong call if it is about a bad value.
 func setting(err error) error {
 	if errors.Is(err, platform.ErrInvalid) {
-		return wrongCall{err}
+		return usageError{err}
 	}
 	return err
 }

@@ -45,17 +45,17 @@ func (a *app) conformanceCommand() *cobra.Command {
 
 func (a *app) conformance(ctx context.Context, f conformanceFlags) (err error) {
 	if f.cfg.Run, err = regexp.Compile(f.run); err != nil {
-		return wrongCall{fmt.Errorf("--run: %w", err)}
+		return usageError{fmt.Errorf("--run: %w", err)}
 	}
 	if f.cfg.Timeout <= 0 || f.cfg.MinDevices < 0 || slices.ContainsFunc(f.cfg.Devices, func(i int) bool { return i < 0 }) {
-		return wrongCall{errors.New("--timeout must be positive, and --device and --min-devices cannot be negative")}
+		return usageError{errors.New("--timeout must be positive, and --device and --min-devices cannot be negative")}
 	}
 	if f.list {
 		return a.listCases(f)
 	}
 
 	report, err := a.runSuite(ctx, f.cfg)
-	if _, wrong := errors.AsType[wrongCall](err); wrong {
+	if _, wrong := errors.AsType[usageError](err); wrong {
 		return err
 	}
 	if err != nil {

@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -59,7 +60,7 @@ func (cfg Config) askChild(ctx context.Context, req request) (result Result, err
 
 	reply, err := os.ReadFile(req.Reply)
 	if err != nil || json.Unmarshal(reply, &result) != nil || !slices.Contains([]Status{Pass, Fail, Skip}, result.Status) {
-		return result, fmt.Errorf("the child process gave no result (exit: %v); its last output: %q", exit, output[max(len(output)-2000, 0):])
+		return result, errors.Join(fmt.Errorf("the child process gave no result; its last output: %q", output[max(len(output)-2000, 0):]), exit)
 	}
 	if exit != nil && result.Status != Fail {
 		return result, fmt.Errorf("the child process did not end cleanly: %w", exit)

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	_ "embed"
+	"math"
 	"slices"
 	"sync/atomic"
 	"unsafe"
@@ -55,7 +56,7 @@ func productBody(c *kernel.Call) { zip(c, func(x, y float32) float32 { return x 
 
 func zip(c *kernel.Call, f func(x, y float32) float32) {
 	out, x, y := kernel.Tensor[float32](c, 0), kernel.Tensor[float32](c, 1), kernel.Tensor[float32](c, 2)
-	lo, lx, ly := &c.Args[0].Layout, &c.Args[1].Layout, &c.Args[2].Layout
+	lo, lx, ly := c.Args[0].Layout, c.Args[1].Layout, c.Args[2].Layout
 	if lo.Contiguous() && lx.Contiguous() && ly.Contiguous() {
 		for i := range out {
 			out[i] = f(x[i], y[i])
@@ -79,7 +80,4 @@ func wideDoubleBody(c *kernel.Call) {
 
 func stallBody(c *kernel.Call) { c.Again = atomic.LoadInt32(&kernel.Tensor[int32](c, 0)[0]) == 0 }
 
-func faultBody(c *kernel.Call) {
-	out := kernel.Tensor[float32](c, 0)
-	out[len(out)] = 1
-}
+func faultBody(c *kernel.Call) { kernel.Tensor[float32](c, 0)[math.MaxInt32] = 1 }

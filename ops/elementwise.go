@@ -101,6 +101,9 @@ func binary(s *platform.Scope, op string, k *kernel.Kernel, x, y *platform.Tenso
 // align returns a tensor for a binary operation's result, and the operands in its shape.
 func align(s *platform.Scope, op string, x, y *platform.Tensor) (out, wideX, wideY *platform.Tensor) {
 	floats(s, op, x, y)
+	if x.Layout().SameShape(y.Layout()) {
+		return s.Empty(x.DType(), x.Shape()...), x, y
+	}
 	shape, other := x.Shape(), y.Shape()
 	if len(other) > len(shape) {
 		shape, other = other, shape

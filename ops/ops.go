@@ -61,26 +61,17 @@ func floats(s *platform.Scope, op string, operands ...*platform.Tensor) {
 }
 
 // A cursor reads and writes a kernel's argument by row-major index.
-type cursor struct {
-	*kernel.Arg
-	contiguous bool
-	size       int
-}
+type cursor struct{ *kernel.Arg }
 
-func cursorOf(c *kernel.Call, i int) cursor {
-	arg := &c.Args[i]
-	return cursor{arg, arg.Layout.Contiguous(), arg.Layout.DType().Size()}
-}
+func cursorOf(c *kernel.Call, i int) cursor { return cursor{&c.Args[i]} }
 
-func (c cursor) at(i int) int {
-	if c.contiguous {
-		return i
-	}
-	return c.Layout.Offset(i)
-}
+func (c cursor) at(i int) int { return c.Layout.Offset(i) }
 
 func (c cursor) get(i int) float32 { return c.Load(c.at(i)) }
 
 func (c cursor) set(i int, v float32) { c.Store(c.at(i), v) }
 
-func (c cursor) bytes(i int) []byte { return c.Data[c.at(i)*c.size:][:c.size] }
+func (c cursor) bytes(i int) []byte {
+	size := c.Layout.DType().Size()
+	return c.Data[c.at(i)*size:][:size]
+}

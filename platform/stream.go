@@ -117,7 +117,7 @@ func (s *Stream) newTensor(ctx context.Context, space driver.Space, layout kerne
 	t.operand.Ref, t.operand.Layout = ref, layout
 	if s.device.caps.Poison && space == driver.DeviceSpace && layout.Len() > 0 {
 		fill := &driver.Fill{Dst: t.operand.Addr(), Size: layout.Span(), Value: driver.PoisonByte, Site: kernel.Here()}
-		if _, err := s.order.Submit(order.Job{Touches: []order.Touch{{Ref: ref, Write: true}}}, fill); err != nil {
+		if _, err := s.order.Submit(order.Job{}, fill, order.Touch{Ref: ref, Write: true}); err != nil {
 			ref.Free()
 			return nil, err
 		}

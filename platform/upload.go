@@ -73,21 +73,23 @@ func (s *Stream) mayTransfer(ctx context.Context, op string, t *Tensor, dtype DT
 
 // settle waits until the host may make that access.
 func (s *Stream) settle(ctx context.Context, touch order.Touch) error {
-	use, err := s.order.Submit(order.Job{Touches: []order.Touch{touch}, Mark: true}, nil)
+	use, err := s.order.Submit(order.Job{Mark: true}, nil, touch)
 	if err != nil {
 		return err
 	}
 	return use.Wait(ctx)
 }
 
-// transfer enqueues a marked copy of size bytes, from an offset in src to one in dst.
-func (s *Stream) transfer(dst *Tensor, to int, src *Tensor, from, size int) (order.Use, error) {
+// send enqueues a command that reads src and writes dst, with a mark behind it.
+func (s *Stream) send(cmd driver.Command, dst, src *Tensor) (order.Use, error) {
 	defer runtime.KeepAlive([2]*Tensor{dst, src})
-	job := order.Job{Touches: []order.Touch{{Ref: dst.operand.Ref, Write: true}, {Ref: src.operand.Ref}}, Mark: true}
-	return s.order.Submit(job, &driver.Copy{
-		Transfer: driver.Transfer{Dst: dst.operand.Addr() + driver.Addr(to), Src: src.operand.Addr() + driver.Addr(from), Size: size},
-		Site:     kernel.Here(),
-	})
+	return s.order.Submit(order.Job{Mark: true}, cmd, order.Touch{Ref: dst.operand.Ref, Write: true}, order.Touch{Ref: src.operand.Ref})
+}
+
+// transfer sends size bytes from an offset in src to one in dst.
+func (s *Stream) transfer(dst *Tensor, to int, src *Tensor, from, size int) (order.Use, error) {
+	transfer := driver.Transfer{Dst: dst.operand.Addr() + driver.Addr(to), Src: src.operand.Addr() + driver.Addr(from), Size: size}
+	return s.send(&driver.Copy{Transfer: transfer, Site: kernel.Here()}, dst, src)
 }
 
 func bytesLayout(n int) kernel.Layout {
@@ -130,8 +132,7 @@ func (s *Stream) scatter(ctx context.Context, t *Tensor, data []byte) error {
 		cmd.Transfers = append(cmd.Transfers, driver.Transfer{Dst: t.operand.Ref.Storage().Addr + driver.Addr(offset), Src: src, Size: size})
 		src += driver.Addr(size)
 	}
-	use, err := s.order.Submit(order.Job{Touches: []order.Touch{{Ref: t.operand.Ref, Write: true}, {Ref: packed.operand.Ref}}, Mark: true}, cmd)
-	runtime.KeepAlive(t)
+	use, err := s.send(cmd, t, packed)
 	if err != nil {
 		return err
 	}

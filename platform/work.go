@@ -64,7 +64,7 @@ func (s *Scope) enqueue(w *work) error {
 			bases, touches = append(bases, ref.Storage().Addr), append(touches, order.Touch{Ref: ref, Write: arg.Access.Writes()})
 		}
 	}
-	_, err := s.stream.order.Submit(order.Job{Touches: touches}, replay.Command(&w.node, function, bases))
+	_, err := s.stream.order.Submit(order.Job{}, replay.Command(&w.node, function, bases), touches...)
 	runtime.KeepAlive(w.tensors)
 	return err
 }
@@ -97,7 +97,7 @@ func (s *Scope) copy(dst, src *Tensor) error {
 	switch err := cmp.Or(s.use(w, dst, kernel.Write), s.use(w, src, kernel.Read)); {
 	case err != nil:
 		return err
-	case dst.DType() != src.DType() || !slices.Equal(dst.Shape(), src.Shape()):
+	case dst.DType() != src.DType() || !dst.Layout().SameShape(src.Layout()):
 		return invalid("cannot copy %v to %v", src, dst)
 	case !dst.Layout().Contiguous() || !src.Layout().Contiguous():
 		return invalid("cannot copy %v to %v: for strided tensors use ops.Copy", src, dst)

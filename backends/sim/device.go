@@ -90,7 +90,7 @@ func (d *device) observe(err error) error {
 }
 
 func (d *device) violation(format string, args ...any) error {
-	return d.observe(&host.Fault{Command: Name, Err: fmt.Errorf(format, args...)})
+	return d.observe(&host.FaultError{Command: Name, Err: fmt.Errorf(format, args...)})
 }
 
 func (d *device) Capabilities() driver.Capabilities {

@@ -75,7 +75,7 @@ func (d *device) runForeign(c *driver.Foreign, work func(reads, writes [][]byte)
 		err = host.Guard(func() { work(data[:len(c.Reads)], data[len(c.Reads):]) })
 	}
 	if err != nil {
-		return &host.Fault{Command: host.Describe(c), Err: err}
+		return &host.FaultError{Command: host.Describe(c), Err: err}
 	}
 	return nil
 }

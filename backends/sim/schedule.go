@@ -78,7 +78,7 @@ func (d *device) run(t task) (again bool, err error) {
 	}
 	for _, p := range before {
 		if err == nil && maphash.Bytes(p.seed, p.bytes) != p.sum {
-			err = &host.Fault{Command: host.Describe(t.cmd), Err: fmt.Errorf("it wrote %s, which it declared read-only", p.name)}
+			err = &host.FaultError{Command: host.Describe(t.cmd), Err: fmt.Errorf("it wrote %s, which it declared read-only", p.name)}
 		}
 	}
 	return again, err

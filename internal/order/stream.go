@@ -77,9 +77,8 @@ func (s *Stream) Close() {
 	}
 }
 
-// A Job says what a submission depends on.
+// A Job says what a submission depends on, besides the storage that it touches.
 type Job struct {
-	Touches []Touch
 	// Set, if not nil, is touched as a whole.
 	Set *Set
 	// After is one more point to wait for.
@@ -97,7 +96,7 @@ type Touch struct {
 
 // Submit enqueues cmd after whatever it conflicts with. A nil cmd only waits
 // and marks.
-func (s *Stream) Submit(job Job, cmd driver.Command) (Use, error) {
+func (s *Stream) Submit(job Job, cmd driver.Command, touches ...Touch) (Use, error) {
 	return s.Launch(job, func(r driver.Replay) error {
 		if err := s.await(r.Waits); err != nil {
 			return err
@@ -111,16 +110,16 @@ func (s *Stream) Submit(job Job, cmd driver.Command) (Use, error) {
 			return nil
 		}
 		return s.native.Record(r.Record)
-	})
+	}, touches...)
 }
 
 // Launch is like Submit, but leaves the waits, the work and the record to send.
 // Sends that share a Set never overlap.
-func (s *Stream) Launch(job Job, send func(driver.Replay) error) (use Use, err error) {
+func (s *Stream) Launch(job Job, send func(driver.Replay) error, touches ...Touch) (use Use, err error) {
 	err = s.device.Call(func() error {
 		s.submitting.Lock()
 		defer s.submitting.Unlock()
-		if use, err = s.claim(&job); err != nil {
+		if use, err = s.claim(job, touches); err != nil {
 			return err
 		}
 		defer s.handOver(use)
@@ -131,7 +130,7 @@ func (s *Stream) Launch(job Job, send func(driver.Replay) error) (use Use, err e
 
 // claim takes a ticket for the job, and leaves what it must wait for in s.needs.
 // From here on the job's storage cannot be reused until the ticket has passed.
-func (s *Stream) claim(job *Job) (Use, error) {
+func (s *Stream) claim(job Job, touches []Touch) (Use, error) {
 	if err := s.Err(); err != nil {
 		return Use{}, err
 	}
@@ -140,7 +139,7 @@ func (s *Stream) claim(job *Job) (Use, error) {
 	if job.Set != nil && job.Set.err != nil {
 		return Use{}, job.Set.err
 	}
-	for _, t := range job.Touches {
+	for _, t := range touches {
 		if t.Ref.freed {
 			return Use{}, ErrFreed
 		}
@@ -150,13 +149,13 @@ func (s *Stream) claim(job *Job) (Use, error) {
 	use := Use{s, s.ticket}
 	s.needs = s.needs[:0]
 	s.need(job.After)
-	for _, t := range job.Touches {
+	for _, t := range touches {
 		t.Ref.storage.conflicts(s, t.Write, nil)
 	}
 	if job.Set != nil {
 		job.Set.touch(use)
 	}
-	for _, t := range job.Touches {
+	for _, t := range touches {
 		t.Ref.storage.touch(use, t.Write)
 	}
 	return use, nil

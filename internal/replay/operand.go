@@ -37,7 +37,7 @@ func (o *Operand) Overlaps(other *Operand) bool {
 func AppendSignature(b []byte, inputs, resident []*Operand) []byte {
 	b = binary.AppendUvarint(b, uint64(len(inputs)))
 	for i, in := range inputs {
-		b = append(appendLayout(b, &in.Layout), byte(in.Offset%kernel.MaxAlign))
+		b = append(appendLayout(b, in.Layout), byte(in.Offset%kernel.MaxAlign))
 		for j, earlier := range inputs[:i] {
 			if in.Overlaps(earlier) {
 				b = binary.AppendUvarint(b, uint64(j+1))
@@ -47,13 +47,13 @@ func AppendSignature(b []byte, inputs, resident []*Operand) []byte {
 		b = append(b, 0)
 	}
 	for _, r := range resident {
-		b = binary.AppendUvarint(appendLayout(b, &r.Layout), r.Ref.Storage().ID)
+		b = binary.AppendUvarint(appendLayout(b, r.Layout), r.Ref.Storage().ID)
 		b = binary.AppendUvarint(b, uint64(r.Offset))
 	}
 	return b
 }
 
-func appendLayout(b []byte, l *kernel.Layout) []byte {
+func appendLayout(b []byte, l kernel.Layout) []byte {
 	b = append(b, byte(l.DType()), byte(l.Rank()))
 	for d := range l.Rank() {
 		b = binary.AppendUvarint(b, uint64(l.Dim(d)))

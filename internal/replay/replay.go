@@ -76,12 +76,12 @@ func (g *Graph) launch(stream *order.Stream, touches []order.Touch, slots []plac
 			return g.Err()
 		}
 		touches[0] = order.Touch{Ref: l.block, Write: true}
-		job := order.Job{Touches: touches, Set: g.set}
+		job := order.Job{Set: g.set}
 		var err error
 		if l.exec == nil {
-			_, err = stream.Submit(job, nil)
+			_, err = stream.Submit(job, nil, touches...)
 		} else {
-			_, err = stream.Launch(job, func(r driver.Replay) error { return l.send(g, r, slots) })
+			_, err = stream.Launch(job, func(r driver.Replay) error { return l.send(g, r, slots) }, touches...)
 		}
 		// A freed block means that the pool has just moved.
 		if !errors.Is(err, order.ErrFreed) || g.current.Load() == l {

@@ -29,7 +29,7 @@ type Arg struct {
 // panics if T is not a's element type.
 func Elements[T Element](a *Arg) []T {
 	dtype := DTypeOf[T]()
-	if dtype != a.Layout.dtype {
+	if dtype != a.Layout.DType() {
 		panic(fmt.Sprintf("the argument is %v, not %v", a.Layout, dtype))
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(a.Data))), len(a.Data)/dtype.Size())
@@ -46,7 +46,7 @@ func (c *Call) Float(i int) float32 { return c.Args[i].Load(0) }
 
 // Load returns the element at offset as a float32, whatever its type.
 func (a *Arg) Load(offset int) float32 {
-	switch a.Layout.dtype {
+	switch a.Layout.DType() {
 	case Float32:
 		return Elements[float32](a)[offset]
 	case Float16:
@@ -61,7 +61,7 @@ func (a *Arg) Load(offset int) float32 {
 // LoadInt returns the element at offset as an int64. A float is converted as
 // [Arg.Store] converts it.
 func (a *Arg) LoadInt(offset int) int64 {
-	switch a.Layout.dtype {
+	switch a.Layout.DType() {
 	case Int32:
 		return int64(Elements[int32](a)[offset])
 	case Int64:
@@ -76,7 +76,7 @@ func (a *Arg) LoadInt(offset int) int64 {
 // Store writes v at offset. A narrower float rounds to nearest; an integer
 // rounds toward zero and saturates, with NaN giving 0.
 func (a *Arg) Store(offset int, v float32) {
-	switch a.Layout.dtype {
+	switch a.Layout.DType() {
 	case Float32:
 		Elements[float32](a)[offset] = v
 	case Float16:
@@ -94,7 +94,7 @@ func (a *Arg) Store(offset int, v float32) {
 
 // StoreInt writes v at offset. A narrower integer keeps the low bits.
 func (a *Arg) StoreInt(offset int, v int64) {
-	switch a.Layout.dtype {
+	switch a.Layout.DType() {
 	case Int32:
 		Elements[int32](a)[offset] = int32(v)
 	case Int64:

@@ -12,18 +12,32 @@ const (
 	MaxBytes = min(1<<46, math.MaxInt/2)
 )
 
-// A Layout maps a tensor's indices to memory. Strides count elements and are
-// never negative. Layouts are immutable and comparable; the zero Layout has no
-// type and no elements.
+// A Layout maps a tensor's indices to memory. Strides count elements and are never
+// negative. A Layout is immutable and cheap to copy; the zero Layout has no type
+// and no elements.
 type Layout struct {
+	_ [0]func() // == would compare pointers; use Equal
+	g *geometry
+}
+
+type geometry struct {
 	dtype          DType
 	rank           uint8
-	len, span      int
+	len, span, run int
 	shape, strides [MaxRank]int
 }
 
-// NewLayout returns the contiguous, row-major layout of a shape. An empty
-// shape is a scalar.
+var noGeometry geometry
+
+func (l Layout) get() *geometry {
+	if l.g == nil {
+		return &noGeometry
+	}
+	return l.g
+}
+
+// NewLayout returns the contiguous, row-major layout of a shape. An empty shape is
+// a scalar.
 func NewLayout(dtype DType, shape ...int) (Layout, error) {
 	if dtype.Size() == 0 {
 		return Layout{}, invalid("a tensor cannot have dtype %v", dtype)
@@ -31,60 +45,70 @@ func NewLayout(dtype DType, shape ...int) (Layout, error) {
 	if len(shape) > MaxRank {
 		return Layout{}, invalid("the shape has %d dimensions; the limit is %d", len(shape), MaxRank)
 	}
-	l := Layout{dtype: dtype, rank: uint8(len(shape))}
-	copy(l.shape[:], shape)
+	g := geometry{dtype: dtype, rank: uint8(len(shape))}
+	copy(g.shape[:], shape)
 	stride := 1
 	for d, n := range slices.Backward(shape) {
 		if n < 0 {
-			return Layout{}, invalid("shape %v has a negative dimension", l.Shape())
+			return Layout{}, invalid("shape %v has a negative dimension", slices.Clone(shape))
 		}
 		if n > MaxBytes/dtype.Size()/stride {
-			return Layout{}, invalid("%v is larger than the limit of %d bytes", l, MaxBytes)
+			return Layout{}, invalid("%v%v is larger than the limit of %d bytes", dtype, slices.Clone(shape), MaxBytes)
 		}
-		l.strides[d] = stride
+		g.strides[d] = stride
 		stride *= max(n, 1)
 	}
-	return l.measured(), nil
+	return g.layout(), nil
 }
 
-// measured fills in the fields that follow from the shape and strides.
-func (l Layout) measured() Layout {
-	l.len = 1
+// layout fills in the fields that follow from the shape and strides.
+func (g geometry) layout() Layout {
+	g.len, g.span, g.run = 1, 0, 1
 	last := 0
-	for d := range l.Rank() {
-		l.len *= l.shape[d]
-		last += (l.shape[d] - 1) * l.strides[d]
+	for d := int(g.rank) - 1; d >= 0; d-- {
+		if g.run == g.len && (g.shape[d] == 1 || g.strides[d] == g.run) {
+			g.run *= g.shape[d]
+		}
+		g.len *= g.shape[d]
+		last += (g.shape[d] - 1) * g.strides[d]
 	}
-	l.span = 0
-	if l.len > 0 {
-		l.span = (last + 1) * l.dtype.Size()
+	if g.len > 0 {
+		g.span = (last + 1) * g.dtype.Size()
 	}
-	return l
+	return Layout{g: &g}
+}
+
+// Equal reports whether the layouts have one type, shape and strides.
+func (l Layout) Equal(m Layout) bool { return l.g == m.g || *l.get() == *m.get() }
+
+// SameShape reports whether the layouts have one shape.
+func (l Layout) SameShape(m Layout) bool {
+	return l.Rank() == m.Rank() && l.get().shape == m.get().shape
 }
 
 // DType returns the element type.
-func (l Layout) DType() DType { return l.dtype }
+func (l Layout) DType() DType { return l.get().dtype }
 
 // Rank returns the number of dimensions.
-func (l Layout) Rank() int { return int(l.rank) }
+func (l Layout) Rank() int { return int(l.get().rank) }
 
 // Len returns the number of elements.
-func (l Layout) Len() int { return l.len }
+func (l Layout) Len() int { return l.get().len }
 
 // Span returns the bytes from the first element to the end of the last.
-func (l Layout) Span() int { return l.span }
+func (l Layout) Span() int { return l.get().span }
 
 // Shape returns the length of each dimension.
-func (l Layout) Shape() []int { return slices.Clone(l.shape[:l.rank]) }
+func (l Layout) Shape() []int { return slices.Clone(l.get().shape[:l.Rank()]) }
 
 // Strides returns the stride of each dimension.
-func (l Layout) Strides() []int { return slices.Clone(l.strides[:l.rank]) }
+func (l Layout) Strides() []int { return slices.Clone(l.get().strides[:l.Rank()]) }
 
-// Dim returns the length of dimension d, or 0 if there is none. Here and
-// wherever else a dimension is named, a negative one counts from the end.
+// Dim returns the length of dimension d, or 0 if there is none. Here and wherever
+// else a dimension is named, a negative one counts from the end.
 func (l Layout) Dim(d int) int {
 	if d, ok := l.axis(d); ok {
-		return l.shape[d]
+		return l.g.shape[d]
 	}
 	return 0
 }
@@ -92,56 +116,54 @@ func (l Layout) Dim(d int) int {
 // Stride returns the stride of dimension d, or 0 if there is none.
 func (l Layout) Stride(d int) int {
 	if d, ok := l.axis(d); ok {
-		return l.strides[d]
+		return l.g.strides[d]
 	}
 	return 0
 }
 
 func (l Layout) axis(d int) (int, bool) {
+	rank := l.Rank()
 	if d < 0 {
-		d += l.Rank()
+		d += rank
 	}
-	return d, d >= 0 && d < l.Rank()
+	return d, uint(d) < uint(rank)
 }
 
-// Run returns how many elements at a time, in row-major order, are adjacent in
-// memory.
-func (l Layout) Run() int {
-	run := 1
-	for d := l.Rank() - 1; d >= 0 && (l.shape[d] == 1 || l.strides[d] == run); d-- {
-		run *= l.shape[d]
-	}
-	return run
-}
+// Run returns how many elements at a time, in row-major order, are adjacent in memory.
+func (l Layout) Run() int { return l.get().run }
 
 // Contiguous reports whether the elements are adjacent, in row-major order.
-func (l Layout) Contiguous() bool { return l.len == 0 || l.Run() == l.len }
+func (l Layout) Contiguous() bool { return l.Len() == 0 || l.g.run == l.g.len }
 
-// Repeats reports whether several indices lead to one element, as they do
-// after a broadcast. Such a tensor cannot be written.
+// Repeats reports whether several indices lead to one element, as they do after a
+// broadcast. Such a tensor cannot be written.
 func (l Layout) Repeats() bool {
 	for d := range l.Rank() {
-		if l.shape[d] > 1 && l.strides[d] == 0 {
-			return l.len > 0
+		if l.g.shape[d] > 1 && l.g.strides[d] == 0 {
+			return l.g.len > 0
 		}
 	}
 	return false
 }
 
-// Offset returns how many elements from the first one the i-th lies, counting
-// i in row-major order.
+// Offset returns how many elements from the first one the i-th lies, counting i in
+// row-major order.
 func (l Layout) Offset(i int) int {
-	offset := 0
-	for d := l.Rank() - 1; d > 0; d-- {
-		offset += i % l.shape[d] * l.strides[d]
-		i /= l.shape[d]
+	g := l.get()
+	if g.run == g.len {
+		return i
 	}
-	return offset + i*l.strides[0]
+	offset := 0
+	for d := int(g.rank) - 1; d > 0; d-- {
+		offset += i % g.shape[d] * g.strides[d]
+		i /= g.shape[d]
+	}
+	return offset + i*g.strides[0]
 }
 
 func (l Layout) String() string {
 	if l.Contiguous() {
-		return fmt.Sprintf("%v%v", l.dtype, l.Shape())
+		return fmt.Sprintf("%v%v", l.DType(), l.Shape())
 	}
-	return fmt.Sprintf("%v%v with strides %v", l.dtype, l.Shape(), l.Strides())
+	return fmt.Sprintf("%v%v with strides %v", l.DType(), l.Shape(), l.Strides())
 }

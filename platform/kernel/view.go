@@ -9,14 +9,15 @@ func (l Layout) Slice(d, from, to int) (Layout, int, error) {
 	if !ok {
 		return Layout{}, 0, invalid("%v has no dimension %d", l, d)
 	}
-	if from < 0 || to < from || to > l.shape[axis] {
+	if from < 0 || to < from || to > l.Dim(axis) {
 		return Layout{}, 0, invalid("[%d:%d] is outside dimension %d of %v", from, to, d, l)
 	}
-	l.shape[axis] = to - from
-	if l = l.measured(); l.len == 0 {
+	g := *l.g
+	g.shape[axis] = to - from
+	if l = g.layout(); l.Len() == 0 {
 		return l, 0, nil
 	}
-	return l, from * l.strides[axis] * l.dtype.Size(), nil
+	return l, from * g.strides[axis] * g.dtype.Size(), nil
 }
 
 // Index keeps index i of dimension d, and drops the dimension. It also returns
@@ -27,10 +28,11 @@ func (l Layout) Index(d, i int) (Layout, int, error) {
 	if err != nil {
 		return Layout{}, 0, err
 	}
-	_ = slices.Delete(l.shape[:], axis, axis+1)
-	_ = slices.Delete(l.strides[:], axis, axis+1)
-	l.rank--
-	return l, offset, nil
+	g := *l.g
+	_ = slices.Delete(g.shape[:], axis, axis+1)
+	_ = slices.Delete(g.strides[:], axis, axis+1)
+	g.rank--
+	return g.layout(), offset, nil
 }
 
 // Transpose swaps two dimensions.
@@ -40,18 +42,19 @@ func (l Layout) Transpose(a, b int) (Layout, error) {
 	if !okA || !okB {
 		return Layout{}, invalid("%v has no dimensions %d and %d to swap", l, a, b)
 	}
-	l.shape[i], l.shape[j] = l.shape[j], l.shape[i]
-	l.strides[i], l.strides[j] = l.strides[j], l.strides[i]
-	return l, nil
+	g := *l.g
+	g.shape[i], g.shape[j] = g.shape[j], g.shape[i]
+	g.strides[i], g.strides[j] = g.strides[j], g.strides[i]
+	return g.layout(), nil
 }
 
 // Reshape gives a contiguous layout another shape with as many elements.
 func (l Layout) Reshape(shape ...int) (Layout, error) {
-	to, err := NewLayout(l.dtype, shape...)
+	to, err := NewLayout(l.DType(), shape...)
 	switch {
 	case err != nil:
 		return Layout{}, err
-	case to.len != l.len:
+	case to.Len() != l.Len():
 		return Layout{}, invalid("cannot reshape %v to %v: the element counts differ", l, to.Shape())
 	case !l.Contiguous():
 		return Layout{}, invalid("cannot reshape %v: copy it to a contiguous tensor first", l)
@@ -62,19 +65,19 @@ func (l Layout) Reshape(shape ...int) (Layout, error) {
 // Broadcast repeats l to fill shape. Dimensions are matched from the end, and
 // each of l's must be equal to its match, or 1.
 func (l Layout) Broadcast(shape ...int) (Layout, error) {
-	to, err := NewLayout(l.dtype, shape...)
+	to, err := NewLayout(l.DType(), shape...)
 	if err != nil {
 		return Layout{}, err
 	}
-	extra := to.Rank() - l.Rank()
-	to.strides = [MaxRank]int{}
+	g, extra := *to.g, to.Rank()-l.Rank()
+	g.strides = [MaxRank]int{}
 	for d := range l.Rank() {
 		switch {
-		case extra >= 0 && l.shape[d] == shape[extra+d]:
-			to.strides[extra+d] = l.strides[d]
-		case extra < 0 || l.shape[d] != 1:
+		case extra >= 0 && l.Dim(d) == shape[extra+d]:
+			g.strides[extra+d] = l.Stride(d)
+		case extra < 0 || l.Dim(d) != 1:
 			return Layout{}, invalid("cannot broadcast %v to %v", l, to.Shape())
 		}
 	}
-	return to.measured(), nil
+	return g.layout(), nil
 }

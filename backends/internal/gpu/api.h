@@ -120,4 +120,7 @@ enum {
   GPU_ERROR_CAPTURE_INVALIDATED = 901,
 };
 
+#define GPU_PARAM_BUFFER ((void *)1)
+#define GPU_PARAM_SIZE ((void *)2)
+
 #endif

@@ -6,6 +6,7 @@ package gpu
 import "C"
 
 import (
+	"encoding/binary"
 	"slices"
 	"unsafe"
 
@@ -26,13 +27,15 @@ const (
 // launch allocates nothing.
 type batch struct {
 	launches []C.gpu_launch
-	words    []C.uint64_t
+	params   []byte
 }
 
 // first returns the address of s's elements, which may be nil.
 func first[T any](s []T) *T { return unsafe.SliceData(s) }
 
-func (b *batch) reset() { b.launches, b.words = b.launches[:0], b.words[:0] }
+func (b *batch) reset() { b.launches, b.params = b.launches[:0], b.params[:0] }
+
+func (b *batch) packed() *C.uint8_t { return (*C.uint8_t)(first(b.params)) }
 
 // add appends the launches that carry cmd out, and reports whether any can.
 func (b *batch) add(d *device, cmd driver.Command) bool {
@@ -49,54 +52,63 @@ func (b *batch) add(d *device, cmd driver.Command) bool {
 	return true
 }
 
-// begin appends a launch, and returns where its table of parameters is.
-func (b *batch) begin(function driver.Function, grid kernel.Grid, params int) int {
-	table := len(b.words)
-	l := C.gpu_launch{function: C.gpu_handle(function), shared: C.uint(grid.SharedBytes), first: C.uint(table), params: C.uint(params)}
+// put appends a value of size bytes, aligned to its size.
+func (b *batch) put(bits uint64, size int) {
+	at := (len(b.params) + size - 1) &^ (size - 1)
+	b.params = append(b.params, make([]byte, at-len(b.params))...)
+	b.params = binary.LittleEndian.AppendUint64(b.params, bits)[:at+size]
+}
+
+// end appends a launch whose parameters are those from offset on.
+func (b *batch) end(function driver.Function, grid kernel.Grid, offset int) {
+	l := C.gpu_launch{
+		function: C.gpu_handle(function), shared: C.uint(grid.SharedBytes),
+		offset: C.size_t(offset), size: C.size_t(len(b.params) - offset),
+	}
 	blocks, threads := grid.Blocks.Extents(), grid.Threads.Extents()
 	for i := range blocks {
 		l.grid[i], l.block[i] = C.uint(blocks[i]), C.uint(threads[i])
 	}
-	b.launches, b.words = append(b.launches, l), append(b.words, make([]C.uint64_t, params)...)
-	return table
+	b.launches = append(b.launches, l)
+	b.params = append(b.params, make([]byte, -len(b.params)&7)...)
 }
 
 func (b *batch) addLaunch(c *driver.Launch) {
-	table := b.begin(c.Function, c.Grid, len(c.Args))
+	offset := len(b.params)
 	for i := range c.Args {
-		arg := &c.Args[i]
-		b.words[table+i] = C.uint64_t(len(b.words))
-		b.words = append(b.words, C.uint64_t(arg.Bits))
-		if c.Kernel.Params[i].Strided {
-			b.addView(&arg.Layout)
+		p, arg := &c.Kernel.Params[i], &c.Args[i]
+		b.put(arg.Bits, min(p.Size(), 8))
+		if p.Strided {
+			b.putView(arg.Layout)
 		}
 	}
+	b.end(c.Function, c.Grid, offset)
 }
 
-// addView appends the rest of a reprise::View, after its pointer.
-func (b *batch) addView(l *kernel.Layout) {
-	var shape, strides [kernel.MaxRank]C.uint64_t
-	for d := range l.Rank() {
-		shape[d], strides[d] = C.uint64_t(l.Dim(d)), C.uint64_t(l.Stride(d))
-	}
-	head := C.uint64_t(l.DType()) | C.uint64_t(l.Rank())<<32
+// putView appends the rest of a reprise::View, after its pointer.
+func (b *batch) putView(l kernel.Layout) {
+	var words [1 + 2*kernel.MaxRank]int64
+	words[0] = int64(l.DType()) | int64(l.Rank())<<32
 	if l.Contiguous() {
-		head |= 1 << 48
+		words[0] |= 1 << 48
 	}
-	b.words = append(append(append(b.words, head), shape[:]...), strides[:]...)
+	for d := range l.Rank() {
+		words[1+d], words[1+kernel.MaxRank+d] = int64(l.Dim(d)), int64(l.Stride(d))
+	}
+	b.params = append(b.params, kernel.Bytes(words[:])...)
 }
 
 func (b *batch) addCopies(function driver.Function, transfers []driver.Transfer) {
-	var words [3 * transfersPerLaunch]C.uint64_t
+	var words [3 * transfersPerLaunch]int64
 	largest := 0
 	for i, t := range transfers {
-		words[3*i], words[3*i+1], words[3*i+2] = C.uint64_t(t.Dst), C.uint64_t(t.Src), C.uint64_t(t.Size)
+		words[3*i], words[3*i+1], words[3*i+2] = int64(t.Dst), int64(t.Src), int64(t.Size)
 		largest = max(largest, t.Size)
 	}
-	table := b.begin(function, kernel.Grid{
+	offset := len(b.params)
+	b.params = append(b.params, kernel.Bytes(words[:])...)
+	b.end(function, kernel.Grid{
 		Blocks:  kernel.Dim3{X: min((largest+copyBlockBytes-1)/copyBlockBytes, maxCopyBlocks), Y: len(transfers)},
 		Threads: kernel.Dim3{X: copyThreads},
-	}, 1)
-	b.words[table] = C.uint64_t(len(b.words))
-	b.words = append(b.words, words[:]...)
+	}, offset)
 }

@@ -78,15 +78,14 @@ gpu_status gpu_fill(const gpu_device *d, gpu_handle stream, gpu_addr dst, unsign
   FORWARD(fill, dst, value, size, stream);
 }
 
-static void point_at_params(void **params, const gpu_launch *l, uint64_t *words) {
-  for (unsigned i = 0; i < l->params; i++) params[i] = words + words[l->first + i];
-}
+// PACKED is the list of extra options that passes a launch's parameters. Given
+// their size, the runtime reads nothing beyond them, whatever the kernel expects.
+#define PACKED(l, params)                                                                          \
+  ((l)->size ? (void *[]){GPU_PARAM_BUFFER, (params) + (l)->offset, GPU_PARAM_SIZE, (void *)&(l)->size, NULL} : NULL)
 
-gpu_status gpu_run(const gpu_device *d, gpu_handle stream, const gpu_launch *l, uint64_t *words) {
-  void *params[l->params + 1];
-  point_at_params(params, l, words);
+gpu_status gpu_run(const gpu_device *d, gpu_handle stream, const gpu_launch *l, uint8_t *params) {
   FORWARD(launch, l->function, l->grid[0], l->grid[1], l->grid[2], l->block[0], l->block[1], l->block[2], l->shared, stream,
-          params, NULL);
+          NULL, PACKED(l, params));
 }
 
 gpu_status gpu_module_load(const gpu_device *d, const char *image, gpu_handle *module, char *log, size_t size) {
@@ -140,24 +139,22 @@ gpu_status gpu_graph_destroy(const gpu_device *d, gpu_graph graph) {
   return exec.code ? exec : source;
 }
 
-static gpu_status patch(const gpu_device *d, gpu_handle exec, const gpu_launch *l, uint64_t *words) {
-  void *params[l->params + 1];
-  point_at_params(params, l, words);
+static gpu_status patch(const gpu_device *d, gpu_handle exec, const gpu_launch *l, uint8_t *params) {
   gpu_node_params node = {
       .function = l->function,
       .grid = {l->grid[0], l->grid[1], l->grid[2]},
       .block = {l->block[0], l->block[1], l->block[2]},
       .shared = l->shared,
-      .params = params,
+      .extra = PACKED(l, params),
   };
   return CALL(exec_patch, exec, l->node, &node);
 }
 
 gpu_status gpu_replay(const gpu_device *d, gpu_handle exec, gpu_handle stream, const gpu_handle *waits, size_t wait_count,
-                      const gpu_launch *patches, size_t patch_count, uint64_t *words, gpu_handle record) {
+                      const gpu_launch *patches, size_t patch_count, uint8_t *params, gpu_handle record) {
   BIND();
   for (size_t i = 0; i < patch_count; i++) {
-    gpu_status status = patch(d, exec, &patches[i], words);
+    gpu_status status = patch(d, exec, &patches[i], params);
     if (status.code) return status;
   }
   for (size_t i = 0; i < wait_count; i++) TRY(stream_wait, stream, waits[i], 0);

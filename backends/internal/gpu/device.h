@@ -11,12 +11,12 @@ typedef struct {
   gpu_handle context;
 } gpu_device;
 
-// A kernel launch, or a patch to a kernel node. Its parameters are in a separate
-// array of words: from first, the index of each one's first word.
+// A kernel launch, or a patch to a kernel node. Its parameters are packed, as a
+// struct of them would be, in size bytes from offset in a separate array.
 typedef struct {
   gpu_handle node, function;
   unsigned grid[3], block[3], shared;
-  unsigned first, params;
+  size_t offset, size;
 } gpu_launch;
 
 // The graph is kept because patching its executable needs it.
@@ -46,7 +46,7 @@ gpu_status gpu_event_query(const gpu_device *d, gpu_handle event);
 
 gpu_status gpu_copy(const gpu_device *d, gpu_handle stream, gpu_addr dst, gpu_addr src, size_t size);
 gpu_status gpu_fill(const gpu_device *d, gpu_handle stream, gpu_addr dst, unsigned char value, size_t size);
-gpu_status gpu_run(const gpu_device *d, gpu_handle stream, const gpu_launch *launch, uint64_t *words);
+gpu_status gpu_run(const gpu_device *d, gpu_handle stream, const gpu_launch *launch, uint8_t *params);
 
 gpu_status gpu_module_load(const gpu_device *d, const char *image, gpu_handle *module, char *log, size_t size);
 gpu_status gpu_module_unload(const gpu_device *d, gpu_handle module);
@@ -63,6 +63,6 @@ gpu_status gpu_capture_end(const gpu_device *d, gpu_handle stream, int instantia
 gpu_status gpu_graph_destroy(const gpu_device *d, gpu_graph graph);
 // record may be 0.
 gpu_status gpu_replay(const gpu_device *d, gpu_handle exec, gpu_handle stream, const gpu_handle *waits, size_t wait_count,
-                      const gpu_launch *patches, size_t patch_count, uint64_t *words, gpu_handle record);
+                      const gpu_launch *patches, size_t patch_count, uint8_t *params, gpu_handle record);
 
 #endif

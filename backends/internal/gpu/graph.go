@@ -130,7 +130,7 @@ func (g *graph) Launch(r driver.Replay) error {
 		record = r.Record.(*event).handle
 	}
 	return g.check(C.gpu_replay(g.c, g.native.exec, r.Stream.(*stream).handle, first(g.waits), C.size_t(len(g.waits)),
-		first(g.patches.launches), C.size_t(len(g.patches.launches)), first(g.patches.words), record))
+		first(g.patches.launches), C.size_t(len(g.patches.launches)), g.patches.packed(), record))
 }
 
 func (g *graph) Close() error { return g.check(C.gpu_graph_destroy(g.c, g.native)) }

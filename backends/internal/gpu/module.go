@@ -9,7 +9,6 @@ import (
 	"bytes"
 	"debug/elf"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/reprise/reprise/platform/driver"
@@ -71,26 +70,20 @@ func (m *module) Function(k *kernel.Kernel) (driver.Function, error) {
 	return function, err
 }
 
-// checkParams compares the declaration with the code, where the runtime can tell:
-// a launch with too few parameters would have it read stray memory.
+// checkParams compares each declared parameter with the code's. It does not ask
+// whether the code has more, since debugging tools report that query as an error.
 func (m *module) checkParams(function driver.Function, k *kernel.Kernel) error {
-	var declared, compiled []int
-	for _, p := range k.Params {
-		declared = append(declared, p.Size())
-	}
-	for {
+	for i, p := range k.Params {
 		var size C.size_t
-		status := C.gpu_param_size(m.c, C.gpu_handle(function), C.size_t(len(compiled)), &size)
-		if status.code == C.GPU_ERROR_INVALID_VALUE {
-			break
-		}
-		if err := m.check(status); err != nil {
+		status := C.gpu_param_size(m.c, C.gpu_handle(function), C.size_t(i), &size)
+		switch err := m.check(status); {
+		case status.code == C.GPU_ERROR_INVALID_VALUE:
+			return fmt.Errorf("%w: %d parameters are declared, but the code has %d", kernel.ErrInvalid, len(k.Params), i)
+		case err != nil:
 			return err
+		case int(size) != p.Size():
+			return fmt.Errorf("%w: parameter %s is declared with %d bytes, but has %d in the code", kernel.ErrInvalid, p.Name, p.Size(), size)
 		}
-		compiled = append(compiled, int(size))
-	}
-	if !slices.Equal(declared, compiled) {
-		return fmt.Errorf("%w: the declared parameters have sizes %v, but those in the code have %v", kernel.ErrInvalid, declared, compiled)
 	}
 	return nil
 }

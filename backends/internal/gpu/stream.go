@@ -48,7 +48,7 @@ func (s *stream) submit(cmd driver.Command, launched func() error) error {
 		return fmt.Errorf("%w: %T", driver.ErrUnsupported, cmd)
 	}
 	for i := range s.batch.launches {
-		err := s.check(C.gpu_run(s.c, s.handle, &s.batch.launches[i], first(s.batch.words)))
+		err := s.check(C.gpu_run(s.c, s.handle, &s.batch.launches[i], s.batch.packed()))
 		if err == nil && launched != nil {
 			err = launched()
 		}

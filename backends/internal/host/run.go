@@ -8,17 +8,17 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// A Fault is work that went wrong on the device, which is lost as a GPU would be.
-type Fault struct {
+// A FaultError is work that went wrong on the device, which is lost as a GPU would be.
+type FaultError struct {
 	// Command names the work, as [Describe] does.
 	Command string
 	Err     error
 }
 
-func (f *Fault) Error() string { return fmt.Sprintf("%s: %v", f.Command, f.Err) }
+func (f *FaultError) Error() string { return fmt.Sprintf("%s: %v", f.Command, f.Err) }
 
 // Unwrap returns the cause, and the kind [driver.ErrDeviceLost].
-func (f *Fault) Unwrap() []error { return []error{f.Err, driver.ErrDeviceLost} }
+func (f *FaultError) Unwrap() []error { return []error{f.Err, driver.ErrDeviceLost} }
 
 // Describe names a command, and the Go line that it came from.
 func Describe(cmd driver.Command) string {
@@ -35,7 +35,7 @@ func Describe(cmd driver.Command) string {
 }
 
 // Run carries out any command but a foreign one. again means that a kernel's body
-// asked to be run again. An error is a [*Fault].
+// asked to be run again. An error is a [*FaultError].
 func (m *Memory) Run(cmd driver.Command) (again bool, err error) {
 	switch c := cmd.(type) {
 	case *driver.Launch:
@@ -52,7 +52,7 @@ func (m *Memory) Run(cmd driver.Command) (again bool, err error) {
 		err = fmt.Errorf("%w: %T", driver.ErrUnsupported, cmd)
 	}
 	if err != nil {
-		return false, &Fault{Describe(cmd), err}
+		return false, &FaultError{Describe(cmd), err}
 	}
 	return again, nil
 }

@@ -1,0 +1,32 @@
+version: "2"
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - errname
+    - errorlint
+    - gocritic
+    - intrange
+    - misspell
+    - nolintlint
+    - predeclared
+    - revive
+    - thelper
+    - unconvert
+    - unparam
+    - usetesting
+    - wastedassign
+  settings:
+    gocritic:
+      disabled-checks:
+        - dupSubExpr # it fires on the code that cgo generates
+    thelper:
+      test:
+        begin: false
+      tb:
+        begin: false
+        name: false
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

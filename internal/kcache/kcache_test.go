@@ -1,0 +1,113 @@
+package kcache_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/samber/lo"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/internal/kcache"
+	"github.com/reprise/reprise/internal/rig"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// toolchain is a device whose compiler puts source in upper case.
+type toolchain struct {
+	driver.Device
+	version  string
+	broken   error
+	compiled int
+	loaded   []string
+}
+
+func (c *toolchain) Capabilities() driver.Capabilities {
+	return driver.Capabilities{Formats: []kernel.Format{kernel.Cubin}, Compiler: c}
+}
+
+func (c *toolchain) Fingerprint() (string, error) { return c.version, nil }
+
+func (c *toolchain) Compile(source []byte) (kernel.Code, error) {
+	c.compiled++
+	return kernel.Code{Format: kernel.Cubin, Data: bytes.ToUpper(source)}, c.broken
+}
+
+func (c *toolchain) Load(code kernel.Code) (driver.Module, error) {
+	c.loaded = append(c.loaded, string(code.Format)+" "+string(code.Data))
+	return lo.Must(rig.Null().Open(0)).Load(code)
+}
+
+func (c *toolchain) cache(dir string) *kcache.Cache {
+	return kcache.New(kcache.Config{Device: c, Own: func(io.Closer) {}, Dir: dir, Logger: slog.New(slog.DiscardHandler)})
+}
+
+func fromSource(source string) *kernel.Kernel {
+	return &kernel.Kernel{Name: "k", Code: []kernel.Code{{Format: kernel.PTX, Data: []byte("other")}, {Format: kernel.Source, Data: []byte(source)}}}
+}
+
+// compilations loads two kernels of one source in a new cache.
+func compilations(t *testing.T, dir, version, source string) int {
+	t.Helper()
+	c := &toolchain{version: version}
+	cache := c.cache(dir)
+	for range 2 {
+		_, err := cache.Function(fromSource(source))
+		require.NoError(t, err)
+	}
+	require.Equal(t, []string{"cubin " + string(bytes.ToUpper([]byte(source)))}, c.loaded)
+	return c.compiled
+}
+
+func TestKeyCoversSourceAndCompiler(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "cache")
+	assert.Equal(t, 1, compilations(t, dir, "1", "a"))
+	assert.Equal(t, 0, compilations(t, dir, "1", "a"))
+	assert.Equal(t, 1, compilations(t, dir, "2", "a"))
+	assert.Equal(t, 1, compilations(t, dir, "1", "b"))
+	assert.Equal(t, os.FileMode(0o700), lo.Must(os.Stat(dir)).Mode().Perm())
+}
+
+func TestDamagedEntryIsRebuilt(t *testing.T) {
+	dir := t.TempDir()
+	compilations(t, dir, "1", "source")
+	path := lo.Must(filepath.Glob(filepath.Join(dir, "*")))[0]
+	whole := lo.Must(os.ReadFile(path))
+	for i := range whole {
+		flipped := bytes.Clone(whole)
+		flipped[i] ^= 1
+		for _, damaged := range [][]byte{whole[:i], flipped} {
+			require.NoError(t, os.WriteFile(path, damaged, 0o600))
+			require.Equal(t, 1, compilations(t, dir, "1", "source"))
+			require.Equal(t, whole, lo.Must(os.ReadFile(path)))
+		}
+	}
+}
+
+func TestUnusableFolderOnlyCostsTime(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "file")
+	require.NoError(t, os.WriteFile(file, nil, 0o600))
+	for range 2 {
+		assert.Equal(t, 1, compilations(t, filepath.Join(file, "cache"), "1", "a"))
+	}
+}
+
+func TestFailureIsNotRemembered(t *testing.T) {
+	c, k := &toolchain{broken: errors.New("out of memory")}, fromSource("a")
+	cache := c.cache("")
+	_, err := cache.Function(k)
+	require.ErrorIs(t, err, c.broken)
+	c.broken = nil
+	_, err = cache.Function(k)
+	require.NoError(t, err)
+
+	_, err = cache.Function(&kernel.Kernel{Name: "bodily", Body: func(*kernel.Call) {}})
+	require.ErrorIs(t, err, driver.ErrUnsupported)
+	assert.ErrorContains(t, err, "bodily has no code that this backend runs; it takes [cubin c++]")
+}

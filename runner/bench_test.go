@@ -1,0 +1,52 @@
+package runner_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/samber/lo"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/internal/rig"
+	"github.com/reprise/reprise/ops"
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/runner"
+)
+
+// overhead returns one call of lanes × depth operations, on a driver that costs nothing.
+func overhead(t testing.TB, capture runner.Switch, lanes, depth int) func() {
+	r := rig.New(t, rig.Null())
+	run, err := runner.New(r, runner.Config{Capture: capture, Logger: r.Log.Logger()})
+	require.NoError(t, err)
+	vector := func(int) *platform.Tensor { return r.Vector(make([]float32, 1024)...) }
+	w := vector(0)
+	call := runner.Call{Op: "step", Inputs: lo.Times(lanes, vector), Func: func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
+		for i := range in {
+			for range depth {
+				in[i] = ops.ScaleAdd(s, 0.5, in[i], w)
+			}
+		}
+		return in, nil
+	}}
+	return func() {
+		out, err := run.Run(context.Background(), r.Stream, call)
+		if err != nil || platform.Free(out...) != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func BenchmarkOverhead(b *testing.B) {
+	for name, call := range map[string]func(){
+		"single/replay": overhead(b, runner.On, 1, 1),
+		"wide/replay":   overhead(b, runner.On, 8, 4),
+		"chain/eager":   overhead(b, runner.Off, 1, 32),
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				call()
+			}
+		})
+	}
+}
