@@ -2,6 +2,8 @@
 # one they say that they were not built.
 TAGS ?= cuda,rocm
 BACKEND ?=
+# The property tests' seed. 0 picks one at random.
+export RAPID_SEED ?= 1
 TOOLS := $(CURDIR)/.tools
 LINT ?= $(firstword $(wildcard $(TOOLS)/lint/bin/golangci-lint) golangci-lint)
 TAG_SETS := "" cuda rocm cuda,rocm

@@ -9,6 +9,7 @@ require (
 	github.com/x448/float16 v0.8.4
 	go.uber.org/fx v1.24.0
 	gonum.org/v1/gonum v0.17.0
+	pgregory.net/rapid v1.3.0
 )
 
 require (

@@ -1,40 +1,202 @@
 package conformance
 
 import (
+	"cmp"
+	"context"
 	"errors"
-	"log/slog"
+	"math"
+	"slices"
+	"time"
 
 	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/kernel"
 	"github.com/reprise/reprise/runner"
 )
 
 func failureChecks() []check {
 	return []check{
-		{name: "failure/failed-runner-refuses", run: failedRunnerRefuses, needs: []need{graphs}},
+		define("failure/out-of-memory", outOfMemory),
+		{name: "failure/illegal-address", run: illegalAddress, fatal: true},
+		{name: "failure/illegal-address-in-a-replay", run: illegalAddressInAReplay, needs: []need{graphs}, fatal: true},
+		define("failure/use-after-free", useAfterFree),
+		define("failure/use-after-close", useAfterClose),
+		define("failure/wrong-arguments", wrongArguments),
+		define("failure/wrong-shapes", wrongShapes),
+		define("failure/stale-graph-is-refused", staleGraphIsRefused, graphs),
+		define("failure/cancelled-wait", cancelledWait, async, mapped),
 	}
 }
 
-var errPlanted = errors.New("planted failure")
+func outOfMemory(t *trial) {
+	kept := t.vector(1, 2)
+	tooMuch := 2 * t.device.Info().Memory
+	_, err := t.stream.Empty(t.ctx, platform.Uint8, tooMuch)
+	t.fails(err, platform.ErrOutOfMemory, "requested", "free", "cached")
+	oom, ok := errors.AsType[*platform.OutOfMemoryError](err)
+	t.that(ok && oom.Requested == tooMuch && oom.Free > 0 && oom.Cached == t.memory().Cached, "the error's figures are wrong: %#v", oom)
 
-func failedRunnerRefuses(t *trial) {
-	runs := 0
-	f := subject{t, t.newRunner(runner.Config{Name: "decoder", Hint: "pass --no-graphs"}), "step", func(s *scope, in []*tensor) ([]*tensor, error) {
-		runs++
-		if platform.Recording(s.Context()) {
-			return nil, errPlanted
-		}
-		return in, nil
-	}}
-	err := f.refusal(t.vector(1))
-	t.fails(err, runner.ErrCaptureFailed, "decoder", "writes stand")
-	t.fails(err, errPlanted)
+	t.ok(t.device.Health())
+	t.holds(t.subject(t.lineStep(2, 0)).call(kept), 2, 4)
+}
 
-	for _, in := range [][]*tensor{{t.vector(1)}, {t.vector(1, 2)}, nil} {
-		err := f.refusal(in...)
-		t.fails(err, runner.ErrRefused, "decoder", "pass --no-graphs")
-		t.fails(err, errPlanted)
+func (t *trial) fault(s *scope, x *tensor) { s.Launch(t.kernels.fault, platform.Cover(1), x) }
+
+func illegalAddress(t *trial) {
+	f, x, other := t.subject(t.lineStep(2, 0)), t.vector(1), t.newStream()
+	f.prime(x)
+	t.lostBy(cmp.Or(t.do(t.stream, func(s *scope) { t.fault(s, x) }), t.stream.Sync(t.ctx)), f, x, other)
+}
+
+func illegalAddressInAReplay(t *trial) {
+	f, x, other := t.subject(t.lineStep(2, 0)), t.vector(1), t.newStream()
+	t.replay(t.capture(single(func(s *scope, x *tensor) *tensor {
+		t.fault(s, x)
+		return x
+	}), x), x)
+	t.lostBy(platform.Download(t.ctx, t.stream, x, make([]float32, 1)), f, x, other)
+}
+
+// lostBy expects every call to give the first cause. The harness then expects Close
+// to return.
+func (t *trial) lostBy(seen error, f subject, x *tensor, other *platform.Stream) {
+	t.fails(seen, platform.ErrDeviceLost, "restart")
+	first := t.device.Health()
+	_, allocating := other.Empty(t.ctx, platform.Float32, 1)
+	_, streaming := t.device.NewStream()
+	_, recording := other.Record(t.ctx)
+	for i, err := range []error{
+		seen, allocating, streaming, recording, f.refusal(x), other.Sync(t.ctx), t.device.Sync(t.ctx), t.device.Trim(t.ctx),
+		t.do(other, func(*scope) {}), platform.Upload(t.ctx, other, x, []float32{1}), t.device.Do(func() error { return nil }),
+	} {
+		t.that(errors.Is(err, first), "call %d gave %v, not the first cause", i, err)
 	}
-	t.that(runs == 2, "the step ran %d times, not only to prime and to record", runs)
-	t.counted(f.runner, 0, 1, 0)
-	t.that(len(t.logs.at(slog.LevelError)) == 1, "the failure was not logged once: %q", t.logs.at(slog.LevelError))
+	t.ok(platform.Free(x))
+}
+
+func useAfterFree(t *trial) {
+	f, x := t.subject(t.lineStep(2, 0)), t.vector(1)
+	view := t.view(x)
+	f.prime(x)
+	t.ok(platform.Free(x))
+
+	_, viewing := x.View()
+	_, downloading := platform.StartDownload[float32](t.ctx, t.stream, x)
+	for _, err := range []error{
+		platform.Free(x), f.refusal(x), downloading,
+		t.do(t.stream, func(s *scope) { t.increase(s, x, 1) }),
+		platform.Download(t.ctx, t.stream, x, make([]float32, 1)), platform.Upload(t.ctx, t.stream, x, []float32{1}),
+	} {
+		t.fails(err, platform.ErrFreed, "conformance/")
+	}
+	t.fails(viewing, platform.ErrFreed)
+	t.holds(f.call(view), 2)
+}
+
+func useAfterClose(t *trial) {
+	f, x, closed := t.subject(t.lineStep(2, 0)), t.vector(1), t.newStream()
+	f.prime(x)
+	y := f.on(closed, x)[0]
+	closed.Close()
+	closed.Close()
+	_, replaying := f.try(t.ctx, closed, x)
+	t.fails(replaying, platform.ErrClosed)
+	t.fails(closed.Sync(t.ctx), platform.ErrClosed)
+	t.holds(y, 2)
+
+	t.ok(f.runner.Close(t.ctx))
+	t.fails(f.refusal(x), platform.ErrClosed)
+
+	host, event := t.pinned(platform.Float32, 2), t.mark(t.stream)
+	t.ok(t.platform.Close(t.ctx))
+	_, listing := t.platform.Device(t.device.Index())
+	_, streaming := t.device.NewStream()
+	_, polling := event.Done()
+	for _, err := range []error{
+		listing, streaming, polling, t.device.Health(), t.do(t.stream, func(*scope) {}),
+		platform.Download(t.ctx, t.stream, x, make([]float32, 1)), platform.WritePinned(host, []float32{1, 2}),
+	} {
+		t.fails(err, platform.ErrClosed)
+	}
+}
+
+func wrongArguments(t *trial) {
+	x, ints, m := t.vector(ramp(0, 8)...), upload(t, []int32{1}), upload(t, ramp(0, 16), 4, 4)
+	k, one := t.kernels.wideDouble, platform.Cover(1)
+	for want, step := range map[string]func(*scope){
+		"takes 3 arguments, not 2": func(s *scope) { s.Launch(k, one, x, x) },
+		"must be f32":              func(s *scope) { s.Launch(k, one, x, ints, 1) },
+		"must be a *Tensor":        func(s *scope) { s.Launch(k, one, x, 1, 1) },
+		"must be a scalar i64":     func(s *scope) { s.Launch(k, one, x, x, 1.5) },
+		"is nil":                   func(s *scope) { s.Launch(k, one, x, (*tensor)(nil), 1) },
+		"must be contiguous":       func(s *scope) { s.Launch(k, one, x, s.View(m, platform.Transpose(0, 1)), 1) },
+		"aligned to 16":            func(s *scope) { s.Launch(k, one, x, s.View(x, platform.Slice(0, 1, 5)), 1) },
+		"cannot be written":        func(s *scope) { t.increase(s, s.View(x, platform.Broadcast(2, 8)), 1) },
+		"blocks":                   func(s *scope) { s.Launch(k, platform.Cover(-1), x, x, 1) },
+		"threads":                  func(s *scope) { s.Launch(k, kernel.Grid{Blocks: kernel.Dim3{X: 1}}, x, x, 1) },
+		"kernel is nil":            func(s *scope) { s.Launch(nil, one) },
+		"overlap":                  func(s *scope) { s.Copy(x, x) },
+	} {
+		// After the first error nothing more may run.
+		t.fails(t.do(t.stream, func(s *scope) {
+			step(s)
+			t.increase(s, x, 1)
+		}), platform.ErrInvalid, want)
+	}
+	t.holds(x, ramp(0, 8)...)
+	t.fails(platform.Download(t.ctx, t.stream, x, make([]float32, 7)), platform.ErrInvalid)
+	t.fails(platform.Upload(t.ctx, t.stream, x, make([]int32, 8)), platform.ErrInvalid)
+	_, err := t.newRunner(runner.Config{}).Run(t.ctx, t.stream, runner.Call{Op: "step", Inputs: []*tensor{nil}, Func: t.lineStep(1, 0)})
+	t.fails(err, platform.ErrInvalid)
+}
+
+func wrongShapes(t *trial) {
+	for _, shape := range [][]int{{-1}, {2, -3}, {math.MaxInt}, {math.MaxInt/2 + 1, 4}, make([]int, kernel.MaxRank+1)} {
+		_, err := t.stream.Empty(t.ctx, platform.Float32, shape...)
+		t.fails(err, platform.ErrInvalid)
+		t.fails(t.do(t.stream, func(s *scope) { s.Zeros(platform.Float32, shape...) }), platform.ErrInvalid, "case_failure.go")
+	}
+	_, err := platform.FromSlice(t.ctx, t.stream, ramp(0, 5), 2, 3)
+	t.fails(err, platform.ErrInvalid)
+	_, err = t.vector(1, 2).View(platform.Slice(0, 1, 3))
+	t.fails(err, platform.ErrInvalid)
+}
+
+func staleGraphIsRefused(t *trial) {
+	w, x := t.vector(2), t.vector(3)
+	g := t.capture(single(func(s *scope, x *tensor) *tensor { return t.product(s, w, x) }), x)
+	t.holds(t.replay(g, x), 6)
+	_, err := g.Replay(t.ctx, t.stream, []*tensor{t.vector(1, 2)}, nil)
+	t.fails(err, platform.ErrMismatch)
+
+	t.ok(platform.Free(w))
+	_, err = g.Replay(t.ctx, t.stream, []*tensor{x}, nil)
+	t.fails(err, platform.ErrStale)
+	t.fails(g.Err(), platform.ErrStale)
+}
+
+func cancelledWait(t *trial) {
+	x, y, dst, src := t.vector(1, 2), t.vector(0, 0), []float32{-1, -1}, []float32{3, 4}
+	b := t.stall(t.stream)
+	// A wait that ignored its context would outlast the case.
+	for _, wait := range []func(context.Context) error{
+		t.stream.Sync, t.device.Sync, t.device.Trim, t.mark(t.stream).Wait,
+		func(ctx context.Context) error { return platform.Download(ctx, t.stream, x, dst) },
+		func(ctx context.Context) error { return platform.Upload(ctx, t.stream, y, src) },
+	} {
+		ctx, cancel := context.WithCancel(t.ctx)
+		timer := time.AfterFunc(20*time.Millisecond, cancel)
+		t.fails(wait(ctx), context.Canceled)
+		timer.Stop()
+		cancel()
+	}
+
+	// The caller has its slices back, and the staging memory must not be reused yet.
+	clear(src)
+	scratch := t.pinned(platform.Float32, 2)
+	t.ok(platform.WritePinned(scratch, []float32{8, 9}))
+	b.lift()
+	got := read[float32](t, t.stream, y)
+	t.that(slices.Equal(got, []float32{3, 4}) || slices.Equal(got, []float32{0, 0}), "the cancelled upload delivered %v", got)
+	t.holds(scratch, 8, 9)
+	same(t, dst, []float32{-1, -1})
 }

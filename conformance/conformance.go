@@ -52,25 +52,6 @@ type Config struct {
 	InProcess bool
 }
 
-// A check is one case.
-type check struct {
-	name  string
-	run   func(*trial)
-	needs []need
-	// fatal says that it kills its context.
-	fatal bool
-}
-
-// A need is a capability that a case cannot do without.
-type need struct {
-	name string
-	met  func(*trial) bool
-}
-
-var graphs = need{"graphs", func(t *trial) bool { return t.caps.Graphs != nil }}
-
-func checks() []check { return slices.Concat(cloneChecks(), poolChecks(), failureChecks()) }
-
 // List returns the names of the cases that run selects, or of all if it is nil. Each
 // begins with its group and a slash.
 func List(run *regexp.Regexp) []string {

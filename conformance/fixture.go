@@ -5,6 +5,8 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/samber/lo"
+
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
 	"github.com/reprise/reprise/runner"
@@ -121,4 +123,55 @@ func (f subject) refusal(in ...*tensor) error {
 	out, err := f.try(f.t.ctx, f.t.stream, in...)
 	f.t.own(out, nil)
 	return err
+}
+
+// prime captures the subject for tensors like these, and waits for the device.
+func (f subject) prime(in ...*tensor) subject {
+	f.on(f.t.stream, in...)
+	f.t.ok(f.t.stream.Sync(f.t.allowed()))
+	return f
+}
+
+func (t *trial) pinned(dtype platform.DType, shape ...int) *tensor {
+	return t.ownOne(t.stream.Pinned(t.ctx, dtype, shape...))
+}
+
+// do runs a step that has neither inputs nor outputs, eagerly.
+func (t *trial) do(on *platform.Stream, step func(*scope)) error {
+	_, err := on.Run(t.ctx, func(s *scope, _ []*tensor) ([]*tensor, error) {
+		step(s)
+		return nil, nil
+	})
+	return err
+}
+
+// increase adds c to x in place.
+func (t *trial) increase(s *scope, x *tensor, c float32) *tensor {
+	return t.affineInto(s, x, 1, x, 0, x, c)
+}
+
+// sum returns x + y.
+func (t *trial) sum(s *scope, x, y *tensor) *tensor {
+	return t.affineInto(s, s.Empty(platform.Float32, x.Shape()...), 1, x, 1, y, 0)
+}
+
+// product returns x × y.
+func (t *trial) product(s *scope, x, y *tensor) *tensor {
+	out := s.Empty(platform.Float32, x.Shape()...)
+	s.Launch(t.kernels.product, platform.Cover(out.Len()), out, x, y, out.Len())
+	return out
+}
+
+// ramp returns from, from+1 and so on.
+func ramp(from float32, n int) []float32 {
+	return lo.Times(n, func(i int) float32 { return from + float32(i) })
+}
+
+// otherDevice returns a stream on a second device.
+func (t *trial) otherDevice() *platform.Stream {
+	d, err := t.platform.Device((t.device.Index() + 1) % t.platform.DeviceCount())
+	t.ok(err)
+	s, err := d.NewStream()
+	t.ok(err)
+	return s
 }

@@ -11,32 +11,43 @@ import (
 // A spy is a driver that counts the calls that are made to another.
 type spy struct {
 	driver.Driver
+	// rewrite, if set, replaces each command that is submitted to a stream.
+	rewrite func(driver.Command) driver.Command
 
-	mu    sync.Mutex
-	calls map[intercept.Call]int
-	held  map[string]int // objects, by kind
+	mu     sync.Mutex
+	calls  map[intercept.Method]int
+	held   map[string]int // objects, by kind
+	opened []int
 }
 
 func newSpy(d driver.Driver) *spy {
-	s := &spy{calls: map[intercept.Call]int{}, held: map[string]int{}}
-	s.Driver = intercept.Wrap(d, func(call intercept.Call, do func() error) error {
-		err := do()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.calls[call]++
-		if kind := call.Releases(); kind != "" {
-			s.held[kind]--
-		}
-		if kind := call.Creates(); kind != "" && err == nil {
-			s.held[kind]++
-		}
-		return err
-	})
+	s := &spy{calls: map[intercept.Method]int{}, held: map[string]int{}}
+	s.Driver = intercept.Wrap(d, s.watch)
 	return s
 }
 
+func (s *spy) watch(c *intercept.Call, do func() error) error {
+	if c.Method == intercept.Submit && s.rewrite != nil {
+		c.Command = s.rewrite(c.Command)
+	}
+	err := do()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.calls[c.Method]++
+	if kind := c.Method.Releases(); kind != "" {
+		s.held[kind]--
+	}
+	if kind := c.Method.Creates(); kind != "" && err == nil {
+		s.held[kind]++
+	}
+	if c.Method == intercept.Open {
+		s.opened = append(s.opened, c.Index)
+	}
+	return err
+}
+
 // during returns the calls that are made while f runs.
-func (s *spy) during(f func()) map[intercept.Call]int {
+func (s *spy) during(f func()) map[intercept.Method]int {
 	s.mu.Lock()
 	clear(s.calls)
 	s.mu.Unlock()

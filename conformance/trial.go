@@ -94,7 +94,7 @@ func (t *trial) setUp(index int, needs []need) {
 
 // checkNoLeak frees what the case's helpers made, after which nothing may be in use.
 func (t *trial) checkNoLeak() {
-	t.cleanUp()
+	t.cleanUp(0)
 	if t.device.Health() == nil {
 		stats := t.memory()
 		t.that(stats.InUse+stats.PinnedInUse == 0, "%d bytes on the device and %d pinned are still in use", stats.InUse, stats.PinnedInUse)
@@ -102,7 +102,7 @@ func (t *trial) checkNoLeak() {
 }
 
 func (t *trial) tearDown(ctx context.Context) {
-	t.cleanUp()
+	t.cleanUp(0)
 	t.mu.Lock()
 	p := t.platform
 	t.mu.Unlock()
@@ -119,10 +119,21 @@ func (t *trial) later(f func()) {
 	t.cleanups = append(t.cleanups, f)
 }
 
-func (t *trial) cleanUp() {
+// scoped runs f, and then releases what it made.
+func (t *trial) scoped(f func()) {
 	t.mu.Lock()
-	cleanups := t.cleanups
-	t.cleanups = nil
+	earlier := len(t.cleanups)
+	t.mu.Unlock()
+	f()
+	t.cleanUp(earlier)
+}
+
+// cleanUp runs all but the first keep cleanups.
+func (t *trial) cleanUp(keep int) {
+	t.mu.Lock()
+	keep = min(keep, len(t.cleanups))
+	cleanups := t.cleanups[keep:]
+	t.cleanups = slices.Clone(t.cleanups[:keep])
 	t.mu.Unlock()
 	for _, f := range slices.Backward(cleanups) {
 		f()

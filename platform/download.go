@@ -92,7 +92,7 @@ func StartDownload[T kernel.Element](ctx context.Context, s *Stream, t *Tensor) 
 		return nil, err
 	}
 	if err := cmp.Or(t.usableOn(s), t.holds(kernel.DTypeOf[T](), t.Len())); err != nil {
-		return nil, fmt.Errorf("download: %w", err)
+		return nil, fmt.Errorf("download at %v: %w", kernel.Here(), err)
 	}
 	if t.IsPinned() {
 		return nil, invalid("%v is already on the host; use ReadPinned", t)

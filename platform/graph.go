@@ -10,6 +10,7 @@ import (
 
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
 )
 
 // A Pool is memory that graphs share for their temporaries. It holds about what
@@ -146,7 +147,7 @@ func (s *Stream) operands(list []*replay.Operand, inputs, resident []*Tensor) ([
 				err = invalid("a graph's inputs must be on the device, not %v", t)
 			}
 			if err != nil {
-				return nil, fmt.Errorf("%s %d: %w", [...]string{"input", "resident"}[kind], i, err)
+				return nil, fmt.Errorf("%s %d at %v: %w", [...]string{"input", "resident"}[kind], i, kernel.Here(), err)
 			}
 			list = append(list, &t.operand)
 		}

@@ -21,7 +21,7 @@ func ReadPinned[T kernel.Element](t *Tensor, dst []T) error {
 }
 
 // WritePinned copies src to a pinned tensor's elements, at once. It does not wait
-// for the device. A tensor of four bytes is read and written atomically, so it
+// for the device. A single 32-bit element is read and written atomically, so it
 // can signal to a running kernel.
 func WritePinned[T kernel.Element](t *Tensor, src []T) error {
 	if err := t.pinnedWith(kernel.DTypeOf[T](), len(src)); err != nil {
@@ -54,50 +54,47 @@ func (t *Tensor) holds(dtype DType, n int) error {
 	return nil
 }
 
-func (t *Tensor) readHost(packed []byte) error {
-	return t.eachHostRun(func(run []byte) {
-		if word := asWord(run); word != nil {
-			binary.NativeEndian.PutUint32(packed, word.Load())
-		} else {
-			copy(packed, run)
-		}
-		packed = packed[len(run):]
-	})
-}
+func (t *Tensor) readHost(packed []byte) error { return t.accessHost(kernel.Read, packed) }
 
-func (t *Tensor) writeHost(packed []byte) error {
-	return t.eachHostRun(func(run []byte) {
-		if word := asWord(run); word != nil {
-			word.Store(binary.NativeEndian.Uint32(packed))
-		} else {
-			copy(run, packed)
-		}
-		packed = packed[len(run):]
-	})
-}
+func (t *Tensor) writeHost(packed []byte) error { return t.accessHost(kernel.Write, packed) }
 
-func asWord(b []byte) *atomic.Uint32 {
-	if p := unsafe.Pointer(unsafe.SliceData(b)); len(b) == 4 && uintptr(p)%4 == 0 {
-		return (*atomic.Uint32)(p)
-	}
-	return nil
-}
-
-// eachHostRun visits a pinned tensor's bytes in order, keeping them mapped and
-// allocated meanwhile.
-func (t *Tensor) eachHostRun(visit func([]byte)) error {
+// accessHost copies between a pinned tensor and its elements packed in Go memory,
+// keeping the tensor mapped and allocated meanwhile.
+func (t *Tensor) accessHost(access kernel.Access, packed []byte) error {
 	held, err := t.share()
 	if err != nil {
 		return err
 	}
 	defer held.release()
+	storage, checker := held.operand.Ref.Storage(), t.device.caps.Checker
 	return t.device.order.Call(func() error {
-		host := held.operand.Ref.Storage().Host
+		if len(packed) == 4 && t.Len() == 1 {
+			signal((*atomic.Uint32)(unsafe.Pointer(&storage.Host[t.operand.Offset])), access, packed)
+			return nil
+		}
 		for offset, size := range t.runs() {
-			visit(host[offset:][:size])
+			if checker != nil {
+				if err := checker.HostAccess(driver.Range{Addr: storage.Addr + driver.Addr(offset), Size: size, Access: access}, kernel.Here()); err != nil {
+					return err
+				}
+			}
+			if run := storage.Host[offset:][:size]; access.Writes() {
+				copy(run, packed)
+			} else {
+				copy(packed, run)
+			}
+			packed = packed[size:]
 		}
 		return nil
 	})
+}
+
+func signal(word *atomic.Uint32, access kernel.Access, packed []byte) {
+	if access.Writes() {
+		word.Store(binary.NativeEndian.Uint32(packed))
+	} else {
+		binary.NativeEndian.PutUint32(packed, word.Load())
+	}
 }
 
 // runs yields the offset in storage and the size of each of t's runs of adjacent

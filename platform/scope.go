@@ -77,7 +77,7 @@ func (s *Stream) Run(ctx context.Context, step Step, in ...*Tensor) ([]*Tensor, 
 	for i, t := range in {
 		u, err := scope.view(t, nil)
 		if err != nil {
-			return nil, fmt.Errorf("input %d: %w", i, err)
+			return nil, fmt.Errorf("input %d at %v: %w", i, kernel.Here(), err)
 		}
 		u.lent = true
 		lent[i] = u.ownedBy(scope)

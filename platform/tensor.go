@@ -189,7 +189,7 @@ func Free(tensors ...*Tensor) error {
 			t.scope.Fail(err)
 			errs = append(errs, err)
 		case !t.release():
-			errs = append(errs, fmt.Errorf("freeing %v: %w", t, ErrFreed))
+			errs = append(errs, fmt.Errorf("freeing %v at %v: %w", t, kernel.Here(), ErrFreed))
 		}
 	}
 	return errors.Join(errs...)

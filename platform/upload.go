@@ -63,7 +63,7 @@ func (s *Stream) mayTransfer(ctx context.Context, op string, t *Tensor, dtype DT
 		return err
 	}
 	if err := cmp.Or(t.usableOn(s), t.holds(dtype, n)); err != nil {
-		return fmt.Errorf("%s: %w", op, err)
+		return fmt.Errorf("%s at %v: %w", op, kernel.Here(), err)
 	}
 	if n == 0 {
 		return nil

@@ -94,7 +94,7 @@ func (d *device) violation(format string, args ...any) error {
 }
 
 func (d *device) Capabilities() driver.Capabilities {
-	return driver.Capabilities{Async: true, GoBodies: true, MappedMemory: true, Poison: true, Graphs: d}
+	return driver.Capabilities{Async: true, GoBodies: true, MappedMemory: true, Poison: true, Graphs: d, Checker: d}
 }
 
 func (d *device) Alloc(space driver.Space, size int) (memory driver.Memory, err error) {
@@ -103,7 +103,7 @@ func (d *device) Alloc(space driver.Space, size int) (memory driver.Memory, err 
 		if err != nil {
 			return err
 		}
-		host.Fill(r.Bytes, driver.PoisonByte)
+		r.Poison(r.Addr, size)
 		d.driver.live.Add(1)
 		memory = r.Memory
 		return nil

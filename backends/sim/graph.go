@@ -75,20 +75,28 @@ func (c *capture) End() (driver.Graph, error) {
 	if err = errors.Join(err, c.invalid); err != nil {
 		return nil, err
 	}
-	g := &graph{object: c.device.newObject("graph"), device: c.device, nodes: c.nodes}
+	footprint, err := c.device.memory.Alloc(driver.DeviceSpace, graphBytes)
+	if err != nil {
+		return nil, err
+	}
+	g := &graph{object: c.device.newObject("graph"), device: c.device, footprint: footprint.Addr, nodes: c.nodes}
 	for i, n := range c.nodes {
 		g.branches = g.branches || i > 0 && !slices.Contains(n.after, driver.Node(i-1))
 	}
 	return g, nil
 }
 
+// As on a GPU, a graph takes some device memory, so one that is leaked shows.
+const graphBytes = 8 << 10
+
 type graph struct {
 	object
-	device   *device
-	nodes    []node
-	branches bool
-	last     point
-	busy     atomic.Bool
+	footprint driver.Addr
+	device    *device
+	nodes     []node
+	branches  bool
+	last      point
+	busy      atomic.Bool
 }
 
 func (g *graph) Launch(r driver.Replay) error {
@@ -163,6 +171,7 @@ func (g *graph) Close() error {
 		if !g.last.observed() && g.device.lost == nil {
 			return g.device.violation("a graph was closed while it may still be running")
 		}
-		return nil
+		_, err := g.device.memory.Free(g.footprint)
+		return err
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/reprise/reprise/backends/internal/host"
 	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
 )
 
 // Races are found when work is enqueued, from the order that was asked for, so
@@ -57,6 +58,22 @@ func (d *device) track(cmd driver.Command, end point) error {
 	}
 	for region, accesses := range added {
 		d.history[region] = append(d.history[region], accesses...)
+	}
+	return nil
+}
+
+// HostAccess reports a race with work that the host has not seen finish.
+func (d *device) HostAccess(r driver.Range, site kernel.Site) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	region, err := d.memory.Find(r.Addr, r.Size)
+	if err != nil {
+		return d.violation("use after free by the host at %v: %w", site, err)
+	}
+	for _, old := range d.history[region] {
+		if conflict(r, old.Range) && !old.observed() {
+			return d.violation("race: the host used pinned memory at %v without waiting for %s", site, host.Describe(old.cmd))
+		}
 	}
 	return nil
 }

@@ -70,6 +70,12 @@ func (d *device) run(t task) (again bool, err error) {
 	if t.cmd == nil {
 		return false, nil
 	}
+	if c, ok := t.cmd.(*driver.Fill); ok && c.Value == driver.PoisonByte {
+		if region, err := d.memory.Find(c.Dst, c.Size); err == nil {
+			region.Poison(c.Dst, c.Size)
+			return false, nil
+		}
+	}
 	before := d.readOnly(t.cmd)
 	if c, ok := t.cmd.(*driver.Foreign); ok {
 		err = d.runForeign(c, t.foreign)
@@ -117,7 +123,7 @@ func (d *device) readOnly(cmd driver.Command) []fingerprint {
 			continue
 		}
 		if region, err := d.memory.Find(r.Addr, r.Size); err == nil && region.Space == driver.DeviceSpace {
-			p := fingerprint{name: names[i], bytes: region.Bytes[r.Addr-region.Addr:][:r.Size], seed: maphash.MakeSeed()}
+			p := fingerprint{name: names[i], bytes: region.Bytes(r.Addr, r.Size), seed: maphash.MakeSeed()}
 			p.sum = maphash.Bytes(p.seed, p.bytes)
 			prints = append(prints, p)
 		}

@@ -21,6 +21,7 @@ type Capabilities struct {
 	Graphs   Graphs
 	Compiler Compiler
 	Binder   Binder
+	Checker  Checker
 }
 
 // PoisonByte makes a NaN of every float, and -1 of every signed integer.
@@ -33,6 +34,12 @@ type Compiler interface {
 	// the compiler's version, its options and the architecture.
 	Fingerprint() (string, error)
 	Compile(source []byte) (kernel.Code, error)
+}
+
+// A Checker hears of the host's own accesses to pinned memory, so that it can refuse
+// one that races with the device. A real GPU has no use for it.
+type Checker interface {
+	HostAccess(Range, kernel.Site) error
 }
 
 // A Binder lends the device's context to foreign code.

@@ -24,12 +24,6 @@ type Memory struct {
 	used    [2]int    // by driver.Space
 }
 
-// A Region is one allocation.
-type Region struct {
-	driver.Memory
-	Bytes []byte
-}
-
 // Alloc returns a new, zeroed region.
 func (m *Memory) Alloc(space driver.Space, size int) (*Region, error) {
 	m.mu.Lock()
@@ -42,12 +36,12 @@ func (m *Memory) Alloc(space driver.Space, size int) (*Region, error) {
 	padded := make([]byte, size+driver.Alignment)
 	start := driver.Addr(uintptr(unsafe.Pointer(&padded[0])))
 	skip := -start % driver.Alignment
-	r := &Region{Memory: driver.Memory{Space: space, Addr: start + skip, Size: size}, Bytes: padded[skip:][:size:size]}
+	r := &Region{Memory: driver.Memory{Space: space, Addr: start + skip, Size: size}, bytes: padded[skip:][:size:size]}
 	if m.Address != nil {
 		r.Addr = m.Address(size)
 	}
 	if space == driver.PinnedSpace {
-		r.Host = r.Bytes
+		r.Host = r.bytes
 	}
 	at, _ := m.search(r.Addr)
 	m.regions = slices.Insert(m.regions, at, r)
@@ -98,19 +92,9 @@ func (m *Memory) Bytes(addr driver.Addr, size int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.Bytes[addr-r.Addr:][:size:size], nil
+	return r.Bytes(addr, size), nil
 }
 
 func (m *Memory) search(addr driver.Addr) (int, bool) {
 	return slices.BinarySearchFunc(m.regions, addr, func(r *Region, addr driver.Addr) int { return cmp.Compare(r.Addr, addr) })
-}
-
-// Fill sets every byte of b to value.
-func Fill(b []byte, value byte) {
-	if len(b) > 0 {
-		b[0] = value
-	}
-	for n := 1; n < len(b); n *= 2 {
-		copy(b[n:], b[:n])
-	}
 }

@@ -1,0 +1,43 @@
+package conformance
+
+import (
+	"slices"
+
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// A check is one case.
+type check struct {
+	name  string
+	run   func(*trial)
+	needs []need
+	// fatal says that it kills its context.
+	fatal bool
+}
+
+func define(name string, run func(*trial), needs ...need) check {
+	return check{name: name, run: run, needs: needs}
+}
+
+func checks() []check {
+	return slices.Concat(
+		cloneChecks(), orderChecks(), keyChecks(), poolChecks(), captureChecks(), failureChecks(),
+		syncChecks(), deviceChecks(), capabilityChecks(), opsChecks(),
+	)
+}
+
+// A need is a capability that a case cannot do without.
+type need struct {
+	name string
+	met  func(*trial) bool
+}
+
+var (
+	graphs     = need{"graphs", func(t *trial) bool { return t.caps.Graphs != nil }}
+	async      = need{"asynchronous streams", func(t *trial) bool { return t.caps.Async }}
+	mapped     = need{"mapped memory", func(t *trial) bool { return t.caps.MappedMemory }}
+	twoDevices = need{"a second device", func(t *trial) bool { return t.platform.DeviceCount() > 1 }}
+	opsKernels = need{"PTX, C++ and Go bodies, which are all that ops has", func(t *trial) bool {
+		return t.caps.GoBodies || t.caps.Compiler != nil || slices.Contains(t.caps.Formats, kernel.PTX)
+	}}
+)

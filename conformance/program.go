@@ -1,0 +1,176 @@
+package conformance
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/samber/lo"
+
+	"github.com/reprise/reprise/ops"
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/runner"
+)
+
+// A program is a random series of calls to random steps. Its tensors are all square,
+// and are views into a few roots, so they alias each other in every way: as inputs,
+// as weights, and as the outputs of earlier calls.
+type program struct {
+	side    int
+	views   []rootView
+	steps   []randomStep
+	calls   []randomCall
+	withOps bool
+}
+
+const (
+	roots   = 3
+	streams = 3
+	rounds  = 3
+)
+
+type rootView struct {
+	root, offset int
+	padded       bool // its rows have a gap between them
+}
+
+// Wherever a field picks a tensor, it does so modulo the number at hand.
+type randomStep struct {
+	inputs       int
+	weights      []int
+	instructions []instruction
+	outputs      []int
+}
+
+type instruction struct{ kind, x, y, factor int }
+
+type randomCall struct {
+	step, stream int
+	inputs       []int
+	// eager bypasses the runner, and replace puts the first output in a view's place.
+	eager   bool
+	replace int
+}
+
+const instructionKinds = 12
+
+// newProgram draws a program. choose(n) gives a number below n.
+func newProgram(choose func(n int) int, withOps bool) program {
+	some := func(least, most int) int { return least + choose(most-least+1) }
+	picks := func(n int) []int { return lo.Times(n, func(int) int { return choose(16) }) }
+	p := program{side: some(1, 9), withOps: withOps}
+	p.views = lo.Times(some(2, 6), func(int) rootView { return rootView{choose(roots), choose(p.side * p.side), choose(3) == 0} })
+	p.steps = lo.Times(some(1, 3), func(int) randomStep {
+		return randomStep{
+			inputs: some(1, 3), weights: picks(some(0, 2)), outputs: picks(some(0, 3)),
+			instructions: lo.Times(some(0, 12), func(int) instruction {
+				return instruction{choose(instructionKinds), choose(16), choose(16), choose(8)}
+			}),
+		}
+	})
+	p.calls = lo.Times(some(1, 6), func(int) randomCall {
+		return randomCall{choose(len(p.steps)), choose(streams), picks(3), choose(5) == 0, choose(16)}
+	})
+	return p
+}
+
+func pick(from []*tensor, i int) *tensor { return from[len(from)-1-i%len(from)] }
+
+func (p program) step(t *trial, r randomStep, weights []*tensor) platform.Step {
+	return func(s *scope, in []*tensor) ([]*tensor, error) {
+		values := append(lo.Map(r.weights, func(w, _ int) *tensor { return pick(weights, w) }), in...)
+		for _, i := range r.instructions {
+			values = append(values, p.apply(t, s, i, pick(values, i.x), pick(values, i.y)))
+		}
+		return lo.Map(r.outputs, func(o, _ int) *tensor { return pick(values, o) }), nil
+	}
+}
+
+// apply carries an instruction out. No launch writes what another of its threads
+// reads, so the result is the same on every run.
+func (p program) apply(t *trial, s *scope, i instruction, x, y *tensor) *tensor {
+	a := float32(i.factor-3) / 8
+	mix := func() *tensor { return t.affineInto(s, s.Empty(platform.Float32, p.side, p.side), a, x, 0.5, y, a) }
+	switch writable := !x.Layout().Repeats(); {
+	case i.kind == 0:
+		return s.View(x, platform.Transpose(0, 1))
+	case i.kind == 1:
+		return s.View(x, platform.Index(i.factor%2, i.y%p.side), platform.Broadcast(p.side, p.side))
+	case i.kind == 2 && writable:
+		return t.affineInto(s, x, a, x, 0.5, x, 0.25)
+	case i.kind == 3 && writable:
+		row := platform.Index(0, i.factor%p.side)
+		from := s.View(mix(), row)
+		t.affineInto(s, s.View(x, row), 1, from, 0, from, 0)
+		return x
+	case i.kind == 4 && writable && x.Layout().Contiguous():
+		s.Copy(x, mix())
+		return x
+	case i.kind == 5:
+		out := s.Zeros(platform.Float32, p.side, p.side)
+		if x.Layout().Contiguous() && i.factor > 1 {
+			s.Copy(out, x)
+		}
+		return out
+	case i.kind == 6 && p.withOps && writable:
+		ops.Copy(s, x, y)
+		return x
+	case i.kind == 7 && p.withOps:
+		return ops.Tanh(s, ops.Mul(s, x, y))
+	case i.kind == 8 && p.withOps:
+		return ops.Sigmoid(s, ops.Sub(s, x, y))
+	case i.kind >= 10 && p.withOps:
+		return ops.ScaleAdd(s, a, x, ops.Tanh(s, y))
+	default:
+		return mix()
+	}
+}
+
+// run runs the program with no sync until its end, and returns the bits of every tensor.
+func (p program) run(t *trial, r *runner.Runner) [][]uint32 {
+	n := p.side * p.side
+	var all, weights []*tensor
+	for root := range roots {
+		all = append(all, upload(t, lo.Times(3*n, func(i int) float32 { return float32(math.Sin(float64(100*root + i))) })))
+	}
+	for _, v := range p.views {
+		width := p.side + lo.Ternary(v.padded, 1, 0)
+		weights = append(weights, t.view(all[v.root],
+			platform.Slice(0, v.offset, v.offset+p.side*width), platform.Reshape(p.side, width), platform.Slice(1, 0, p.side)))
+	}
+	on := lo.Times(streams, func(int) *platform.Stream { return t.newStream() })
+
+	current := slices.Clone(weights)
+	for round := range rounds {
+		for _, c := range p.calls {
+			step := p.steps[c.step]
+			f := subject{t, r, fmt.Sprint(c.step), p.step(t, step, weights)}
+			in := lo.Map(c.inputs[:step.inputs], func(i, _ int) *tensor { return pick(current, i) })
+			var out []*tensor
+			if s := on[(c.stream+round/2)%streams]; c.eager {
+				out = t.own(s.Run(t.ctx, f.step, in...))
+			} else {
+				out = f.on(s, in...)
+			}
+			if all = append(all, out...); len(out) > 0 && c.replace < len(current) {
+				current[c.replace] = out[0]
+			}
+		}
+	}
+	return lo.Map(all, func(x *tensor, _ int) []uint32 {
+		return lo.Map(read[float32](t, t.stream, x), func(v float32, _ int) uint32 { return math.Float32bits(v) })
+	})
+}
+
+// compareRuns expects the same bytes eagerly and replayed, and returns the hits.
+func (t *trial) compareRuns(p program, name string) (hits int) {
+	t.scoped(func() {
+		r := t.newRunner(runner.Config{})
+		want, got := p.run(t, t.newRunner(runner.Config{Capture: runner.Off})), p.run(t, r)
+		for i := range want {
+			t.that(slices.Equal(got[i], want[i]), "%s: tensor %d is %x replayed, and %x eagerly; the program is %+v", name, i, got[i], want[i], p)
+		}
+		hits = r.Stats().Hits
+	})
+	return hits
+}

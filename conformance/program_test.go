@@ -1,0 +1,21 @@
+package conformance
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/reprise/reprise/backends/sim"
+	"github.com/reprise/reprise/platform/driver"
+)
+
+func TestRandomProgramsReplayAsTheyRun(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		seed := rapid.Uint64().Draw(rt, "schedule")
+		p := newProgram(func(n int) int { return rapid.IntRange(0, n-1).Draw(rt, "choice") }, true)
+		cfg := Config{Driver: func() driver.Driver { return sim.New(sim.Config{Seed: seed}) }, Timeout: DefaultTimeout}
+		result := cfg.runHere(t.Context(), define("pool/program", func(t *trial) { t.compareRuns(p, "the program") }), 0)
+		require.Equal(rt, Result{Status: Pass}, result)
+	})
+}

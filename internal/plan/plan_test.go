@@ -1,0 +1,73 @@
+package plan_test
+
+import (
+	"testing"
+
+	"github.com/samber/lo"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+func drawGraph(t *rapid.T) *ir.Graph {
+	g := &ir.Graph{Buffers: lo.Times(rapid.IntRange(1, 24).Draw(t, "buffers"), func(int) ir.Buffer {
+		return ir.Buffer{
+			Kind: rapid.SampledFrom([]ir.Kind{ir.Temporary, ir.Temporary, ir.Input, ir.Captured}).Draw(t, "kind"),
+			Size: rapid.IntRange(0, 3000).Draw(t, "size"),
+		}
+	})}
+	// A node picks among a window of buffers that moves along, so lifetimes are short.
+	ref := func(near int) ir.Ref {
+		id := (near + rapid.IntRange(0, 3).Draw(t, "buffer")) % len(g.Buffers)
+		return ir.Ref{Buffer: ir.BufferID(id), Layout: lo.Must(kernel.NewLayout(kernel.Uint8, g.Buffers[id].Size))}
+	}
+	g.Nodes = lo.Times(rapid.IntRange(0, 24).Draw(t, "nodes"), func(n int) ir.Node {
+		return ir.Node{Args: []ir.Arg{{Access: kernel.Write, Ref: ref(n)}, {Access: kernel.Read, Ref: ref(n)}, {Bits: 1}}}
+	})
+	g.Outputs = lo.Times(rapid.IntRange(0, 3).Draw(t, "outputs"), func(i int) ir.Ref { return ref(7 * i) })
+	return g
+}
+
+// The graph is played through with each byte labelled by the buffer that last held it.
+func TestLiveBuffersNeverOverlap(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		g := drawGraph(t)
+		p := plan.New(g)
+		holder, started := make([]ir.BufferID, p.Size), map[ir.BufferID]bool{}
+		use := func(id ir.BufferID) {
+			if g.Buffers[id].Kind == ir.Captured || g.Buffers[id].Size == 0 {
+				return
+			}
+			require.Zero(t, p.Offsets[id]%driver.Alignment)
+			bytes := holder[p.Offsets[id]:][:g.Buffers[id].Size]
+			require.True(t, !started[id] || lo.Count(bytes, id) == len(bytes), "buffer %d was overwritten while it was live", id)
+			for i := range bytes {
+				bytes[i] = id
+			}
+			started[id] = true
+		}
+
+		args := lo.FlatMap(g.Nodes, func(n ir.Node, _ int) []ir.Arg { return n.Args[:2] })
+		for _, arg := range args {
+			if g.Buffers[arg.Ref.Buffer].Kind == ir.Input {
+				use(arg.Ref.Buffer)
+			}
+		}
+		for _, n := range g.Nodes {
+			for _, i := range []int{0, 1, 0} {
+				use(n.Args[i].Ref.Buffer)
+			}
+		}
+		for _, arg := range args {
+			id := arg.Ref.Buffer
+			returned := lo.SomeBy(g.Outputs, func(out ir.Ref) bool { return out.Buffer == id })
+			if lo.Ternary(g.Buffers[id].Kind == ir.Input, arg.Access.Writes(), returned) {
+				use(id)
+			}
+		}
+	})
+}
