@@ -37,13 +37,13 @@ func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*
 	switch {
 	case cfg.Step == nil:
 		return nil, invalid("the step is nil")
-	case s.device.platform != p || cfg.Pool.platform != p:
+	case !p.global.Serves(s.Device()) || !cfg.Pool.Serves(s.Device()):
 		return nil, invalid("the stream and the pool must belong to the platform that captures")
 	case s.device.caps.Graphs == nil:
 		return nil, fmt.Errorf("%w: %s has no graphs", ErrUnsupported, p.Name())
 	}
 
-	rec := &recording{stream: s, internal: synccheck.Allow(ctx), outside: map[*Tensor]struct{}{}}
+	rec := &recording{stream: s, serial: s.device.recordings.Add(1), internal: synccheck.Allow(ctx), outside: map[*Tensor]struct{}{}}
 	site := kernel.Here()
 	var g *Graph
 	err := isolate(func() (err error) {

@@ -34,7 +34,8 @@ type openDevice struct {
 	heaps   [2]*heap // by driver.Space
 	kernels *kcache.Cache
 	engine  replay.Engine
-	streams atomic.Int64 // how many there have been
+
+	streams, recordings atomic.Int64 // how many there have been
 }
 
 // Index returns the device's index in its platform.
@@ -78,9 +79,10 @@ func (d *Device) open() (*openDevice, error) {
 }
 
 func (d *Device) close(ctx context.Context) error {
-	d.opening.Lock()
-	defer d.opening.Unlock()
-	if o := d.opened.Load(); o != nil {
+	d.opening.Lock() // an open that began before the platform closed has to finish
+	o := d.opened.Load()
+	d.opening.Unlock()
+	if o != nil {
 		return o.order.Close(ctx, o.closeHeaps)
 	}
 	return nil

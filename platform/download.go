@@ -64,6 +64,14 @@ func (s *Stream) download(ctx context.Context, t *Tensor, offset int, layout ker
 // fetch starts copying what layout spans, from an offset in t, to a new pinned
 // tensor of that layout, which has no owner yet.
 func (s *Stream) fetch(ctx context.Context, t *Tensor, offset int, layout kernel.Layout) (*Tensor, order.Use, error) {
+	if size := layout.Len() * layout.DType().Size(); layout.Span() > max(sparseSpan, sparseRatio*size) {
+		packed, err := s.gather(ctx, t)
+		if err != nil {
+			return nil, order.Use{}, err
+		}
+		defer packed.release()
+		t, layout = packed, packed.Layout()
+	}
 	staged, err := s.newTensor(ctx, driver.PinnedSpace, layout)
 	if err != nil || layout.Len() == 0 {
 		return staged, order.Use{}, err
@@ -74,6 +82,34 @@ func (s *Stream) fetch(ctx context.Context, t *Tensor, offset int, layout kernel
 		return nil, use, err
 	}
 	return staged, use, nil
+}
+
+// A strided tensor is downloaded gaps and all, unless its span is over both sparseSpan
+// and sparseRatio times its data. Then it is packed on the device first.
+const (
+	sparseSpan  = 64 << 10
+	sparseRatio = 16
+)
+
+// gather returns a contiguous copy of t, with no owner yet.
+func (s *Stream) gather(ctx context.Context, t *Tensor) (*Tensor, error) {
+	layout, err := kernel.NewLayout(t.DType(), t.Shape()...)
+	if err != nil {
+		return nil, err
+	}
+	packed, err := s.newTensor(ctx, driver.DeviceSpace, layout)
+	if err != nil {
+		return nil, err
+	}
+	cmd := unpacking(t, packed)
+	for i, move := range cmd.Transfers {
+		cmd.Transfers[i].Dst, cmd.Transfers[i].Src = move.Src, move.Dst
+	}
+	if _, err := s.send(cmd, packed, t); err != nil {
+		packed.release()
+		return nil, err
+	}
+	return packed, nil
 }
 
 // A Pending is a download that is under way. It holds pinned memory until Wait

@@ -33,6 +33,9 @@ func (p *Pool) on(d *openDevice) *replay.Pool {
 	return p.devices[d.Device]
 }
 
+// Serves reports whether the device is of the pool's platform.
+func (p *Pool) Serves(d *Device) bool { return d != nil && d.platform == p.platform }
+
 // Bytes returns what the pool holds on a device.
 func (p *Pool) Bytes(d *Device) int {
 	p.mu.Lock()

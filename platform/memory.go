@@ -6,6 +6,7 @@ import (
 
 	"github.com/reprise/reprise/internal/alloc"
 	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
 )
 
@@ -43,13 +44,21 @@ func (d *Device) MemoryStats() (MemoryStats, error) {
 	return stats, err
 }
 
-// Trim waits for the device, and returns the cached memory to the driver.
+// Trim waits for the device, shrinks the pools that have lost their largest graphs, and
+// returns the cached memory to the driver.
 func (d *Device) Trim(ctx context.Context) error {
 	o, err := d.open()
 	if err != nil {
 		return err
 	}
 	if err := o.mayBlock(ctx, "trim", nil, nil); err != nil {
+		return err
+	}
+	if err := o.trim(ctx); err != nil {
+		return err
+	}
+	// The new blocks come after the first trim so that they get segments of their own.
+	if shrunk, err := o.engine.Shrink(synccheck.Allow(ctx)); !shrunk || err != nil {
 		return err
 	}
 	return o.trim(ctx)
@@ -134,6 +143,9 @@ func (h *heap) search(ctx context.Context, stream *order.Stream, size int) (bloc
 		}
 		if err = d.order.Call(find); !errors.Is(err, ErrOutOfMemory) {
 			return block, err
+		}
+		if block = h.Scavenge(size, stream.Next()); block != nil {
+			return block, nil
 		}
 	}
 	return nil, h.exhausted(size, err)

@@ -12,6 +12,7 @@ import (
 // A recording is shared by a step under capture and the steps nested in it.
 type recording struct {
 	stream *Stream
+	serial int64 // among the device's recordings
 	root   *Scope
 	// internal is for the platform's own allocations, which may sync.
 	internal context.Context
@@ -71,8 +72,9 @@ func (r *recording) refer(t *Tensor) ir.Ref {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.outside[t] = struct{}{}
-	return r.graph.Capture(&t.operand)
+	owner := t.before(r.serial)
+	r.outside[owner] = struct{}{}
+	return r.graph.Capture(replay.Operand{Ref: owner.operand.Ref, Offset: t.operand.Offset, Layout: t.operand.Layout})
 }
 
 func (r *recording) overlap(t, u *Tensor) bool {

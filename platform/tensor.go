@@ -45,6 +45,7 @@ type Tensor struct {
 	lent    bool   // it stands for a step's input
 	freed   atomic.Bool
 	cleanup runtime.Cleanup
+	lineage *lineage // nil unless it is the caller's view of another tensor
 }
 
 // Layout returns the tensor's type, shape and strides.

@@ -127,14 +127,19 @@ func (s *Stream) scatter(ctx context.Context, t *Tensor, data []byte) error {
 	if err := s.upload(ctx, packed, data); err != nil {
 		return err
 	}
+	use, err := s.send(unpacking(t, packed), t, packed)
+	if err != nil {
+		return err
+	}
+	return use.Wait(ctx)
+}
+
+// unpacking returns the command that spreads packed over the runs of t.
+func unpacking(t, packed *Tensor) *driver.CopyMany {
 	cmd, src := &driver.CopyMany{Site: kernel.Here()}, packed.operand.Addr()
 	for offset, size := range t.runs() {
 		cmd.Transfers = append(cmd.Transfers, driver.Transfer{Dst: t.operand.Ref.Storage().Addr + driver.Addr(offset), Src: src, Size: size})
 		src += driver.Addr(size)
 	}
-	use, err := s.send(cmd, t, packed)
-	if err != nil {
-		return err
-	}
-	return use.Wait(ctx)
+	return cmd
 }

@@ -1,6 +1,10 @@
 package platform
 
-import "github.com/reprise/reprise/platform/kernel"
+import (
+	"sync/atomic"
+
+	"github.com/reprise/reprise/platform/kernel"
+)
 
 // A View is a way to look at a tensor without copying it, for [Tensor.View] and
 // [Scope.View]. A negative dimension counts from the end. The zero View changes
@@ -53,7 +57,45 @@ func (t *Tensor) View(views ...View) (*Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
+	if t.scope == nil {
+		u.lineage = t.descend()
+	}
 	return u.ownedBy(t.scope), nil
+}
+
+// A lineage says what a view was made from, and when. A step that makes a view of a
+// tensor that it closes over depends on that tensor, not on the passing view.
+type lineage struct {
+	parent atomic.Pointer[Tensor]
+	// recordings is how many the device had begun.
+	recordings int64
+}
+
+func (t *Tensor) descend() *lineage {
+	if t.lineage != nil {
+		// Dropping freed forebears keeps a long series of views from piling up.
+		if parent := t.lineage.parent.Load(); parent != nil && parent.freed.Load() {
+			t.lineage.parent.Store(parent.parent())
+		}
+	}
+	l := &lineage{recordings: t.device.recordings.Load()}
+	l.parent.Store(t)
+	return l
+}
+
+func (t *Tensor) parent() *Tensor {
+	if t.lineage == nil {
+		return nil
+	}
+	return t.lineage.parent.Load()
+}
+
+// before returns t, or its nearest forebear that is older than that recording.
+func (t *Tensor) before(recording int64) *Tensor {
+	for parent := t.parent(); parent != nil && t.lineage.recordings >= recording; parent = t.parent() {
+		t = parent
+	}
+	return t
 }
 
 // view returns a handle with no owner yet.

@@ -19,6 +19,9 @@ type primingKey struct{}
 
 // miss handles a call that no graph in that version of the table could serve.
 func (r *Runner) miss(ctx context.Context, s *platform.Stream, call Call, k key, version int) ([]*platform.Tensor, error) {
+	if !r.platform.GlobalPool().Serves(s.Device()) || !r.cfg.Pool.Serves(s.Device()) {
+		return nil, fmt.Errorf("%s: %w: the runner, its pool and %v must be of one platform", r.cfg.Name, platform.ErrInvalid, s)
+	}
 	r.discard(func(g *graph) bool { return errors.Is(g.Err(), platform.ErrStale) })
 
 	busy, reason, err := r.reserve(k, version)
@@ -57,7 +60,7 @@ func (r *Runner) reserve(k key, version int) (busy <-chan struct{}, _ Reason, _ 
 		return nil, "", errLookAgain
 	case e != nil && e.capturing != nil:
 		return e.capturing, "", nil
-	case e != nil && e.eager:
+	case slices.Contains(r.table.fallbacks, k):
 		return nil, Fallback, nil
 	case r.table.slots >= r.cfg.MaxGraphs:
 		warn, r.warnedFull = !r.warnedFull, true
@@ -98,12 +101,11 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 	g, err := r.platform.Capture(context.WithoutCancel(ctx), s, platform.CaptureConfig{
 		Name: call.Op, Step: call.Func, Inputs: call.Inputs, Resident: call.Resident, Pool: r.cfg.Pool,
 	})
-	filled = err == nil || r.cfg.FallBackToEager && s.Device().Health() == nil
-	if err == nil {
+	if filled = err == nil; filled {
 		r.log.Info("captured a graph", "op", call.Op, "graphs", fmt.Sprintf("%d/%d", r.add(k, g), r.cfg.MaxGraphs), "nodes", g.Info().Nodes)
 		return out, nil
 	}
-	if filled {
+	if r.cfg.FallBackToEager && s.Device().Health() == nil {
 		r.fallBack(k)
 		r.log.Warn("capture failed; this key will run eagerly", "op", call.Op, "error", err)
 		return out, nil
@@ -132,7 +134,7 @@ func (r *Runner) add(k key, g *platform.Graph) int {
 func (r *Runner) fallBack(k key) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.table.entries[k].eager = true
+	r.table.fallbacks = append(r.table.fallbacks[max(len(r.table.fallbacks)+1-maxFallbacks, 0):], k)
 	r.stats.Failed++
 }
 

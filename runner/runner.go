@@ -46,7 +46,7 @@ type Config struct {
 	Name string
 	// Capture defaults to REPRISE_CAPTURE, and then to On.
 	Capture Switch
-	// MaxGraphs bounds the keys that are remembered. Further ones run eagerly.
+	// MaxGraphs bounds the graphs that are kept. Further keys run eagerly.
 	MaxGraphs int
 	// Pool defaults to the platform's global pool.
 	Pool *platform.Pool

@@ -22,8 +22,6 @@ type entry struct {
 	graphs []*graph
 	// capturing is closed when the capture that is under way ends, and else nil.
 	capturing chan struct{}
-	// eager says that a capture failed, and is not to be tried again.
-	eager bool
 }
 
 type graph struct {
@@ -31,20 +29,24 @@ type graph struct {
 	discarded atomic.Bool
 }
 
+// maxFallbacks bounds the failed keys that are remembered. The oldest is forgotten first.
+const maxFallbacks = 256
+
 // A table is guarded by its runner's lock.
 type table struct {
 	entries map[key]*entry
 	graphs  int
-	// slots counts the graphs, the captures under way, and the keys that have
-	// fallen back.
+	// slots counts the graphs and the captures under way.
 	slots int
+	// fallbacks holds the keys that failed to capture, and are not to be tried again.
+	fallbacks []key
 	// version rises whenever a graph is added.
 	version int
 }
 
 // forget removes a key's entry if it says nothing.
 func (t *table) forget(k key) {
-	if e := t.entries[k]; len(e.graphs) == 0 && e.capturing == nil && !e.eager {
+	if e := t.entries[k]; len(e.graphs) == 0 && e.capturing == nil {
 		delete(t.entries, k)
 	}
 }

@@ -71,14 +71,14 @@ func TestCodeFormats(t *testing.T) {
 	short, long, wide := scaleKernel(cubin), scaleKernel(cubin), scaleKernel(cubin)
 	short.Params, long.Params = short.Params[:3], append(long.Params, kernel.Scalar("extra", kernel.Int32))
 	wide.Params[4].DType = kernel.Int64
-	assert.Error(t, r.Do(func(s *platform.Scope) { s.Launch(short, platform.Cover(1), r.Vector(1), 1, 1) }))
 	for want, k := range map[string]*kernel.Kernel{
-		`"nonsense" is undefined`: scaleKernel(source("__global__ void f() { nonsense(); }")),
-		`extern "C"`:              scaleKernel(source("__global__ void scale() {}")),
-		"cut short":               scaleKernel(cut),
-		"cuModuleLoadDataEx":      scaleKernel(kernel.Code{Format: kernel.PTX, Data: []byte(".version 8.0\nnonsense")}),
-		"the code has 5":          long,
-		"has 4 in the code":       wide,
+		`"nonsense" is undefined`:   scaleKernel(source("__global__ void f() { nonsense(); }")),
+		`extern "C"`:                scaleKernel(source("__global__ void scale() {}")),
+		"cut short":                 scaleKernel(cut),
+		"cuModuleLoadDataEx":        scaleKernel(kernel.Code{Format: kernel.PTX, Data: []byte(".version 8.0\nnonsense")}),
+		"3 parameters are declared": short,
+		"the code has 5":            long,
+		"has 4 in the code":         wide,
 	} {
 		assert.ErrorContains(t, r.Stream.Device().Load(k), want)
 	}

@@ -27,11 +27,12 @@ func newDriver(dirs []string) driver.Driver {
 		UUID: func(u [16]byte) string {
 			return fmt.Sprintf("GPU-%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
 		},
-		Describe:   describe,
-		Formats:    []kernel.Format{kernel.PTX, kernel.Cubin},
-		CopyKernel: kernel.Code{Format: kernel.PTX, Data: copyPTX},
-		Compiler:   compilerLibrary,
-		Target:     target,
+		Describe:    describe,
+		Formats:     []kernel.Format{kernel.PTX, kernel.Cubin},
+		CopyKernel:  kernel.Code{Format: kernel.PTX, Data: copyPTX},
+		CountParams: countParams,
+		Compiler:    compilerLibrary,
+		Target:      target,
 	}, dirs)
 }
 

@@ -50,6 +50,7 @@ type rope struct {
 	OldType string  `json:"type"`
 	Theta   float64 `json:"rope_theta"`
 	Factor  float64 `json:"factor"`
+	Rotary  float64 `json:"partial_rotary_factor"`
 }
 
 func (r *rope) kind() string {
@@ -92,7 +93,7 @@ func readConfig(dir string) (*config, error) {
 	}
 	c.KVHeads, c.HeadWidth = cmp.Or(c.KVHeads, c.Heads), cmp.Or(c.HeadWidth, c.Width/max(c.Heads, 1))
 	if c.Rope != nil {
-		c.Theta = cmp.Or(c.Rope.Theta, c.Theta)
+		c.Theta, c.Rotary = cmp.Or(c.Rope.Theta, c.Theta), cmp.Or(c.Rope.Rotary, c.Rotary)
 	}
 
 	size := func(n int) bool { return n > 0 && n < 1<<30 }

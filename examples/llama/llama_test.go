@@ -140,6 +140,10 @@ func TestRefusesByName(t *testing.T) {
 		"embed_tokens.weight is I32":   func(f *fixture) { f.dtype = safetensors.I32 },
 		"pre_tokenizer is ByteLevel":   func(f *fixture) { f.tokenizer["pre_tokenizer"] = object{"type": "ByteLevel"} },
 		"normalizer is NFKC":           func(f *fixture) { f.tokenizer["normalizer"] = object{"type": "NFKC"} },
+		"partial_rotary_factor is 0.5": func(f *fixture) { f.config["rope_parameters"] = object{"partial_rotary_factor": 0.5} },
+		"have model.layers.1.":         func(f *fixture) { f.config["num_hidden_layers"] = 1 },
+		"truncation":                   func(f *fixture) { f.tokenizer["truncation"] = object{"max_length": 3} },
+		"does not define <s>":          func(f *fixture) { f.tokenizer["post_processor"].(object)["special_tokens"] = nil },
 		"type is Unigram":              func(f *fixture) { f.tokenizer["model"] = object{"type": "Unigram", "vocab": [][]any{{"a", -1}}} },
 	} {
 		f := newFixture(safetensors.F32, true)

@@ -23,6 +23,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/reprise/reprise/backends"
+	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/reprisefx"
 	"github.com/reprise/reprise/runner"
 )
@@ -62,11 +63,14 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	} else if err == nil {
 		_, err = fmt.Fprintln(stdout, out.Text)
 	}
-	if err != nil {
-		_, _ = fmt.Fprintln(stderr, "llama:", err)
-		return 1
+	if err == nil {
+		return 0
 	}
-	return 0
+	_, _ = fmt.Fprintln(stderr, "llama:", err)
+	if errors.Is(err, platform.ErrInvalid) { // a wrong backend or setting
+		return 2
+	}
+	return 1
 }
 
 // parseFlags has told the user of any error that it returns.

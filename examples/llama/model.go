@@ -50,8 +50,8 @@ func loadModel(ctx context.Context, s *platform.Stream, cfg *config) (*model, er
 			down:          weight(in+"mlp.down_proj", cfg.Width, cfg.FFN),
 		})
 	}
-	if c.err != nil {
-		return nil, c.err
+	if err := c.finish(); err != nil {
+		return nil, err
 	}
 	m.frequencies, err = platform.FromSlice(ctx, s, lo.Times(cfg.HeadWidth/2, func(i int) float32 {
 		return float32(math.Pow(cfg.Theta, -2*float64(i)/float64(cfg.HeadWidth)))

@@ -35,8 +35,10 @@ func (t *tokenizer) encode(text string) ([]int32, error) {
 		for _, part := range s.Single {
 			if part.SpecialToken == nil {
 				framed = append(framed, ids...)
+			} else if special, defined := s.Specials[part.SpecialToken.ID]; defined {
+				framed = append(framed, special.IDs...)
 			} else {
-				framed = append(framed, s.Specials[part.SpecialToken.ID].IDs...)
+				return nil, fmt.Errorf("tokenizer.json: the post_processor does not define %s", part.SpecialToken.ID)
 			}
 		}
 		ids = framed

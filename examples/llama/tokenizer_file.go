@@ -12,12 +12,13 @@ import (
 
 // A tokenizer is a tokenizer.json of the SentencePiece kind, as Llama 2 has.
 type tokenizer struct {
-	Added        []addedToken `json:"added_tokens"`
-	Normalizer   *stage       `json:"normalizer"`
-	PreTokenizer *stage       `json:"pre_tokenizer"`
-	Processor    *stage       `json:"post_processor"`
-	Decoder      *stage       `json:"decoder"`
-	Model        struct {
+	Added               []addedToken `json:"added_tokens"`
+	Normalizer          *stage       `json:"normalizer"`
+	PreTokenizer        *stage       `json:"pre_tokenizer"`
+	Processor           *stage       `json:"post_processor"`
+	Decoder             *stage       `json:"decoder"`
+	Truncation, Padding *struct{}
+	Model               struct {
 		Type         string     `json:"type"`
 		Vocabulary   vocabulary `json:"vocab"`
 		Merges       []pair     `json:"merges"`
@@ -49,6 +50,7 @@ type stage struct {
 	Pattern                           struct{ String string }
 	Content, Prepend, Replacement     string
 	Start, Stop                       int
+	AddPrefix                         *bool `json:"add_prefix_space"`
 	Split                             *bool
 	Scheme                            string `json:"prepend_scheme"`
 	Single                            []struct{ SpecialToken *struct{ ID string } }
@@ -123,6 +125,8 @@ func (t *tokenizer) validate() error {
 		return refuse("continuing_subword_prefix", m.Prefix)
 	case m.Suffix != "":
 		return refuse("end_of_word_suffix", m.Suffix)
+	case t.Truncation != nil || t.Padding != nil:
+		return refuse("truncation or padding", "set")
 	case t.Decoder == nil:
 		return refuse("decoder", "missing")
 	}
@@ -145,6 +149,8 @@ func (t *tokenizer) validate() error {
 				others = append(others, "Replace with a Regex")
 			case s.Type == "Metaspace" && (s.Split == nil || *s.Split):
 				others = append(others, "Metaspace with split")
+			case s.Type == "Metaspace" && s.AddPrefix != nil && !*s.AddPrefix:
+				others = append(others, "Metaspace without add_prefix_space")
 			}
 		}
 		if len(others) > 0 {

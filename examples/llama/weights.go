@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/nlpodyssey/safetensors"
 	"github.com/samber/lo"
@@ -66,6 +67,7 @@ func (c *checkpoint) add(data []byte) (err error) {
 // upload puts a tensor on the device, in the type that it is stored in.
 func (c *checkpoint) upload(ctx context.Context, s *platform.Stream, name string, shape ...int) (t *platform.Tensor) {
 	view, found := c.tensors[name]
+	delete(c.tensors, name)
 	stored := lo.Map(view.Shape(), func(n uint64, _ int) int { return int(n) })
 	switch {
 	case c.err != nil:
@@ -83,6 +85,16 @@ func (c *checkpoint) upload(ctx context.Context, s *platform.Stream, name string
 		c.err = unsupported("the weights", "the dtype of "+name, view.DType())
 	}
 	return t
+}
+
+// finish refuses weights that the model has no place for, bar two kinds that are copies.
+func (c *checkpoint) finish() error {
+	for _, name := range slices.Sorted(maps.Keys(c.tensors)) {
+		if c.err == nil && name != "lm_head.weight" && !strings.HasSuffix(name, ".inv_freq") {
+			c.err = fmt.Errorf("the weights have %s, which config.json does not account for", name)
+		}
+	}
+	return c.err
 }
 
 func uploadAs[T kernel.Element](ctx context.Context, s *platform.Stream, data []byte, shape []int) (*platform.Tensor, error) {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 
@@ -22,6 +23,9 @@ const Granule = 2 << 20
 // Blocks up to smallLimit have segments of their own, so that a small, long-lived
 // block cannot pin a large segment.
 const smallLimit = Granule / 2
+
+// maxWaste bounds how many times larger than a block its segment may be.
+const maxWaste = 4
 
 // A Fence is a point in the device's work. Its zero value is done.
 type Fence[F any] interface {
@@ -102,20 +106,30 @@ func (b *Block[F]) Host() []byte {
 // Fence returns the last use by the block's previous owners.
 func (b *Block[F]) Fence() F { return b.fence }
 
-// Take returns a cached block whose fence merges with next, or nil.
+// Take returns a cached block whose fence merges with next, or nil. It passes over
+// segments that are many times the size, which the block would keep from being trimmed.
 func (a *Allocator[F]) Take(size int, next F) *Block[F] {
+	return a.take(a.listFor(size), size, max(maxWaste*size, Granule), next)
+}
+
+// Scavenge is like Take, but any segment will do. It is the last resort.
+func (a *Allocator[F]) Scavenge(size int, next F) *Block[F] {
+	return a.take(&a.large, size, math.MaxInt, next)
+}
+
+func (a *Allocator[F]) take(list *freeList[F], size, maxSegment int, next F) *Block[F] {
 	size = roundUp(size, driver.Alignment)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	b := a.listFor(size).fit(size, next)
+	b := list.fit(size, maxSegment, next)
 	if b == nil && len(a.parked) > 0 {
 		a.unpark()
-		b = a.listFor(size).fit(size, next)
+		b = list.fit(size, maxSegment, next)
 	}
 	if b == nil {
 		return nil
 	}
-	b.segment.free.remove(b)
+	list.remove(b)
 	return a.carve(b, size)
 }
 

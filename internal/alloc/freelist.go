@@ -16,10 +16,11 @@ func (l freeList[F]) search(size int, addr driver.Addr) int {
 	})
 }
 
-// fit returns the smallest block of at least size whose fence merges with next.
-func (l freeList[F]) fit(size int, next F) *Block[F] {
+// fit returns the smallest block of at least size, in a segment of at most
+// maxSegment, whose fence merges with next.
+func (l freeList[F]) fit(size, maxSegment int, next F) *Block[F] {
 	for _, b := range l[l.search(size, 0):] {
-		if _, ok := b.fence.Merge(next); ok {
+		if _, ok := b.fence.Merge(next); ok && b.segment.Size <= maxSegment {
 			return b
 		}
 	}

@@ -70,7 +70,7 @@ func (d *Device) Err() error {
 // Calls may nest.
 func (d *Device) Call(f func() error) error {
 	// Only Close takes the write lock, and it sets closed first.
-	if !d.calls.TryRLock() {
+	if d.closed.Load() || !d.calls.TryRLock() {
 		return d.Err()
 	}
 	defer d.calls.RUnlock()
@@ -199,7 +199,9 @@ func (d *Device) note(err error) {
 // and Close may be called again.
 func (d *Device) Close(ctx context.Context, free func() error) error {
 	d.closed.Store(true)
-	d.calls.Lock()
+	if err := spin(ctx, func() (bool, error) { return d.calls.TryLock(), nil }); err != nil {
+		return fmt.Errorf("closing %s: a call to it has not returned: %w", d.name, err)
+	}
 	defer d.calls.Unlock()
 	if d.native == nil {
 		return nil

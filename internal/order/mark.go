@@ -119,6 +119,7 @@ func (u Use) hold() (*mark, error) {
 	if u.Done() {
 		return nil, nil
 	}
+	s.followed.Store(true)
 	m, err := s.markFor(u.ticket)
 	if err != nil {
 		return nil, err

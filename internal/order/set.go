@@ -1,9 +1,6 @@
 package order
 
-import (
-	"fmt"
-	"slices"
-)
+import "slices"
 
 // A Set is the storage that a graph captured. It is touched as a whole, at a
 // cost that depends only on how many members others have disturbed since the
@@ -67,11 +64,11 @@ func (s *Set) Last() Use {
 	return s.last
 }
 
-// Close refuses further uses.
-func (s *Set) Close() {
+// Close refuses further uses, with that error.
+func (s *Set) Close(why error) {
 	s.device.mu.Lock()
 	defer s.device.mu.Unlock()
-	s.dissolve(fmt.Errorf("graph: %w", ErrClosed))
+	s.dissolve(why)
 }
 
 func (m *member) disturb() {

@@ -16,6 +16,9 @@ type Stream struct {
 	native   driver.Stream
 	resource *Resource
 	closed   atomic.Bool
+	// followed says that another stream has waited for this one. Its replays are marked
+	// from then on, since a mark that is made late covers unrelated work too.
+	followed atomic.Bool
 
 	// Work is given a ticket, then submitted, then seen to have finished.
 	ticket    uint64 // guarded by device.mu
@@ -123,7 +126,7 @@ func (s *Stream) Launch(job Job, send func(driver.Replay) error, touches ...Touc
 			return err
 		}
 		defer s.handOver(use)
-		return s.dispatch(use, job.Mark, send)
+		return s.dispatch(use, job.Mark || job.Set != nil && s.followed.Load(), send)
 	})
 	return use, err
 }

@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/order"
@@ -63,7 +64,7 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 	admitted := false
 	defer func() {
 		if !admitted {
-			g.set.Close()
+			g.set.Close(order.ErrClosed)
 		}
 	}()
 	if err := p.admit(ctx, stream, g); err != nil {
@@ -127,6 +128,6 @@ func (g *Graph) CopyBytes() int {
 
 // Close refuses further replays, and releases the graph once the others finish.
 func (g *Graph) Close() {
-	g.set.Close()
+	g.set.Close(fmt.Errorf("graph %s: %w", g.rec.Name, order.ErrClosed))
 	g.pool.remove(g)
 }

@@ -81,6 +81,11 @@ func (g *Graph) copyMany(moves []move, bases []driver.Addr) driver.CopyMany {
 	return cmd
 }
 
+// A foreignError is a failure to capture another library's work.
+type foreignError struct{ error }
+
+func (e foreignError) Unwrap() error { return e.error }
+
 // A chain adds each node after the one before, and keeps its first error.
 type chain struct {
 	capture driver.Capture
@@ -94,6 +99,9 @@ func (c *chain) add(cmd driver.Command) driver.Node {
 	}
 	var node driver.Node
 	node, c.err = c.capture.Add(cmd, c.last)
+	if _, foreign := cmd.(*driver.Foreign); foreign && c.err != nil {
+		c.err = foreignError{c.err}
+	}
 	c.last = append(c.last[:0], node)
 	return node
 }

@@ -2,6 +2,8 @@ package replay
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,10 +20,12 @@ type Engine struct {
 	Graphs driver.Graphs
 	// Function loads a kernel.
 	Function func(*kernel.Kernel) (driver.Function, error)
-	// Alloc returns device memory for work on a stream.
+	// Alloc returns device memory for work on a stream, or on any if that is nil.
 	Alloc func(ctx context.Context, stream *order.Stream, size int) (*order.Ref, error)
 	// Capturing is held for each native capture. The driver's frees take it too.
 	Capturing sync.Mutex
+
+	occupied sync.Map // the pools that have a block, as keys
 }
 
 // A Pool is one block of memory that its graphs take turns in. Every replay
@@ -45,12 +49,15 @@ func NewPool(e *Engine) *Pool { return &Pool{engine: e} }
 // Bytes returns the size of the block.
 func (p *Pool) Bytes() int { return int(p.size.Load()) }
 
+func granules(size int) int { return (max(size, 1) + alloc.Granule - 1) &^ (alloc.Granule - 1) }
+
 // admit lowers g into the pool. If it fails, nothing has changed.
 func (p *Pool) admit(ctx context.Context, stream *order.Stream, g *Graph) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.block == nil || g.plan.Size > p.Bytes() {
-		return p.grow(ctx, stream, g)
+		// Growing by at least an eighth bounds the work of a long rising series.
+		return p.move(ctx, stream, granules(max(g.plan.Size, p.Bytes()+p.Bytes()/8)), g)
 	}
 	l, err := g.lower(p.block)
 	if err != nil {
@@ -61,14 +68,40 @@ func (p *Pool) admit(ctx context.Context, stream *order.Stream, g *Graph) error 
 	return nil
 }
 
-func (p *Pool) grow(ctx context.Context, stream *order.Stream, newcomer *Graph) error {
-	// Growing by at least an eighth bounds the work of a long rising series.
-	size := (max(newcomer.plan.Size, p.Bytes()+p.Bytes()/8, 1) + alloc.Granule - 1) &^ (alloc.Granule - 1)
+// Shrink moves each pool that is much larger than its graphs need to a smaller block,
+// and reports whether there was one.
+func (e *Engine) Shrink(ctx context.Context) (shrunk bool, err error) {
+	e.occupied.Range(func(key, _ any) bool {
+		p := key.(*Pool)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		need := 0
+		for _, g := range p.graphs {
+			if g.Err() == nil {
+				need = max(need, g.plan.Size)
+			}
+		}
+		if p.Bytes() > granules(need+need/8) {
+			if err = p.move(ctx, nil, granules(need), nil); errors.Is(err, driver.ErrOutOfMemory) {
+				err = nil // there is no room for both blocks, so the pool stays as it is
+			}
+			shrunk = true
+		}
+		return err == nil
+	})
+	return shrunk, err
+}
+
+// move lowers the pool's graphs, and the newcomer if there is one, into a new block.
+func (p *Pool) move(ctx context.Context, stream *order.Stream, size int, newcomer *Graph) error {
 	block, err := p.engine.Alloc(ctx, stream, size)
 	if err != nil {
 		return err
 	}
-	graphs := append([]*Graph{newcomer}, p.graphs...)
+	graphs := p.graphs
+	if newcomer != nil {
+		graphs = append([]*Graph{newcomer}, graphs...)
+	}
 	lowered := make([]*lowering, len(graphs))
 	adopted := false
 	defer func() {
@@ -80,8 +113,13 @@ func (p *Pool) grow(ctx context.Context, stream *order.Stream, newcomer *Graph) 
 		}
 	}()
 	for i, g := range graphs {
+		lowered[i], err = g.lower(block)
+		if _, own := errors.AsType[foreignError](err); own && g != newcomer && p.engine.Device.Err() == nil {
+			// The fault is that graph's, so its owner is the one to meet it, on capturing again.
+			g.set.Close(fmt.Errorf("%w, or its pool moved and it could not follow: %w", order.ErrStale, err))
+		}
 		// A stale pool-mate is left without an executable; it never runs again.
-		if lowered[i], err = g.lower(block); err != nil && (g == newcomer || g.Err() == nil) {
+		if err != nil && (g == newcomer || g.Err() == nil) {
 			return err
 		}
 	}
@@ -103,7 +141,11 @@ func (p *Pool) adopt(block *order.Ref, size int) {
 	if p.block != nil {
 		p.block.Free()
 	}
-	p.block = block
+	if p.block = block; block != nil {
+		p.engine.occupied.Store(p, nil)
+	} else {
+		p.engine.occupied.Delete(p)
+	}
 	p.size.Store(int64(size))
 }
 

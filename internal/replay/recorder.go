@@ -17,6 +17,7 @@ type Recording struct {
 	groupOf   []int // by input
 	captured  map[*order.Storage]*captured
 	origins   map[ir.BufferID]place // where outside buffers were when recorded
+	answers   []answer
 }
 
 // A group is a set of inputs that overlap, and so share one buffer.
@@ -103,7 +104,7 @@ func (r *Recording) NewBuffer(kind ir.Kind, size int) ir.BufferID {
 }
 
 // Capture fixes an outside tensor in the graph, which goes stale if o.Ref is freed.
-func (r *Recording) Capture(o *Operand) ir.Ref {
+func (r *Recording) Capture(o Operand) ir.Ref {
 	c := r.capture(o.Ref.Storage())
 	if !slices.Contains(c.through, o.Ref) {
 		c.through = append(c.through, o.Ref)
@@ -119,11 +120,28 @@ func (r *Recording) capture(s *order.Storage) *captured {
 	return r.captured[s]
 }
 
+// An answer is what the step was told about the overlap of two tensors. It may have
+// acted on it, so the graph serves only calls where it is still true.
+type answer struct {
+	a, b    ir.Ref
+	overlap bool
+}
+
 // Overlap reports whether two tensors would share a byte if the step ran eagerly.
 func (r *Recording) Overlap(a, b ir.Ref) bool {
+	if a.Buffer == b.Buffer {
+		return a.Extent().Overlaps(b.Extent())
+	}
 	at, bt := r.origins[a.Buffer], r.origins[b.Buffer]
-	together := a.Buffer == b.Buffer || at.storage != nil && at.storage == bt.storage
-	return together && a.Extent().Shift(at.offset).Overlaps(b.Extent().Shift(bt.offset))
+	if at.storage == nil || bt.storage == nil {
+		return false
+	}
+	r.answers = append(r.answers, answer{a, b, overlapAt(a, at, b, bt)})
+	return overlapAt(a, at, b, bt)
+}
+
+func overlapAt(a ir.Ref, at place, b ir.Ref, bt place) bool {
+	return at.storage == bt.storage && a.Extent().Shift(at.offset).Overlaps(b.Extent().Shift(bt.offset))
 }
 
 // Finish ends the recording.
@@ -161,6 +179,17 @@ func (r *Recording) fits(inputs []*Operand) bool {
 		g := &r.groups[i]
 		at := g.place(inputs)
 		if at != g.fixed && (g.fixed.storage != nil || r.collides(g, at)) {
+			return false
+		}
+	}
+	locate := func(ref ir.Ref) place {
+		if int(ref.Buffer) < len(r.groups) { // the groups have the first buffers
+			return r.groups[ref.Buffer].place(inputs)
+		}
+		return r.origins[ref.Buffer]
+	}
+	for _, said := range r.answers {
+		if overlapAt(said.a, locate(said.a), said.b, locate(said.b)) != said.overlap {
 			return false
 		}
 	}

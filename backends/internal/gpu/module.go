@@ -18,6 +18,7 @@ import (
 type module struct {
 	*device
 	handle C.gpu_handle
+	code   kernel.Code
 }
 
 func (d *device) Load(code kernel.Code) (driver.Module, error) {
@@ -32,7 +33,7 @@ func (d *device) Load(code kernel.Code) (driver.Module, error) {
 		}
 		return nil, err
 	}
-	return &module{d, handle}, nil
+	return &module{d, handle, kernel.Code{Format: code.Format, Data: bytes.Clone(code.Data)}}, nil
 }
 
 // whole checks that machine code is as long as it claims. The runtime is given no
@@ -64,10 +65,20 @@ func (m *module) Function(k *kernel.Kernel) (driver.Function, error) {
 	if err != nil {
 		return 0, fmt.Errorf(`is %s in the code, and extern "C"? %w`, k.Name, err)
 	}
+	// The runtime would launch with too few parameters, and fill the rest with garbage.
+	if m.vendor.CountParams != nil {
+		if count, known := m.vendor.CountParams(m.code, k.Name); known && count != len(k.Params) {
+			return 0, miscounted(k, count)
+		}
+	}
 	if m.has(C.GPU_function_param) {
 		err = m.checkParams(function, k)
 	}
 	return function, err
+}
+
+func miscounted(k *kernel.Kernel, count int) error {
+	return fmt.Errorf("%w: %d parameters are declared, but the code has %d", kernel.ErrInvalid, len(k.Params), count)
 }
 
 // checkParams compares each declared parameter with the code's. It does not ask
@@ -78,7 +89,7 @@ func (m *module) checkParams(function driver.Function, k *kernel.Kernel) error {
 		status := C.gpu_param_size(m.c, C.gpu_handle(function), C.size_t(i), &size)
 		switch err := m.check(status); {
 		case status.code == C.GPU_ERROR_INVALID_VALUE:
-			return fmt.Errorf("%w: %d parameters are declared, but the code has %d", kernel.ErrInvalid, len(k.Params), i)
+			return miscounted(k, i)
 		case err != nil:
 			return err
 		case int(size) != p.Size():

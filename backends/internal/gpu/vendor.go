@@ -36,6 +36,9 @@ type Vendor struct {
 	Formats    []kernel.Format
 	CopyKernel kernel.Code
 
+	// CountParams, if set, reads from code how many parameters an entry point has.
+	CountParams func(code kernel.Code, name string) (count int, known bool)
+
 	// Compiler returns the run-time compiler that suits a runtime's version.
 	Compiler func(version int) Library
 	// Target chooses how to compile for an architecture, given those that the

@@ -1,0 +1,50 @@
+package runner_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/samber/lo"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/backends/sim"
+	"github.com/reprise/reprise/internal/rig"
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/runner"
+)
+
+type tensors = []*platform.Tensor
+
+func identity(_ *platform.Scope, in tensors) (tensors, error) { return in, nil }
+
+func TestFailedKeysTakeNoSlots(t *testing.T) {
+	r := rig.New(t, sim.New(sim.Config{}))
+	run := lo.Must(runner.New(r, runner.Config{Capture: runner.On, MaxGraphs: 1, FallBackToEager: true, Logger: r.Log.Logger()}))
+	for i := range 3 {
+		lo.Must(run.Run(t.Context(), r.Stream, runner.Call{Op: "bad", Constants: i, Inputs: tensors{r.Vector(1)},
+			Func: func(s *platform.Scope, in tensors) (tensors, error) {
+				return in, lo.Ternary(platform.Recording(s.Context()), errors.New("no"), nil)
+			}}))
+	}
+	lo.Must(run.Run(t.Context(), r.Stream, runner.Call{Op: "good", Inputs: tensors{r.Vector(1)}, Func: identity}))
+	assert.Equal(t, runner.Stats{Captures: 1, Failed: 3, Graphs: 1, Eager: map[runner.Reason]int{}}, run.Stats())
+}
+
+func TestAnotherPlatformsStreamDoesNotFailTheRunner(t *testing.T) {
+	r, other := rig.New(t, sim.New(sim.Config{})), rig.New(t, sim.New(sim.Config{}))
+	run := lo.Must(runner.New(r, runner.Config{Capture: runner.On}))
+	_, err := run.Run(t.Context(), other.Stream, runner.Call{Op: "step", Inputs: tensors{other.Vector(1)}, Func: identity})
+	require.ErrorIs(t, err, platform.ErrInvalid)
+	assert.NoError(t, run.Err())
+}
+
+func TestCaptureSetting(t *testing.T) {
+	r := rig.New(t, sim.New(sim.Config{}))
+	t.Setenv("REPRISE_CAPTURE", "Off ")
+	for field, captures := range map[runner.Switch]int{"": 0, runner.On: 1} {
+		run := lo.Must(runner.New(r, runner.Config{Capture: field, Logger: r.Log.Logger()}))
+		lo.Must(run.Run(t.Context(), r.Stream, runner.Call{Op: "step", Inputs: tensors{r.Vector(1)}, Func: identity}))
+		assert.Equal(t, captures, run.Stats().Captures)
+	}
+}
