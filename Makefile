@@ -5,6 +5,7 @@ BACKEND ?=
 # The property tests' seed. 0 picks one at random.
 export RAPID_SEED ?= 1
 TOOLS := $(CURDIR)/.tools
+VENDOR ?= $(TOOLS)/vendor
 LINT ?= $(firstword $(wildcard $(TOOLS)/lint/bin/golangci-lint) golangci-lint)
 TAG_SETS := "" cuda rocm cuda,rocm
 MODULES := . examples
@@ -12,7 +13,12 @@ MODULES := . examples
 backend = $(if $(BACKEND),--backend $(BACKEND))
 release = -tags $(TAGS) -trimpath -ldflags '-s -w'
 
-.PHONY: run test lint conformance dist generate clean
+ptx = backends/cuda/copy.ptx ops/ops.ptx conformance/kernels.ptx
+compile = REPRISE_LIBRARY_PATH=$(VENDOR)/cuda-12.0/lib go run -tags cuda ./backends/cuda/internal/ptxgen
+ptxgen = $(compile) backends/internal/gpu/copy.cu $(1)/backends/cuda/copy.ptx && \
+	$(compile) ops/ops.cu $(1)/ops/ops.ptx && $(compile) conformance/kernels.cu $(1)/conformance/kernels.ptx
+
+.PHONY: run test test-vendor lint conformance dist generate vendor-packages clean
 
 run: ## the demo, on the best backend present
 	go run -tags $(TAGS) ./cmd/reprise demo $(backend)
@@ -20,6 +26,13 @@ run: ## the demo, on the best backend present
 test: ## every test, with no need of a GPU or a vendor's library
 	go test -race -tags $(TAGS) work
 	go test ./backends ./backends/cuda ./backends/rocm ./cli
+
+test-vendor: vendor-packages ## all that the vendors' real headers and libraries can show without a GPU
+	REPRISE_TEST_VENDOR=$(VENDOR) go test -count=1 -tags cuda,rocm -run Vendor ./backends/cuda ./backends/rocm
+	go test -tags cuda,rocm ./backends
+	rm -rf $(TOOLS)/ptx && mkdir -p $(addprefix $(TOOLS)/ptx/,$(dir $(ptx)))
+	$(call ptxgen,$(TOOLS)/ptx)
+	for file in $(ptx); do cmp $$file $(TOOLS)/ptx/$$file || exit 1; done
 
 lint: ## gofmt, go vet and golangci-lint, under every build tag
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' work)); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
@@ -34,11 +47,15 @@ dist: ## binaries, test binaries included, for a GPU machine that has no Go
 	rm -rf dist
 	go build $(release) -o dist/ ./cmd/reprise ./examples/llama
 	go test -c $(release) -o dist/ ./backends/cuda ./examples/llama
+	mkdir dist/hip-on-cuda
+	$(CC) -O2 -Wall -shared -fPIC -o dist/hip-on-cuda/libamdhip64.so.6 backends/rocm/testdata/hip_on_cuda.c -ldl
+	cp dist/hip-on-cuda/libamdhip64.so.6 dist/hip-on-cuda/libhiprtc.so.6
 
-generate: ## the embedded PTX; it needs NVRTC 12.0, so that every supported driver loads it
-	go run -tags cuda ./backends/cuda/internal/ptxgen backends/internal/gpu/copy.cu backends/cuda/copy.ptx
-	go run -tags cuda ./backends/cuda/internal/ptxgen ops/ops.cu ops/ops.ptx
-	go run -tags cuda ./backends/cuda/internal/ptxgen conformance/kernels.cu conformance/kernels.ptx
+generate: vendor-packages ## the embedded PTX, by NVRTC 12.0 so that every supported driver loads it
+	$(call ptxgen,.)
+
+vendor-packages:
+	.ci/install-vendor $(VENDOR)
 
 clean:
 	rm -rf dist

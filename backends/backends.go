@@ -67,21 +67,31 @@ type Choice struct {
 	Reason string
 }
 
-// Choose picks the backend. It creates no context.
-func (c Config) Choose() (Choice, error) {
+// Candidates returns the backend that is named or, if none is, every backend, built or not.
+// It opens nothing.
+func (c Config) Candidates() ([]driver.Driver, error) {
 	if slices.Contains(c.Drivers, nil) {
-		return Choice{}, fmt.Errorf("%w: an outside driver is nil", platform.ErrInvalid)
+		return nil, fmt.Errorf("%w: an outside driver is nil", platform.ErrInvalid)
 	}
 	all := c.all()
 	name, err := settings.Keyword(settings.Backend, "the backend", c.Backend, lo.Map(all, func(d driver.Driver, _ int) string { return keyword(d) })...)
 	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(all, func(d driver.Driver) bool { return name != "" && keyword(d) != name }), nil
+}
+
+// Choose picks the backend. It creates no context.
+func (c Config) Choose() (Choice, error) {
+	all, err := c.Candidates()
+	if err != nil {
 		return Choice{}, err
 	}
-	if named, ok := lo.Find(all, func(d driver.Driver) bool { return keyword(d) == name }); ok {
-		if _, err := named.Devices(); err != nil {
+	if named := len(all) == 1; named {
+		if _, err := all[0].Devices(); err != nil {
 			return Choice{}, err
 		}
-		return Choice{named, true, "it was named"}, nil
+		return Choice{all[0], true, "it was named"}, nil
 	}
 
 	var failures []error

@@ -54,7 +54,7 @@ func Main(ctx context.Context, cfg Config) int {
 		PersistentPreRun:  func(*cobra.Command, []string) { a.parsed = true },
 	}
 	root.PersistentFlags().StringVar(&a.backend, "backend", "", "the backend: cuda, rocm, cpu or sim (default $REPRISE_BACKEND, or the first that has a GPU)")
-	root.AddCommand(a.demoCommand(), a.conformanceCommand(), a.benchCommand())
+	root.AddCommand(a.demoCommand(), a.devicesCommand(), a.conformanceCommand(), a.benchCommand())
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
 	if cfg.Args != nil {

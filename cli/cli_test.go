@@ -55,9 +55,33 @@ func TestDemoOnCPUClaimsNoCapture(t *testing.T) {
 	assert.Regexp(t, `(?s)captures 0, hits 0, eager calls 64.*nothing to catch`, stdout)
 }
 
+func TestDevices(t *testing.T) {
+	needNoGPU(t)
+	code, stdout, stderr := reprise(t, "devices", "--json")
+	require.Zero(t, code, stderr)
+	var report struct {
+		Backends []struct {
+			Name, State, Detail string
+			Devices             []conformance.Device
+		}
+	}
+	require.NoError(t, json.Unmarshal([]byte(stdout), &report))
+	require.Len(t, report.Backends, 4)
+	for i, b := range report.Backends {
+		assert.Equal(t, []string{"cuda", "rocm", "cpu", "sim"}[i], b.Name)
+		assert.Len(t, b.Devices, max(i-1, 0))
+		assert.True(t, b.Devices != nil && (b.State == "ready") == (i > 1) && (b.Detail == "") == (i > 1), "%+v", b)
+	}
+
+	code, stdout, _ = reprise(t, "devices", "--backend", "cuda")
+	assert.Zero(t, code)
+	assert.Regexp(t, `(?s)^cuda: [a-z-]+\n.*next step +\w`, stdout)
+	assert.NotContains(t, stdout, "sim")
+}
+
 func TestWrongCallsExitWith2(t *testing.T) {
 	for _, args := range [][]string{
-		{"nonsense"}, {"demo", "extra"}, {"demo", "--nonsense"}, {"demo", "--backend", "tpu"}, {"bench", "--backend", "tpu"},
+		{"nonsense"}, {"demo", "extra"}, {"demo", "--nonsense"}, {"demo", "--backend", "tpu"}, {"bench", "--backend", "tpu"}, {"devices", "--backend", "tpu"},
 		{"conformance", "--backend", "tpu"}, {"conformance", "--run", "("}, {"conformance", "--timeout", "0"}, {"conformance", "--device", "x"},
 	} {
 		code, stdout, stderr := reprise(t, args...)

@@ -17,6 +17,11 @@ import (
 func deviceChecks() []check {
 	return []check{
 		define("device/describes-itself", describesItself),
+		define("device/context-is-made-at-first-use", contextIsMadeAtFirstUse),
+		define("device/do-lends-a-thread", doLendsAThread),
+		define("device/syncs-are-counted-and-traced", syncsAreCountedAndTraced),
+		define("device/transfer-through-the-host", func(t *trial) { transfersTo(t, t.newStream()) }),
+		define("device/transfer-between-devices", func(t *trial) { transfersTo(t, t.otherDevice()) }, twoDevices),
 		define("device/transfers-of-every-size", transfersOfEverySize),
 		define("device/strided-transfers", stridedTransfers),
 		define("device/allocations-are-disjoint", allocationsAreDisjoint),
@@ -43,7 +48,6 @@ func describesItself(t *trial) {
 		t.ok(err)
 		t.that((d == t.device) == (d.Info().UUID == info.UUID), "%v and %v have one UUID", d, t.device)
 	}
-	same(t, t.spy.opened, []int{t.device.Index()})
 }
 
 func transfersOfEverySize(t *trial) {

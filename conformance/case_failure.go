@@ -44,15 +44,18 @@ func (t *trial) fault(s *scope, x *tensor) { s.Launch(t.kernels.fault, platform.
 func illegalAddress(t *trial) {
 	f, x, other := t.subject(t.lineStep(2, 0)), t.vector(1), t.newStream()
 	f.prime(x)
+	t.expectFault()
 	t.lostBy(cmp.Or(t.do(t.stream, func(s *scope) { t.fault(s, x) }), t.stream.Sync(t.ctx)), f, x, other)
 }
 
 func illegalAddressInAReplay(t *trial) {
 	f, x, other := t.subject(t.lineStep(2, 0)), t.vector(1), t.newStream()
-	t.replay(t.capture(single(func(s *scope, x *tensor) *tensor {
+	g := t.capture(single(func(s *scope, x *tensor) *tensor {
 		t.fault(s, x)
 		return x
-	}), x), x)
+	}), x)
+	t.expectFault()
+	t.replay(g, x)
 	t.lostBy(platform.Download(t.ctx, t.stream, x, make([]float32, 1)), f, x, other)
 }
 

@@ -58,6 +58,9 @@ func syncChecks() []check {
 			_, err := platform.Item[float32](ctx, t.stream, x)
 			return err
 		}),
+		flags("transfer", "transfer", func(ctx context.Context, t *trial, x *tensor) error {
+			return platform.Transfer(ctx, t.stream, t.vector(0), t.stream, x)
+		}),
 		flags("upload", "upload", func(ctx context.Context, t *trial, x *tensor) error {
 			return platform.Upload(ctx, t.stream, x, []float32{2})
 		}),

@@ -22,6 +22,17 @@ type request struct {
 	Reply string
 }
 
+// aborted is the result of a case whose fault ended the process, where the backend says
+// that one may.
+var aborted = Result{Status: Pass, Reason: "the fault ended the process, as the backend declares that it may"}
+
+// expectFault is called just before a case makes the device fault.
+func (t *trial) expectFault() {
+	if t.caps.FaultsAbort && t.cfg.reply != nil {
+		t.ok(t.cfg.reply(aborted))
+	}
+}
+
 func isChild() bool { return os.Getenv(childVariable) != "" }
 
 func (cfg Config) runInChild(ctx context.Context, backend string, c check, device int) Result {
@@ -62,7 +73,7 @@ func (cfg Config) askChild(ctx context.Context, req request) (result Result, err
 	if err != nil || json.Unmarshal(reply, &result) != nil || !slices.Contains([]Status{Pass, Fail, Skip}, result.Status) {
 		return result, errors.Join(fmt.Errorf("the child process gave no result; its last output: %q", output[max(len(output)-2000, 0):]), exit)
 	}
-	if exit != nil && result.Status != Fail {
+	if exit != nil && result.Status != Fail && (result != aborted || ctx.Err() != nil) {
 		return result, fmt.Errorf("the child process did not end cleanly: %w", exit)
 	}
 	return result, nil
@@ -79,9 +90,12 @@ func (cfg Config) serveParent(ctx context.Context, backend string) error {
 	if i < 0 || req.Backend != backend {
 		return nil // the program may go on to run the backend that was meant
 	}
-	reply, err := json.Marshal(cfg.runHere(ctx, all[i], req.Device))
-	if err != nil {
-		return err
+	cfg.reply = func(result Result) error {
+		encoded, err := json.Marshal(result)
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(req.Reply, encoded, 0o600)
 	}
-	return os.WriteFile(req.Reply, reply, 0o600)
+	return cfg.reply(cfg.runHere(ctx, all[i], req.Device))
 }

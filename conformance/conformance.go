@@ -50,6 +50,8 @@ type Config struct {
 	// InProcess runs those cases here instead, which suits only a backend that
 	// gets a whole new machine from each call of Driver.
 	InProcess bool
+
+	reply func(Result) error // set in a child process
 }
 
 // List returns the names of the cases that run selects, or of all if it is nil. Each

@@ -2,6 +2,7 @@ package conformance_test
 
 import (
 	"context"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -36,6 +37,27 @@ func TestSilentChildFails(t *testing.T) {
 	var text strings.Builder
 	require.NoError(t, report.WriteText(&text))
 	assert.Regexp(t, `(?s)cpu-0.*failure +0 +1 +0.*FAIL failure/illegal-address on cpu:0.*0 passed, 1 failed`, text.String())
+}
+
+func TestAbortPassesOnlyIfItIsDeclared(t *testing.T) {
+	for status, declared := range map[conformance.Status]bool{conformance.Pass: true, conformance.Fail: false} {
+		t.Run(string(status), func(t *testing.T) {
+			aborting := intercept.Wrap(cpu.New(), after(intercept.Submit, func(_ *call, err error) error {
+				if err != nil {
+					os.Exit(134)
+				}
+				return nil
+			}))
+			report, err := conformance.Run(t.Context(), conformance.Config{
+				Driver: func() driver.Driver {
+					return intercept.Wrap(aborting, declaring(func(c *driver.Capabilities) { c.FaultsAbort = declared }))
+				},
+				Run: regexp.MustCompile("illegal-address$"), ChildArgs: []string{"-test.run=" + t.Name()},
+			})
+			require.NoError(t, err)
+			assert.Equal(t, status, report.Cases[0].Status, report.Cases[0].Reason)
+		})
+	}
 }
 
 func TestPanickingDriverFailsOnlyItsCase(t *testing.T) {

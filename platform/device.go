@@ -23,6 +23,7 @@ type Device struct {
 
 	opening sync.Mutex
 	opened  atomic.Pointer[openDevice]
+	syncs   syncCounts
 }
 
 // An openDevice is a device that has a context.
@@ -46,6 +47,32 @@ func (d *Device) String() string { return d.name }
 
 // Info describes the device. It creates no context.
 func (d *Device) Info() driver.Info { return d.info }
+
+// HasContext reports whether the device has a context in this process, whether Reprise or,
+// on CUDA, another library made it. It creates none.
+func (d *Device) HasContext() (bool, error) {
+	if d.opened.Load() != nil && !d.platform.closed.Load() {
+		return true, nil
+	}
+	return d.platform.driver.HasContext(d.index)
+}
+
+// DeviceWithContext returns the first device that has a context, or nil if none has. Work
+// that could go anywhere belongs there, since each context costs about half a gigabyte.
+func DeviceWithContext(p Platform) (*Device, error) {
+	for i := range p.DeviceCount() {
+		d, err := p.Device(i)
+		if err != nil {
+			return nil, err
+		}
+		if has, err := d.HasContext(); err != nil {
+			return nil, err
+		} else if has {
+			return d, nil
+		}
+	}
+	return nil, nil
+}
 
 // open gives the device its context, if it has none.
 func (d *Device) open() (*openDevice, error) {
@@ -107,10 +134,7 @@ func (d *Device) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := o.mayBlock(ctx, "device sync", nil, nil); err != nil {
-		return err
-	}
-	return o.order.Sync(ctx)
+	return o.block(ctx, deviceSync, nil, nil, o.order.Sync)
 }
 
 // Do calls f on a locked thread where the device's context is current, for code

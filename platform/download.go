@@ -8,28 +8,24 @@ import (
 	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/order"
-	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
 // Download waits for t's elements, and copies them to dst in row-major order.
 func Download[T kernel.Element](ctx context.Context, s *Stream, t *Tensor, dst []T) error {
-	return download(ctx, "download", s, t, dst)
+	return exchange(ctx, "download", s, t, dst, (*Stream).read)
 }
 
 // Item waits for a tensor of one element, and returns it.
 func Item[T kernel.Element](ctx context.Context, s *Stream, t *Tensor) (T, error) {
 	var item [1]T
-	err := download(ctx, "scalar read", s, t, item[:])
+	err := exchange(ctx, "scalar read", s, t, item[:], (*Stream).read)
 	return item[0], err
 }
 
-func download[T kernel.Element](ctx context.Context, op string, s *Stream, t *Tensor, dst []T) error {
-	if err := s.mayTransfer(ctx, op, t, kernel.DTypeOf[T](), len(dst)); err != nil || len(dst) == 0 {
-		return err
-	}
-	ctx, data := synccheck.Allow(ctx), kernel.Bytes(dst)
+// read waits for the elements of t, of which there are some, and packs them in data.
+func (s *Stream) read(ctx context.Context, t *Tensor, data []byte) error {
 	if t.IsPinned() {
 		if err := s.settle(ctx, order.Touch{Ref: t.operand.Ref}); err != nil {
 			return err
@@ -157,12 +153,9 @@ func (p *Pending[T]) Wait(ctx context.Context) ([]T, error) {
 		return nil, fmt.Errorf("the download has been read or discarded: %w", ErrClosed)
 	}
 	if !p.arrived.Load() && p.staged.Len() > 0 {
-		if err := p.stream.device.mayBlock(ctx, "download", p.stream, nil); err != nil {
+		if err := p.stream.device.block(ctx, "download", p.stream, nil, p.use.Wait); err != nil {
 			return nil, err
 		}
-	}
-	if err := p.use.Wait(ctx); err != nil {
-		return nil, err
 	}
 	data := make([]T, p.staged.Len())
 	if err := p.staged.readHost(kernel.Bytes(data)); err != nil {

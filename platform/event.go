@@ -45,8 +45,5 @@ func (e *Event) Done() (bool, error) { return e.use.Poll() }
 
 // Wait blocks until the event has passed.
 func (e *Event) Wait(ctx context.Context) error {
-	if err := e.stream.device.mayBlock(ctx, "event sync", e.stream, nil); err != nil {
-		return err
-	}
-	return e.use.Wait(ctx)
+	return e.stream.device.block(ctx, "event sync", e.stream, nil, e.use.Wait)
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/reprise/reprise/internal/alloc"
 	"github.com/reprise/reprise/internal/order"
-	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
 )
 
@@ -51,17 +50,16 @@ func (d *Device) Trim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := o.mayBlock(ctx, "trim", nil, nil); err != nil {
-		return err
-	}
-	if err := o.trim(ctx); err != nil {
-		return err
-	}
-	// The new blocks come after the first trim so that they get segments of their own.
-	if shrunk, err := o.engine.Shrink(synccheck.Allow(ctx)); !shrunk || err != nil {
-		return err
-	}
-	return o.trim(ctx)
+	return o.block(ctx, "trim", nil, nil, func(ctx context.Context) error {
+		if err := o.trim(ctx); err != nil {
+			return err
+		}
+		// The new blocks come after the first trim so that they get segments of their own.
+		if shrunk, err := o.engine.Shrink(ctx); !shrunk || err != nil {
+			return err
+		}
+		return o.trim(ctx)
+	})
 }
 
 func (d *openDevice) trim(ctx context.Context) error {
@@ -135,11 +133,8 @@ func (h *heap) search(ctx context.Context, stream *order.Stream, size int) (bloc
 		return block, err
 	}
 	if stats := h.Stats(); stats.Reserved > stats.InUse {
-		if refusal := d.mayBlock(ctx, "emptying the cache to allocate", nil, nil); refusal != nil {
-			return nil, errors.Join(h.exhausted(size, err), refusal)
-		}
-		if err := d.trim(ctx); err != nil {
-			return nil, err
+		if failure := d.block(ctx, "emptying the cache to allocate", nil, nil, d.trim); failure != nil {
+			return nil, errors.Join(h.exhausted(size, err), failure)
 		}
 		if err = d.order.Call(find); !errors.Is(err, ErrOutOfMemory) {
 			return block, err

@@ -27,8 +27,8 @@ func WritePinned[T kernel.Element](t *Tensor, src []T) error {
 	if err := t.pinnedWith(kernel.DTypeOf[T](), len(src)); err != nil {
 		return err
 	}
-	if t.Layout().Repeats() {
-		return invalid("%v is a broadcast, and cannot be written", t)
+	if err := t.writable(); err != nil {
+		return err
 	}
 	return t.writeHost(kernel.Bytes(src))
 }

@@ -34,6 +34,9 @@ type Platform interface {
 	// DeviceCount returns the number of devices. It is cached, creates no
 	// context and never fails: on a broken machine it is 0, and Device says why.
 	DeviceCount() int
+	// Probe asks the driver again, and insists on a device: it returns their number, or an
+	// error that says why there is none. Devices that it finds can then be used.
+	Probe() (int, error)
 	// Device returns the device at index. It gets a context at its first use.
 	Device(index int) (*Device, error)
 
@@ -66,16 +69,21 @@ type Config struct {
 	// CacheDir is the folder for compiled kernels. It defaults to
 	// REPRISE_CACHE_DIR, and then to "reprise" in the user's cache folder.
 	CacheDir string
+	// OnSync, if set, is called after each sync, on the goroutine that waited.
+	OnSync func(SyncTrace)
 }
 
 type platform struct {
 	driver   driver.Driver
 	cfg      Config
-	devices  func() ([]*Device, error)
 	global   *Pool
 	ledger   *synccheck.Ledger
 	fallback atomic.Pointer[synccheck.Check]
 	closed   atomic.Bool
+
+	mu      sync.Mutex
+	listed  []*Device
+	absence error // why listed is empty, once the driver has been asked
 }
 
 // New returns a platform over a driver. It touches no device.
@@ -93,23 +101,45 @@ func New(d driver.Driver, cfg Config) (Platform, error) {
 		}
 	}
 	p := &platform{driver: d, cfg: cfg, ledger: synccheck.NewLedger(cfg.Logger)}
-	p.devices = sync.OnceValues(p.list)
 	p.global = p.NewPool()
 	p.fallback.Store(&synccheck.Check{})
 	return p, nil
 }
 
-func (p *platform) list() ([]*Device, error) {
+func (p *platform) devices() ([]*Device, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.listed == nil && p.absence == nil {
+		if _, err := p.list(); err != nil {
+			p.cfg.Logger.Warn("the backend has no device", "backend", p.Name(), "error", err)
+		}
+	}
+	return p.listed, p.absence
+}
+
+func (p *platform) Probe() (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.list()
+}
+
+// list asks the driver. Devices that have been listed stay, since they may be in use.
+func (p *platform) list() (int, error) {
 	infos, err := p.driver.Devices()
+	if err == nil && len(infos) == 0 {
+		err = &driver.UnavailableError{Backend: p.Name(), State: driver.NoDevice, Advice: "its driver lists none"}
+	}
 	if err != nil {
-		p.cfg.Logger.Warn("the backend has no device", "backend", p.Name(), "error", err)
-		return nil, err
+		if p.listed == nil {
+			p.absence = err
+		}
+		return 0, err
 	}
-	devices := make([]*Device, len(infos))
-	for i, info := range infos {
-		devices[i] = &Device{platform: p, index: i, name: fmt.Sprintf("%s:%d", p.Name(), i), info: info}
+	for i := len(p.listed); i < len(infos); i++ {
+		p.listed = append(p.listed, &Device{platform: p, index: i, name: fmt.Sprintf("%s:%d", p.Name(), i), info: infos[i]})
 	}
-	return devices, nil
+	p.absence = nil
+	return len(infos), nil
 }
 
 func (p *platform) Name() string { return p.driver.Name() }
@@ -140,7 +170,9 @@ func (p *platform) NewPool() *Pool {
 
 func (p *platform) Close(ctx context.Context) error {
 	p.closed.Store(true)
-	devices, _ := p.devices()
+	p.mu.Lock()
+	devices := p.listed
+	p.mu.Unlock()
 	errs := make([]error, len(devices))
 	for i, d := range devices {
 		errs[i] = d.close(ctx)

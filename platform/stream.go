@@ -73,10 +73,7 @@ func (s *Stream) Sync(ctx context.Context) error {
 	if err := s.ready(ctx); err != nil {
 		return err
 	}
-	if err := s.device.mayBlock(ctx, "stream sync", s, nil); err != nil {
-		return err
-	}
-	return s.order.Tail().Wait(ctx)
+	return s.device.block(ctx, "stream sync", s, nil, s.order.Tail().Wait)
 }
 
 // Empty returns a tensor with undefined contents, which the caller owns. Within

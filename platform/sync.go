@@ -3,6 +3,8 @@ package platform
 import (
 	"context"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/reprise/reprise/internal/settings"
 	"github.com/reprise/reprise/internal/synccheck"
@@ -35,15 +37,65 @@ func (p *platform) SetSyncDebugMode(mode SyncMode) error {
 	return nil
 }
 
-// mayBlock is the one check that every call passes before it makes the host wait
-// for the device. s and t are what it waits on, and may be nil.
-func (d *openDevice) mayBlock(ctx context.Context, op string, s *Stream, t *Tensor) error {
+// A SyncTrace tells [Config.OnSync] of a sync that has happened.
+type SyncTrace struct {
+	Device *Device
+	// Op names the call, as a [SyncError] would.
+	Op     string
+	Site   kernel.Site
+	Waited time.Duration
+	// Err is what the call returned.
+	Err error
+}
+
+// SyncStats counts the times that the host has waited for a device.
+type SyncStats struct {
+	// All covers every kind of sync, and Device the calls of [Device.Sync] among them.
+	All, Device SyncCount
+}
+
+// A SyncCount is a number of syncs, and their total time.
+type SyncCount struct {
+	Count  int
+	Waited time.Duration
+}
+
+const deviceSync = "device sync"
+
+type syncCounts struct {
+	mu    sync.Mutex
+	stats SyncStats
+}
+
+func (c *syncCounts) add(op string, waited time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stats.All = SyncCount{c.stats.All.Count + 1, c.stats.All.Waited + waited}
+	if op == deviceSync {
+		c.stats.Device = SyncCount{c.stats.Device.Count + 1, c.stats.Device.Waited + waited}
+	}
+}
+
+// SyncStats returns the counts so far. They stay zero where work is done at once.
+func (d *Device) SyncStats() SyncStats {
+	d.syncs.mu.Lock()
+	defer d.syncs.mu.Unlock()
+	return d.syncs.stats
+}
+
+// block is the one way to make the host wait for the device: it checks the sync, and then
+// times wait, whose context permits the syncs that it is made of. s and t are what it
+// waits on, and may be nil.
+func (d *openDevice) block(ctx context.Context, op string, s *Stream, t *Tensor, wait func(context.Context) error) error {
 	site := kernel.Here()
 	if rec := recordingOf(ctx, t); rec != nil {
 		return rec.fail(uncapturable(site, "made the host wait for the device (%s)", op))
 	}
-	if err := d.order.Err(); err != nil || !d.caps.Async {
+	if err := d.order.Err(); err != nil {
 		return err
+	}
+	if !d.caps.Async {
+		return wait(ctx)
 	}
 	imposed := s.checks()
 	if t != nil && t.scope != nil {
@@ -52,5 +104,13 @@ func (d *openDevice) mayBlock(ctx context.Context, op string, s *Stream, t *Tens
 	if synccheck.Refuses(ctx, op, site, d.platform.fallback.Load(), imposed...) {
 		return &SyncError{Op: op, Site: site}
 	}
-	return nil
+
+	start := time.Now()
+	err := wait(synccheck.Allow(ctx))
+	waited := time.Since(start)
+	d.syncs.add(op, waited)
+	if trace := d.platform.cfg.OnSync; trace != nil {
+		trace(SyncTrace{Device: d.Device, Op: op, Site: site, Waited: waited, Err: err})
+	}
+	return err
 }

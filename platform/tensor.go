@@ -132,6 +132,13 @@ func (t *Tensor) usableOn(s *Stream) error {
 	return nil
 }
 
+func (t *Tensor) writable() error {
+	if t.Layout().Repeats() {
+		return invalid("%v is a broadcast, and cannot be written", t)
+	}
+	return nil
+}
+
 // recording returns the recording that t is a placeholder in, or nil.
 func (t *Tensor) recording() *recording {
 	if t == nil || t.scope == nil || t.freed.Load() {

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/internal/order"
-	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -35,16 +34,30 @@ func FromSlice[T kernel.Element](ctx context.Context, s *Stream, data []T, shape
 // Upload copies src to t's elements, in row-major order, and waits for them to
 // arrive. If ctx ends first, some or all of them may still arrive.
 func Upload[T kernel.Element](ctx context.Context, s *Stream, t *Tensor, src []T) error {
-	if err := s.mayTransfer(ctx, "upload", t, kernel.DTypeOf[T](), len(src)); err != nil {
+	return exchange(ctx, "upload", s, t, src, (*Stream).write)
+}
+
+// exchange checks a blocking transfer between t and a slice, and has move make it.
+func exchange[T kernel.Element](
+	ctx context.Context, op string, s *Stream, t *Tensor, data []T, move func(*Stream, context.Context, *Tensor, []byte) error,
+) error {
+	if err := s.ready(ctx); err != nil {
 		return err
 	}
-	if t.Layout().Repeats() {
-		return invalid("%v is a broadcast, and cannot be written", t)
+	if err := cmp.Or(t.usableOn(s), t.holds(kernel.DTypeOf[T](), len(data))); err != nil {
+		return fmt.Errorf("%s at %v: %w", op, kernel.Here(), err)
 	}
-	ctx, data := synccheck.Allow(ctx), kernel.Bytes(src)
-	switch {
-	case len(data) == 0:
+	if len(data) == 0 {
 		return nil
+	}
+	return s.device.block(ctx, op, s, t, func(ctx context.Context) error { return move(s, ctx, t, kernel.Bytes(data)) })
+}
+
+// write sets the elements of t, of which there are some, and waits for them.
+func (s *Stream) write(ctx context.Context, t *Tensor, data []byte) error {
+	switch err := t.writable(); {
+	case err != nil:
+		return err
 	case t.IsPinned():
 		if err := s.settle(ctx, order.Touch{Ref: t.operand.Ref, Write: true}); err != nil {
 			return err
@@ -55,20 +68,6 @@ func Upload[T kernel.Element](ctx context.Context, s *Stream, t *Tensor, src []T
 	default:
 		return s.scatter(ctx, t, data)
 	}
-}
-
-// mayTransfer checks a blocking transfer between t and a slice of n elements.
-func (s *Stream) mayTransfer(ctx context.Context, op string, t *Tensor, dtype DType, n int) error {
-	if err := s.ready(ctx); err != nil {
-		return err
-	}
-	if err := cmp.Or(t.usableOn(s), t.holds(dtype, n)); err != nil {
-		return fmt.Errorf("%s at %v: %w", op, kernel.Here(), err)
-	}
-	if n == 0 {
-		return nil
-	}
-	return s.device.mayBlock(ctx, op, s, t)
 }
 
 // settle waits until the host may make that access.

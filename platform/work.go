@@ -34,7 +34,7 @@ func (s *Scope) use(w *work, t *Tensor, access kernel.Access) error {
 		return err
 	}
 	if access.Writes() && t.Layout().Repeats() {
-		return invalid("%v is a broadcast, and cannot be written", t)
+		return t.writable()
 	}
 	ref := ir.Ref{Buffer: ir.BufferID(len(w.tensors)), Offset: t.operand.Offset, Layout: t.operand.Layout}
 	if s.rec != nil {

@@ -31,6 +31,8 @@ func (cpu) Devices() ([]driver.Info, error) {
 	}}, nil
 }
 
+func (cpu) HasContext(int) (bool, error) { return false, nil }
+
 func (cpu) Open(int) (driver.Device, error) {
 	return &device{memory: host.Memory{Capacity: capacity()}}, nil
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -83,6 +84,15 @@ func TestCodeFormats(t *testing.T) {
 		assert.ErrorContains(t, r.Stream.Device().Load(k), want)
 	}
 	assert.NoError(t, r.Stream.Device().Health())
+}
+
+func TestListingCreatesNoContext(t *testing.T) {
+	d := needGPU(t)
+	assert.False(t, lo.Must(d.HasContext(0)))
+	r := rig.New(t, d)
+	assert.True(t, lo.Must(d.HasContext(0)))
+	require.NoError(t, r.Close(t.Context()))
+	assert.False(t, lo.Must(d.HasContext(0)))
 }
 
 func TestCompiledCodeIsCachedOnDisk(t *testing.T) {

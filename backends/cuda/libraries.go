@@ -4,10 +4,19 @@ package cuda
 
 import "github.com/reprise/reprise/backends/internal/gpu"
 
+func toolkitDirs() []string {
+	var dirs []string
+	for _, home := range []string{"$CUDA_HOME", "$CUDA_PATH", "/usr/local/cuda"} {
+		dirs = append(dirs, home+"/lib64", home+"/extras/CUPTI/lib64")
+	}
+	return append(dirs, gpu.PackageDirs("nvidia/*/lib")...)
+}
+
 // runtimeLibrary names each entry point with the suffix of the ABI that api.h
 // declares: cuda.h renames many, and the plain name is then an older ABI.
 func runtimeLibrary() gpu.Library {
 	return gpu.Library{
+		Name: "driver",
 		// Never libcuda.so, which is the toolkit's stub more often than not.
 		Files: []string{"libcuda.so.1"},
 		Dirs:  []string{"/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/run/opengl-driver/lib"},
@@ -27,6 +36,7 @@ func runtimeLibrary() gpu.Library {
 			"context_release":   "cuDevicePrimaryCtxRelease_v2",
 			"context_get":       "cuCtxGetCurrent",
 			"context_set":       "cuCtxSetCurrent",
+			"context_state":     "cuDevicePrimaryCtxGetState",
 			"memory_info":       "cuMemGetInfo_v2",
 			"alloc":             "cuMemAlloc_v2",
 			"free":              "cuMemFree_v2",
@@ -68,14 +78,9 @@ func compilerLibrary(driverVersion int) gpu.Library {
 		files = files[1:]
 	}
 	return gpu.Library{
-		Files: files,
-		Dirs: []string{
-			"$CUDA_HOME/lib64", "$CUDA_PATH/lib64", "/usr/local/cuda/lib64", "$CONDA_PREFIX/lib",
-			"$VIRTUAL_ENV/lib/python3*/site-packages/nvidia/*/lib",
-			"$CONDA_PREFIX/lib/python3*/site-packages/nvidia/*/lib",
-			"$HOME/.local/lib/python3*/site-packages/nvidia/*/lib",
-			"/usr/local/lib/python3*/*-packages/nvidia/*/lib",
-		},
+		Name:       "NVRTC",
+		Files:      files,
+		Dirs:       toolkitDirs(),
 		Companions: "libnvrtc-builtins.so.*",
 		Symbols: map[string]string{
 			"rtc_version":      "nvrtcVersion",

@@ -4,10 +4,10 @@ package cuda
 
 import (
 	"bytes"
-	"debug/elf"
 	"encoding/binary"
 	"regexp"
 
+	"github.com/reprise/reprise/backends/internal/gpu"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
@@ -19,7 +19,7 @@ func countParams(code kernel.Code, name string) (count int, known bool) {
 		entry := regexp.MustCompile(`\.entry\s+` + regexp.QuoteMeta(name) + `\s*\([^)]*\)`).Find(text)
 		return bytes.Count(entry, []byte(".param")), entry != nil
 	}
-	file, err := elf.NewFile(bytes.NewReader(code.Data))
+	file, err := gpu.ReadObject(code.Data)
 	if err != nil || file.Section(".nv.info."+name) == nil {
 		return 0, false
 	}

@@ -6,6 +6,8 @@ import (
 	_ "embed"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/reprise/reprise/backends/internal/gpu"
 	"github.com/reprise/reprise/platform/driver"
@@ -15,26 +17,34 @@ import (
 //go:embed copy.ptx
 var copyPTX []byte
 
-func newDriver(dirs []string) driver.Driver {
-	return gpu.New(&gpu.Vendor{
+func vendor() *gpu.Vendor {
+	return &gpu.Vendor{
 		Name:       Name,
 		Runtime:    runtimeLibrary(),
 		MinVersion: 12000,
 		Version:    func(v int) string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) },
+		Codes:      codes(),
 		Advice:     advice,
-		Diagnose:   diagnose,
-		Classify:   classify,
+		Variables:  []string{"CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES"},
 		UUID: func(u [16]byte) string {
 			return fmt.Sprintf("GPU-%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
 		},
-		Describe:    describe,
-		Formats:     []kernel.Format{kernel.PTX, kernel.Cubin},
-		CopyKernel:  kernel.Code{Format: kernel.PTX, Data: copyPTX},
-		CountParams: countParams,
-		Compiler:    compilerLibrary,
-		Target:      target,
-	}, dirs)
+		Describe:           describe,
+		Formats:            []kernel.Format{kernel.PTX, kernel.Cubin},
+		CopyKernel:         kernel.Code{Format: kernel.PTX, Data: copyPTX},
+		CountParams:        countParams,
+		LargeParamsVersion: 12010,
+		Compiler:           compilerLibrary,
+		Target:             target,
+		Extras: []gpu.Library{
+			{Name: "cuBLASLt", Files: []string{"libcublasLt.so.13", "libcublasLt.so.12"}, Dirs: toolkitDirs()},
+			{Name: "NCCL", Files: []string{"libnccl.so.2"}, Dirs: toolkitDirs()},
+			{Name: "CUPTI", Files: []string{"libcupti.so.13", "libcupti.so.12"}, Dirs: toolkitDirs()},
+		},
+	}
 }
+
+func newDriver(dirs []string) driver.Driver { return gpu.New(vendor(), dirs) }
 
 func compilePTX(dirs []string, source []byte, capability int) ([]byte, error) {
 	// The oldest compiler writes the PTX that most drivers accept.
@@ -55,25 +65,32 @@ const (
 	attributeMinor    = 76
 )
 
-func describe(attribute func(int) int) (string, int) {
-	return fmt.Sprintf("sm_%d%d", attribute(attributeMajor), attribute(attributeMinor)), attribute(attributeWarpSize)
+func describe(q gpu.Query) (string, int) {
+	return fmt.Sprintf("sm_%d%d", q.Attribute(attributeMajor), q.Attribute(attributeMinor)), q.Attribute(attributeWarpSize)
 }
 
-// target prefers machine code, which any driver of the compiler's major version
-// loads. For a GPU that is newer than the compiler it falls back on PTX.
-func target(architecture string, known []int) (gpu.Target, error) {
-	var capability int
-	if _, err := fmt.Sscanf(architecture, "sm_%d", &capability); err != nil {
-		return gpu.Target{}, fmt.Errorf("architecture %q: %w", architecture, err)
+func capability(architecture string) int {
+	n, _ := strconv.Atoi(strings.TrimPrefix(architecture, "sm_")) // both kinds are spelt from numbers
+	return n
+}
+
+// target prefers machine code, which any driver of the compiler's major version loads. For
+// a GPU that is newer than the compiler it falls back on PTX.
+func target(architecture string, known []string) (gpu.Target, error) {
+	want, best := capability(architecture), 0
+	for _, name := range known {
+		if c := capability(name); c <= want {
+			best = max(best, c)
+		}
 	}
-	if slices.Contains(known, capability) {
-		return targetFor(kernel.Cubin, capability), nil
-	}
-	older := slices.DeleteFunc(slices.Clone(known), func(c int) bool { return c > capability })
-	if len(older) == 0 {
+	switch best {
+	case 0:
 		return gpu.Target{}, fmt.Errorf("%w: this NVRTC has dropped %s; install an older one", driver.ErrUnsupported, architecture)
+	case want:
+		return targetFor(kernel.Cubin, want), nil
+	default:
+		return targetFor(kernel.PTX, best), nil
 	}
-	return targetFor(kernel.PTX, slices.Max(older)), nil
 }
 
 func targetFor(format kernel.Format, capability int) gpu.Target {

@@ -1,9 +1,12 @@
-// Package rocm is the backend for AMD GPUs. It is not built in any configuration,
-// and its driver says so.
+// Package rocm is the backend for AMD GPUs, over HIP 6 and 7 and hipRTC. It is built with
+// the rocm tag and cgo; otherwise its driver only says that it was not built.
+//
+// The libraries are opened at run time, so building needs no part of ROCm. This backend
+// has not been run on an AMD GPU: "reprise conformance" would qualify it on one.
 package rocm
 
 import (
-	"github.com/reprise/reprise/backends/internal/gpu"
+	"github.com/reprise/reprise/internal/settings"
 	"github.com/reprise/reprise/platform/driver"
 )
 
@@ -12,16 +15,18 @@ const Name = "rocm"
 
 // Config holds the backend's settings. The zero Config is ready to use.
 type Config struct {
-	// LibraryPath lists folders to search first for AMD's libraries. It defaults
-	// to REPRISE_LIBRARY_PATH.
+	// LibraryPath lists folders to search first for AMD's libraries. It defaults to
+	// REPRISE_LIBRARY_PATH.
 	LibraryPath []string
 }
 
-// New returns the driver.
-func New(Config) driver.Driver { return unbuilt{gpu.Unbuilt{Backend: Name}} }
+// New returns the driver. It opens no library until it is first used.
+func New(cfg Config) driver.Driver {
+	return newDriver(settings.Paths(settings.LibraryPath, cfg.LibraryPath))
+}
 
-type unbuilt struct{ gpu.Unbuilt }
-
-func (unbuilt) Devices() ([]driver.Info, error) {
-	return nil, &driver.UnavailableError{Backend: Name, State: driver.NotBuilt, Advice: "this version has no ROCm backend"}
+// Compile compiles C++ with hipRTC to a code object for an architecture, such as
+// "gfx942". It needs no GPU.
+func Compile(cfg Config, source []byte, architecture string) ([]byte, error) {
+	return compile(settings.Paths(settings.LibraryPath, cfg.LibraryPath), source, architecture)
 }

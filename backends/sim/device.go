@@ -15,6 +15,7 @@ import (
 type device struct {
 	object
 	driver *Driver
+	index  int
 
 	mu      sync.Mutex // guards the device and everything on it
 	memory  host.Memory
@@ -33,7 +34,7 @@ type object struct {
 }
 
 func newDevice(d *Driver, index int) *device {
-	dev := &device{driver: d, history: map[*host.Region][]access{}, random: rand.New(rand.NewPCG(d.cfg.Seed, uint64(index)))}
+	dev := &device{driver: d, index: index, history: map[*host.Region][]access{}, random: rand.New(rand.NewPCG(d.cfg.Seed, uint64(index)))}
 	dev.object = dev.newObject("device")
 
 	// No address is used twice, and there are gaps, so a stray one finds nothing.
@@ -144,5 +145,8 @@ func (d *device) Load(code kernel.Code) (driver.Module, error) {
 }
 
 func (d *device) Close() error {
-	return d.release("Device.Close", &d.object, func() error { return nil })
+	return d.release("Device.Close", &d.object, func() error {
+		d.driver.count(d.index, -1)
+		return nil
+	})
 }

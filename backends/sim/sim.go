@@ -47,12 +47,15 @@ type Driver struct {
 	live    atomic.Int64
 	handles atomic.Uintptr
 	foreign sync.Map // from a native stream to its *foreignCall
+
+	mu     sync.Mutex
+	opened map[int]int // by device
 }
 
 // New returns a machine.
 func New(cfg Config) *Driver {
 	cfg.Devices, cfg.Memory = cmp.Or(cfg.Devices, 2), cmp.Or(cfg.Memory, 3<<29)
-	return &Driver{cfg: cfg}
+	return &Driver{cfg: cfg, opened: map[int]int{}}
 }
 
 // Name returns [Name].
@@ -76,11 +79,25 @@ func (d *Driver) Devices() ([]driver.Info, error) {
 	return infos, nil
 }
 
+// HasContext reports whether the device is open.
+func (d *Driver) HasContext(index int) (bool, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.opened[index] > 0, nil
+}
+
+func (d *Driver) count(index, opens int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.opened[index] += opens
+}
+
 // Open opens a device.
 func (d *Driver) Open(index int) (driver.Device, error) {
 	if err := d.inject("Driver.Open"); err != nil {
 		return nil, err
 	}
+	d.count(index, 1)
 	return newDevice(d, index), nil
 }
 

@@ -29,6 +29,9 @@ func (abacus) Devices() ([]driver.Info, error) {
 	return infos, nil
 }
 
+// HasContext may say no: the platform knows which devices it has opened itself.
+func (abacus) HasContext(int) (bool, error) { return false, nil }
+
 func (abacus) Open(int) (driver.Device, error) { return &device{memory: map[driver.Addr][]byte{}}, nil }
 
 // collected is for objects that hold nothing but Go memory.

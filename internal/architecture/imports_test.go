@@ -50,6 +50,7 @@ var arrows = map[string][]string{
 	"backends/rocm":                 {"backends/internal/gpu", "internal/settings"},
 	"backends/cpu":                  {"backends/internal/host"},
 	"backends/sim":                  {"backends/internal/host"},
+	"backends/internal/gputest":     {"backends/internal/gpu"},
 	"backends/internal/gpu":         {"platform/driver"},
 	"backends/internal/host":        {"platform/driver"},
 	"platform/ir":                   {"platform/kernel"},
@@ -106,7 +107,7 @@ func TestImportsPointOneWay(t *testing.T) {
 			case isOurs:
 				assert.True(t, mayImport(pkg, ours), "%s imports %s", name, ours)
 			case imported == "testing" || strings.Contains(imported, "testify"):
-				assert.Contains(t, []string{"conformance/conformancetest", "internal/rig"}, pkg, "%s imports %s", name, imported)
+				assert.Contains(t, []string{"conformance/conformancetest", "internal/rig", "backends/internal/gputest"}, pkg, "%s imports %s", name, imported)
 			case outside && (pkg == "platform" || mayImport("platform", pkg)):
 				assert.Equal(t, "github.com/x448/float16", imported, "%s is in the core, whose imports are few", name)
 			}

@@ -16,6 +16,7 @@ type null struct{ next atomic.Uint64 }
 
 func (*null) Name() string                      { return "null" }
 func (*null) Devices() ([]driver.Info, error)   { return make([]driver.Info, 1), nil }
+func (*null) HasContext(int) (bool, error)      { return false, nil }
 func (n *null) Open(int) (driver.Device, error) { return n, nil }
 
 func (n *null) Capabilities() driver.Capabilities {

@@ -17,6 +17,9 @@ type Capabilities struct {
 	// Poison asks for every tensor that is allocated eagerly to be filled with
 	// [PoisonByte], so that reading it before writing it shows.
 	Poison bool
+	// FaultsAbort means that a kernel's fault may end the process, instead of only
+	// losing the device.
+	FaultsAbort bool
 
 	Graphs   Graphs
 	Compiler Compiler

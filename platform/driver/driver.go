@@ -21,8 +21,12 @@ type Driver interface {
 	// Name is the backend's short, lower-case name.
 	Name() string
 	// Devices lists the visible devices and creates no context. If there is
-	// none, the error is an [*UnavailableError] that says why.
+	// none, the error is an [*UnavailableError] that says why, and the next call
+	// looks again.
 	Devices() ([]Info, error)
+	// HasContext reports whether the device at that index of Devices has a context in
+	// this process, as far as the vendor tells. It creates none.
+	HasContext(index int) (bool, error)
 	// Open gives the device at that index of Devices a context.
 	Open(index int) (Device, error)
 }

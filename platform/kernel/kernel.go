@@ -27,10 +27,10 @@ var header string
 // to compile them with nvcc or hipcc.
 func Header() string { return header }
 
-// Limits on a kernel's parameters that every supported driver can meet.
+// Limits on a kernel's parameters. More than 4,096 bytes need CUDA 12.1.
 const (
 	MaxParams     = 256
-	MaxParamBytes = 4096
+	MaxParamBytes = 32764
 )
 
 // A Kernel describes one device function. It is identified by its address and
@@ -58,17 +58,26 @@ func (k *Kernel) Validate() error {
 	case len(k.Params) > MaxParams:
 		return invalid("kernel %s has %d parameters; the limit is %d", k.Name, len(k.Params), MaxParams)
 	}
-	total := 0
 	for _, p := range k.Params {
 		if err := p.validate(); err != nil {
 			return fmt.Errorf("kernel %s: %w", k.Name, err)
 		}
-		total = (total+min(p.Size(), 8)-1)&-min(p.Size(), 8) + p.Size()
 	}
-	if total > MaxParamBytes {
+	if total := k.ParamBytes(); total > MaxParamBytes {
 		return invalid("kernel %s has %d bytes of parameters; the limit is %d", k.Name, total, MaxParamBytes)
 	}
 	return nil
+}
+
+// ParamBytes returns the size of a valid kernel's parameters, laid out as a C struct.
+func (k *Kernel) ParamBytes() int {
+	total := 0
+	for i := range k.Params {
+		size := k.Params[i].Size()
+		align := min(size, 8)
+		total = (total+align-1)&-align + size
+	}
+	return total
 }
 
 // A Format names an encoding of device code. A backend may define its own.

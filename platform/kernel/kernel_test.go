@@ -91,7 +91,7 @@ func TestBadKernels(t *testing.T) {
 		"needs a dtype":    with(kernel.Scalar("n", kernel.AnyDType)),
 		"is a scalar":      with(kernel.Scalar("n", kernel.Int32).AsView()),
 		"power of two":     with(kernel.Param{Name: "x", Access: kernel.Read, Align: 12}),
-		"limit is 4096":    with(lo.Times(29, func(int) kernel.Param { return view })...),
+		"limit is 32764":   with(lo.Times(228, func(int) kernel.Param { return view })...),
 		"the limit is 256": with(make([]kernel.Param, 257)...),
 	} {
 		assert.ErrorContains(t, k.Validate(), want)

@@ -17,7 +17,18 @@ typedef struct {
   gpu_handle kernel, context;
 } gpu_node_params;
 
-// X(name, parameters). Each returns the vendor's code, where 0 is success.
+// hipKernelNodeParams.
+typedef struct {
+  unsigned block[3];
+  void **extra;
+  gpu_handle function;
+  unsigned grid[3];
+  void **params;
+  unsigned shared;
+} gpu_hip_node_params;
+
+// X(name, parameters). Each returns the vendor's code, where 0 is success. Where the
+// vendors differ there is a function for each, and the other's is left unset.
 #define GPU_FUNCTIONS(X)                                                                          \
   X(init, (unsigned))                                                                             \
   X(version, (int *))                                                                             \
@@ -30,16 +41,21 @@ typedef struct {
   X(device_pci, (char *, int, int))                                                               \
   X(device_memory, (size_t *, int))                                                               \
   X(device_attribute, (int *, int, int))                                                          \
+  X(device_properties, (void *, int))                                                             \
+  X(device_current, (int *))                                                                      \
+  X(device_select, (int))                                                                         \
   X(context_retain, (gpu_handle *, int))                                                          \
   X(context_release, (int))                                                                       \
   X(context_get, (gpu_handle *))                                                                  \
   X(context_set, (gpu_handle))                                                                    \
+  X(context_state, (int, unsigned *, int *))                                                      \
   X(memory_info, (size_t *, size_t *))                                                            \
   X(alloc, (gpu_addr *, size_t))                                                                  \
   X(free, (gpu_addr))                                                                             \
   X(host_alloc, (void **, size_t, unsigned))                                                      \
   X(host_free, (void *))                                                                          \
   X(copy, (gpu_addr, gpu_addr, size_t, gpu_handle))                                               \
+  X(copy_of_kind, (gpu_addr, gpu_addr, size_t, int, gpu_handle))                                  \
   X(fill, (gpu_addr, unsigned char, size_t, gpu_handle))                                          \
   X(stream_create, (gpu_handle *, unsigned))                                                      \
   X(stream_destroy, (gpu_handle))                                                                 \
@@ -62,10 +78,13 @@ typedef struct {
   X(graph_instantiate, (gpu_handle *, gpu_handle, unsigned long long))                            \
   X(exec_destroy, (gpu_handle))                                                                   \
   X(exec_patch, (gpu_handle, gpu_handle, const gpu_node_params *))                                \
+  X(exec_patch_hip, (gpu_handle, gpu_handle, const gpu_hip_node_params *))                        \
   X(exec_launch, (gpu_handle, gpu_handle))                                                        \
   X(rtc_version, (int *, int *))                                                                  \
   X(rtc_target_count, (int *))                                                                    \
   X(rtc_targets, (int *))                                                                         \
+  X(rtc_isa_count, (size_t *))                                                                    \
+  X(rtc_isa_name, (size_t, const char **))                                                        \
   X(rtc_create, (gpu_handle *, const char *, const char *, int, const char *const *,              \
                  const char *const *))                                                            \
   X(rtc_destroy, (gpu_handle *))                                                                  \
@@ -95,6 +114,7 @@ typedef struct {
   int code, function;
 } gpu_status;
 
+#define GPU_HAS(api, name) ((api)->functions[GPU_##name] != 0)
 #define GPU_OK ((gpu_status){0, 0})
 #define GPU_CALL(api, name, ...) \
   ((gpu_status){((gpu_##name##_fn)(api)->functions[GPU_##name])(__VA_ARGS__), GPU_##name})
@@ -122,5 +142,9 @@ enum {
 
 #define GPU_PARAM_BUFFER ((void *)1)
 #define GPU_PARAM_SIZE ((void *)2)
+
+// Numbers that are HIP's alone.
+enum { GPU_HIP_COPY_INFERRED = 4, GPU_HIP_HOST_COHERENT = 0x40000000 };
+#define GPU_HIP_PARAM_END ((void *)3)
 
 #endif

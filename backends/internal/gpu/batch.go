@@ -7,6 +7,7 @@ import "C"
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 	"unsafe"
 
@@ -37,19 +38,25 @@ func (b *batch) reset() { b.launches, b.params = b.launches[:0], b.params[:0] }
 
 func (b *batch) packed() *C.uint8_t { return (*C.uint8_t)(first(b.params)) }
 
-// add appends the launches that carry cmd out, and reports whether any can.
-func (b *batch) add(d *device, cmd driver.Command) bool {
+// add appends the launches that carry cmd out.
+func (b *batch) add(d *device, cmd driver.Command) error {
 	switch c := cmd.(type) {
 	case *driver.Launch:
+		blocks, threads := c.Grid.Blocks.Extents(), c.Grid.Threads.Extents()
+		for i := range blocks {
+			if limit := d.vendor.MaxThreads; limit > 0 && blocks[i]*threads[i] > limit {
+				return fmt.Errorf("%w: %s takes at most %d threads in a dimension of a grid", kernel.ErrInvalid, d.vendor.Name, limit)
+			}
+		}
 		b.addLaunch(c)
 	case *driver.CopyMany:
 		for transfers := range slices.Chunk(c.Transfers, transfersPerLaunch) {
 			b.addCopies(d.copyKernel, transfers)
 		}
 	default:
-		return false
+		return fmt.Errorf("%w: %T is not a launch", driver.ErrUnsupported, cmd)
 	}
-	return true
+	return nil
 }
 
 // put appends a value of size bytes, aligned to its size.

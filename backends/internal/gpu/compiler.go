@@ -10,7 +10,9 @@ import "C"
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"unsafe"
 
@@ -22,13 +24,22 @@ import (
 type Compiler struct {
 	*table
 	version string
-	targets []int
+	// Targets lists the architectures that it knows.
+	Targets []string
 }
 
 // FindCompiler opens the library, looking in userDirs first.
 func FindCompiler(l Library, userDirs []string) (*Compiler, error) {
-	var c *Compiler
-	_, err := l.find(userDirs, func(t *table) error {
+	c, tried := findCompiler(l, userDirs)
+	if err := tried.err(); err != nil {
+		return nil, fmt.Errorf("%w: %s was not found; install it, or name its folder in REPRISE_LIBRARY_PATH (%w)",
+			driver.ErrUnsupported, l.Name, err)
+	}
+	return c, nil
+}
+
+func findCompiler(l Library, userDirs []string) (c *Compiler, _ trail) {
+	tried := l.find(userDirs, func(t *table) error {
 		if err := t.complete(); err != nil {
 			return err
 		}
@@ -38,16 +49,12 @@ func FindCompiler(l Library, userDirs []string) (*Compiler, error) {
 			return err
 		}
 		c.version = fmt.Sprintf("%d.%d", info.major, info.minor)
-		for _, target := range info.targets[:info.target_count] {
-			c.targets = append(c.targets, int(target))
+		for i := range info.target_count {
+			c.Targets = append(c.Targets, cmp.Or(C.GoString(info.names[i]), fmt.Sprint("sm_", info.numbers[i])))
 		}
 		return nil
 	})
-	if err != nil {
-		return nil, fmt.Errorf("%w: no run-time compiler was found; install it, or name its folder in REPRISE_LIBRARY_PATH (%w)",
-			driver.ErrUnsupported, err)
-	}
-	return c, nil
+	return c, tried
 }
 
 func (c *Compiler) check(status C.gpu_status, log string) error {
@@ -94,7 +101,7 @@ func (d deviceCompiler) resolve() (*Compiler, Target, error) {
 	if err != nil {
 		return nil, Target{}, err
 	}
-	target, err := d.driver.vendor.Target(d.architecture, c.targets)
+	target, err := d.driver.vendor.Target(d.architecture, c.Targets)
 	return c, target, err
 }
 
@@ -103,7 +110,9 @@ func (d deviceCompiler) Fingerprint() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%s %s %s %q", d.driver.Name(), c.version, target.Format, target.Options), nil
+	// hipRTC's version has stayed the same across releases, but its file's name has not.
+	file, _ := filepath.EvalSymlinks(c.path)
+	return fmt.Sprintf("%s %s %s %q", filepath.Base(file), c.version, target.Format, target.Options), nil
 }
 
 func (d deviceCompiler) Compile(source []byte) (kernel.Code, error) {

@@ -2,19 +2,38 @@
 
 #include "device.h"
 
+#include "signals.h"
+
 #define CALL(name, ...) GPU_CALL(&d->api, name, __VA_ARGS__)
 #define TRY(name, ...) GPU_TRY(&d->api, name, __VA_ARGS__)
 
-gpu_status gpu_retain(gpu_device *d) { return CALL(context_retain, &d->context, d->handle); }
+// HIP has a current device where CUDA has a current context.
+#define HIP GPU_HAS(&d->api, device_select)
 
-gpu_status gpu_release(const gpu_device *d) { return CALL(context_release, d->handle); }
-
-gpu_status gpu_enter(const gpu_device *d, gpu_handle *previous) {
-  TRY(context_get, previous);
-  return *previous == d->context ? GPU_OK : CALL(context_set, d->context);
+gpu_status gpu_retain(gpu_device *d) {
+  KEEP_SIGNALS();
+  d->context = d->handle + 1;
+  return HIP ? GPU_OK : CALL(context_retain, &d->context, d->handle);
 }
 
-gpu_status gpu_leave(const gpu_device *d, gpu_handle previous) { return CALL(context_set, previous); }
+gpu_status gpu_release(const gpu_device *d) { return HIP ? GPU_OK : CALL(context_release, d->handle); }
+
+static gpu_status make_current(const gpu_device *d, gpu_handle context) {
+  return HIP ? CALL(device_select, context - 1) : CALL(context_set, context);
+}
+
+gpu_status gpu_enter(const gpu_device *d, gpu_handle *previous) {
+  if (HIP) {
+    int device;
+    TRY(device_current, &device);
+    *previous = device + 1;
+  } else {
+    TRY(context_get, previous);
+  }
+  return *previous == d->context ? GPU_OK : make_current(d, d->context);
+}
+
+gpu_status gpu_leave(const gpu_device *d, gpu_handle previous) { return make_current(d, previous); }
 
 typedef struct {
   const gpu_device *device;
@@ -22,7 +41,7 @@ typedef struct {
 } binding;
 
 // A thread that had no context keeps ours, which makes its next call cheaper. One
-// that had another is running foreign code, and gets it back.
+// that had another may be running foreign code, and gets it back.
 static void unbind(binding *b) {
   if (b->previous && b->previous != b->device->context) gpu_leave(b->device, b->previous);
 }
@@ -45,7 +64,8 @@ gpu_status gpu_alloc(const gpu_device *d, size_t size, gpu_addr *addr) { FORWARD
 gpu_status gpu_free(const gpu_device *d, gpu_addr addr) { FORWARD(free, addr); }
 
 gpu_status gpu_host_alloc(const gpu_device *d, size_t size, void **host) {
-  FORWARD(host_alloc, host, size, GPU_HOST_PORTABLE | GPU_HOST_MAPPED);
+  // Without coherence, an AMD GPU and the host see each other's writes only between kernels.
+  FORWARD(host_alloc, host, size, GPU_HOST_PORTABLE | GPU_HOST_MAPPED | (HIP ? GPU_HIP_HOST_COHERENT : 0));
 }
 
 gpu_status gpu_host_free(const gpu_device *d, void *host) { FORWARD(host_free, host); }
@@ -71,7 +91,8 @@ gpu_status gpu_event_record(const gpu_device *d, gpu_handle event, gpu_handle st
 gpu_status gpu_event_query(const gpu_device *d, gpu_handle event) { FORWARD(event_query, event); }
 
 gpu_status gpu_copy(const gpu_device *d, gpu_handle stream, gpu_addr dst, gpu_addr src, size_t size) {
-  FORWARD(copy, dst, src, size, stream);
+  BIND();
+  return HIP ? CALL(copy_of_kind, dst, src, size, GPU_HIP_COPY_INFERRED, stream) : CALL(copy, dst, src, size, stream);
 }
 
 gpu_status gpu_fill(const gpu_device *d, gpu_handle stream, gpu_addr dst, unsigned char value, size_t size) {
@@ -81,7 +102,9 @@ gpu_status gpu_fill(const gpu_device *d, gpu_handle stream, gpu_addr dst, unsign
 // PACKED is the list of extra options that passes a launch's parameters. Given
 // their size, the runtime reads nothing beyond them, whatever the kernel expects.
 #define PACKED(l, params)                                                                          \
-  ((l)->size ? (void *[]){GPU_PARAM_BUFFER, (params) + (l)->offset, GPU_PARAM_SIZE, (void *)&(l)->size, NULL} : NULL)
+  ((l)->size ? (void *[]){GPU_PARAM_BUFFER, (params) + (l)->offset, GPU_PARAM_SIZE, (void *)&(l)->size,  \
+                          HIP ? GPU_HIP_PARAM_END : NULL}                                          \
+             : NULL)
 
 gpu_status gpu_run(const gpu_device *d, gpu_handle stream, const gpu_launch *l, uint8_t *params) {
   FORWARD(launch, l->function, l->grid[0], l->grid[1], l->grid[2], l->block[0], l->block[1], l->block[2], l->shared, stream,
@@ -139,15 +162,14 @@ gpu_status gpu_graph_destroy(const gpu_device *d, gpu_graph graph) {
   return exec.code ? exec : source;
 }
 
+// The vendors' structs have the same fields in different orders.
+#define NODE_FIELDS                                                                                 \
+  .function = l->function, .grid = {l->grid[0], l->grid[1], l->grid[2]},                            \
+  .block = {l->block[0], l->block[1], l->block[2]}, .shared = l->shared, .extra = PACKED(l, params)
+
 static gpu_status patch(const gpu_device *d, gpu_handle exec, const gpu_launch *l, uint8_t *params) {
-  gpu_node_params node = {
-      .function = l->function,
-      .grid = {l->grid[0], l->grid[1], l->grid[2]},
-      .block = {l->block[0], l->block[1], l->block[2]},
-      .shared = l->shared,
-      .extra = PACKED(l, params),
-  };
-  return CALL(exec_patch, exec, l->node, &node);
+  if (HIP) return CALL(exec_patch_hip, exec, l->node, &(gpu_hip_node_params){NODE_FIELDS});
+  return CALL(exec_patch, exec, l->node, &(gpu_node_params){NODE_FIELDS});
 }
 
 gpu_status gpu_replay(const gpu_device *d, gpu_handle exec, gpu_handle stream, const gpu_handle *waits, size_t wait_count,

@@ -6,18 +6,24 @@ package gpu
 import "C"
 
 import (
+	_ "embed"
 	"errors"
 	"runtime"
 	"slices"
 	"unsafe"
 
 	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
 )
+
+//go:embed copy.cu
+var copySource []byte
 
 type device struct {
 	*library
 	c        *C.gpu_device
-	compiler driver.Compiler
+	compiler deviceCompiler
+	index    int
 
 	copyModule driver.Module
 	copyKernel driver.Function
@@ -33,11 +39,16 @@ func (d *Driver) Open(index int) (driver.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	dev := &device{library: lib, c: &C.gpu_device{api: lib.api, handle: handle}, compiler: deviceCompiler{d, info.Architecture}}
+	dev := &device{library: lib, c: &C.gpu_device{api: lib.api, handle: handle}, compiler: deviceCompiler{d, info.Architecture}, index: index}
+	code, err := dev.compiler.copyKernel()
+	if err != nil {
+		return nil, err
+	}
 	if err := lib.check(C.gpu_retain(dev.c)); err != nil {
 		return nil, err
 	}
-	if dev.copyModule, err = dev.Load(d.vendor.CopyKernel); err == nil {
+	lib.opened[index].Add(1)
+	if dev.copyModule, err = dev.Load(code); err == nil {
 		dev.copyKernel, err = dev.copyModule.(*module).find(copyKernelName)
 	}
 	if err != nil {
@@ -46,17 +57,32 @@ func (d *Driver) Open(index int) (driver.Device, error) {
 	return dev, nil
 }
 
+func (d deviceCompiler) copyKernel() (kernel.Code, error) {
+	if code := d.driver.vendor.CopyKernel; code.Data != nil {
+		return code, nil
+	}
+	if code, ok := d.driver.copyKernels.Load(d.architecture); ok {
+		return code.(kernel.Code), nil
+	}
+	code, err := d.Compile(copySource)
+	if err == nil {
+		d.driver.copyKernels.Store(d.architecture, code)
+	}
+	return code, err
+}
+
 func (d *device) Close() error {
 	var err error
 	if d.copyModule != nil {
 		err = d.copyModule.Close()
 	}
+	d.opened[d.index].Add(-1)
 	return errors.Join(err, d.check(C.gpu_release(d.c)))
 }
 
 func (d *device) Capabilities() driver.Capabilities {
 	return driver.Capabilities{
-		Async: true, Formats: slices.Clone(d.vendor.Formats), MappedMemory: true,
+		Async: true, Formats: slices.Clone(d.vendor.Formats), MappedMemory: true, FaultsAbort: d.vendor.FaultsAbort,
 		Graphs: d, Compiler: d.compiler, Binder: d,
 	}
 }

@@ -8,7 +8,7 @@
 typedef struct {
   gpu_api api;
   int handle;
-  gpu_handle context;
+  gpu_handle context;  // on HIP, the device's index plus one
 } gpu_device;
 
 // A kernel launch, or a patch to a kernel node. Its parameters are packed, as a

@@ -2,111 +2,93 @@
 
 package gpu
 
-// #include "library.h"
-import "C"
-
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
+	"os"
+	"slices"
 	"strings"
 	"sync"
-	"unsafe"
 
 	"github.com/reprise/reprise/platform/driver"
 )
 
-// A Driver is a vendor's backend. Its libraries are opened at first use.
+// A Driver is a vendor's backend. Its libraries are opened at first use, and looked
+// for again after a failure.
 type Driver struct {
-	vendor   *Vendor
-	userDirs []string
-	runtime  func() (*library, error)
-	compiler func() (*Compiler, error)
-}
+	vendor      *Vendor
+	userDirs    []string
+	copyKernels sync.Map // from an architecture to its kernel.Code
 
-// A library is an initialised runtime.
-type library struct {
-	*table
-	vendor  *Vendor
-	version int
-	devices int
+	mu    sync.Mutex
+	lib   *library
+	tried trail
+
+	compiling sync.Mutex
+	rtc       *Compiler
 }
 
 // New returns a driver that looks for its libraries in userDirs first.
 func New(vendor *Vendor, userDirs []string) *Driver {
-	d := &Driver{vendor: vendor, userDirs: userDirs}
-	d.runtime = sync.OnceValues(d.load)
-	d.compiler = sync.OnceValues(func() (*Compiler, error) {
-		lib, err := d.runtime()
-		if err != nil {
-			return nil, err
-		}
-		return FindCompiler(vendor.Compiler(lib.version), userDirs)
-	})
-	return d
+	return &Driver{vendor: vendor, userDirs: userDirs}
 }
 
 // Name returns the vendor's name.
 func (d *Driver) Name() string { return d.vendor.Name }
 
-// A verdict is why a library that opened is of no use.
-type verdict struct {
-	state  driver.State
-	advice string
-	error
-}
-
-func (v *verdict) Unwrap() error { return v.error }
-
-func (d *Driver) load() (*library, error) {
-	var lib *library
-	_, tried := d.vendor.Runtime.find(d.userDirs, func(t *table) error {
-		lib = &library{table: t, vendor: d.vendor}
-		return lib.start()
+func (d *Driver) runtime() (*library, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.lib != nil {
+		return d.lib, nil
+	}
+	d.tried = d.vendor.Runtime.find(d.userDirs, func(t *table) (err error) {
+		d.lib, err = start(d.vendor, t)
+		return err
 	})
-	if tried == nil {
-		return lib, nil
+	if err := d.tried.err(); err != nil {
+		// The first library that opened is the one that the machine meant us to use.
+		if rejection, ok := errors.AsType[*rejectionError](err); ok {
+			return nil, d.unavailable(rejection.state, rejection.advice, err)
+		}
+		if slices.ContainsFunc(d.tried, func(a attempt) bool { return a.outcome() != notFound }) {
+			return nil, d.unavailable(driver.Broken, "the library is there but cannot be loaded; reinstall it, or what it depends on", err)
+		}
+		return nil, d.unavailable(driver.NoDriver, "", err)
 	}
-	// The first library that opened is the one that the machine meant us to use.
-	v, ok := errors.AsType[*verdict](tried)
-	if !ok {
-		v = &verdict{state: driver.NoDriver}
-	}
-	return nil, &driver.UnavailableError{Backend: d.Name(), State: v.state, Advice: cmp.Or(v.advice, d.vendor.Advice(v.state)), Err: tried}
+	return d.lib, nil
 }
 
-func (l *library) start() error {
-	var version, devices C.int
-	if l.has(C.GPU_version) && C.gpu_version(&l.api, &version).code == 0 && version != 0 && int(version) < l.vendor.MinVersion {
-		return &verdict{state: driver.DriverTooOld, error: fmt.Errorf("it is version %s, and %s is needed",
-			l.vendor.Version(int(version)), l.vendor.Version(l.vendor.MinVersion))}
+func (d *Driver) unavailable(state driver.State, advice string, cause error) error {
+	advice = cmp.Or(advice, d.vendor.Advice(state))
+	if variables := d.variables(); len(variables) > 0 && (state == driver.NoDevice || state == driver.Broken) {
+		advice += fmt.Sprintf("; in force: %s", strings.Join(variables, ", "))
 	}
-	if err := l.complete(); err != nil {
-		return &verdict{state: driver.Broken, error: err}
-	}
-	if status := C.gpu_start(&l.api, &devices); status.code != 0 {
-		state, advice := l.vendor.Diagnose(int(status.code))
-		return &verdict{state, advice, l.check(status)}
-	}
-	if devices == 0 {
-		return &verdict{state: driver.NoDevice, error: errors.New("it reports no device")}
-	}
-	l.version, l.devices = int(version), int(devices)
-	return nil
+	return &driver.UnavailableError{Backend: d.Name(), State: state, Advice: advice, Err: cause}
 }
 
-// check turns a status into an error.
-func (l *library) check(status C.gpu_status) error {
-	if status.code == 0 {
-		return nil
+func (d *Driver) variables() (set []string) {
+	for _, name := range d.vendor.Variables {
+		if value, ok := os.LookupEnv(name); ok { // an empty one hides every device
+			set = append(set, name+"="+value)
+		}
 	}
-	text := C.gpu_explain(&l.api, status.code)
-	return &driver.Error{
-		Call: l.symbols[status.function],
-		Code: int(status.code),
-		Text: strings.TrimSuffix(cmp.Or(C.GoString(text.name), "failed")+", "+C.GoString(text.meaning), ", "),
-		Kind: l.vendor.Classify(int(status.code)),
+	return set
+}
+
+func (d *Driver) compiler() (*Compiler, error) {
+	lib, err := d.runtime()
+	if err != nil {
+		return nil, err
 	}
+	d.compiling.Lock()
+	defer d.compiling.Unlock()
+	if d.rtc == nil {
+		d.rtc, err = FindCompiler(d.vendor.Compiler(lib.version), d.userDirs)
+	}
+	return d.rtc, err
 }
 
 // Devices lists the visible devices.
@@ -115,31 +97,51 @@ func (d *Driver) Devices() ([]driver.Info, error) {
 	if err != nil {
 		return nil, err
 	}
-	infos := make([]driver.Info, lib.devices)
+	infos := make([]driver.Info, len(lib.opened))
 	for i := range infos {
 		if infos[i], _, err = lib.describe(i); err != nil {
-			return nil, &driver.UnavailableError{Backend: d.Name(), State: driver.Broken, Advice: d.vendor.Advice(driver.Broken), Err: err}
+			return nil, d.unavailable(driver.Broken, "", fmt.Errorf("device %d: %w", i, err))
 		}
 	}
 	return infos, nil
 }
 
-func (l *library) describe(index int) (info driver.Info, handle C.int, err error) {
-	var raw C.gpu_description
-	if err := l.check(C.gpu_describe(&l.api, C.int(index), &raw)); err != nil {
-		return info, 0, err
+// HasContext reports whether the device's primary context is active. HIP cannot say, so
+// there it reports whether this driver has the device open.
+func (d *Driver) HasContext(index int) (bool, error) {
+	lib, err := d.runtime()
+	if err != nil {
+		return false, err
 	}
-	info = driver.Info{
-		Name:          C.GoString(&raw.name[0]),
-		UUID:          l.vendor.UUID(*(*[16]byte)(unsafe.Pointer(&raw.uuid))),
-		PCI:           C.GoString(&raw.pci[0]),
-		Memory:        int(raw.memory),
-		DriverVersion: l.vendor.Version(l.version),
+	return lib.hasContext(index)
+}
+
+// Survey looks for every library, and opens those that it finds.
+func (d *Driver) Survey() driver.Survey {
+	lib, _ := d.runtime() // the trail tells of a failure
+	d.mu.Lock()
+	runtime, version := d.tried.report(d.vendor.Runtime), math.MaxInt
+	d.mu.Unlock()
+	if lib != nil {
+		runtime.Path, runtime.Version, version = lib.path, d.vendor.Version(lib.version), lib.version
 	}
-	info.Architecture, info.WarpSize = l.vendor.Describe(func(id int) int {
-		var value C.int
-		err = cmp.Or(err, l.check(C.gpu_attribute(&l.api, raw.handle, C.int(id), &value)))
-		return int(value)
-	})
-	return info, raw.handle, err
+
+	wanted := d.vendor.Compiler(version)
+	c, tried := findCompiler(wanted, d.userDirs)
+	compiler := tried.report(wanted)
+	if tried.err() == nil {
+		compiler.Path, compiler.Version = c.path, c.version
+	}
+
+	survey := driver.Survey{Variables: d.variables(), Libraries: []driver.Library{runtime, compiler}}
+	for _, extra := range d.vendor.Extras {
+		var path string
+		report := extra.find(d.userDirs, func(t *table) error {
+			path = t.path
+			return nil
+		}).report(extra)
+		report.Path = path
+		survey.Libraries = append(survey.Libraries, report)
+	}
+	return survey
 }

@@ -114,7 +114,10 @@ func (g *graph) Launch(r driver.Replay) error {
 	g.patches.reset()
 	for _, p := range r.Patches {
 		from, kernels := len(g.patches.launches), g.nodes[p.Node].kernels
-		if !g.patches.add(g.device, p.Command) || len(g.patches.launches)-from != len(kernels) {
+		if err := g.patches.add(g.device, p.Command); err != nil {
+			return err
+		}
+		if len(g.patches.launches)-from != len(kernels) {
 			return fmt.Errorf("%w: patching node %d with a %T of another shape", driver.ErrUnsupported, p.Node, p.Command)
 		}
 		for i, handle := range kernels {

@@ -4,9 +4,13 @@
 #include "library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <stdio.h>
 
+#include "signals.h"
+
 gpu_handle gpu_open(const char *path, char *error, size_t size) {
+  KEEP_SIGNALS();
   void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   // dlerror is thread-local, so it has to be read before Go can change threads.
   if (!library) snprintf(error, size, "%s", dlerror());
@@ -15,9 +19,9 @@ gpu_handle gpu_open(const char *path, char *error, size_t size) {
 
 uintptr_t gpu_symbol(gpu_handle library, const char *name) { return (uintptr_t)dlsym((void *)library, name); }
 
-const char *gpu_file(uintptr_t symbol) {
-  Dl_info info;
-  return dladdr((void *)symbol, &info) ? info.dli_fname : NULL;
+const char *gpu_file(gpu_handle library) {
+  struct link_map *map;
+  return dlinfo((void *)library, RTLD_DI_LINKMAP, &map) ? NULL : map->l_name;
 }
 
 const char *gpu_function_name(int function) {
@@ -35,9 +39,13 @@ gpu_error_text gpu_explain(const gpu_api *api, int code) {
   return text;
 }
 
-gpu_status gpu_version(const gpu_api *api, int *version) { return GPU_CALL(api, version, version); }
+gpu_status gpu_version(const gpu_api *api, int *version) {
+  KEEP_SIGNALS();  // HIP initialises itself in whichever call comes first
+  return GPU_CALL(api, version, version);
+}
 
 gpu_status gpu_start(const gpu_api *api, int *devices) {
+  KEEP_SIGNALS();
   GPU_TRY(api, init, 0);
   return GPU_CALL(api, device_count, devices);
 }
@@ -52,4 +60,12 @@ gpu_status gpu_describe(const gpu_api *api, int index, gpu_description *d) {
 
 gpu_status gpu_attribute(const gpu_api *api, int device, int id, int *value) {
   return GPU_CALL(api, device_attribute, value, id, device);
+}
+
+gpu_status gpu_properties(const gpu_api *api, int device, void *properties) {
+  return GPU_CALL(api, device_properties, properties, device);
+}
+
+gpu_status gpu_context_active(const gpu_api *api, int device, int *active) {
+  return GPU_CALL(api, context_state, device, &(unsigned){0}, active);
 }

@@ -43,27 +43,29 @@ func (l Library) open(path string) (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &table{path: path}
+	t, handles := &table{path: C.GoString(C.gpu_file(handle))}, []C.gpu_handle{handle}
+	if l.Companions != "" {
+		companions, _ := filepath.Glob(filepath.Join(filepath.Dir(t.path), l.Companions))
+		for _, companion := range companions {
+			if handle, err := dlopen(companion); err == nil { // if it was needed, that will show
+				handles = append(handles, handle)
+			}
+		}
+	}
 	for i := range t.symbols {
 		name := C.GoString(C.gpu_function_name(C.int(i)))
 		symbol, required := l.Symbols[name]
 		if !required {
 			symbol = l.Optional[name]
 		}
-		if symbol == "" {
-			continue
+		t.symbols[i] = symbol
+		for _, handle := range handles {
+			if symbol != "" && !t.has(i) {
+				t.api.functions[i] = C.gpu_symbol(handle, cString(symbol))
+			}
 		}
-		t.symbols[i], t.api.functions[i] = symbol, C.gpu_symbol(handle, cString(symbol))
-		if file := C.gpu_file(t.api.functions[i]); file != nil {
-			t.path = C.GoString(file)
-		} else if required && t.missing == "" {
+		if required && !t.has(i) && t.missing == "" {
 			t.missing = symbol
-		}
-	}
-	if l.Companions != "" {
-		companions, _ := filepath.Glob(filepath.Join(filepath.Dir(t.path), l.Companions))
-		for _, companion := range companions {
-			_, _ = dlopen(companion) // if it was needed, the library will say so
 		}
 	}
 	return t, nil
@@ -78,17 +80,17 @@ func (t *table) complete() error {
 	return nil
 }
 
-// find returns the first candidate that opens and is accepted, or else a trail.
-func (l Library) find(userDirs []string, accept func(*table) error) (*table, error) {
+// find tries each candidate in turn, until one opens and is accepted.
+func (l Library) find(userDirs []string, accept func(*table) error) trail {
 	var tried trail
 	for _, path := range l.candidates(userDirs) {
 		t, err := l.open(path)
 		if err == nil {
-			if err = accept(t); err == nil {
-				return t, nil
-			}
+			err = accept(t)
 		}
-		tried = append(tried, attempt{path, err})
+		if tried = append(tried, attempt{path, err}); err == nil {
+			break
+		}
 	}
-	return nil, tried
+	return tried
 }

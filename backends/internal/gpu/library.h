@@ -7,8 +7,8 @@
 // gpu_open returns 0 on failure, with the reason in error.
 gpu_handle gpu_open(const char *path, char *error, size_t size);
 uintptr_t gpu_symbol(gpu_handle library, const char *name);
-// gpu_file returns the file that holds a symbol, or NULL.
-const char *gpu_file(uintptr_t symbol);
+// gpu_file returns the file that the loader chose, or NULL.
+const char *gpu_file(gpu_handle library);
 const char *gpu_function_name(int function);
 
 typedef struct {
@@ -27,5 +27,7 @@ gpu_status gpu_version(const gpu_api *api, int *version);
 gpu_status gpu_start(const gpu_api *api, int *devices);
 gpu_status gpu_describe(const gpu_api *api, int index, gpu_description *description);
 gpu_status gpu_attribute(const gpu_api *api, int device, int id, int *value);
+gpu_status gpu_properties(const gpu_api *api, int device, void *properties);
+gpu_status gpu_context_active(const gpu_api *api, int device, int *active);
 
 #endif

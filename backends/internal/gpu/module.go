@@ -22,8 +22,10 @@ type module struct {
 }
 
 func (d *device) Load(code kernel.Code) (driver.Module, error) {
-	if err := whole(code); err != nil {
-		return nil, fmt.Errorf("%w: the %s is cut short or corrupt: %w", kernel.ErrInvalid, code.Format, err)
+	if bytes.HasPrefix(code.Data, []byte(elf.ELFMAG)) {
+		if _, err := ReadObject(code.Data); err != nil {
+			return nil, fmt.Errorf("%w: the %s is cut short or corrupt: %w", kernel.ErrInvalid, code.Format, err)
+		}
 	}
 	var handle C.gpu_handle
 	var log [4096]C.char
@@ -36,24 +38,6 @@ func (d *device) Load(code kernel.Code) (driver.Module, error) {
 	return &module{d, handle, kernel.Code{Format: code.Format, Data: bytes.Clone(code.Data)}}, nil
 }
 
-// whole checks that machine code is as long as it claims. The runtime is given no
-// length, and would read past the end.
-func whole(code kernel.Code) error {
-	if !bytes.HasPrefix(code.Data, []byte(elf.ELFMAG)) {
-		return nil
-	}
-	file, err := elf.NewFile(bytes.NewReader(code.Data))
-	if err != nil {
-		return err
-	}
-	for _, s := range file.Sections {
-		if s.Type != elf.SHT_NOBITS && s.Type < elf.SHT_LOOS && s.Offset+s.FileSize > uint64(len(code.Data)) {
-			return fmt.Errorf("section %s runs past its end", s.Name)
-		}
-	}
-	return nil
-}
-
 func (m *module) find(name string) (driver.Function, error) {
 	var function C.gpu_handle
 	err := m.check(C.gpu_module_function(m.c, m.handle, cString(name), &function))
@@ -61,6 +45,9 @@ func (m *module) find(name string) (driver.Function, error) {
 }
 
 func (m *module) Function(k *kernel.Kernel) (driver.Function, error) {
+	if err := m.admit(k); err != nil {
+		return 0, err
+	}
 	function, err := m.find(k.Name)
 	if err != nil {
 		return 0, fmt.Errorf(`is %s in the code, and extern "C"? %w`, k.Name, err)
@@ -75,6 +62,20 @@ func (m *module) Function(k *kernel.Kernel) (driver.Function, error) {
 		err = m.checkParams(function, k)
 	}
 	return function, err
+}
+
+// admit refuses a kernel that needs a newer runtime.
+func (m *module) admit(k *kernel.Kernel) error {
+	const everywhere = 4096
+	switch v, size := m.vendor, k.ParamBytes(); {
+	case size <= everywhere:
+	case v.LargeParamsVersion == 0:
+		return fmt.Errorf("%w: %d bytes of parameters; %s takes %d", driver.ErrUnsupported, size, v.Name, everywhere)
+	case m.version < v.LargeParamsVersion:
+		return fmt.Errorf("%w: more than %d bytes of parameters need driver version %s, and this is %s",
+			driver.ErrUnsupported, everywhere, v.Version(v.LargeParamsVersion), v.Version(m.version))
+	}
+	return nil
 }
 
 func miscounted(k *kernel.Kernel, count int) error {

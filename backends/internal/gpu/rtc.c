@@ -5,15 +5,24 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "signals.h"
+
 enum { RTC_OUT_OF_MEMORY = 1 };
 
 gpu_status gpu_rtc_describe(const gpu_api *api, gpu_rtc_info *info) {
+  KEEP_SIGNALS();
   GPU_TRY(api, rtc_version, &info->major, &info->minor);
-  GPU_TRY(api, rtc_target_count, &info->target_count);
-  if (info->target_count > (int)(sizeof info->targets / sizeof *info->targets)) {
-    return (gpu_status){RTC_OUT_OF_MEMORY, GPU_rtc_targets};
+  if (GPU_HAS(api, rtc_isa_count)) {
+    size_t count;
+    GPU_TRY(api, rtc_isa_count, &count);
+    for (size_t i = 0; i < count && i < GPU_RTC_MAX_TARGETS; i++) {
+      GPU_TRY(api, rtc_isa_name, i, &info->names[info->target_count++]);
+    }
+    return GPU_OK;
   }
-  return GPU_CALL(api, rtc_targets, info->targets);
+  GPU_TRY(api, rtc_target_count, &info->target_count);
+  if (info->target_count > GPU_RTC_MAX_TARGETS) return (gpu_status){RTC_OUT_OF_MEMORY, GPU_rtc_targets};
+  return GPU_CALL(api, rtc_targets, info->numbers);
 }
 
 // The log, the PTX and the binary are all fetched in the same two steps.
@@ -26,6 +35,7 @@ static gpu_status fetch(const gpu_api *api, gpu_handle program, int measure, int
 
 gpu_status gpu_rtc_compile(const gpu_api *api, const char *source, const char *header_name, const char *header,
                            const char *options, int option_count, int ptx, gpu_rtc_result *result) {
+  KEEP_SIGNALS();
   const char *list[option_count + 1];
   for (int i = 0; i < option_count; i++, options += strlen(options) + 1) list[i] = options;
 

@@ -4,9 +4,13 @@
 
 #include "api.h"
 
+enum { GPU_RTC_MAX_TARGETS = 256 };
+
+// NVRTC numbers its targets, and AMD's compiler names them.
 typedef struct {
   int major, minor;
-  int target_count, targets[128];
+  int target_count, numbers[GPU_RTC_MAX_TARGETS];
+  const char *names[GPU_RTC_MAX_TARGETS];
 } gpu_rtc_info;
 
 // The caller frees both arrays, whether or not the compilation succeeded.

@@ -1,12 +1,24 @@
+//go:build cgo && (cuda || rocm)
+
 package gpu
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 )
+
+// PackageDirs returns where conda and pip put libraries. wheel is a pattern for a folder
+// under site-packages.
+func PackageDirs(wheel string) []string {
+	return []string{
+		"$CONDA_PREFIX/lib",
+		"$VIRTUAL_ENV/lib/python3*/site-packages/" + wheel,
+		"$CONDA_PREFIX/lib/python3*/site-packages/" + wheel,
+		"$HOME/.local/lib/python3*/site-packages/" + wheel,
+		"/usr/local/lib/python3*/*-packages/" + wheel,
+	}
+}
 
 // candidates returns what to hand to the dynamic loader, the best first: files in
 // the user's folders, bare names for the system to find, and then files in the
@@ -43,29 +55,4 @@ func expand(pattern string) (string, bool) {
 		return os.Getenv(name)
 	})
 	return pattern, set
-}
-
-// A trail is what happened at each place that a library was looked for.
-type trail []attempt
-
-type attempt struct {
-	path string
-	err  error
-}
-
-func (t trail) Error() string {
-	lines := make([]string, len(t))
-	for i, a := range t {
-		lines[i] = fmt.Sprintf("%s: %s", a.path, strings.TrimPrefix(a.err.Error(), a.path+": "))
-	}
-	return "tried " + strings.Join(lines, "; ")
-}
-
-// Unwrap returns each attempt's error.
-func (t trail) Unwrap() []error {
-	errs := make([]error, len(t))
-	for i, a := range t {
-		errs[i] = a.err
-	}
-	return errs
 }

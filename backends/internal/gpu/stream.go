@@ -5,11 +5,7 @@ package gpu
 // #include "device.h"
 import "C"
 
-import (
-	"fmt"
-
-	"github.com/reprise/reprise/platform/driver"
-)
+import "github.com/reprise/reprise/platform/driver"
 
 type stream struct {
 	*device
@@ -44,8 +40,8 @@ func (s *stream) submit(cmd driver.Command, launched func() error) error {
 		return s.Do(func() error { return c.Call(uintptr(s.handle)) })
 	}
 	s.batch.reset()
-	if !s.batch.add(s.device, cmd) {
-		return fmt.Errorf("%w: %T", driver.ErrUnsupported, cmd)
+	if err := s.batch.add(s.device, cmd); err != nil {
+		return err
 	}
 	for i := range s.batch.launches {
 		err := s.check(C.gpu_run(s.c, s.handle, &s.batch.launches[i], s.batch.packed()))

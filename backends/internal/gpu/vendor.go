@@ -1,9 +1,9 @@
-// Package gpu is the driver that the GPU backends share. A vendor's library is
-// opened at run time into a table of function pointers, so a build needs no
-// toolkit and the binary starts on a machine that has no GPU.
+// Package gpu is the driver that the GPU backends share. A vendor's library is opened at
+// run time into a table of function pointers, so a build needs no toolkit and the binary
+// starts on a machine that has no GPU.
 //
-// A backend supplies a [Vendor]: the names and numbers that differ. Without cgo
-// and a GPU build tag only those types are compiled.
+// A backend supplies a [Vendor]: the names and numbers that differ. Without cgo and a GPU
+// build tag only those types are compiled.
 package gpu
 
 import (
@@ -11,52 +11,78 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// A Vendor describes one maker's libraries.
+// A Vendor describes one maker's libraries. Versions are numbered as its runtime
+// numbers them.
 type Vendor struct {
 	Name string
-	// Runtime is the library that drives the device.
-	Runtime Library
-	// MinVersion is the oldest usable version, as the runtime numbers them, and
-	// Version spells such a number.
+	// Runtime is the library that drives the device, from MinVersion on.
+	Runtime    Library
 	MinVersion int
-	Version    func(int) string
-	// Advice gives the next step for a machine in that state.
+	// Version spells a version.
+	Version func(int) string
+	// Codes holds the result codes that need more than reporting.
+	Codes map[int]Code
+	// Advice gives the next step for a machine in that state, where its code has none.
 	Advice func(driver.State) string
-	// Diagnose explains a code from initialisation. Its advice may be empty.
-	Diagnose func(code int) (_ driver.State, advice string)
-	// Classify returns the kind of any other code, or nil.
-	Classify func(code int) error
+	// Variables decide which devices are visible, in the order that they apply.
+	Variables []string
 
 	// UUID spells a device's identifier.
 	UUID func([16]byte) string
-	// Describe asks for the attributes that differ by vendor.
-	Describe func(attribute func(id int) int) (architecture string, warpSize int)
+	// Describe reads what differs by vendor.
+	Describe func(Query) (architecture string, warpSize int)
 
-	// Formats is what the runtime loads, and CopyKernel is copy.cu in one of them.
-	Formats    []kernel.Format
+	// Formats is what the runtime loads.
+	Formats []kernel.Format
+	// CopyKernel is copy.cu in one of them. If it is empty, the source is compiled.
 	CopyKernel kernel.Code
-
 	// CountParams, if set, reads from code how many parameters an entry point has.
 	CountParams func(code kernel.Code, name string) (count int, known bool)
+	// LargeParamsVersion is the first version that takes more than 4,096 bytes of
+	// parameters, or 0 if none does.
+	LargeParamsVersion int
+	// MaxThreads, if set, bounds blocks × threads in each dimension.
+	MaxThreads int
+	// FaultsAbort says that a kernel's fault may end the process.
+	FaultsAbort bool
 
 	// Compiler returns the run-time compiler that suits a runtime's version.
 	Compiler func(version int) Library
-	// Target chooses how to compile for an architecture, given those that the
-	// compiler knows.
-	Target func(architecture string, known []int) (Target, error)
+	// Target chooses how to compile for an architecture, given those that the compiler knows.
+	Target func(architecture string, known []string) (Target, error)
+	// Extras are further libraries that a survey looks for.
+	Extras []Library
+}
+
+// A Code is one of a vendor's results.
+type Code struct {
+	Name string
+	// Kind is the driver's error for it, or nil.
+	Kind error
+	// State and Advice apply when initialisation returns it. The State defaults to Broken.
+	State  driver.State
+	Advice string
+}
+
+// A Query reads the facts about one device. Each vendor supports one of the two ways.
+type Query struct {
+	Attribute  func(id int) int
+	Properties func() []byte
 }
 
 // A Library is a shared object, and where to look for it.
 type Library struct {
+	Name string
 	// Files are its possible names, the best first.
 	Files []string
-	// Dirs are searched after the user's folders and the system's. They may hold
-	// glob patterns.
+	// Dirs are searched after the user's folders and the system's. They may hold glob
+	// patterns and environment variables.
 	Dirs []string
-	// Companions is a pattern for the files beside it that it opens by bare name.
+	// Companions is a pattern for the files beside it that it opens by bare name. Its
+	// symbols may be in them.
 	Companions string
-	// Symbols maps each function of api.h that it supplies to its name there.
-	// Optional is the same for those that an old version may lack.
+	// Symbols maps each function of api.h that it supplies to its name there. Optional is
+	// the same for those that an old version may lack.
 	Symbols, Optional map[string]string
 }
 
@@ -64,24 +90,4 @@ type Library struct {
 type Target struct {
 	Options []string
 	Format  kernel.Format
-}
-
-// Unbuilt is the driver of a backend that was left out of the build.
-type Unbuilt struct{ Backend string }
-
-// Name returns the backend's name.
-func (u Unbuilt) Name() string { return u.Backend }
-
-// Devices says how to build the backend.
-func (u Unbuilt) Devices() ([]driver.Info, error) { return nil, u.Err() }
-
-// Open says how to build the backend.
-func (u Unbuilt) Open(int) (driver.Device, error) { return nil, u.Err() }
-
-// Err says how to build the backend.
-func (u Unbuilt) Err() error {
-	return &driver.UnavailableError{
-		Backend: u.Backend, State: driver.NotBuilt,
-		Advice: "build with -tags " + u.Backend + ", with cgo enabled and a C compiler installed",
-	}
 }

@@ -1,0 +1,114 @@
+//go:build cuda && cgo
+
+package cuda
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/backends/internal/gpu"
+	"github.com/reprise/reprise/backends/internal/gputest"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+func eachToolkit(t *testing.T, test func(t *testing.T, dir string)) {
+	for _, version := range []string{"12.9", "13.0"} {
+		t.Run(version, func(t *testing.T) { test(t, gputest.Dir(t, "cuda-"+version+"/targets/x86_64-linux")) })
+	}
+}
+
+func TestVendorHeaders(t *testing.T) {
+	eachToolkit(t, func(t *testing.T, dir string) {
+		// The macro has cuda.h declare every ABI under its real name, and rename none.
+		c := gputest.Check{Headers: []string{"cuda.h", "nvrtc.h", "driver_types.h"}, Flags: []string{"-I" + dir + "/include", "-D__CUDA_API_VERSION_INTERNAL"}}
+		c.Prototypes(runtimeLibrary())
+		c.Prototypes(compilerLibrary(0))
+		for code, known := range codes() {
+			c.That("%s == %d", known.Name, code)
+		}
+		c.That("CU_DEVICE_ATTRIBUTE_WARP_SIZE == %d", attributeWarpSize)
+		c.That("CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR == %d", attributeMajor)
+		c.That("CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR == %d", attributeMinor)
+		c.That("sizeof(CUuuid) == 16 && CU_LAUNCH_PARAM_END_AS_INT == 0")
+		c.Equal(map[string]string{
+			"GPU_STREAM_NON_BLOCKING": "CU_STREAM_NON_BLOCKING", "GPU_EVENT_NO_TIMING": "CU_EVENT_DISABLE_TIMING",
+			"GPU_HOST_PORTABLE": "CU_MEMHOSTALLOC_PORTABLE", "GPU_HOST_MAPPED": "CU_MEMHOSTALLOC_DEVICEMAP",
+			"GPU_CAPTURE_THREAD_LOCAL": "CU_STREAM_CAPTURE_MODE_THREAD_LOCAL", "GPU_CAPTURE_ACTIVE": "CU_STREAM_CAPTURE_STATUS_ACTIVE",
+			"GPU_CAPTURE_SET_DEPENDENCIES": "CU_STREAM_SET_CAPTURE_DEPENDENCIES",
+			"GPU_JIT_ERROR_LOG":            "CU_JIT_ERROR_LOG_BUFFER", "GPU_JIT_ERROR_LOG_SIZE": "CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES",
+			"GPU_ERROR_INVALID_VALUE": "CUDA_ERROR_INVALID_VALUE", "GPU_ERROR_NOT_READY": "CUDA_ERROR_NOT_READY",
+			"GPU_ERROR_CAPTURE_INVALIDATED": "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED",
+		})
+		c.Pointers(map[string]string{"GPU_PARAM_BUFFER": "CU_LAUNCH_PARAM_BUFFER_POINTER", "GPU_PARAM_SIZE": "CU_LAUNCH_PARAM_BUFFER_SIZE"})
+		c.Struct("gpu_node_params", "CUDA_KERNEL_NODE_PARAMS_v2", map[string]string{
+			"function": "func", "grid": "gridDimX", "block": "blockDimX", "shared": "sharedMemBytes",
+			"params": "kernelParams", "extra": "extra", "kernel": "kern", "context": "ctx",
+		})
+		require.Empty(t, c.Compile(t))
+
+		// The check has to notice an older ABI of the same name, and a wrong constant.
+		stale := gputest.Check{Headers: c.Headers, Flags: c.Flags}
+		wrong := stale
+		stale.Prototypes(gpu.Library{Symbols: map[string]string{"alloc": "cuMemAlloc"}})
+		assert.Contains(t, stale.Compile(t), "static assertion failed")
+		wrong.Pointers(map[string]string{"GPU_PARAM_SIZE": "CU_LAUNCH_PARAM_END"})
+		assert.Contains(t, wrong.Compile(t), "constant differs")
+	})
+}
+
+func TestVendorStub(t *testing.T) {
+	eachToolkit(t, func(t *testing.T, dir string) {
+		path := t.TempDir()
+		require.NoError(t, os.Symlink(dir+"/lib/stubs/libcuda.so", filepath.Join(path, "libcuda.so.1")))
+		// A missing symbol would be reported instead.
+		survey := New(Config{LibraryPath: []string{path}}).(driver.Surveyor).Survey()
+		assert.Contains(t, survey.Libraries[0].Tried[0].Outcome, "CUDA_ERROR_STUB_LIBRARY")
+		if survey.Libraries[0].Path == "" {
+			_, err := New(Config{LibraryPath: []string{path}}).Devices()
+			assert.ErrorContains(t, err, "cuda: stub-driver")
+		}
+	})
+}
+
+func TestVendorCompilesEveryKernel(t *testing.T) {
+	eachToolkit(t, func(t *testing.T, dir string) {
+		compiler, err := gpu.FindCompiler(compilerLibrary(13000), []string{dir + "/lib"})
+		require.NoError(t, err)
+		for path, source := range gputest.Sources(t) {
+			for _, architecture := range []string{"sm_80", "sm_90"} {
+				target, err := target(architecture, compiler.Targets)
+				require.NoError(t, err)
+				code, err := compiler.Compile(source, target)
+				require.NoError(t, err, "%s for %s", path, architecture)
+				_, err = gpu.ReadObject(code.Data)
+				require.NoError(t, err)
+				_, err = gpu.ReadObject(code.Data[:len(code.Data)/2])
+				require.Error(t, err)
+			}
+		}
+
+		for _, format := range []kernel.Format{kernel.PTX, kernel.Cubin} {
+			code, err := compiler.Compile([]byte(`#include "reprise.h"
+				extern "C" __global__ void three(char, reprise::View, float*) {}
+				extern "C" __global__ void three_more(int) {}`), targetFor(format, 90))
+			require.NoError(t, err)
+			for name, want := range map[string]int{"three": 3, "three_more": 1, "absent": 0} {
+				count, known := countParams(code, name)
+				assert.True(t, count == want && known == (want > 0), "%s in %s has %d", name, format, count)
+			}
+		}
+	})
+}
+
+func TestTargetForANewerGPU(t *testing.T) {
+	chosen, err := target("sm_130", []string{"sm_75", "sm_121", "sm_90"})
+	require.NoError(t, err)
+	assert.Equal(t, targetFor(kernel.PTX, 121), chosen)
+	_, err = target("sm_70", []string{"sm_75"})
+	assert.ErrorIs(t, err, driver.ErrUnsupported)
+}

@@ -1,0 +1,88 @@
+//go:build rocm && cgo
+
+package rocm
+
+import "github.com/reprise/reprise/backends/internal/gpu"
+
+func dirs() []string {
+	return append([]string{"$ROCM_PATH/lib", "$HIP_PATH/lib", "/opt/rocm/lib", "/opt/rocm-*/lib"}, gpu.PackageDirs("_rocm_sdk_core/lib")...)
+}
+
+// runtimeLibrary uses none of HIP's context calls, which are deprecated.
+func runtimeLibrary() gpu.Library {
+	return gpu.Library{
+		Name: "HIP",
+		// The last is opened only to say that it is too old.
+		Files: []string{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"},
+		Dirs:  dirs(),
+		Symbols: map[string]string{
+			"init":              "hipInit",
+			"version":           "hipRuntimeGetVersion",
+			"error_name":        "hipDrvGetErrorName",
+			"error_string":      "hipDrvGetErrorString",
+			"device_count":      "hipGetDeviceCount",
+			"device_get":        "hipDeviceGet",
+			"device_name":       "hipDeviceGetName",
+			"device_uuid":       "hipDeviceGetUuid",
+			"device_pci":        "hipDeviceGetPCIBusId",
+			"device_memory":     "hipDeviceTotalMem",
+			"device_properties": "hipGetDevicePropertiesR0600",
+			"device_current":    "hipGetDevice",
+			"device_select":     "hipSetDevice",
+			"memory_info":       "hipMemGetInfo",
+			"alloc":             "hipMalloc",
+			"free":              "hipFree",
+			"host_alloc":        "hipHostMalloc",
+			"host_free":         "hipHostFree",
+			"copy_of_kind":      "hipMemcpyAsync",
+			"fill":              "hipMemsetD8Async",
+			"stream_create":     "hipStreamCreateWithFlags",
+			"stream_destroy":    "hipStreamDestroy",
+			"stream_wait":       "hipStreamWaitEvent",
+			"event_create":      "hipEventCreateWithFlags",
+			"event_destroy":     "hipEventDestroy",
+			"event_record":      "hipEventRecord",
+			"event_query":       "hipEventQuery",
+			"module_load":       "hipModuleLoadDataEx",
+			"module_unload":     "hipModuleUnload",
+			"module_function":   "hipModuleGetFunction",
+			"launch":            "hipModuleLaunchKernel",
+			"capture_begin":     "hipStreamBeginCapture",
+			"capture_end":       "hipStreamEndCapture",
+			"capture_info":      "hipStreamGetCaptureInfo_v2",
+			"capture_depend":    "hipStreamUpdateCaptureDependencies",
+			"graph_destroy":     "hipGraphDestroy",
+			"graph_instantiate": "hipGraphInstantiateWithFlags",
+			"exec_destroy":      "hipGraphExecDestroy",
+			"exec_patch_hip":    "hipGraphExecKernelNodeSetParams",
+			"exec_launch":       "hipGraphLaunch",
+		},
+	}
+}
+
+// compilerLibrary is hipRTC, which from 7.0 is no longer in the runtime library. The
+// architectures that it knows come from the code object manager beside it.
+func compilerLibrary(version int) gpu.Library {
+	files := []string{"libhiprtc.so.7", "libhiprtc.so.6"}
+	if version < 7*major {
+		files = files[1:]
+	}
+	return gpu.Library{
+		Name:       "hipRTC",
+		Files:      files,
+		Dirs:       dirs(),
+		Companions: "libamd_comgr.so.?",
+		Symbols: map[string]string{
+			"rtc_version":     "hiprtcVersion",
+			"rtc_isa_count":   "amd_comgr_get_isa_count",
+			"rtc_isa_name":    "amd_comgr_get_isa_name",
+			"rtc_create":      "hiprtcCreateProgram",
+			"rtc_destroy":     "hiprtcDestroyProgram",
+			"rtc_compile":     "hiprtcCompileProgram",
+			"rtc_log_size":    "hiprtcGetProgramLogSize",
+			"rtc_log":         "hiprtcGetProgramLog",
+			"rtc_binary_size": "hiprtcGetCodeSize",
+			"rtc_binary":      "hiprtcGetCode",
+		},
+	}
+}

@@ -1,0 +1,89 @@
+//go:build rocm && cgo
+
+package rocm
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/reprise/reprise/backends/internal/gpu"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// A version is major × 10⁷ + minor × 10⁵ + patch.
+const major, minor = 10_000_000, 100_000
+
+func vendor() *gpu.Vendor {
+	return &gpu.Vendor{
+		Name:       Name,
+		Runtime:    runtimeLibrary(),
+		MinVersion: 6 * major,
+		Version:    func(v int) string { return fmt.Sprintf("%d.%d", v/major, v%major/minor) },
+		Codes:      codes(),
+		Advice:     advice,
+		Variables:  []string{"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"},
+		UUID:       uuid,
+		Describe:   describe,
+		Formats:    []kernel.Format{kernel.CodeObject},
+		MaxThreads: math.MaxUint32,
+		// Before 7.0 every kernel exception aborts, and a bad address may after it.
+		FaultsAbort: true,
+		Compiler:    compilerLibrary,
+		Target:      target,
+		Extras: []gpu.Library{
+			{Name: "hipBLAS", Files: []string{"libhipblas.so.3", "libhipblas.so.2"}, Dirs: dirs()},
+			{Name: "RCCL", Files: []string{"librccl.so.1"}, Dirs: dirs()},
+		},
+	}
+}
+
+func newDriver(dirs []string) driver.Driver { return gpu.New(vendor(), dirs) }
+
+func compile(dirs []string, source []byte, architecture string) ([]byte, error) {
+	compiler, err := gpu.FindCompiler(compilerLibrary(math.MaxInt), dirs)
+	if err != nil {
+		return nil, err
+	}
+	target, err := target(architecture, compiler.Targets)
+	if err != nil {
+		return nil, err
+	}
+	code, err := compiler.Compile(source, target)
+	return code.Data, err
+}
+
+// uuid spells the identifier as rocminfo does. HIP gives its hexadecimal digits as text.
+func uuid(u [16]byte) string {
+	if len(bytes.Trim(u[:], "0123456789abcdefABCDEF")) == 0 {
+		return "GPU-" + string(u[:])
+	}
+	return fmt.Sprintf("GPU-%x", u)
+}
+
+// Offsets in the hipDeviceProp_t of hipGetDevicePropertiesR0600, which HIP 7 keeps.
+const (
+	warpSizeOffset = 308
+	archNameOffset = 1160
+)
+
+func describe(q gpu.Query) (string, int) {
+	properties := q.Properties()
+	name, _, _ := bytes.Cut(properties[archNameOffset:], []byte{0})
+	// What follows a colon is features, and code that names none runs with any.
+	processor, _, _ := strings.Cut(string(name), ":")
+	return processor, int(binary.NativeEndian.Uint32(properties[warpSizeOffset:]))
+}
+
+// target looks before it leaps: hipRTC crashes on an architecture that it does not know.
+func target(architecture string, known []string) (gpu.Target, error) {
+	if !slices.Contains(known, "amdgcn-amd-amdhsa--"+architecture) {
+		return gpu.Target{}, fmt.Errorf("%w: this hipRTC does not know the architecture %q; install a ROCm that supports the GPU",
+			driver.ErrUnsupported, architecture)
+	}
+	return gpu.Target{Format: kernel.CodeObject, Options: []string{"--offload-arch=" + architecture, "-std=c++17", "-O3"}}, nil
+}

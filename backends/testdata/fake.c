@@ -1,0 +1,254 @@
+// A vendor's libraries in miniature, for tests: CUDA's driver or, with -DHIP, HIP and
+// hipRTC. It has two devices and a current one for each thread, and refuses any object
+// that belongs to another. Work runs at once, and only the copy kernel does anything.
+//
+//   -DVERSION=n     the version that it reports
+//   -DINIT=code     what initialisation returns
+//   -DOLD           leaves out cuFuncGetParamInfo; -DBARE leaves out the graph calls too
+//   -DSIGNALS       installs signal handlers, as LLVM does
+//   -DLOG="path"    gets a line for each context that is made or released
+//   FAKE_FAIL=name:code  in the environment, fails the step of that name
+#define _GNU_SOURCE
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef HIP
+#define API(cuda, hip) int hip
+#define NONE 0  // a thread starts on device 0
+#define END ((void *)3)
+#else
+#define API(cuda, hip) int cuda
+#define NONE -1
+#define END NULL
+#endif
+
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_CONTEXT = 201, INVALID_HANDLE = 400, INVALIDATED = 901, WRONG_THREAD = 908 };
+
+static __thread int current = NONE;
+static atomic_int retains[2], live;
+
+static void note(const char *what, int n) {
+  FILE *log = fopen(LOG, "a");
+  fprintf(log, "%s %d\n", what, n);
+  fclose(log);
+}
+
+static int planted(const char *name) {
+  const char *wish = getenv("FAKE_FAIL");
+  size_t n = strlen(name);
+  return wish && !strncmp(wish, name, n) && wish[n] == ':' ? atoi(wish + n + 1) : 0;
+}
+
+#define FAIL(name) if (planted(name)) return planted(name)
+
+typedef struct { char *dst, *src; int64_t size; } transfer;
+typedef struct { transfer list[16]; unsigned count; } node;
+
+// One type stands for streams, events, modules and graphs.
+typedef struct {
+  int device;
+  const int *capturer;  // the capturing thread's own variable
+  int count;
+  node nodes[32];
+  uintptr_t frontier;
+} object;
+
+static int bound(void) {
+#ifdef HIP
+  if (!atomic_exchange(&retains[current], 1)) note("context", current);
+#endif
+  return current >= 0 && retains[current] > 0;
+}
+
+#define BOUND if (!bound()) return NO_CONTEXT
+#define OURS(o) BOUND; if (!(o) || (o)->device != current) return INVALID_HANDLE
+
+static int create(object **made, const object *like) {
+  BOUND;
+  *made = calloc(1, sizeof **made);
+  if (like) **made = *like;
+  (*made)->device = current;
+  live++;
+  return 0;
+}
+
+static int destroy(object *o) {
+  OURS(o);
+  free(o);
+  if (--live == 0) note("live", 0);
+  return 0;
+}
+
+#ifdef SIGNALS
+static void die(int signal) { _Exit(128 + signal); }
+__attribute__((constructor)) static void on_load(void) { signal(SIGSEGV, die); }
+#endif
+
+API(cuInit, hipInit)(unsigned flags) {
+#ifdef SIGNALS
+  signal(SIGUSR1, die);
+#endif
+  if (planted("tell")) note("current", current);
+  FAIL("init");
+  return INIT;
+}
+API(cuDriverGetVersion, hipRuntimeGetVersion)(int *version) { return *version = VERSION, 0; }
+API(cuGetErrorName, hipDrvGetErrorName)(int code, const char **text) { return INVALID_VALUE; }
+API(cuGetErrorString, hipDrvGetErrorString)(int code, const char **text) { return INVALID_VALUE; }
+API(cuDeviceGetCount, hipGetDeviceCount)(int *count) { return *count = 2, 0; }
+API(cuDeviceGet, hipDeviceGet)(int *device, int index) { return *device = index, 0; }
+API(cuDeviceGetName, hipDeviceGetName)(char *name, int n, int device) { return snprintf(name, n, "Fake %d", device), 0; }
+API(cuDeviceGetPCIBusId, hipDeviceGetPCIBusId)(char *id, int n, int device) { return snprintf(id, n, "0000:0%d:00.0", device), 0; }
+API(cuDeviceGetUuid_v2, hipDeviceGetUuid)(char *uuid, int device) { return memset(uuid, 'a' + device, 16), 0; }
+API(cuDeviceTotalMem_v2, hipDeviceTotalMem)(size_t *bytes, int device) { return *bytes = 1 << 30, 0; }
+
+#ifdef HIP
+int hipGetDevice(int *device) { return *device = current, 0; }
+int hipSetDevice(int device) { return current = device, 0; }
+int hipGetDevicePropertiesR0600(char *properties, int device) {
+  *(int *)(properties + 308) = device ? 32 : 64;
+  return strcpy(properties + 1160, device ? "gfx1100" : "gfx942:sramecc+:xnack-"), 0;
+}
+
+int amd_comgr_get_isa_count(size_t *count) { return *count = 2, 0; }
+int amd_comgr_get_isa_name(size_t i, const char **name) { return *name = i ? "amdgcn-amd-amdhsa--gfx942" : "amdgcn-amd-amdhsa--gfx1100", 0; }
+int hiprtcVersion(int *major, int *minor) { return *major = 9, *minor = 0, 0; }
+int hiprtcCreateProgram(void **program) { return *program = program, 0; }
+int hiprtcDestroyProgram(void) { return 0; }
+int hiprtcCompileProgram(void) { return 0; }
+int hiprtcGetProgramLogSize(void *program, size_t *size) { return *size = 0, 0; }
+int hiprtcGetProgramLog(void) { return 0; }
+int hiprtcGetCodeSize(void *program, size_t *size) { return *size = 1, 0; }
+int hiprtcGetCode(void *program, char *code) { return *code = 'x', 0; }
+#else
+int cuDeviceGetAttribute(int *value, int id, int device) { return *value = id == 10 ? 32 : id == 75 ? 8 + device : 0, 0; }
+int cuCtxGetCurrent(uintptr_t *context) { return *context = current + 1, 0; }
+int cuCtxSetCurrent(uintptr_t context) { return current = (int)context - 1, 0; }
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) { return *active = retains[device] > 0, 0; }
+int cuDevicePrimaryCtxRetain(uintptr_t *context, int device) {
+  note("context", device);
+  return retains[device]++, *context = device + 1, 0;
+}
+int cuDevicePrimaryCtxRelease_v2(int device) { return note("release", device), retains[device]--, 0; }
+#ifndef OLD
+int cuFuncGetParamInfo(void *function, size_t index, size_t *offset, size_t *size) { return *size = 144, 0; }
+#endif
+#endif
+
+// The free memory tells a test which device was current.
+API(cuMemGetInfo_v2, hipMemGetInfo)(size_t *left, size_t *total) { BOUND; return *left = 1000 + current, 0; }
+
+API(cuMemAlloc_v2, hipMalloc)(char **memory, size_t size) {
+  BOUND;
+  if (size > 1 << 30) return OUT_OF_MEMORY;
+  *memory = (char *)aligned_alloc(256, size + 256) + 256;
+  (*memory)[-1] = current;
+  return 0;
+}
+API(cuMemFree_v2, hipFree)(char *memory) {
+  BOUND;
+  return memory[-1] == current ? free(memory - 256), 0 : INVALID_VALUE;
+}
+API(cuMemHostAlloc, hipHostMalloc)(void **memory, size_t size, unsigned flags) { BOUND; return *memory = aligned_alloc(256, size), 0; }
+API(cuMemFreeHost, hipHostFree)(void *memory) { BOUND; return free(memory), 0; }
+
+API(cuStreamCreate, hipStreamCreateWithFlags)(object **stream, unsigned flags) { return create(stream, NULL); }
+API(cuStreamDestroy_v2, hipStreamDestroy)(object *stream) { return stream->capturer ? INVALID_VALUE : destroy(stream); }
+API(cuStreamWaitEvent, hipStreamWaitEvent)(object *stream, object *event, unsigned flags) { OURS(stream); OURS(event); return 0; }
+API(cuEventCreate, hipEventCreateWithFlags)(object **event, unsigned flags) { return create(event, NULL); }
+API(cuEventDestroy_v2, hipEventDestroy)(object *event) { return destroy(event); }
+API(cuEventRecord, hipEventRecord)(object *event, object *stream) { OURS(stream); OURS(event); return 0; }
+API(cuEventQuery, hipEventQuery)(object *event) { OURS(event); FAIL("event_query"); return 0; }
+API(cuModuleLoadDataEx, hipModuleLoadDataEx)(object **module) { return create(module, NULL); }
+API(cuModuleUnload, hipModuleUnload)(object *module) { return destroy(module); }
+API(cuModuleGetFunction, hipModuleGetFunction)(uintptr_t *function, object *module, const char *name) {
+  OURS(module);
+  return *function = strcmp(name, "reprise_copy_many") ? 2 : 1, 0;
+}
+
+static void run(const node *n) {
+  for (unsigned i = 0; i < n->count; i++) memmove(n->list[i].dst, n->list[i].src, n->list[i].size);
+}
+
+static int submit(object *stream, node n) {
+  OURS(stream);
+  if (!stream->capturer) return run(&n), 0;
+  FAIL("captured_work");
+  stream->nodes[stream->count++] = n;
+  stream->frontier = stream->count;
+  return 0;
+}
+
+static int unpack(node *n, uintptr_t function, unsigned rows, void **extra) {
+  if (!extra || extra[0] != (void *)1 || extra[2] != (void *)2 || extra[4] != END) return INVALID_VALUE;
+  n->count = function == 1 ? rows : 0;
+  memcpy(n->list, extra[1], n->count * sizeof(transfer));
+  return 0;
+}
+
+#ifdef HIP
+int hipMemcpyAsync(char *dst, char *src, size_t size, int kind, object *stream) {
+#else
+int cuMemcpyAsync(char *dst, char *src, size_t size, object *stream) {
+#endif
+  return submit(stream, (node){{{dst, src, size}}, 1});
+}
+API(cuMemsetD8Async, hipMemsetD8Async)(char *dst, unsigned char value, size_t size, object *stream) {
+  OURS(stream);
+  return memset(dst, value, size), 0;
+}
+API(cuLaunchKernel, hipModuleLaunchKernel)(uintptr_t function, unsigned x, unsigned y, unsigned z, unsigned bx, unsigned by,
+                                           unsigned bz, unsigned shared, object *stream, void **params, void **extra) {
+  node n;
+  return unpack(&n, function, y, extra) ?: submit(stream, n);
+}
+
+#ifndef BARE
+API(cuStreamBeginCapture_v2, hipStreamBeginCapture)(object *stream, int mode) {
+  OURS(stream);
+  FAIL("capture_begin");
+  return stream->capturer = &current, 0;
+}
+API(cuStreamGetCaptureInfo_v2, hipStreamGetCaptureInfo_v2)(object *stream, int *state, void *id, void *graph, uintptr_t **nodes, size_t *count) {
+  OURS(stream);
+  *state = planted("invalidate") ? 2 : 1;
+  return *nodes = &stream->frontier, *count = stream->frontier != 0, 0;
+}
+API(cuStreamUpdateCaptureDependencies, hipStreamUpdateCaptureDependencies)(object *stream) { OURS(stream); return 0; }
+API(cuStreamEndCapture, hipStreamEndCapture)(object *stream, object **graph) {
+  OURS(stream);
+  if (!stream->capturer) abort();  // HIP has crashed on a second end
+  if (stream->capturer != &current) return WRONG_THREAD;
+  stream->capturer = NULL;
+  FAIL("capture_end");
+  return planted("invalidate") || planted("captured_work") ? INVALIDATED : create(graph, stream);
+}
+API(cuGraphInstantiateWithFlags, hipGraphInstantiateWithFlags)(object **exec, object *graph, uint64_t flags) {
+  OURS(graph);
+  FAIL("graph_instantiate");
+  return create(exec, graph);
+}
+API(cuGraphDestroy, hipGraphDestroy)(object *graph) { return destroy(graph); }
+API(cuGraphExecDestroy, hipGraphExecDestroy)(object *exec) { return destroy(exec); }
+
+#ifdef HIP
+typedef struct { unsigned block[3]; void **extra; uintptr_t function; unsigned grid[3]; } node_params;
+#else
+typedef struct { uintptr_t function; unsigned grid[3], block[3], shared; void **params, **extra; } node_params;
+#endif
+
+API(cuGraphExecKernelNodeSetParams_v2, hipGraphExecKernelNodeSetParams)(object *exec, uintptr_t node, const node_params *p) {
+  OURS(exec);
+  return unpack(&exec->nodes[node - 1], p->function, p->grid[1], p->extra);
+}
+API(cuGraphLaunch, hipGraphLaunch)(object *exec, object *stream) {
+  OURS(exec);
+  OURS(stream);
+  for (int i = 0; i < exec->count; i++) run(&exec->nodes[i]);
+  return 0;
+}
+#endif
