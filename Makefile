@@ -18,7 +18,7 @@ compile = REPRISE_LIBRARY_PATH=$(VENDOR)/cuda-12.0/lib go run -tags cuda ./backe
 ptxgen = $(compile) backends/internal/gpu/copy.cu $(1)/backends/cuda/copy.ptx && \
 	$(compile) ops/ops.cu $(1)/ops/ops.ptx && $(compile) conformance/kernels.cu $(1)/conformance/kernels.ptx
 
-.PHONY: run test test-vendor lint conformance dist generate vendor-packages clean
+.PHONY: bench run test test-vendor lint conformance dist generate vendor-packages clean
 
 run: ## the demo, on the best backend present
 	go run -tags $(TAGS) ./cmd/reprise demo $(backend)
@@ -42,6 +42,10 @@ lint: ## gofmt, go vet and golangci-lint, under every build tag
 
 conformance: ## the suite on this machine, as in: make conformance BACKEND=cuda
 	go run -tags $(TAGS) ./cmd/reprise conformance $(backend)
+
+bench: ## Reprise beside PyTorch and C, on an NVIDIA GPU; where there is no Go, it uses make dist's binary
+	if command -v go >/dev/null; then go build $(release) -o dist/ ./cmd/reprise; fi
+	python3 bench/compare.py dist/reprise $(BENCHFLAGS)
 
 dist: ## binaries, test binaries included, for a GPU machine that has no Go
 	rm -rf dist

@@ -135,6 +135,38 @@ func TestLoaderGoesOnPastABadCandidate(t *testing.T) {
 	})
 }
 
+func TestLoaderReachesTheSystemsLibraryPastANamesake(t *testing.T) {
+	if dir := os.Getenv("NAMESAKE"); dir != "" {
+		_, err := backends.Config{Backend: "cuda", LibraryPath: []string{dir}}.Choose()
+		require.NoError(t, err)
+		return
+	}
+	// A library with a soname would shadow others for the rest of the process.
+	v := vendor{name: "cuda", files: []string{"libcuda.so.1"}, flags: []string{"-Wl,-soname,libcuda.so.1"}}
+	child := exec.Command(os.Args[0], "-test.run="+t.Name())
+	child.Env = append(os.Environ(), "NAMESAKE="+v.build(t, 13000, 34), "LD_LIBRARY_PATH="+v.build(t, 13000, 0))
+	output, err := child.CombinedOutput()
+	assert.NoError(t, err, string(output))
+}
+
+func TestROCmIsNotReadyWithoutItsCompiler(t *testing.T) {
+	eachVendor(t, func(t *testing.T, v vendor) {
+		v.files = v.files[:1]
+		assert.Equal(t, lo.Ternary(v.name == "rocm", driver.Broken, driver.Ready), v.state(v.driver(t, v.build(t, v.version, 0))))
+	})
+}
+
+// The fake fails a graph that has taken as many patches as would matter on HIP.
+func TestPatchesDoNotPileUp(t *testing.T) {
+	eachVendor(t, func(t *testing.T, v vendor) {
+		dir := v.build(t, v.version, 0)
+		r := rig.New(t, v.driver(t, dir))
+		require.NoError(t, replays(t, r, r.Stream, lo.RangeFrom(int32(0), 7000)...))
+		require.NoError(t, r.Close(t.Context()))
+		assert.Contains(t, logIn(dir), "live 0")
+	})
+}
+
 func TestProbeLooksAgain(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		p := lo.Must(platform.New(v.driver(t, v.build(t, v.version, 0)), platform.Config{Logger: new(rig.Log).Logger()}))

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/pass"
 	"github.com/reprise/reprise/runner"
 	"github.com/reprise/reprise/syncgate"
 )
@@ -103,10 +104,13 @@ type mode struct {
 	cfg  runner.Config
 }
 
-func (b *bench) modes() []mode {
+func (b *bench) modes(w workload) []mode {
 	modes := []mode{{"eager", runner.Config{Capture: runner.Off}}}
 	if b.stream.Capabilities().Graphs != nil {
 		modes = append(modes, mode{"replay", runner.Config{Capture: runner.On}})
+		if w.depth > 1 {
+			modes = append(modes, mode{"replay-unfused", runner.Config{Capture: runner.On, Passes: pass.Config{Disable: []string{pass.Fusion}}}})
+		}
 	}
 	return modes
 }
@@ -123,7 +127,7 @@ func (b *bench) measure(ctx context.Context, w workload) (results []benchResult,
 	}
 	gate.Enable()
 
-	for _, m := range b.modes() {
+	for _, m := range b.modes(w) {
 		m.cfg.Name, m.cfg.Logger = w.name, b.logger
 		r, err := runner.New(b.platform, m.cfg)
 		if err != nil {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/reprise/reprise/backends"
 	"github.com/reprise/reprise/backends/cpu"
 	"github.com/reprise/reprise/conformance"
 	"github.com/reprise/reprise/platform/driver"
@@ -50,13 +52,23 @@ func (a *app) conformance(ctx context.Context, f conformanceFlags) (err error) {
 	if f.cfg.Timeout <= 0 || f.cfg.MinDevices < 0 || slices.ContainsFunc(f.cfg.Devices, func(i int) bool { return i < 0 }) {
 		return usageError{errors.New("--timeout must be positive, and --device and --min-devices cannot be negative")}
 	}
+	if _, err := (backends.Config{Backend: a.backend, Drivers: a.Drivers}).Candidates(); err != nil {
+		return setting(err)
+	}
 	if f.list {
 		return a.listCases(f)
 	}
+	var junit *os.File
+	if f.junit != "" {
+		if junit, err = os.Create(f.junit); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, junit.Close()) }()
+	}
 
 	report, err := a.runSuite(ctx, f.cfg)
-	if _, wrong := errors.AsType[usageError](err); wrong {
-		return err
+	if ctx.Err() != nil {
+		err = fmt.Errorf("the run was interrupted after %d cases", len(report.Cases))
 	}
 	if err != nil {
 		// A run that could not be made must look like a failure to whatever reads only the report.
@@ -71,8 +83,8 @@ func (a *app) conformance(ctx context.Context, f conformanceFlags) (err error) {
 		say(a.Stdout, "\n")
 		err = errors.Join(err, report.WriteText(a.Stdout))
 	}
-	if f.junit != "" {
-		err = errors.Join(err, writeJUnit(f.junit, report))
+	if junit != nil {
+		err = errors.Join(err, report.WriteJUnit(junit))
 	}
 	return err
 }
@@ -95,7 +107,7 @@ func (a *app) runSuite(ctx context.Context, cfg conformance.Config) (conformance
 		err = fmt.Errorf("there is no GPU to test, since %s; build with -tags cuda or rocm, or name a backend with --backend", choice.Reason)
 	}
 	if err != nil {
-		return conformance.Report{Backend: a.backend, Devices: []conformance.Device{}}, err
+		return conformance.Report{Backend: cmp.Or(a.backend, "none"), Devices: []conformance.Device{}}, err
 	}
 	name := choice.Driver.Name()
 	cfg.Driver, cfg.Code = func() driver.Driver { return choice.Driver }, a.ConformanceCode
@@ -106,12 +118,4 @@ func (a *app) runSuite(ctx context.Context, cfg conformance.Config) (conformance
 		say(a.Stderr, "%s\n", strings.TrimSpace(line))
 	}
 	return conformance.Run(ctx, cfg)
-}
-
-func writeJUnit(path string, report conformance.Report) error {
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(report.WriteJUnit(file), file.Close())
 }

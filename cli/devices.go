@@ -86,7 +86,8 @@ func (b backendReport) write(w io.Writer) {
 		row("variable", variable)
 	}
 	for i, l := range b.Libraries {
-		row(l.Name, lo.CoalesceOrEmpty(strings.TrimSpace(l.Path+" "+l.Version), "none"))
+		there := lo.SomeBy(l.Tried, func(a driver.Attempt) bool { return a.Outcome != "not found" })
+		row(l.Name, lo.CoalesceOrEmpty(strings.TrimSpace(l.Path+" "+l.Version), lo.Ternary(there, "found, but of no use", "not found")))
 		for _, attempt := range l.Tried {
 			// For an optional library, only a file that is there but of no use is news.
 			if attempt.Outcome != "loaded" && (i == 0 || attempt.Outcome != "not found") {

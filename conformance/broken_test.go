@@ -104,7 +104,8 @@ func TestEachBrokenDriverIsCaught(t *testing.T) {
 			if _, ok := c.Command.(*driver.Launch); ok {
 				c.Command = nothing
 			}
-		}, intercept.Add)},
+			c.Replay.Patches = nil
+		}, intercept.Add, intercept.Launch)},
 		{"dependencies are dropped", "pool/graphs-take-turns", "race", before(func(c *call) { c.After = nil }, intercept.Add)},
 		{"arguments go stale after one launch", "clone/queued-replays-keep-their-own-tensors", "want [2]", before(func(c *call) {
 			if launches++; launches > 1 {

@@ -82,16 +82,21 @@ func launchOnly(t *trial, declared bool, body func(*kernel.Call), code ...kernel
 	}
 }
 
-func compilerAsDeclared(t *trial) {
-	declared := t.caps.Compiler != nil
-	if declared {
-		// The compiler is an optional library. Without it the error must say so.
-		if _, err := t.caps.Compiler.Fingerprint(); err != nil {
-			t.fails(err, platform.ErrUnsupported)
-			declared = false
-		}
+// compiles reports whether there is a compiler. It is an optional library, and without it the
+// error must say so.
+func (t *trial) compiles() bool {
+	if t.caps.Compiler == nil {
+		return false
 	}
-	launchOnly(t, declared, nil, kernel.Code{Format: kernel.Source, Data: source})
+	_, err := t.caps.Compiler.Fingerprint()
+	if err != nil {
+		t.fails(err, platform.ErrUnsupported)
+	}
+	return err == nil
+}
+
+func compilerAsDeclared(t *trial) {
+	launchOnly(t, t.compiles(), nil, kernel.Code{Format: kernel.Source, Data: source})
 }
 
 func goBodiesAsDeclared(t *trial) { launchOnly(t, t.caps.GoBodies, productBody) }

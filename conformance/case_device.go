@@ -17,7 +17,7 @@ import (
 func deviceChecks() []check {
 	return []check{
 		define("device/describes-itself", describesItself),
-		define("device/context-is-made-at-first-use", contextIsMadeAtFirstUse),
+		{name: "device/context-is-made-at-first-use", run: contextIsMadeAtFirstUse, isolated: true},
 		define("device/do-lends-a-thread", doLendsAThread),
 		define("device/syncs-are-counted-and-traced", syncsAreCountedAndTraced),
 		define("device/transfer-through-the-host", func(t *trial) { transfersTo(t, t.newStream()) }),

@@ -16,8 +16,8 @@ import (
 func failureChecks() []check {
 	return []check{
 		define("failure/out-of-memory", outOfMemory),
-		{name: "failure/illegal-address", run: illegalAddress, fatal: true},
-		{name: "failure/illegal-address-in-a-replay", run: illegalAddressInAReplay, needs: []need{graphs}, fatal: true},
+		{name: "failure/illegal-address", run: illegalAddress, isolated: true},
+		{name: "failure/illegal-address-in-a-replay", run: illegalAddressInAReplay, needs: []need{graphs}, isolated: true},
 		define("failure/use-after-free", useAfterFree),
 		define("failure/use-after-close", useAfterClose),
 		define("failure/wrong-arguments", wrongArguments),

@@ -3,6 +3,7 @@ package conformance
 import (
 	"errors"
 	"log/slog"
+	"os"
 	"strings"
 	"time"
 
@@ -21,24 +22,26 @@ func (t *trial) another(cfg platform.Config) (platform.Platform, *spy) {
 	return p, s
 }
 
+// This case needs a process in which nothing else holds the context.
 func contextIsMadeAtFirstUse(t *trial) {
+	t.ok(t.platform.Close(t.ctx))
 	p, spy := t.another(platform.Config{})
 	count, err := p.Probe()
 	t.ok(err)
 	t.that(count == p.DeviceCount() && count == t.platform.DeviceCount(), "the probe found %d devices of %d", count, p.DeviceCount())
 	d, err := p.Device(t.device.Index())
 	t.ok(err)
-	_, err = platform.DeviceWithContext(p)
+	used, err := platform.DeviceWithContext(p)
 	t.ok(errors.Join(err, d.Health()))
-	t.that(len(spy.opened) == 0, "listing opened devices %v", spy.opened)
+	t.that(len(spy.opened) == 0 && used == nil, "listing opened devices %v, and %v has a context", spy.opened, used)
 
 	t.parallel(8, func(int) {
 		s, err := d.NewStream()
 		t.ok(err)
 		t.holdsOn(s, t.ownOne(platform.FromSlice(t.ctx, s, []float32{1})), 1)
 	})
-	has, err := d.HasContext()
-	t.that(has && err == nil, "a device in use has no context: %v", err)
+	used, err = platform.DeviceWithContext(p)
+	t.that(used == d && err == nil, "%v has a context, not %v: %v", used, d, err)
 	same(t, spy.opened, []int{d.Index()})
 	t.ok(p.Close(t.ctx))
 	t.that(len(spy.live()) == 0, "closing left %v", spy.live())
@@ -47,7 +50,13 @@ func contextIsMadeAtFirstUse(t *trial) {
 func doLendsAThread(t *trial) {
 	x := t.vector(1)
 	t.fails(t.device.Do(func() error {
-		t.holds(x, 1)
+		thread, _ := os.Readlink("/proc/thread-self")
+		t.parallel(1, func(int) { t.holds(x, 1) })
+		for i := 0; i < 20 && t.caps.Binder != nil; i++ {
+			time.Sleep(50 * time.Microsecond) // an unlocked goroutine may wake on any thread
+			now, _ := os.Readlink("/proc/thread-self")
+			t.that(now == thread, "the function moved from thread %s to %s", thread, now)
+		}
 		return errPlanted
 	}), errPlanted)
 	t.that(panics(func() { _ = t.device.Do(func() error { panic(errPlanted) }) }), "the panic did not reach the caller")
@@ -80,7 +89,6 @@ func transfersTo(t *trial, other *platform.Stream) {
 		t.holdsOn(other, dst, want...)
 	}
 
-	// The write that is still queued has to come first.
 	m, flipped := upload(t, ramp(0, 4), 2, 2), t.ownOne(other.Empty(t.ctx, platform.Float32, 2, 2))
 	t.ok(t.do(t.stream, func(s *scope) { t.increase(s, m, 10) }))
 	t.ok(platform.Transfer(t.ctx, other, flipped, t.stream, t.view(m, platform.Transpose(0, 1))))

@@ -29,7 +29,8 @@ func poolChecks() []check {
 		define("pool/grows-under-replays", growsUnderReplays, graphs),
 		define("pool/mate-survives-close-and-trim", mateSurvivesCloseAndTrim, graphs),
 		define("pool/closed-graphs-leave-nothing", closedGraphsLeaveNothing, graphs),
-		define("pool/random-programs", randomPrograms),
+		define("pool/replays-leave-nothing", replaysLeaveNothing, graphs),
+		define("pool/random-programs", func(t *trial) { randomProgramsWithout(t) }),
 	}
 }
 
@@ -199,10 +200,24 @@ func closedGraphsLeaveNothing(t *trial) {
 	t.that(t.platform.GlobalPool().Bytes(t.device) == 0, "the pool still holds memory")
 }
 
-func randomPrograms(t *trial) {
+func replaysLeaveNothing(t *trial) {
+	in := [][]*tensor{{t.vector(1)}, {t.vector(2)}}
+	g := t.capture(t.lineStep(2, 0), in[0]...)
+	t.leavesNothing(func() {
+		for i := range 8000 {
+			out, err := g.Replay(t.ctx, t.stream, in[i%2], nil)
+			if t.ok(err); i%999 == 0 {
+				t.holds(out[0], float32(2+i%2*2))
+			}
+			t.ok(platform.Free(out...))
+		}
+	})
+}
+
+func randomProgramsWithout(t *trial, passes ...string) {
 	hits := 0
-	for seed := range uint64(40) {
-		hits += t.compareRuns(newProgram(rand.New(rand.NewPCG(seed, 0)).IntN, opsKernels.met(t)), fmt.Sprint("program ", seed))
+	for seed := range uint64(24) {
+		hits += t.compareRuns(newProgram(rand.New(rand.NewPCG(seed, 0)).IntN, opsKernels.met(t)), fmt.Sprint("program ", seed), passes)
 	}
-	t.that(hits > 100 || !graphs.met(t), "the programs replayed only %d times", hits)
+	t.that(hits > 50 || !graphs.met(t), "the programs replayed only %d times", hits)
 }

@@ -11,8 +11,8 @@ type check struct {
 	name  string
 	run   func(*trial)
 	needs []need
-	// fatal says that it kills its context.
-	fatal bool
+	// isolated says that it needs a process of its own, most often because it kills its context.
+	isolated bool
 }
 
 func define(name string, run func(*trial), needs ...need) check {
@@ -22,7 +22,7 @@ func define(name string, run func(*trial), needs ...need) check {
 func checks() []check {
 	return slices.Concat(
 		cloneChecks(), orderChecks(), keyChecks(), poolChecks(), captureChecks(), failureChecks(),
-		syncChecks(), deviceChecks(), capabilityChecks(), opsChecks(),
+		syncChecks(), deviceChecks(), capabilityChecks(), opsChecks(), passChecks(),
 	)
 }
 

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -25,6 +27,11 @@ type request struct {
 // aborted is the result of a case whose fault ended the process, where the backend says
 // that one may.
 var aborted = Result{Status: Pass, Reason: "the fault ended the process, as the backend declares that it may"}
+
+// abortedBy reports whether a process died of SIGABRT, directly or by way of Go's handler.
+func abortedBy(exit error, output []byte) bool {
+	return strings.Contains(exit.Error(), "signal: aborted") || bytes.Contains(output, []byte("SIGABRT: abort"))
+}
 
 // expectFault is called just before a case makes the device fault.
 func (t *trial) expectFault() {
@@ -69,12 +76,13 @@ func (cfg Config) askChild(ctx context.Context, req request) (result Result, err
 	cmd.Env, cmd.WaitDelay = append(os.Environ(), childVariable+"="+string(encoded)), time.Second
 	output, exit := cmd.CombinedOutput()
 
+	last := output[max(len(output)-2000, 0):]
 	reply, err := os.ReadFile(req.Reply)
 	if err != nil || json.Unmarshal(reply, &result) != nil || !slices.Contains([]Status{Pass, Fail, Skip}, result.Status) {
-		return result, errors.Join(fmt.Errorf("the child process gave no result; its last output: %q", output[max(len(output)-2000, 0):]), exit)
+		return result, errors.Join(fmt.Errorf("the child process gave no result; its last output: %q", last), exit)
 	}
-	if exit != nil && result.Status != Fail && (result != aborted || ctx.Err() != nil) {
-		return result, fmt.Errorf("the child process did not end cleanly: %w", exit)
+	if exit != nil && result.Status != Fail && (result != aborted || !abortedBy(exit, output)) {
+		return result, fmt.Errorf("the child process did not end cleanly: %w; its last output: %q", exit, last)
 	}
 	return result, nil
 }

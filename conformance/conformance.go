@@ -126,7 +126,7 @@ func (cfg Config) runOn(ctx context.Context, backend driver.Driver, index int, c
 	for _, c := range cases {
 		start := time.Now()
 		var result Result
-		if c.fatal && !cfg.InProcess {
+		if c.isolated && !cfg.InProcess {
 			result = cfg.runInChild(ctx, backend.Name(), c, index)
 		} else {
 			result = cfg.runHere(ctx, c, index)

@@ -5,7 +5,9 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
@@ -40,22 +42,32 @@ func TestSilentChildFails(t *testing.T) {
 }
 
 func TestAbortPassesOnlyIfItIsDeclared(t *testing.T) {
-	for status, declared := range map[conformance.Status]bool{conformance.Pass: true, conformance.Fail: false} {
-		t.Run(string(status), func(t *testing.T) {
+	for _, c := range []struct {
+		name     string
+		declared bool
+		signal   os.Signal
+		status   conformance.Status
+	}{
+		{"declared", true, syscall.SIGABRT, conformance.Pass},
+		{"unannounced", false, syscall.SIGABRT, conformance.Fail},
+		{"killed", true, os.Kill, conformance.Fail},
+	} {
+		t.Run(c.name, func(t *testing.T) {
 			aborting := intercept.Wrap(cpu.New(), after(intercept.Submit, func(_ *call, err error) error {
 				if err != nil {
-					os.Exit(134)
+					lo.Must0(lo.Must(os.FindProcess(os.Getpid())).Signal(c.signal))
+					time.Sleep(time.Minute)
 				}
 				return nil
 			}))
 			report, err := conformance.Run(t.Context(), conformance.Config{
 				Driver: func() driver.Driver {
-					return intercept.Wrap(aborting, declaring(func(c *driver.Capabilities) { c.FaultsAbort = declared }))
+					return intercept.Wrap(aborting, declaring(func(caps *driver.Capabilities) { caps.FaultsAbort = c.declared }))
 				},
 				Run: regexp.MustCompile("illegal-address$"), ChildArgs: []string{"-test.run=" + t.Name()},
 			})
 			require.NoError(t, err)
-			assert.Equal(t, status, report.Cases[0].Status, report.Cases[0].Reason)
+			assert.Equal(t, c.status, report.Cases[0].Status, report.Cases[0].Reason)
 		})
 	}
 }

@@ -25,11 +25,10 @@ extern "C" __global__ void conformance_wide_double(Four* out, const Four* x, i64
   }
 }
 
-// The stall gives up after some tens of seconds, so that a host that has crashed
+// The stall gives up after about a minute of reads across the bus, so that a host that has crashed
 // or deadlocked cannot leave the GPU spinning.
 extern "C" __global__ void conformance_stall(volatile int* flag) {
-  const i64 start = clock64();
-  while (*flag == 0 && clock64() - start < 1LL << 36) {
+  for (int reads = 0; *flag == 0 && reads < 1 << 26; reads++) {
   }
 }
 

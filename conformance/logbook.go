@@ -12,7 +12,7 @@ type logbook struct {
 	records []slog.Record
 }
 
-func (*logbook) Enabled(context.Context, slog.Level) bool { return true }
+func (*logbook) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
 
 func (l *logbook) WithAttrs([]slog.Attr) slog.Handler { return l }
 

@@ -112,6 +112,10 @@ func (p program) apply(t *trial, s *scope, i instruction, x, y *tensor) *tensor 
 			s.Copy(out, x)
 		}
 		return out
+	case i.kind == 9 && x.Layout().Contiguous():
+		out := s.Empty(platform.Float32, p.side, p.side)
+		s.Copy(out, x)
+		return out
 	case i.kind == 6 && p.withOps && writable:
 		ops.Copy(s, x, y)
 		return x
@@ -163,9 +167,9 @@ func (p program) run(t *trial, r *runner.Runner) [][]uint32 {
 }
 
 // compareRuns expects the same bytes eagerly and replayed, and returns the hits.
-func (t *trial) compareRuns(p program, name string) (hits int) {
+func (t *trial) compareRuns(p program, name string, disabled []string) (hits int) {
 	t.scoped(func() {
-		r := t.newRunner(runner.Config{})
+		r := t.newRunner(runner.Config{Passes: without(disabled...)})
 		want, got := p.run(t, t.newRunner(runner.Config{Capture: runner.Off})), p.run(t, r)
 		for i := range want {
 			t.that(slices.Equal(got[i], want[i]), "%s: tensor %d is %x replayed, and %x eagerly; the program is %+v", name, i, got[i], want[i], p)

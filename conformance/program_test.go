@@ -8,14 +8,16 @@ import (
 
 	"github.com/reprise/reprise/backends/sim"
 	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/pass"
 )
 
 func TestRandomProgramsReplayAsTheyRun(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		seed := rapid.Uint64().Draw(rt, "schedule")
 		p := newProgram(func(n int) int { return rapid.IntRange(0, n-1).Draw(rt, "choice") }, true)
+		disabled := rapid.SliceOf(rapid.SampledFrom([]string{pass.Copies, pass.DeadCode, pass.Fusion})).Draw(rt, "disabled")
 		cfg := Config{Driver: func() driver.Driver { return sim.New(sim.Config{Seed: seed}) }, Timeout: DefaultTimeout}
-		result := cfg.runHere(t.Context(), define("pool/program", func(t *trial) { t.compareRuns(p, "the program") }), 0)
+		result := cfg.runHere(t.Context(), define("pool/program", func(t *trial) { t.compareRuns(p, "the program", disabled) }), 0)
 		require.Equal(rt, Result{Status: Pass}, result)
 	})
 }

@@ -9,92 +9,86 @@ import (
 )
 
 var (
-	addKernel = binaryKernel("add", func(x, y float32) float32 { return x + y })
-	subKernel = binaryKernel("sub", func(x, y float32) float32 { return x - y })
-	mulKernel = binaryKernel("mul", func(x, y float32) float32 { return x * y })
-	divKernel = binaryKernel("div", func(x, y float32) float32 { return x / y })
+	addKernels = binaryKernels("add", "add(x, y)", func(x, y, _ float32) float32 { return x + y })
+	subKernels = binaryKernels("sub", "sub(x, y)", func(x, y, _ float32) float32 { return x - y })
+	mulKernels = binaryKernels("mul", "mul(x, y)", func(x, y, _ float32) float32 { return x * y })
+	divKernels = binaryKernels("div", "__fdiv_rn(x, y)", func(x, y, _ float32) float32 { return x / y })
+	// The conversion keeps the compiler from fusing the two roundings.
+	scaleAddKernels = binaryKernels("scale_add", "add(mul(a, x), y)", func(x, y, a float32) float32 { return float32(a*x) + y })
 
-	tanhKernel    = unaryKernel("tanh", math.Tanh)
-	sigmoidKernel = unaryKernel("sigmoid", func(x float64) float64 { return 1 / (1 + math.Exp(-x)) })
-	siluKernel    = unaryKernel("silu", func(x float64) float64 { return x / (1 + math.Exp(-x)) })
-	geluKernel    = unaryKernel("gelu", func(x float64) float64 { return x / 2 * math.Erfc(-x/math.Sqrt2) })
-	reluKernel    = unaryKernel("relu", func(x float64) float64 {
+	tanhKernels    = unaryKernels("tanh", "tanhf(x)", math.Tanh)
+	sigmoidKernels = unaryKernels("sigmoid", "__fdiv_rn(1, add(1, expf(-x)))", func(x float64) float64 { return 1 / (1 + math.Exp(-x)) })
+	siluKernels    = unaryKernels("silu", "__fdiv_rn(x, add(1, expf(-x)))", func(x float64) float64 { return x / (1 + math.Exp(-x)) })
+	geluKernels    = unaryKernels("gelu", "mul(mul(0.5f, x), erfcf(mul(-0.70710678f, x)))", func(x float64) float64 { return x / 2 * math.Erfc(-x/math.Sqrt2) })
+	reluKernels    = unaryKernels("relu", "x < 0 ? 0 : x", func(x float64) float64 {
 		if x < 0 {
 			return 0
 		}
 		return x
 	})
-
-	scaleAddKernel = newKernel("scale_add", func(c *kernel.Call) {
-		a := c.Float(3)
-		// The conversion keeps the compiler from fusing the two roundings.
-		zip(c, func(x, y float32) float32 { return float32(a*x) + y })
-	}, result(), operand("x"), operand("y"), kernel.Scalar("a", kernel.Float32), count("n"))
 )
 
 // Add returns x + y. The operands of this and the other binary operations are
 // broadcast to one shape.
 func Add(s *platform.Scope, x, y *platform.Tensor) *platform.Tensor {
-	return binary(s, "Add", addKernel, x, y)
+	return binary(s, "Add", addKernels, 0, x, y)
 }
 
 // Sub returns x − y.
 func Sub(s *platform.Scope, x, y *platform.Tensor) *platform.Tensor {
-	return binary(s, "Sub", subKernel, x, y)
+	return binary(s, "Sub", subKernels, 0, x, y)
 }
 
 // Mul returns x × y.
 func Mul(s *platform.Scope, x, y *platform.Tensor) *platform.Tensor {
-	return binary(s, "Mul", mulKernel, x, y)
+	return binary(s, "Mul", mulKernels, 0, x, y)
 }
 
 // Div returns x ÷ y.
 func Div(s *platform.Scope, x, y *platform.Tensor) *platform.Tensor {
-	return binary(s, "Div", divKernel, x, y)
+	return binary(s, "Div", divKernels, 0, x, y)
 }
 
 // ScaleAdd returns a×x + y, with the product rounded to float32 before the sum.
 func ScaleAdd(s *platform.Scope, a float32, x, y *platform.Tensor) *platform.Tensor {
-	out, x, y := align(s, "ScaleAdd", x, y)
-	s.Launch(scaleAddKernel, cover(out.Len()), out, x, y, a, out.Len())
-	return out
+	return binary(s, "ScaleAdd", scaleAddKernels, a, x, y)
 }
 
 // ReLU returns x where it is not negative, and 0 elsewhere.
 func ReLU(s *platform.Scope, x *platform.Tensor) *platform.Tensor {
-	return unary(s, "ReLU", reluKernel, x)
+	return unary(s, "ReLU", reluKernels, x)
 }
 
 // Tanh returns the hyperbolic tangent of x.
 func Tanh(s *platform.Scope, x *platform.Tensor) *platform.Tensor {
-	return unary(s, "Tanh", tanhKernel, x)
+	return unary(s, "Tanh", tanhKernels, x)
 }
 
 // Sigmoid returns 1 ÷ (1 + exp(−x)).
 func Sigmoid(s *platform.Scope, x *platform.Tensor) *platform.Tensor {
-	return unary(s, "Sigmoid", sigmoidKernel, x)
+	return unary(s, "Sigmoid", sigmoidKernels, x)
 }
 
 // SiLU returns x × Sigmoid(x).
 func SiLU(s *platform.Scope, x *platform.Tensor) *platform.Tensor {
-	return unary(s, "SiLU", siluKernel, x)
+	return unary(s, "SiLU", siluKernels, x)
 }
 
 // GELU returns x × Φ(x), with the exact normal distribution.
 func GELU(s *platform.Scope, x *platform.Tensor) *platform.Tensor {
-	return unary(s, "GELU", geluKernel, x)
+	return unary(s, "GELU", geluKernels, x)
 }
 
-func unary(s *platform.Scope, op string, k *kernel.Kernel, x *platform.Tensor) *platform.Tensor {
+func unary(s *platform.Scope, op string, k forms, x *platform.Tensor) *platform.Tensor {
 	floats(s, op, x)
 	out := s.Empty(x.DType(), x.Shape()...)
-	s.Launch(k, cover(out.Len()), out, x, out.Len())
+	s.Launch(k.suiting(x, x), cover(out.Len()), out, x, out.Len())
 	return out
 }
 
-func binary(s *platform.Scope, op string, k *kernel.Kernel, x, y *platform.Tensor) *platform.Tensor {
+func binary(s *platform.Scope, op string, k forms, a float32, x, y *platform.Tensor) *platform.Tensor {
 	out, x, y := align(s, op, x, y)
-	s.Launch(k, cover(out.Len()), out, x, y, out.Len())
+	s.Launch(k.suiting(x, y), cover(out.Len()), out, x, y, a, out.Len())
 	return out
 }
 
@@ -125,8 +119,33 @@ func widen(s *platform.Scope, t *platform.Tensor, shape []int) *platform.Tensor 
 	return s.View(t, platform.Broadcast(shape...))
 }
 
-func unaryKernel(name string, f func(float64) float64) *kernel.Kernel {
-	return newKernel(name, func(c *kernel.Call) {
+// forms are an operation's kernels: for any views, and for contiguous float32 tensors.
+type forms struct{ general, dense *kernel.Kernel }
+
+func (f forms) suiting(x, y *platform.Tensor) *kernel.Kernel {
+	if x.DType() == platform.Float32 && x.Layout().Contiguous() && y.Layout().Contiguous() {
+		return f.dense
+	}
+	return f.general
+}
+
+func newForms(name string, e *kernel.Elementwise, body func(*kernel.Call), params ...kernel.Param) forms {
+	plain := slices.Clone(params)
+	for i := range plain {
+		if plain[i].Strided {
+			plain[i].Strided, plain[i].DType = false, kernel.Float32
+		}
+	}
+	f := forms{newKernel(name, body, params...), newKernel(name+"_dense", body, plain...)}
+	for _, k := range []*kernel.Kernel{f.general, f.dense} {
+		k.Elementwise, k.Code[0].EarlyStart = e, true
+	}
+	return f
+}
+
+func unaryKernels(name, expr string, f func(float64) float64) forms {
+	e := &kernel.Elementwise{Expr: expr, Func: func(v []float32) float32 { return float32(f(float64(v[0]))) }}
+	return newForms(name, e, func(c *kernel.Call) {
 		out, x := cursorOf(c, 0), cursorOf(c, 1)
 		for i := range out.Layout.Len() {
 			out.set(i, float32(f(float64(x.get(i)))))
@@ -134,13 +153,12 @@ func unaryKernel(name string, f func(float64) float64) *kernel.Kernel {
 	}, result(), operand("x"), count("n"))
 }
 
-func binaryKernel(name string, f func(x, y float32) float32) *kernel.Kernel {
-	return newKernel(name, func(c *kernel.Call) { zip(c, f) }, result(), operand("x"), operand("y"), count("n"))
-}
-
-func zip(c *kernel.Call, f func(x, y float32) float32) {
-	out, x, y := cursorOf(c, 0), cursorOf(c, 1), cursorOf(c, 2)
-	for i := range out.Layout.Len() {
-		out.set(i, f(x.get(i), y.get(i)))
-	}
+func binaryKernels(name, expr string, f func(x, y, a float32) float32) forms {
+	e := &kernel.Elementwise{Expr: expr, Func: func(v []float32) float32 { return f(v[0], v[1], v[2]) }}
+	return newForms(name, e, func(c *kernel.Call) {
+		out, x, y, a := cursorOf(c, 0), cursorOf(c, 1), cursorOf(c, 2), c.Float(3)
+		for i := range out.Layout.Len() {
+			out.set(i, f(x.get(i), y.get(i), a))
+		}
+	}, result(), operand("x"), operand("y"), kernel.Scalar("a", kernel.Float32), count("n"))
 }

@@ -6,38 +6,41 @@ using namespace reprise;
 #define KERNEL extern "C" __global__ void
 #define EACH(i, n) for (i64 i = thread_index(); i < (n); i += thread_count())
 
-// Elementwise. Arithmetic is in float32, and is rounded as written, never
-// contracted into a fused multiply-add.
+// Elementwise, in float32. Each has a second, leaner form for contiguous float32 tensors.
+// The expressions are repeated in elementwise.go, for fusion.
 
-#define UNARY(name, expression)              \
-  KERNEL name(View out, View in, i64 n) {    \
-    EACH(i, n) {                             \
-      const float x = in.get(i);             \
-      out.set(i, expression);                \
-    }                                        \
+#define UNARY(name, expression)                                           \
+  __device__ inline float name##_of(float x) { return expression; }       \
+  KERNEL name(View out, View x, i64 n) {                                  \
+    await_inputs();                                                       \
+    EACH(i, n) out.set(i, name##_of(x.get(i)));                           \
+  }                                                                       \
+  KERNEL name##_dense(float* out, const float* x, i64 n) {                \
+    await_inputs();                                                       \
+    EACH(i, n) out[i] = name##_of(x[i]);                                  \
   }
 
-#define BINARY(name, expression)                         \
-  KERNEL name(View out, View left, View right, i64 n) {  \
-    EACH(i, n) {                                         \
-      const float x = left.get(i), y = right.get(i);     \
-      out.set(i, expression);                            \
-    }                                                    \
+#define BINARY(name, expression)                                                      \
+  __device__ inline float name##_of(float x, float y, float a) { return expression; } \
+  KERNEL name(View out, View x, View y, float a, i64 n) {                             \
+    await_inputs();                                                                   \
+    EACH(i, n) out.set(i, name##_of(x.get(i), y.get(i), a));                          \
+  }                                                                                   \
+  KERNEL name##_dense(float* out, const float* x, const float* y, float a, i64 n) {   \
+    await_inputs();                                                                   \
+    EACH(i, n) out[i] = name##_of(x[i], y[i], a);                                     \
   }
 
-BINARY(ops_add, __fadd_rn(x, y))
-BINARY(ops_sub, __fsub_rn(x, y))
-BINARY(ops_mul, __fmul_rn(x, y))
+BINARY(ops_add, add(x, y))
+BINARY(ops_sub, sub(x, y))
+BINARY(ops_mul, mul(x, y))
 BINARY(ops_div, __fdiv_rn(x, y))
+BINARY(ops_scale_add, add(mul(a, x), y))
 UNARY(ops_relu, x < 0 ? 0 : x)
 UNARY(ops_tanh, tanhf(x))
-UNARY(ops_sigmoid, 1 / (1 + expf(-x)))
-UNARY(ops_silu, x / (1 + expf(-x)))
-UNARY(ops_gelu, 0.5f * x * erfcf(-0.70710678f * x))
-
-KERNEL ops_scale_add(View out, View x, View y, float a, i64 n) {
-  EACH(i, n) out.set(i, __fadd_rn(__fmul_rn(a, x.get(i)), y.get(i)));
-}
+UNARY(ops_sigmoid, __fdiv_rn(1, add(1, expf(-x))))
+UNARY(ops_silu, __fdiv_rn(x, add(1, expf(-x))))
+UNARY(ops_gelu, mul(mul(0.5f, x), erfcf(mul(-0.70710678f, x))))
 
 // Moving data, of any type.
 

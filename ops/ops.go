@@ -25,8 +25,9 @@ func newKernel(name string, body func(*kernel.Call), params ...kernel.Param) *ke
 	return &kernel.Kernel{
 		Name:   "ops_" + name,
 		Params: params,
-		Code:   []kernel.Code{{Format: kernel.PTX, Data: ptx}, {Format: kernel.Source, Data: source}},
-		Body:   body,
+		// The source comes first, so that fused and unfused kernels have one compiler's tanhf and expf.
+		Code: []kernel.Code{{Format: kernel.Source, Data: source}, {Format: kernel.PTX, Data: ptx}},
+		Body: body,
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
+	"github.com/reprise/reprise/platform/pass"
 )
 
 // CaptureConfig says what to capture.
@@ -27,6 +28,8 @@ type CaptureConfig struct {
 	Resident []*Tensor
 	// Pool defaults to the global pool.
 	Pool *Pool
+	// Passes defaults to the default pipeline.
+	Passes *pass.Manager
 }
 
 func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*Graph, error) {
@@ -41,6 +44,13 @@ func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*
 		return nil, invalid("the stream and the pool must belong to the platform that captures")
 	case s.device.caps.Graphs == nil:
 		return nil, fmt.Errorf("%w: %s has no graphs", ErrUnsupported, p.Name())
+	}
+
+	if cfg.Passes == nil {
+		var err error
+		if cfg.Passes, err = pass.NewManager(pass.Config{Logger: p.cfg.Logger}); err != nil {
+			return nil, err
+		}
 	}
 
 	rec := &recording{stream: s, serial: s.device.recordings.Add(1), internal: synccheck.Allow(ctx), outside: map[*Tensor]struct{}{}}
@@ -96,6 +106,10 @@ func (r *recording) capture(ctx context.Context, cfg CaptureConfig, site kernel.
 		outputs[i], g.spaces = r.refer(t), append(g.spaces, t.space)
 	}
 	r.graph.Finish(outputs)
+	timings, err := cfg.Passes.Run(&r.graph.Graph, pass.Target{Device: g.device.info, Load: g.device.loadGenerated})
+	if err != nil {
+		return nil, err
+	}
 
 	g.graph, err = cfg.Pool.on(g.device).Compile(r.internal, r.stream.order, r.graph, site)
 	if errors.Is(err, ErrStale) {
@@ -103,8 +117,22 @@ func (r *recording) capture(ctx context.Context, cfg CaptureConfig, site kernel.
 	} else if err != nil {
 		return nil, err
 	}
-	g.info = GraphInfo{Name: cfg.Name, Nodes: g.graph.Nodes(), PoolBytes: g.graph.PoolBytes(), CopyBytes: g.graph.CopyBytes()}
+	g.info = GraphInfo{
+		Name: cfg.Name, Nodes: g.graph.Nodes(), Lanes: g.graph.Lanes(),
+		PoolBytes: g.graph.PoolBytes(), CopyBytes: g.graph.CopyBytes(), Passes: timings,
+	}
 	return g, nil
+}
+
+// loadGenerated loads a kernel that a pass has made, and says once if the device cannot.
+func (d *openDevice) loadGenerated(k *kernel.Kernel) error {
+	err := d.Load(k)
+	if errors.Is(err, ErrUnsupported) {
+		d.unfusable.Do(func() {
+			d.platform.cfg.Logger.Warn("generated kernels cannot be loaded, so graphs will not be fused", "device", d.name, "error", err)
+		})
+	}
+	return err
 }
 
 // record runs the step on placeholders, and returns placeholders.

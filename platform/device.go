@@ -36,6 +36,7 @@ type openDevice struct {
 	kernels *kcache.Cache
 	engine  replay.Engine
 
+	unfusable           sync.Once
 	streams, recordings atomic.Int64 // how many there have been
 }
 
@@ -100,7 +101,7 @@ func (d *Device) open() (*openDevice, error) {
 		Dir:    d.platform.cfg.CacheDir,
 		Logger: d.platform.cfg.Logger,
 	})
-	o.engine = replay.Engine{Device: o.order, Graphs: o.caps.Graphs, Function: o.function, Alloc: o.heaps[driver.DeviceSpace].alloc}
+	o.engine = replay.Engine{Device: o.order, Caps: o.caps, Function: o.function, Alloc: o.heaps[driver.DeviceSpace].alloc}
 	d.opened.Store(o)
 	return o, nil
 }
@@ -171,7 +172,7 @@ func (d *Device) Load(kernels ...*kernel.Kernel) error {
 	return nil
 }
 
-func (d *openDevice) function(k *kernel.Kernel) (function driver.Function, err error) {
+func (d *openDevice) function(k *kernel.Kernel) (function kcache.Function, err error) {
 	err = d.order.Call(func() error {
 		function, err = d.kernels.Function(k)
 		return err

@@ -11,6 +11,7 @@ import (
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
+	"github.com/reprise/reprise/platform/pass"
 )
 
 // A Pool is memory that graphs share for their temporaries. It holds about what
@@ -61,12 +62,14 @@ type Graph struct {
 // GraphInfo describes a graph.
 type GraphInfo struct {
 	Name string
-	// Nodes counts the operations that it runs.
-	Nodes int
+	// Nodes counts the operations that it runs, and Lanes the chains of them that run side by side.
+	Nodes, Lanes int
 	// PoolBytes is what it needs of its pool.
 	PoolBytes int
 	// CopyBytes is what each replay copies in from its inputs and out again.
 	CopyBytes int
+	// Passes lists the passes that rewrote it. The caller must not change it.
+	Passes []pass.Timing
 }
 
 // Info describes the graph.

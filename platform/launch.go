@@ -62,19 +62,13 @@ func (s *Scope) bindTensor(w *work, p kernel.Param, arg any) error {
 	if !ok {
 		return invalid("it must be a *Tensor, not %T", arg)
 	}
-	switch err := s.use(w, t, p.Access); {
-	case err != nil:
+	if err := s.use(w, t, p.Access); err != nil {
 		return err
-	case p.DType != kernel.AnyDType && p.DType != t.DType():
-		return invalid("it must be %v, not %v", p.DType, t)
-	case !p.Strided && !t.Layout().Contiguous():
-		return invalid("it must be contiguous, not %v", t)
-	case p.Align > t.Alignment():
-		return invalid("it must be aligned to %d bytes, not %d", p.Align, t.Alignment())
-	case t.IsPinned() && !s.stream.device.caps.MappedMemory:
+	}
+	if t.IsPinned() && !s.stream.device.caps.MappedMemory {
 		return fmt.Errorf("%w: kernels on %v cannot use pinned memory", ErrUnsupported, s.stream.device.Device)
 	}
-	return nil
+	return p.Admit(t.Layout(), t.Alignment())
 }
 
 func scalarBits(want DType, arg any) (uint64, error) {

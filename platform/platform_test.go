@@ -43,7 +43,7 @@ func replay(t *testing.T, r *rig.Rig, g *platform.Graph, x *platform.Tensor) []f
 func doubling(size int) func(*platform.Scope, *platform.Tensor) *platform.Tensor {
 	return func(s *platform.Scope, x *platform.Tensor) *platform.Tensor {
 		y := s.View(s.Empty(platform.Float32, size/4+x.Len()), platform.Slice(0, 0, x.Len()))
-		s.Copy(y, x)
+		ops.Copy(s, y, x)
 		return ops.Add(s, x, y)
 	}
 }

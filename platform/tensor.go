@@ -85,8 +85,7 @@ func (t *Tensor) Alignment() int {
 	if t == nil {
 		return kernel.MaxAlign
 	}
-	n := t.operand.Offset | kernel.MaxAlign
-	return n & -n
+	return ir.Ref{Offset: t.operand.Offset}.Alignment()
 }
 
 // Overlaps reports whether the spans of two tensors share any byte.

@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"slices"
 
+	"github.com/reprise/reprise/internal/kcache"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
@@ -50,7 +51,7 @@ func (s *Scope) enqueue(w *work) error {
 		s.rec.add(w.node)
 		return nil
 	}
-	var function driver.Function
+	var function kcache.Function
 	if k := w.node.Kernel; k != nil {
 		var err error
 		if function, err = s.stream.device.function(k); err != nil {
@@ -64,7 +65,7 @@ func (s *Scope) enqueue(w *work) error {
 			bases, touches = append(bases, ref.Storage().Addr), append(touches, order.Touch{Ref: ref, Write: arg.Access.Writes()})
 		}
 	}
-	_, err := s.stream.order.Submit(order.Job{}, replay.Command(&w.node, function, bases), touches...)
+	_, err := s.stream.order.Submit(order.Job{}, replay.Command(&w.node, function.Function, bases), touches...)
 	runtime.KeepAlive(w.tensors)
 	return err
 }

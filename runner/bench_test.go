@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/samber/lo"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/internal/rig"
@@ -48,5 +49,12 @@ func BenchmarkOverhead(b *testing.B) {
 				call()
 			}
 		})
+	}
+}
+
+func TestHitAllocatesOnlyItsOutputs(t *testing.T) {
+	// The slice of outputs, and for each one its handle, its storage and its cleanup's two.
+	for _, lanes := range []int{1, 8} {
+		assert.LessOrEqual(t, testing.AllocsPerRun(100, overhead(t, runner.On, lanes, 4)), float64(1+4*lanes))
 	}
 }

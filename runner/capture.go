@@ -99,7 +99,7 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 
 	// One request that gives up now must not count as a failure of the runner.
 	g, err := r.platform.Capture(context.WithoutCancel(ctx), s, platform.CaptureConfig{
-		Name: call.Op, Step: call.Func, Inputs: call.Inputs, Resident: call.Resident, Pool: r.cfg.Pool,
+		Name: call.Op, Step: call.Func, Inputs: call.Inputs, Resident: call.Resident, Pool: r.cfg.Pool, Passes: r.passes,
 	})
 	if filled = err == nil; filled {
 		r.log.Info("captured a graph", "op", call.Op, "graphs", fmt.Sprintf("%d/%d", r.add(k, g), r.cfg.MaxGraphs), "nodes", g.Info().Nodes)
@@ -128,6 +128,9 @@ func (r *Runner) add(k key, g *platform.Graph) int {
 	r.table.graphs++
 	r.table.version++
 	r.stats.Captures++
+	for _, t := range g.Info().Passes {
+		r.stats.PassTimes[t.Pass] += t.Elapsed
+	}
 	return r.table.graphs
 }
 

@@ -14,9 +14,11 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/reprise/reprise/internal/settings"
 	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/pass"
 )
 
 var (
@@ -50,6 +52,8 @@ type Config struct {
 	MaxGraphs int
 	// Pool defaults to the platform's global pool.
 	Pool *platform.Pool
+	// Passes says how recordings are rewritten and dumped. Its logger defaults to Logger.
+	Passes pass.Config
 	// FallBackToEager makes a failed capture cost only its own key, which runs
 	// eagerly from then on, so long as the device is unharmed. Otherwise the runner
 	// refuses every later call.
@@ -65,6 +69,7 @@ type Runner struct {
 	platform platform.Platform
 	cfg      Config
 	log      *slog.Logger
+	passes   *pass.Manager
 
 	calls sync.WaitGroup
 
@@ -91,12 +96,19 @@ func New(p platform.Platform, cfg Config) (*Runner, error) {
 	cfg.MaxGraphs = cmp.Or(cfg.MaxGraphs, DefaultMaxGraphs)
 	cfg.Pool = cmp.Or(cfg.Pool, p.GlobalPool())
 	cfg.Hint = cmp.Or(cfg.Hint, "set "+settings.Capture+"=off to run without graphs")
+	log := cmp.Or(cfg.Logger, slog.Default()).With("runner", cfg.Name)
+	cfg.Passes.Logger = cmp.Or(cfg.Passes.Logger, log)
+	passes, err := pass.NewManager(cfg.Passes)
+	if err != nil {
+		return nil, err
+	}
 	return &Runner{
 		platform: p,
 		cfg:      cfg,
-		log:      cmp.Or(cfg.Logger, slog.Default()).With("runner", cfg.Name),
+		log:      log,
+		passes:   passes,
 		table:    table{entries: map[key]*entry{}},
-		stats:    Stats{Eager: map[Reason]int{}},
+		stats:    Stats{Eager: map[Reason]int{}, PassTimes: map[string]time.Duration{}},
 	}, nil
 }
 

@@ -28,7 +28,8 @@ func TestFailedKeysTakeNoSlots(t *testing.T) {
 			}}))
 	}
 	lo.Must(run.Run(t.Context(), r.Stream, runner.Call{Op: "good", Inputs: tensors{r.Vector(1)}, Func: identity}))
-	assert.Equal(t, runner.Stats{Captures: 1, Failed: 3, Graphs: 1, Eager: map[runner.Reason]int{}}, run.Stats())
+	stats := run.Stats()
+	assert.Equal(t, [4]int{1, 3, 1, 0}, [4]int{stats.Captures, stats.Failed, stats.Graphs, len(stats.Eager)})
 }
 
 func TestAnotherPlatformsStreamDoesNotFailTheRunner(t *testing.T) {

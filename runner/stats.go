@@ -1,6 +1,9 @@
 package runner
 
-import "maps"
+import (
+	"maps"
+	"time"
+)
 
 // A Reason says why a call ran eagerly.
 type Reason string
@@ -25,6 +28,8 @@ type Stats struct {
 	Eager  map[Reason]int
 	// BytesCopied is what replays have copied in and out of the pool.
 	BytesCopied int64
+	// PassTimes is the total time in each pass, by name.
+	PassTimes map[string]time.Duration
 	// Graphs is how many the runner holds now.
 	Graphs int
 }
@@ -34,6 +39,6 @@ func (r *Runner) Stats() Stats {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	stats := r.stats
-	stats.Eager, stats.Graphs = maps.Clone(stats.Eager), r.table.graphs
+	stats.Eager, stats.PassTimes, stats.Graphs = maps.Clone(stats.Eager), maps.Clone(stats.PassTimes), r.table.graphs
 	return stats
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/reprise/reprise/ops"
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
 	"github.com/reprise/reprise/runner"
 )
 
@@ -52,7 +53,9 @@ func captureAndReplay(ctx context.Context, d driver.Driver) (wrong []string, _ e
 			scratch := i / 3 * (3 << 20)
 			out, err := run.Run(ctx, s, runner.Call{Op: "step", Constants: scratch, Inputs: []*platform.Tensor{w},
 				Func: func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
-					s.Zeros(platform.Uint8, scratch)
+					if scratch > 0 {
+						s.Foreign("library", nil, []*platform.Tensor{s.Zeros(platform.Uint8, scratch)}, func(kernel.Native) error { return nil })
+					}
 					return []*platform.Tensor{ops.Add(s, ops.Add(s, in[0], w), platform.Const(s, []float32{1, 2}))}, nil
 				}})
 			got := make([]float32, 2)

@@ -66,6 +66,7 @@ func runtimeLibrary() gpu.Library {
 			"exec_launch":       "cuGraphLaunch",
 		},
 		Optional: map[string]string{
+			"launch_with":    "cuLaunchKernelEx",
 			"function_param": "cuFuncGetParamInfo", // from 12.4
 		},
 	}

@@ -26,7 +26,7 @@ func vendor() *gpu.Vendor {
 		Codes:      codes(),
 		Advice:     advice,
 		Variables:  []string{"CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES"},
-		UUID: func(u [16]byte) string {
+		UUID: func(u [16]byte, _ string) string {
 			return fmt.Sprintf("GPU-%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
 		},
 		Describe:           describe,
@@ -34,8 +34,10 @@ func vendor() *gpu.Vendor {
 		CopyKernel:         kernel.Code{Format: kernel.PTX, Data: copyPTX},
 		CountParams:        countParams,
 		LargeParamsVersion: 12010,
-		Compiler:           compilerLibrary,
-		Target:             target,
+		// Programmatic dependent launch came with sm_90, and to graphs with 12.3.
+		StartsEarly: func(architecture string, version int) bool { return capability(architecture) >= 90 && version >= 12030 },
+		Compiler:    compilerLibrary,
+		Target:      target,
 		Extras: []gpu.Library{
 			{Name: "cuBLASLt", Files: []string{"libcublasLt.so.13", "libcublasLt.so.12"}, Dirs: toolkitDirs()},
 			{Name: "NCCL", Files: []string{"libnccl.so.2"}, Dirs: toolkitDirs()},

@@ -49,6 +49,11 @@ func TestVendorHeaders(t *testing.T) {
 			"function": "func", "grid": "gridDimX", "block": "blockDimX", "shared": "sharedMemBytes",
 			"params": "kernelParams", "extra": "extra", "kernel": "kern", "context": "ctx",
 		})
+		c.Equal(map[string]string{"GPU_CUDA_EARLY_START": "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION"})
+		c.Struct("gpu_launch_attribute", "CUlaunchAttribute", map[string]string{"id": "id", "value.flag": "value.programmaticStreamSerializationAllowed"})
+		c.Struct("gpu_launch_config", "CUlaunchConfig", map[string]string{
+			"grid": "gridDimX", "block": "blockDimX", "shared": "sharedMemBytes", "stream": "hStream", "attributes": "attrs", "attribute_count": "numAttrs",
+		})
 		require.Empty(t, c.Compile(t))
 
 		// The check has to notice an older ABI of the same name, and a wrong constant.

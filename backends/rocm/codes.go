@@ -4,6 +4,7 @@ package rocm
 
 import (
 	"os"
+	"slices"
 
 	"github.com/reprise/reprise/backends/internal/gpu"
 	"github.com/reprise/reprise/platform/driver"
@@ -30,6 +31,15 @@ func codes() map[int]gpu.Code {
 	}
 }
 
+func variables() []string {
+	return []string{"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"}
+}
+
+func isSet(variable string) bool {
+	_, set := os.LookupEnv(variable)
+	return set
+}
+
 func advice(state driver.State) string {
 	switch {
 	case state == driver.NoDriver:
@@ -41,6 +51,8 @@ func advice(state driver.State) string {
 	case os.Getenv("ROCR_VISIBLE_DEVICES") != "" && os.Getenv("HIP_VISIBLE_DEVICES")+os.Getenv("CUDA_VISIBLE_DEVICES") != "":
 		return "ROCR_VISIBLE_DEVICES filters the GPUs and renumbers them from 0, and then HIP_VISIBLE_DEVICES or " +
 			"CUDA_VISIBLE_DEVICES indexes what is left, so setting both can leave none; unset one"
+	case slices.ContainsFunc(variables(), isSet):
+		return "a visibility variable is set, and hides every GPU if it is empty or names none; unset it, and check that rocminfo lists a GPU"
 	default:
 		return "check that rocminfo lists a GPU, and that this user can open /dev/kfd and /dev/dri (the render and video groups)"
 	}

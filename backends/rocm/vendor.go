@@ -26,10 +26,11 @@ func vendor() *gpu.Vendor {
 		Version:    func(v int) string { return fmt.Sprintf("%d.%d", v/major, v%major/minor) },
 		Codes:      codes(),
 		Advice:     advice,
-		Variables:  []string{"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"},
+		Variables:  variables(),
 		UUID:       uuid,
 		Describe:   describe,
 		Formats:    []kernel.Format{kernel.CodeObject},
+		RenewAfter: 2048,
 		MaxThreads: math.MaxUint32,
 		// Before 7.0 every kernel exception aborts, and a bad address may after it.
 		FaultsAbort: true,
@@ -57,12 +58,17 @@ func compile(dirs []string, source []byte, architecture string) ([]byte, error) 
 	return code.Data, err
 }
 
-// uuid spells the identifier as rocminfo does. HIP gives its hexadecimal digits as text.
-func uuid(u [16]byte) string {
-	if len(bytes.Trim(u[:], "0123456789abcdefABCDEF")) == 0 {
+// uuid spells the identifier as rocminfo does. HIP gives its hexadecimal digits as text, and
+// "XX" for a card that has none, which its place on the bus then has to tell from others.
+func uuid(u [16]byte, pci string) string {
+	switch {
+	case len(bytes.Trim(u[:], "0123456789abcdefABCDEF")) == 0:
 		return "GPU-" + string(u[:])
+	case len(bytes.Trim(u[:], "X\x00")) == 0:
+		return "PCI-" + pci
+	default:
+		return fmt.Sprintf("GPU-%x", u)
 	}
-	return fmt.Sprintf("GPU-%x", u)
 }
 
 // Offsets in the hipDeviceProp_t of hipGetDevicePropertiesR0600, which HIP 7 keeps.

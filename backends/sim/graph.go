@@ -137,13 +137,25 @@ func (g *graph) Launch(r driver.Replay) error {
 
 func (g *graph) patch(p driver.Patch) (err error) {
 	n := &g.nodes[p.Node]
-	was, ok := n.tasks[0].cmd.(*driver.CopyMany)
-	now, alike := p.Command.(*driver.CopyMany)
-	if !ok || !alike || !slices.EqualFunc(was.Transfers, now.Transfers, func(a, b driver.Transfer) bool { return a.Size == b.Size }) {
-		return g.device.violation("a patch changed the shape of node %d", p.Node)
+	if !patchable(n.tasks[0].cmd, p.Command) {
+		return g.device.violation("a patch changed more than the addresses of node %d", p.Node)
 	}
-	n.tasks, err = g.device.tasksFor(now, 0)
+	n.tasks, err = g.device.tasksFor(p.Command, 0)
 	return err
+}
+
+func patchable(was, now driver.Command) bool {
+	sameSizes := slices.EqualFunc(slices.Collect(was.Ranges()), slices.Collect(now.Ranges()), func(a, b driver.Range) bool { return a.Size == b.Size })
+	switch was := was.(type) {
+	case *driver.CopyMany:
+		_, ok := now.(*driver.CopyMany)
+		return ok && sameSizes
+	case *driver.Launch:
+		now, ok := now.(*driver.Launch)
+		return ok && sameSizes && now.Kernel == was.Kernel && now.Grid == was.Grid
+	default:
+		return false
+	}
 }
 
 // schedule returns the graph's tasks, with its branches in a seeded order.

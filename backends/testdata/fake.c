@@ -52,7 +52,7 @@ typedef struct { transfer list[16]; unsigned count; } node;
 typedef struct {
   int device;
   const int *capturer;  // the capturing thread's own variable
-  int count;
+  int count, patches;
   node nodes[32];
   uintptr_t frontier;
 } object;
@@ -243,6 +243,9 @@ typedef struct { uintptr_t function; unsigned grid[3], block[3], shared; void **
 
 API(cuGraphExecKernelNodeSetParams_v2, hipGraphExecKernelNodeSetParams)(object *exec, uintptr_t node, const node_params *p) {
   OURS(exec);
+#ifdef HIP
+  if (++exec->patches > 3000) return OUT_OF_MEMORY;
+#endif
   return unpack(&exec->nodes[node - 1], p->function, p->grid[1], p->extra);
 }
 API(cuGraphLaunch, hipGraphLaunch)(object *exec, object *stream) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,7 +12,7 @@ import (
 )
 
 // Most backends would call conformancetest.Run. This test reads the report itself, to
-// see that nothing but ops is skipped.
+// see that nothing but what needs ops is skipped.
 func TestConformance(t *testing.T) {
 	report, err := conformance.Run(t.Context(), conformance.Config{
 		Driver:    func() driver.Driver { return abacus{} },
@@ -22,7 +23,7 @@ func TestConformance(t *testing.T) {
 	require.NoError(t, err)
 	for _, c := range report.Cases {
 		want := conformance.Pass
-		if c.Group() == "ops" {
+		if c.Group() == "ops" || c.Group() == "pass" && strings.Contains(c.Reason, "all that ops has") {
 			want = conformance.Skip
 		}
 		assert.Equal(t, want, c.Status, "%s: %s", c.Name, c.Reason)

@@ -59,8 +59,7 @@ func (d *device) prepareLaunch(c *driver.Launch) task {
 		if arg := c.Args[i]; param.Access != 0 {
 			args[i] = kernel.Arg{Layout: arg.Layout, Data: d.bytes(driver.Addr(arg.Bits), arg.Layout.Span())}
 		} else {
-			scalar, _ := kernel.NewLayout(param.DType) // it is valid, like every argument
-			args[i] = kernel.Arg{Layout: scalar, Data: kernel.Bytes([]int64{int64(arg.Bits)})}
+			args[i] = kernel.ScalarArg(param.DType, arg.Bits)
 		}
 	}
 	return func() (err error) {

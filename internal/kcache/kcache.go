@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"runtime"
 	"slices"
 	"sync"
+	"weak"
 
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
@@ -30,22 +32,33 @@ type Config struct {
 type Cache struct {
 	cfg       Config
 	caps      driver.Capabilities
-	functions memo[*kernel.Kernel, driver.Function]
+	functions *memo[weak.Pointer[kernel.Kernel], Function]
 	modules   memo[digest, driver.Module]
+}
+
+// A Function is a loaded kernel.
+type Function struct {
+	driver.Function
+	// EarlyStart says that the code which was loaded can be started early on this device.
+	EarlyStart bool
 }
 
 type digest = [sha256.Size]byte
 
 // New returns an empty cache.
-func New(cfg Config) *Cache { return &Cache{cfg: cfg, caps: cfg.Device.Capabilities()} }
+func New(cfg Config) *Cache {
+	return &Cache{cfg: cfg, caps: cfg.Device.Capabilities(), functions: new(memo[weak.Pointer[kernel.Kernel], Function])}
+}
 
 // Function returns the entry point of a valid kernel, from the first of its
 // codes that loads.
-func (c *Cache) Function(k *kernel.Kernel) (driver.Function, error) {
+func (c *Cache) Function(k *kernel.Kernel) (Function, error) {
 	if c.caps.GoBodies && k.Body != nil {
-		return 0, nil
+		return Function{}, nil
 	}
-	return c.functions.get(k, func() (driver.Function, error) {
+	// Passes make kernels for every graph, so an entry must go when its kernel does.
+	key := weak.Make(k)
+	return c.functions.get(key, func() (Function, error) {
 		var errs []error
 		for _, code := range k.Code {
 			if !c.accepts(code.Format) {
@@ -53,14 +66,15 @@ func (c *Cache) Function(k *kernel.Kernel) (driver.Function, error) {
 			}
 			function, err := c.load(k, code)
 			if err == nil {
-				return function, nil
+				runtime.AddCleanup(k, c.functions.forget, key)
+				return Function{function, code.EarlyStart && c.caps.EarlyStart}, nil
 			}
 			errs = append(errs, fmt.Errorf("kernel %s, from %s: %w", k.Name, code.Format, err))
 		}
 		if len(errs) == 0 {
-			return 0, fmt.Errorf("%w: kernel %s has no code that this backend runs; it takes %v", driver.ErrUnsupported, k.Name, c.formats())
+			return Function{}, fmt.Errorf("%w: kernel %s has no code that this backend runs; it takes %v", driver.ErrUnsupported, k.Name, c.formats())
 		}
-		return 0, errors.Join(errs...)
+		return Function{}, errors.Join(errs...)
 	})
 }
 
@@ -125,6 +139,8 @@ func sum(label string, data []byte) digest {
 
 // A memo remembers successes. Callers that want one key share one attempt.
 type memo[K comparable, V any] struct{ attempts sync.Map }
+
+func (m *memo[K, V]) forget(key K) { m.attempts.Delete(key) }
 
 func (m *memo[K, V]) get(key K, build func() (V, error)) (V, error) {
 	stored, ok := m.attempts.Load(key)

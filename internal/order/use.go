@@ -49,8 +49,10 @@ func (u Use) Poll() (done bool, err error) {
 func (u Use) Wait(ctx context.Context) error { return spin(ctx, u.Poll) }
 
 // A sleep lasts about a millisecond however little is asked for, so a wait
-// first spins for as long as a sleep would be a large part of it.
+// first spins for as long as a sleep would be a large part of it. At the very first it
+// does not even yield, which would move the goroutine to a thread whose caches are cold.
 const (
+	holdFor  = 100 * time.Microsecond
 	spinFor  = 4 * time.Millisecond
 	sleepFor = 200 * time.Microsecond
 )
@@ -65,10 +67,10 @@ func spin(ctx context.Context, poll func() (bool, error)) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if time.Since(start) < spinFor {
-			runtime.Gosched()
-		} else {
+		if waited := time.Since(start); waited > spinFor {
 			time.Sleep(sleepFor)
+		} else if waited > holdFor {
+			runtime.Gosched()
 		}
 	}
 }

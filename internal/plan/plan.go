@@ -1,99 +1,104 @@
-// Package plan lays a graph's inputs and temporaries out in one block of
-// memory, reusing bytes once every earlier user of them has finished.
+// Package plan decides, by cost, how a graph will run: which nodes run side by side, which
+// buffers are used in the caller's memory, and where in the pool the others lie.
 package plan
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 )
 
-// A Plan places buffers for a graph whose nodes run in order.
+// A Plan is the decisions for one graph.
 type Plan struct {
-	// Offsets is indexed by buffer, and is zero for one that needs no place.
+	// After lists, for each node, the nodes that it runs after, and Lanes is how many
+	// chains they form.
+	After [][]int
+	Lanes int
+	// Rebound marks the buffers that are the caller's own memory.
+	Rebound []bool
+	// Offsets is indexed by buffer, and is zero for one that needs no place in the pool.
 	Offsets []int
-	// Size is the bytes that the block must have.
+	// Size is the bytes that the pool must have.
 	Size int
 }
 
-// New plans g. Inputs are live from before the first node; written inputs and
-// outputs stay live until after the last.
-func New(g *ir.Graph) Plan {
+// Options say what the device can do with the nodes.
+type Options struct {
+	Patchable func(*ir.Node) bool
+	// Early marks the nodes that can start before the one that they follow has finished.
+	Early []bool
+}
+
+// New plans g.
+func New(g *ir.Graph, opts Options) Plan {
+	usage := g.Usage()
+	rebound := rebind(g, usage, opts.Patchable)
+	serial := oneLane(len(g.Nodes))
+	plan := place(g, usage, rebound, serial)
+	if slices.ContainsFunc(g.Nodes, func(n ir.Node) bool { return n.Anchored() }) {
+		return plan // the time of such a node cannot be guessed
+	}
+	if parallel := branch(g); parallel.count > 1 && parallel.time(g, opts.Early) < serial.time(g, opts.Early) {
+		// Lanes share no bytes, which is not worth much more memory.
+		if wider := place(g, usage, rebound, parallel); wider.Size <= plan.Size+max(plan.Size/8, 1<<20) {
+			return wider
+		}
+	}
+	return plan
+}
+
+// place reuses bytes only within a lane, where every earlier user of them has finished. Inputs
+// are live from before the first node; written inputs and outputs until after the last.
+func place(g *ir.Graph, usage []ir.Usage, rebound []bool, l lanes) Plan {
+	// A buffer that several lanes use goes in one more space, where nothing is given back.
+	shared, spaceOf := l.count, make([]int, len(g.Buffers))
+	for i := range g.Nodes {
+		for _, arg := range g.Nodes[i].Tensors() {
+			if id := arg.Ref.Buffer; usage[id].First == i {
+				spaceOf[id] = l.of[i]
+			} else if spaceOf[id] != l.of[i] {
+				spaceOf[id] = shared
+			}
+		}
+	}
+
 	// Moment 0 is the copy in, moment n+1 is node n, and the last is the copy out.
 	end := len(g.Nodes) + 1
 	born, dead := make([][]int, end+1), make([][]int, end+1)
-	for id, u := range g.Usage() {
-		buffer := g.Buffers[id]
-		if buffer.Kind == ir.Captured || u.Touched.Len() == 0 {
+	for id, u := range usage {
+		kind := g.Buffers[id].Kind
+		if kind == ir.Captured || rebound[id] || u.Touched.Len() == 0 {
 			continue
 		}
 		first, last := u.First+1, u.Last+1
 		leaves := u.Returned.Len() > 0
-		if buffer.Kind == ir.Input {
+		if kind == ir.Input {
 			first, leaves = 0, u.Written.Len() > 0
 		}
-		if leaves {
+		if leaves || spaceOf[id] == shared {
 			last = end
 		}
-		born[first] = append(born[first], id)
-		dead[last] = append(dead[last], id)
+		born[first], dead[last] = append(born[first], id), append(dead[last], id)
 	}
 
 	size := func(id int) int { return (g.Buffers[id].Size + driver.Alignment - 1) &^ (driver.Alignment - 1) }
-	offsets := make([]int, len(g.Buffers))
-	var block space
-	for moment := range born {
+	plan := Plan{After: l.after, Lanes: l.count, Rebound: rebound, Offsets: make([]int, len(g.Buffers))}
+	spaces := make([]space, l.count+1)
+	for moment := range end {
 		for _, id := range born[moment] {
-			offsets[id] = block.take(size(id))
+			plan.Offsets[id] = spaces[spaceOf[id]].take(size(id))
 		}
 		for _, id := range dead[moment] {
-			block.give(ir.Extent{From: offsets[id], To: offsets[id] + size(id)})
+			spaces[spaceOf[id]].give(ir.Extent{From: plan.Offsets[id], To: plan.Offsets[id] + size(id)})
 		}
 	}
-	return Plan{Offsets: offsets, Size: block.size}
-}
-
-// space is a block that grows at its end.
-type space struct {
-	size  int
-	holes []ir.Extent // in order, and never adjacent
-}
-
-// take returns the offset of n free bytes, from the smallest hole that has them.
-func (s *space) take(n int) int {
-	best := -1
-	for i, h := range s.holes {
-		if h.Len() >= n && (best < 0 || h.Len() < s.holes[best].Len()) {
-			best = i
-		}
+	starts := make([]int, len(spaces))
+	for i, s := range spaces {
+		starts[i], plan.Size = plan.Size, plan.Size+s.size
 	}
-	if best < 0 {
-		if len(s.holes) == 0 || s.holes[len(s.holes)-1].To != s.size {
-			s.holes = append(s.holes, ir.Extent{From: s.size})
-		}
-		best = len(s.holes) - 1
-		s.size = s.holes[best].From + n
-		s.holes[best].To = s.size
+	for _, id := range slices.Concat(born...) {
+		plan.Offsets[id] += starts[spaceOf[id]]
 	}
-	offset := s.holes[best].From
-	if s.holes[best].From += n; s.holes[best].Len() == 0 {
-		s.holes = slices.Delete(s.holes, best, best+1)
-	}
-	return offset
-}
-
-func (s *space) give(e ir.Extent) {
-	from, _ := slices.BinarySearchFunc(s.holes, e, func(a, b ir.Extent) int { return cmp.Compare(a.From, b.From) })
-	to := from
-	if to < len(s.holes) && s.holes[to].From == e.To {
-		e.To = s.holes[to].To
-		to++
-	}
-	if from > 0 && s.holes[from-1].To == e.From {
-		from--
-		e.From = s.holes[from].From
-	}
-	s.holes = slices.Replace(s.holes, from, to, e)
+	return plan
 }

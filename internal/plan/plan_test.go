@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/samber/lo"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
@@ -14,7 +15,7 @@ import (
 )
 
 func drawGraph(t *rapid.T) *ir.Graph {
-	g := &ir.Graph{Buffers: lo.Times(rapid.IntRange(1, 24).Draw(t, "buffers"), func(int) ir.Buffer {
+	g := &ir.Graph{Buffers: lo.Times(rapid.IntRange(1, 96).Draw(t, "buffers"), func(int) ir.Buffer {
 		return ir.Buffer{
 			Kind: rapid.SampledFrom([]ir.Kind{ir.Temporary, ir.Temporary, ir.Input, ir.Captured}).Draw(t, "kind"),
 			Size: rapid.IntRange(0, 3000).Draw(t, "size"),
@@ -25,21 +26,41 @@ func drawGraph(t *rapid.T) *ir.Graph {
 		id := (near + rapid.IntRange(0, 3).Draw(t, "buffer")) % len(g.Buffers)
 		return ir.Ref{Buffer: ir.BufferID(id), Layout: lo.Must(kernel.NewLayout(kernel.Uint8, g.Buffers[id].Size))}
 	}
+	stride := rapid.IntRange(1, 4).Draw(t, "stride")
 	g.Nodes = lo.Times(rapid.IntRange(0, 24).Draw(t, "nodes"), func(n int) ir.Node {
-		return ir.Node{Args: []ir.Arg{{Access: kernel.Write, Ref: ref(n)}, {Access: kernel.Read, Ref: ref(n)}, {Bits: 1}}}
+		n *= stride
+		return ir.Node{Grid: kernel.Grid{Blocks: kernel.Dim3{X: 1}}, Args: []ir.Arg{{Access: kernel.Write, Ref: ref(n)}, {Access: kernel.Read, Ref: ref(n)}, {Bits: 1}}}
 	})
 	g.Outputs = lo.Times(rapid.IntRange(0, 3).Draw(t, "outputs"), func(i int) ir.Ref { return ref(7 * i) })
 	return g
 }
 
+// anyOrder returns the nodes in some order that the plan allows.
+func anyOrder(t *rapid.T, g *ir.Graph, p plan.Plan) (nodes []ir.Node) {
+	done := make([]bool, len(g.Nodes))
+	var visit func(int)
+	visit = func(i int) {
+		if !done[i] {
+			done[i] = true
+			lo.ForEach(p.After[i], func(parent, _ int) { visit(parent) })
+			nodes = append(nodes, g.Nodes[i])
+		}
+	}
+	lo.ForEach(rapid.Permutation(lo.Range(len(g.Nodes))).Draw(t, "order"), func(i, _ int) { visit(i) })
+	return nodes
+}
+
 // The graph is played through with each byte labelled by the buffer that last held it.
 func TestLiveBuffersNeverOverlap(t *testing.T) {
+	branched := 0
+	defer func() { assert.Positive(t, branched) }()
 	rapid.Check(t, func(t *rapid.T) {
-		g := drawGraph(t)
-		p := plan.New(g)
+		g, patchable := drawGraph(t), rapid.Bool().Draw(t, "patchable")
+		p := plan.New(g, plan.Options{Patchable: func(*ir.Node) bool { return patchable }, Early: make([]bool, len(g.Nodes))})
+		branched += p.Lanes - 1
 		holder, started := make([]ir.BufferID, p.Size), map[ir.BufferID]bool{}
 		use := func(id ir.BufferID) {
-			if g.Buffers[id].Kind == ir.Captured || g.Buffers[id].Size == 0 {
+			if g.Buffers[id].Kind == ir.Captured || p.Rebound[id] || g.Buffers[id].Size == 0 {
 				return
 			}
 			require.Zero(t, p.Offsets[id]%driver.Alignment)
@@ -57,7 +78,7 @@ func TestLiveBuffersNeverOverlap(t *testing.T) {
 				use(arg.Ref.Buffer)
 			}
 		}
-		for _, n := range g.Nodes {
+		for _, n := range anyOrder(t, g, p) {
 			for _, i := range []int{0, 1, 0} {
 				use(n.Args[i].Ref.Buffer)
 			}

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/reprise/reprise/internal/kcache"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/plan"
-	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -22,13 +22,14 @@ type Graph struct {
 	rec       *Recording
 	site      kernel.Site
 	plan      plan.Plan
-	functions []driver.Function // by node
+	functions []kcache.Function // by node
 	set       *order.Set
 	current   atomic.Pointer[lowering]
 
 	// Each replay has its own storage for every slot: first the groups of
 	// inputs, and then the fresh outputs.
 	fresh             []ir.Extent // the part of its buffer that each one holds
+	slots             map[ir.BufferID]int
 	inbound, outbound []move
 	outputs           []output
 }
@@ -42,15 +43,20 @@ type output struct {
 
 // Compile plans a finished recording and lowers it into the pool.
 func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording, site kernel.Site) (*Graph, error) {
-	g := &Graph{pool: p, rec: rec, site: site, plan: plan.New(&rec.Graph), functions: make([]driver.Function, len(rec.Nodes))}
+	g := &Graph{pool: p, rec: rec, site: site, functions: make([]kcache.Function, len(rec.Nodes))}
+	early := make([]bool, len(rec.Nodes))
 	var err error
 	for i := range rec.Nodes {
 		if k := rec.Nodes[i].Kernel; k != nil {
 			if g.functions[i], err = p.engine.Function(k); err != nil {
 				return nil, err
 			}
+			early[i] = g.functions[i].EarlyStart
 		}
 	}
+	g.plan = plan.New(&rec.Graph, plan.Options{Early: early, Patchable: func(n *ir.Node) bool {
+		return n.Op == ir.Launch && p.engine.Caps.NodeUpdate || g.copiesOnDevice(n)
+	}})
 	usage := rec.Usage()
 	g.route(usage)
 
@@ -74,16 +80,20 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 	return g, nil
 }
 
+func (g *Graph) copiesOnDevice(n *ir.Node) bool {
+	return n.Op == ir.Copy && !g.rec.Buffers[n.Args[0].Ref.Buffer].Pinned && !g.rec.Buffers[n.Args[1].Ref.Buffer].Pinned
+}
+
 // route decides what each replay copies in and out, and where its outputs lie.
 func (g *Graph) route(usage []ir.Usage) {
-	slots := map[ir.BufferID]int{}
+	g.slots = map[ir.BufferID]int{}
 	add := func(moves *[]move, buffer ir.BufferID, extent ir.Extent) {
-		if extent.Len() > 0 && usage[buffer].Touched.Len() > 0 {
-			*moves = append(*moves, move{buffer, extent, slots[buffer]})
+		if extent.Len() > 0 && usage[buffer].Touched.Len() > 0 && !g.plan.Rebound[buffer] {
+			*moves = append(*moves, move{buffer, extent})
 		}
 	}
 	for i, group := range g.rec.groups {
-		slots[group.buffer] = i
+		g.slots[group.buffer] = i
 		add(&g.inbound, group.buffer, usage[group.buffer].Touched)
 		add(&g.outbound, group.buffer, usage[group.buffer].Written)
 	}
@@ -92,22 +102,31 @@ func (g *Graph) route(usage []ir.Usage) {
 		storages[c.buffer] = storage
 	}
 	for _, ref := range g.rec.Outputs {
-		if _, known := slots[ref.Buffer]; !known && storages[ref.Buffer] == nil {
-			slots[ref.Buffer] = len(g.rec.groups) + len(g.fresh)
-			returned := usage[ref.Buffer].Returned
-			add(&g.outbound, ref.Buffer, returned)
-			returned.From &^= kernel.MaxAlign - 1
-			g.fresh = append(g.fresh, returned)
+		if _, known := g.slots[ref.Buffer]; !known && storages[ref.Buffer] == nil {
+			g.slots[ref.Buffer] = len(g.rec.groups) + len(g.fresh)
+			held := usage[ref.Buffer].Returned
+			add(&g.outbound, ref.Buffer, held)
+			if g.plan.Rebound[ref.Buffer] {
+				held = held.Hull(usage[ref.Buffer].Touched)
+			}
+			held.From &^= kernel.MaxAlign - 1
+			g.fresh = append(g.fresh, held)
 		}
-		g.outputs = append(g.outputs, output{ref, storages[ref.Buffer], slots[ref.Buffer]})
+		g.outputs = append(g.outputs, output{ref, storages[ref.Buffer], g.slots[ref.Buffer]})
 	}
+}
+
+// A move is an extent of a buffer that is copied in or out on every replay.
+type move struct {
+	buffer ir.BufferID
+	extent ir.Extent
 }
 
 // Err returns why the graph can no longer be replayed, or nil.
 func (g *Graph) Err() error { return g.set.Err() }
 
-// Outputs returns the number of outputs.
-func (g *Graph) Outputs() int { return len(g.outputs) }
+// Lanes returns how many chains of nodes run side by side.
+func (g *Graph) Lanes() int { return g.plan.Lanes }
 
 // Nodes returns the number of recorded operations.
 func (g *Graph) Nodes() int { return len(g.rec.Nodes) }

@@ -1,9 +1,6 @@
 package replay
 
 import (
-	"errors"
-	"runtime"
-
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
@@ -16,16 +13,52 @@ type lowering struct {
 	resource *order.Resource
 
 	// A graph's replays are sent one at a time, so they can share these.
-	in, out copyNode
-	patches []driver.Patch
+	variable []variableNode
+	patches  []driver.Patch
 }
 
-// A copyNode moves bytes between the pool and one replay's own tensors.
-type copyNode struct {
-	node driver.Node
-	cmd  driver.CopyMany
-	// held says that the executable graph is known to hold cmd as it stands.
+// A variableNode has addresses in a replay's own tensors.
+type variableNode struct {
+	driver.Patch
+	addresses []address
+	// held says that the executable graph is known to hold the command as it stands.
 	held bool
+}
+
+// An address is a field of a command that points at an offset in a slot's buffer.
+type address struct {
+	field        *driver.Addr
+	slot, offset int
+}
+
+// send launches the graph, patching only the nodes whose addresses have changed.
+func (l *lowering) send(r driver.Replay, slots []place) error {
+	l.patches = l.patches[:0]
+	for i := range l.variable {
+		n := &l.variable[i]
+		for _, a := range n.addresses {
+			at := slots[a.slot]
+			if addr := at.storage.Addr + driver.Addr(at.offset+a.offset); *a.field != addr {
+				*a.field, n.held = addr, false
+			}
+		}
+		if !n.held {
+			l.patches = append(l.patches, n.Patch)
+		}
+	}
+	r.Patches = l.patches
+	err := l.exec.Launch(r)
+	for i := range l.variable {
+		l.variable[i].held = err == nil
+	}
+	return err
+}
+
+// retire releases the executable graph after its last use. l may be nil.
+func (l *lowering) retire(d *order.Device, last order.Use) {
+	if l != nil && l.resource != nil {
+		d.Retire(l.resource, last)
+	}
 }
 
 // lower captures g natively, with its buffers in block.
@@ -37,29 +70,18 @@ func (g *Graph) lower(block *order.Ref) (*lowering, error) {
 	if len(g.rec.Nodes) == 0 {
 		return l, nil
 	}
-	bases := make([]driver.Addr, len(g.rec.Buffers))
+	// A rebound buffer is given the block's own address, which is patched before it ever runs.
+	b := builder{g: g, l: l, bases: make([]driver.Addr, len(g.rec.Buffers))}
 	for id, offset := range g.plan.Offsets {
-		bases[id] = block.Storage().Addr + driver.Addr(offset)
+		b.bases[id] = block.Storage().Addr + driver.Addr(offset)
 	}
 	for storage, c := range g.rec.captured {
-		bases[c.buffer] = storage.Addr
+		b.bases[c.buffer] = storage.Addr
 	}
-	l.in.cmd, l.out.cmd = g.copyMany(g.inbound, bases), g.copyMany(g.outbound, bases)
 
 	e := g.pool.engine
 	err := e.Device.Call(func() (err error) {
-		l.exec, err = e.capture(func(c *chain) {
-			if len(g.inbound) > 0 {
-				l.in.node = c.add(&l.in.cmd)
-			}
-			for i := range g.rec.Nodes {
-				c.add(Command(&g.rec.Nodes[i], g.functions[i], bases))
-			}
-			if len(g.outbound) > 0 {
-				l.out.node = c.add(&l.out.cmd)
-			}
-		})
-		if err == nil {
+		if l.exec, err = e.capture(b.build); err == nil {
 			l.resource = e.Device.Own(l.exec)
 		}
 		return err
@@ -70,109 +92,101 @@ func (g *Graph) lower(block *order.Ref) (*lowering, error) {
 	return l, nil
 }
 
-// copyMany returns a command for the moves with the pool on both sides. The
-// caller's side is patched in before it ever runs.
-func (g *Graph) copyMany(moves []move, bases []driver.Addr) driver.CopyMany {
-	cmd := driver.CopyMany{Site: g.site}
-	for _, m := range moves {
-		inPool := bases[m.buffer] + driver.Addr(m.extent.From)
-		cmd.Transfers = append(cmd.Transfers, driver.Transfer{Dst: inPool, Src: inPool, Size: m.extent.Len()})
-	}
-	return cmd
-}
-
 // A foreignError is a failure to capture another library's work.
 type foreignError struct{ error }
 
 func (e foreignError) Unwrap() error { return e.error }
 
-// A chain adds each node after the one before, and keeps its first error.
-type chain struct {
+// A builder adds a graph's nodes to a capture.
+type builder struct {
+	g       *Graph
+	l       *lowering
+	bases   []driver.Addr
 	capture driver.Capture
-	last    []driver.Node
-	err     error
 }
 
-func (c *chain) add(cmd driver.Command) driver.Node {
-	if c.err != nil {
-		return 0
-	}
-	var node driver.Node
-	node, c.err = c.capture.Add(cmd, c.last)
-	if _, foreign := cmd.(*driver.Foreign); foreign && c.err != nil {
-		c.err = foreignError{c.err}
-	}
-	c.last = append(c.last[:0], node)
-	return node
-}
-
-// capture runs one native capture, and ends it exactly once however build ends.
-func (e *Engine) capture(build func(*chain)) (exec driver.Graph, err error) {
-	e.Capturing.Lock()
-	defer e.Capturing.Unlock()
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-
-	capture, err := e.Graphs.BeginCapture()
+func (b *builder) build(capture driver.Capture) error {
+	b.capture = capture
+	g := b.g
+	roots, err := b.addMoves(g.inbound, nil, func(t *driver.Transfer) *driver.Addr { return &t.Src })
 	if err != nil {
-		return nil, err
+		return err
 	}
-	c, built := &chain{capture: capture}, false
-	defer func() {
-		if !built {
-			err = errors.Join(err, capture.Abort())
+
+	native, followed := make([]driver.Node, len(g.rec.Nodes)), make([]bool, len(g.rec.Nodes))
+	for i, parents := range g.plan.After {
+		after := roots
+		if len(parents) > 0 {
+			after = make([]driver.Node, len(parents))
+			for p, parent := range parents {
+				after[p], followed[parent] = native[parent], true
+			}
 		}
-	}()
-	build(c)
-	if built = c.err == nil; !built {
-		return nil, c.err
-	}
-	return capture.End()
-}
-
-// retire releases the executable graph after its last use. l may be nil.
-func (l *lowering) retire(d *order.Device, last order.Use) {
-	if l != nil && l.resource != nil {
-		d.Retire(l.resource, last)
-	}
-}
-
-// aim points one side of a transfer at the caller's memory.
-func (n *copyNode) aim(side *driver.Addr, at driver.Addr) {
-	if *side != at {
-		*side, n.held = at, false
-	}
-}
-
-// send launches the graph, patching only the copy nodes whose addresses have
-// changed.
-func (l *lowering) send(g *Graph, r driver.Replay, slots []place) error {
-	for i, m := range g.inbound {
-		l.in.aim(&l.in.cmd.Transfers[i].Src, m.addr(slots))
-	}
-	for i, m := range g.outbound {
-		l.out.aim(&l.out.cmd.Transfers[i].Dst, m.addr(slots))
-	}
-	l.patches = l.patches[:0]
-	for _, n := range [...]*copyNode{&l.in, &l.out} {
-		if !n.held && len(n.cmd.Transfers) > 0 {
-			l.patches = append(l.patches, driver.Patch{Node: n.node, Command: &n.cmd})
+		cmd, addresses := b.command(i)
+		if native[i], err = b.add(cmd, after, addresses); err != nil {
+			if g.rec.Nodes[i].Op == ir.Foreign {
+				return foreignError{err}
+			}
+			return err
 		}
 	}
-	r.Patches = l.patches
-	err := l.exec.Launch(r)
-	l.in.held, l.out.held = err == nil, err == nil
+
+	var leaves []driver.Node
+	for i, node := range native {
+		if !followed[i] {
+			leaves = append(leaves, node)
+		}
+	}
+	_, err = b.addMoves(g.outbound, leaves, func(t *driver.Transfer) *driver.Addr { return &t.Dst })
 	return err
 }
 
-// A move is an extent of a buffer that is copied in or out on every replay.
-type move struct {
-	buffer ir.BufferID
-	extent ir.Extent
-	slot   int // which of a replay's own storages is on the other side
+func (b *builder) add(cmd driver.Command, after []driver.Node, addresses []address) (driver.Node, error) {
+	node, err := b.capture.Add(cmd, after)
+	if len(addresses) > 0 {
+		b.l.variable = append(b.l.variable, variableNode{Patch: driver.Patch{Node: node, Command: cmd}, addresses: addresses})
+	}
+	return node, err
 }
 
-func (m move) addr(slots []place) driver.Addr {
-	at := slots[m.slot]
-	return at.storage.Addr + driver.Addr(at.offset+m.extent.From)
+// addMoves adds one node for all the moves, if there are any. callers picks the side of a
+// transfer that is not in the pool.
+func (b *builder) addMoves(moves []move, after []driver.Node, callers func(*driver.Transfer) *driver.Addr) ([]driver.Node, error) {
+	if len(moves) == 0 {
+		return nil, nil
+	}
+	cmd, addresses := &driver.CopyMany{Transfers: make([]driver.Transfer, len(moves)), Site: b.g.site}, make([]address, len(moves))
+	for i, m := range moves {
+		inPool := b.bases[m.buffer] + driver.Addr(m.extent.From)
+		cmd.Transfers[i] = driver.Transfer{Dst: inPool, Src: inPool, Size: m.extent.Len()}
+		addresses[i] = address{callers(&cmd.Transfers[i]), b.g.slots[m.buffer], m.extent.From}
+	}
+	node, err := b.add(cmd, after, addresses)
+	return []driver.Node{node}, err
+}
+
+// command returns the i-th node's command, and its addresses in rebound buffers.
+func (b *builder) command(i int) (cmd driver.Command, addresses []address) {
+	g, n := b.g, &b.g.rec.Nodes[i]
+	cmd = Command(n, g.functions[i].Function, b.bases)
+	var field func(arg int) *driver.Addr
+	switch c := cmd.(type) {
+	case *driver.Launch:
+		after := g.plan.After[i]
+		c.Early = g.functions[i].EarlyStart && len(after) == 1 && g.rec.Nodes[after[0]].Op == ir.Launch
+		field = func(arg int) *driver.Addr { return (*driver.Addr)(&c.Args[arg].Bits) }
+	case *driver.Copy:
+		if g.copiesOnDevice(n) { // a kernel, unlike a copy engine's node, can be patched
+			many := &driver.CopyMany{Transfers: []driver.Transfer{c.Transfer}, Site: c.Site}
+			cmd, field = many, func(arg int) *driver.Addr {
+				return [...]*driver.Addr{&many.Transfers[0].Dst, &many.Transfers[0].Src}[arg]
+			}
+		}
+	}
+	for a, arg := range n.Tensors() {
+		if g.plan.Rebound[arg.Ref.Buffer] {
+			addresses = append(addresses, address{field(a), g.slots[arg.Ref.Buffer], arg.Ref.Offset})
+		}
+	}
+	return cmd, addresses
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/alloc"
+	"github.com/reprise/reprise/internal/kcache"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
@@ -17,9 +18,9 @@ import (
 // An Engine is what graphs need from their device.
 type Engine struct {
 	Device *order.Device
-	Graphs driver.Graphs
+	Caps   driver.Capabilities
 	// Function loads a kernel.
-	Function func(*kernel.Kernel) (driver.Function, error)
+	Function func(*kernel.Kernel) (kcache.Function, error)
 	// Alloc returns device memory for work on a stream, or on any if that is nil.
 	Alloc func(ctx context.Context, stream *order.Stream, size int) (*order.Ref, error)
 	// Capturing is held for each native capture. The driver's frees take it too.

@@ -116,6 +116,7 @@ func (r *Recording) capture(s *order.Storage) *captured {
 	if r.captured[s] == nil {
 		r.captured[s] = &captured{buffer: r.NewBuffer(ir.Captured, s.Size)}
 		r.origins[r.captured[s].buffer] = place{storage: s}
+		r.Buffers[r.captured[s].buffer].Pinned = s.Host != nil
 	}
 	return r.captured[s]
 }
@@ -204,10 +205,8 @@ func (r *Recording) rebase(from, to ir.BufferID, offset int) {
 		}
 	}
 	for n := range r.Nodes {
-		for a := range r.Nodes[n].Args {
-			if arg := &r.Nodes[n].Args[a]; arg.Access != 0 {
-				move(&arg.Ref)
-			}
+		for _, arg := range r.Nodes[n].Tensors() {
+			move(&arg.Ref)
 		}
 	}
 	for i := range r.Outputs {

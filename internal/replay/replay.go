@@ -81,7 +81,7 @@ func (g *Graph) launch(stream *order.Stream, touches []order.Touch, slots []plac
 		if l.exec == nil {
 			_, err = stream.Submit(job, nil, touches...)
 		} else {
-			_, err = stream.Launch(job, func(r driver.Replay) error { return l.send(g, r, slots) }, touches...)
+			_, err = stream.Launch(job, func(r driver.Replay) error { return l.send(r, slots) }, touches...)
 		}
 		// A freed block means that the pool has just moved.
 		if !errors.Is(err, order.ErrFreed) || g.current.Load() == l {

@@ -20,6 +20,8 @@ const (
 	SyncCheck   = "REPRISE_SYNC_CHECK"
 	LibraryPath = "REPRISE_LIBRARY_PATH"
 	CacheDir    = "REPRISE_CACHE_DIR"
+	DumpDir     = "REPRISE_DUMP_DIR"
+	DumpStages  = "REPRISE_DUMP_STAGES"
 )
 
 // Text returns configured, or the variable's value if that is empty.
@@ -44,6 +46,20 @@ func Parse[K ~string](what string, value K, choices ...K) (K, error) {
 		return word, nil
 	}
 	return "", fmt.Errorf("%w: %s is %q; it must be one of %v", kernel.ErrInvalid, what, value, choices)
+}
+
+// Keywords parses each of values, and leaves the blank ones out.
+func Keywords(what string, values []string, choices ...string) (words []string, _ error) {
+	for _, value := range values {
+		word, err := Parse(what, value, choices...)
+		if err != nil {
+			return nil, err
+		}
+		if word != "" {
+			words = append(words, word)
+		}
+	}
+	return words, nil
 }
 
 // Paths returns configured or, if that is empty, the folders that the variable

@@ -14,6 +14,10 @@ type Capabilities struct {
 	GoBodies bool
 	// MappedMemory means that kernels can use pinned memory in place.
 	MappedMemory bool
+	// NodeUpdate means that a [Patch] can give a [*Launch] new tensor addresses.
+	NodeUpdate bool
+	// EarlyStart means that the device honours [Launch.Early].
+	EarlyStart bool
 	// Poison asks for every tensor that is allocated eagerly to be filled with
 	// [PoisonByte], so that reading it before writing it shows.
 	Poison bool
@@ -76,7 +80,8 @@ type Capture interface {
 // A Node is a driver's own handle to one command of one graph.
 type Node int
 
-// A Graph is an executable graph. Calls to one graph never overlap.
+// A Graph is an executable graph. Calls to one graph never overlap, and each launch is
+// ordered after the one before, by its stream or its waits.
 type Graph interface {
 	// Launch enqueues the graph. It may block while the queue is full.
 	Launch(Replay) error
@@ -98,7 +103,8 @@ type Replay struct {
 }
 
 // A Patch replaces the command of a node. Every driver can patch a [*CopyMany]
-// with another that has as many copies, of the same sizes.
+// with another that has as many copies, of the same sizes; see also
+// Capabilities.NodeUpdate.
 type Patch struct {
 	Node    Node
 	Command Command

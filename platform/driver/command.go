@@ -32,7 +32,10 @@ type Launch struct {
 	Grid     kernel.Grid
 	// Args has one entry for each of the kernel's parameters.
 	Args []Arg
-	Site kernel.Site
+	// Early is set only in a graph, for a kernel that follows one other kernel and waits for
+	// it itself, and so may be started before that has finished.
+	Early bool
+	Site  kernel.Site
 }
 
 // An Arg is an argument of a kernel.

@@ -3,7 +3,12 @@
 // correct; any other order must respect what each one reads and writes.
 package ir
 
-import "github.com/reprise/reprise/platform/kernel"
+import (
+	"iter"
+	"slices"
+
+	"github.com/reprise/reprise/platform/kernel"
+)
 
 // A Graph is a recorded step.
 type Graph struct {
@@ -21,6 +26,8 @@ type BufferID int
 type Buffer struct {
 	Kind Kind
 	Size int
+	// Pinned marks captured host memory.
+	Pinned bool
 }
 
 // Kind says where a buffer's bytes come from.
@@ -41,6 +48,21 @@ type Ref struct {
 	Buffer BufferID
 	Offset int // in bytes
 	Layout kernel.Layout
+}
+
+// Equal reports whether two references are one tensor.
+func (r Ref) Equal(o Ref) bool {
+	return r.Buffer == o.Buffer && r.Offset == o.Offset && r.Layout.Equal(o.Layout)
+}
+
+// Overlaps reports whether the spans of two tensors share a byte.
+func (r Ref) Overlaps(o Ref) bool { return r.Buffer == o.Buffer && r.Extent().Overlaps(o.Extent()) }
+
+// Alignment returns the largest power of two, up to [kernel.MaxAlign], that divides the
+// tensor's address.
+func (r Ref) Alignment() int {
+	n := r.Offset | kernel.MaxAlign
+	return n & -n
 }
 
 // An Op is what a node does.
@@ -65,10 +87,26 @@ type Node struct {
 	Kernel *kernel.Kernel
 	Grid   kernel.Grid
 
-	// Name and Func are set for a Foreign node, which keeps its place in the
-	// order and is never removed.
+	// Name labels a Foreign node, and may label a Launch. Func is set for a Foreign node.
 	Name string
 	Func kernel.Foreign
+}
+
+// Tensors yields the arguments that are tensors, with their indices.
+func (n *Node) Tensors() iter.Seq2[int, *Arg] {
+	return func(yield func(int, *Arg) bool) {
+		for i := range n.Args {
+			if n.Args[i].Access != 0 && !yield(i, &n.Args[i]) {
+				return
+			}
+		}
+	}
+}
+
+// Anchored reports whether the node may have effects beyond what it declares: it is foreign,
+// or it writes nothing. Such a node keeps its place in the order, and is never removed.
+func (n *Node) Anchored() bool {
+	return n.Op == Foreign || !slices.ContainsFunc(n.Args, func(arg Arg) bool { return arg.Access.Writes() })
 }
 
 // An Arg is a tensor that a node reads or writes, or else a scalar.

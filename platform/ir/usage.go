@@ -16,10 +16,7 @@ func (g *Graph) Usage() []Usage {
 		usage[i] = Usage{First: -1, Last: -1}
 	}
 	for n := range g.Nodes {
-		for _, arg := range g.Nodes[n].Args {
-			if arg.Access == 0 {
-				continue
-			}
+		for _, arg := range g.Nodes[n].Tensors() {
 			u := &usage[arg.Ref.Buffer]
 			if u.First < 0 {
 				u.First = n

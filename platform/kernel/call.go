@@ -25,6 +25,12 @@ type Arg struct {
 	Data []byte
 }
 
+// ScalarArg returns the argument that holds a scalar of a valid type, from the low bytes of bits.
+func ScalarArg(dtype DType, bits uint64) Arg {
+	layout, _ := NewLayout(dtype)
+	return Arg{layout, Bytes([]int64{int64(bits)})[:dtype.Size()]}
+}
+
 // Elements returns a's memory as a slice, to be indexed by [Layout.Offset]. It
 // panics if T is not a's element type.
 func Elements[T Element](a *Arg) []T {

@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // ErrInvalid marks an argument that can never work. Retrying is pointless: the
@@ -46,6 +47,31 @@ type Kernel struct {
 	// Body does a whole launch's work in Go, for backends that run on the
 	// host. It may be nil. A panic in it is a device fault.
 	Body func(*Call)
+	// Elementwise, if set, lets graphs fuse the kernel with others.
+	Elementwise *Elementwise
+}
+
+// Elementwise says that a kernel sets each element of its first parameter, a tensor that it only
+// writes, from the same element of the other tensors, which it only reads, and from its
+// float32 scalars. Its grid and its other scalars must have no bearing on the result.
+type Elementwise struct {
+	// Expr is the C++ for one element, in float, over those parameters' names. For fused and
+	// unfused results to have the same bits, it and the kernel spell their arithmetic with the
+	// header's add, sub and mul, which a compiler never contracts.
+	Expr string
+	// Func is its twin, for backends that run Go bodies. It gets the values in order.
+	Func func(values []float32) float32
+}
+
+// ElementwiseParams returns the indices of the parameters whose values [Elementwise] uses.
+func (k *Kernel) ElementwiseParams() []int {
+	var indices []int
+	for i, p := range k.Params {
+		if p.Access == Read || p.Access == 0 && p.DType == Float32 {
+			indices = append(indices, i)
+		}
+	}
+	return indices
 }
 
 // Validate reports what is wrong with the description, if anything.
@@ -62,6 +88,10 @@ func (k *Kernel) Validate() error {
 		if err := p.validate(); err != nil {
 			return fmt.Errorf("kernel %s: %w", k.Name, err)
 		}
+	}
+	if k.Elementwise != nil && (len(k.Params) == 0 || k.Params[0].Access != Write ||
+		slices.ContainsFunc(k.Params[1:], func(p Param) bool { return p.Access.Writes() })) {
+		return invalid("kernel %s is elementwise, so it must write its first parameter and no other", k.Name)
 	}
 	if total := k.ParamBytes(); total > MaxParamBytes {
 		return invalid("kernel %s has %d bytes of parameters; the limit is %d", k.Name, total, MaxParamBytes)
@@ -96,6 +126,10 @@ const (
 type Code struct {
 	Format Format
 	Data   []byte
+	// EarlyStart says that every thread of the kernel calls the header's await_inputs before it
+	// touches memory, and that Data is source or was compiled for sm_90 or later. In a graph
+	// on such a GPU, the kernel is then started while the one before it is still running.
+	EarlyStart bool
 }
 
 // A Foreign function enqueues another library's work on a native stream.

@@ -72,6 +72,19 @@ func (p Param) Size() int {
 	}
 }
 
+// Admit reports why a tensor of that layout and alignment cannot be the argument for p.
+func (p Param) Admit(l Layout, alignment int) error {
+	switch {
+	case p.DType != AnyDType && p.DType != l.DType():
+		return invalid("it must be %v, not %v", p.DType, l)
+	case !p.Strided && !l.Contiguous():
+		return invalid("it must be contiguous, not %v", l)
+	case p.Align > alignment:
+		return invalid("it must be aligned to %d bytes, not %d", p.Align, alignment)
+	}
+	return nil
+}
+
 func (p Param) validate() error {
 	switch {
 	case p.Access > ReadWrite:

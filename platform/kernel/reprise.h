@@ -55,6 +55,51 @@ __device__ inline void store(void* data, int dtype, i64 i, float v) {
   }
 }
 
+// These round as written: a compiler never contracts them into a fused multiply-add.
+#ifdef __HIP__
+#define REPRISE_EXACT(name, op, intrinsic) \
+  __device__ inline float name(float a, float b) { _Pragma("clang fp contract(off)") return a op b; }
+#else
+#define REPRISE_EXACT(name, op, intrinsic) \
+  __device__ inline float name(float a, float b) { return intrinsic(a, b); }
+#endif
+REPRISE_EXACT(add, +, __fadd_rn)
+REPRISE_EXACT(sub, -, __fsub_rn)
+REPRISE_EXACT(mul, *, __fmul_rn)
+#undef REPRISE_EXACT
+
+// A Pack is N adjacent elements of a floating-point type, moved by one load or store.
+template <int Type, int N>
+struct alignas(N * 2) Pack {
+  unsigned short bits[N];
+  __device__ float get(int i) const { return Type == Float16 ? from_f16(bits[i]) : from_bf16(bits[i]); }
+  __device__ void set(int i, float v) { bits[i] = Type == Float16 ? to_f16(v) : to_bf16(v); }
+};
+
+template <int N>
+struct alignas(N * 4) Pack<Float32, N> {
+  float values[N];
+  __device__ float get(int i) const { return values[i]; }
+  __device__ void set(int i, float v) { values[i] = v; }
+};
+
+// rounded returns v as that type holds it.
+template <int Type>
+__device__ float rounded(float v) {
+  Pack<Type, 1> pack;
+  pack.set(0, v);
+  return pack.get(0);
+}
+
+// await_inputs lets the next kernel start early, and waits for the previous one to finish.
+// It does nothing before sm_90, or in a kernel that was not started early.
+__device__ inline void await_inputs() {
+#if !defined(__HIP__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 // A View is how a strided parameter arrives. Strides count elements.
 struct View {
   void* data;

@@ -17,6 +17,23 @@ typedef struct {
   gpu_handle kernel, context;
 } gpu_node_params;
 
+// CUlaunchAttribute, with the one kind of value that we use.
+typedef struct {
+  int id;
+  union {
+    int flag;
+    uint64_t padding[8];
+  } value;
+} gpu_launch_attribute;
+
+// CUlaunchConfig.
+typedef struct {
+  unsigned grid[3], block[3], shared;
+  gpu_handle stream;
+  gpu_launch_attribute *attributes;
+  unsigned attribute_count;
+} gpu_launch_config;
+
 // hipKernelNodeParams.
 typedef struct {
   unsigned block[3];
@@ -70,6 +87,7 @@ typedef struct {
   X(function_param, (gpu_handle, size_t, size_t *, size_t *))                                     \
   X(launch, (gpu_handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,    \
              gpu_handle, void **, void **))                                                       \
+  X(launch_with, (const gpu_launch_config *, gpu_handle, void **, void **))                       \
   X(capture_begin, (gpu_handle, int))                                                             \
   X(capture_end, (gpu_handle, gpu_handle *))                                                      \
   X(capture_info, (gpu_handle, int *, uint64_t *, gpu_handle *, const gpu_handle **, size_t *))   \
@@ -142,6 +160,9 @@ enum {
 
 #define GPU_PARAM_BUFFER ((void *)1)
 #define GPU_PARAM_SIZE ((void *)2)
+
+// A number that is CUDA's alone.
+enum { GPU_CUDA_EARLY_START = 6 };
 
 // Numbers that are HIP's alone.
 enum { GPU_HIP_COPY_INFERRED = 4, GPU_HIP_HOST_COHERENT = 0x40000000 };

@@ -61,9 +61,13 @@ func (b *batch) add(d *device, cmd driver.Command) error {
 
 // put appends a value of size bytes, aligned to its size.
 func (b *batch) put(bits uint64, size int) {
-	at := (len(b.params) + size - 1) &^ (size - 1)
-	b.params = append(b.params, make([]byte, at-len(b.params))...)
-	b.params = binary.LittleEndian.AppendUint64(b.params, bits)[:at+size]
+	b.align(size)
+	end := len(b.params) + size
+	b.params = binary.LittleEndian.AppendUint64(b.params, bits)[:end]
+}
+
+func (b *batch) align(size int) {
+	b.params = append(b.params, make([]byte, -len(b.params)&(size-1))...)
 }
 
 // end appends a launch whose parameters are those from offset on.
@@ -77,7 +81,7 @@ func (b *batch) end(function driver.Function, grid kernel.Grid, offset int) {
 		l.grid[i], l.block[i] = C.uint(blocks[i]), C.uint(threads[i])
 	}
 	b.launches = append(b.launches, l)
-	b.params = append(b.params, make([]byte, -len(b.params)&7)...)
+	b.align(8)
 }
 
 func (b *batch) addLaunch(c *driver.Launch) {
@@ -90,6 +94,9 @@ func (b *batch) addLaunch(c *driver.Launch) {
 		}
 	}
 	b.end(c.Function, c.Grid, offset)
+	if c.Early {
+		b.launches[len(b.launches)-1].early = 1
+	}
 }
 
 // putView appends the rest of a reprise::View, after its pointer.

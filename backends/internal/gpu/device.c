@@ -107,8 +107,16 @@ gpu_status gpu_fill(const gpu_device *d, gpu_handle stream, gpu_addr dst, unsign
              : NULL)
 
 gpu_status gpu_run(const gpu_device *d, gpu_handle stream, const gpu_launch *l, uint8_t *params) {
-  FORWARD(launch, l->function, l->grid[0], l->grid[1], l->grid[2], l->block[0], l->block[1], l->block[2], l->shared, stream,
-          NULL, PACKED(l, params));
+  BIND();
+  if (!l->early) {
+    return CALL(launch, l->function, l->grid[0], l->grid[1], l->grid[2], l->block[0], l->block[1], l->block[2], l->shared,
+                stream, NULL, PACKED(l, params));
+  }
+  gpu_launch_attribute early = {GPU_CUDA_EARLY_START, {.flag = 1}};
+  gpu_launch_config config = {
+      {l->grid[0], l->grid[1], l->grid[2]}, {l->block[0], l->block[1], l->block[2]}, l->shared, stream, &early, 1,
+  };
+  return CALL(launch_with, &config, l->function, NULL, PACKED(l, params));
 }
 
 gpu_status gpu_module_load(const gpu_device *d, const char *image, gpu_handle *module, char *log, size_t size) {
@@ -153,6 +161,10 @@ gpu_status gpu_capture_end(const gpu_device *d, gpu_handle stream, int instantia
   TRY(graph_instantiate, &made, graph->source, 0);
   graph->exec = made;
   return GPU_OK;
+}
+
+gpu_status gpu_instantiate(const gpu_device *d, gpu_handle source, gpu_handle *exec) {
+  FORWARD(graph_instantiate, exec, source, 0);
 }
 
 gpu_status gpu_graph_destroy(const gpu_device *d, gpu_graph graph) {

@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
   gpu_handle node, function;
   unsigned grid[3], block[3], shared;
+  int early;
   size_t offset, size;
 } gpu_launch;
 
@@ -60,6 +61,7 @@ gpu_status gpu_capture_frontier(const gpu_device *d, gpu_handle stream, const gp
 gpu_status gpu_capture_follow(const gpu_device *d, gpu_handle stream, gpu_handle *nodes, size_t count);
 // gpu_capture_end may leave parts in graph for gpu_graph_destroy even if it fails.
 gpu_status gpu_capture_end(const gpu_device *d, gpu_handle stream, int instantiate, gpu_graph *graph);
+gpu_status gpu_instantiate(const gpu_device *d, gpu_handle source, gpu_handle *exec);
 gpu_status gpu_graph_destroy(const gpu_device *d, gpu_graph graph);
 // record may be 0.
 gpu_status gpu_replay(const gpu_device *d, gpu_handle exec, gpu_handle stream, const gpu_handle *waits, size_t wait_count,

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -86,9 +87,17 @@ func (d *Driver) compiler() (*Compiler, error) {
 	d.compiling.Lock()
 	defer d.compiling.Unlock()
 	if d.rtc == nil {
-		d.rtc, err = FindCompiler(d.vendor.Compiler(lib.version), d.userDirs)
+		d.rtc, err = FindCompiler(d.vendor.Compiler(lib.version), d.compilerDirs(lib))
 	}
 	return d.rtc, err
+}
+
+// compilerDirs puts the runtime's own folder, if there is one, ahead of other installations.
+func (d *Driver) compilerDirs(lib *library) []string {
+	if lib == nil {
+		return d.userDirs
+	}
+	return append(slices.Clone(d.userDirs), filepath.Dir(lib.path))
 }
 
 // Devices lists the visible devices.
@@ -103,7 +112,16 @@ func (d *Driver) Devices() ([]driver.Info, error) {
 			return nil, d.unavailable(driver.Broken, "", fmt.Errorf("device %d: %w", i, err))
 		}
 	}
-	return infos, nil
+	if d.vendor.CopyKernel.Data != nil {
+		return infos, nil
+	}
+	// With no code of our own for the vendor, a device is of use only if we can compile for it.
+	for _, info := range infos {
+		if _, _, err = (deviceCompiler{d, info.Architecture}).resolve(); err == nil {
+			return infos, nil
+		}
+	}
+	return nil, d.unavailable(driver.Broken, "install a run-time compiler that knows this GPU", err)
 }
 
 // HasContext reports whether the device's primary context is active. HIP cannot say, so
@@ -127,7 +145,7 @@ func (d *Driver) Survey() driver.Survey {
 	}
 
 	wanted := d.vendor.Compiler(version)
-	c, tried := findCompiler(wanted, d.userDirs)
+	c, tried := findCompiler(wanted, d.compilerDirs(lib))
 	compiler := tried.report(wanted)
 	if tried.err() == nil {
 		compiler.Path, compiler.Version = c.path, c.version

@@ -108,6 +108,7 @@ type graph struct {
 	nodes   []node
 	patches batch
 	waits   []C.gpu_handle
+	renewal renewal
 }
 
 func (g *graph) Launch(r driver.Replay) error {
@@ -124,6 +125,11 @@ func (g *graph) Launch(r driver.Replay) error {
 			g.patches.launches[from+i].node = handle
 		}
 	}
+	if g.vendor.RenewAfter > 0 {
+		if err := g.renew(r.Stream.(*stream), r.Waits); err != nil {
+			return err
+		}
+	}
 	g.waits = g.waits[:0]
 	for _, e := range r.Waits {
 		g.waits = append(g.waits, e.(*event).handle)
@@ -136,4 +142,9 @@ func (g *graph) Launch(r driver.Replay) error {
 		first(g.patches.launches), C.size_t(len(g.patches.launches)), g.patches.packed(), record))
 }
 
-func (g *graph) Close() error { return g.check(C.gpu_graph_destroy(g.c, g.native)) }
+func (g *graph) Close() (err error) {
+	for _, old := range g.renewal.retired {
+		err = errors.Join(err, g.destroy(old))
+	}
+	return errors.Join(err, g.check(C.gpu_graph_destroy(g.c, g.native)))
+}

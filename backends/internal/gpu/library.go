@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"unsafe"
 )
 
@@ -83,10 +84,18 @@ func (t *table) complete() error {
 // find tries each candidate in turn, until one opens and is accepted.
 func (l Library) find(userDirs []string, accept func(*table) error) trail {
 	var tried trail
-	for _, path := range l.candidates(userDirs) {
+	var rejected []string
+	for queue := l.candidates(userDirs); len(queue) > 0; queue = queue[1:] {
+		path := queue[0]
 		t, err := l.open(path)
-		if err == nil {
-			err = accept(t)
+		if err == nil && slices.Contains(rejected, t.path) {
+			// The loader answers a bare name with a library of that name that is already open,
+			// so its own folders have to be searched by hand.
+			if err = fmt.Errorf("it is %s again", t.path); !filepath.IsAbs(path) {
+				queue = slices.Insert(queue, 1, onSystemPath(path)...)
+			}
+		} else if err == nil {
+			err, rejected = accept(t), append(rejected, t.path)
 		}
 		if tried = append(tried, attempt{path, err}); err == nil {
 			break

@@ -74,7 +74,7 @@ func (l *library) describe(index int) (info driver.Info, handle C.int, err error
 	}
 	info = driver.Info{
 		Name:          C.GoString(&raw.name[0]),
-		UUID:          l.vendor.UUID(*(*[16]byte)(unsafe.Pointer(&raw.uuid))),
+		UUID:          l.vendor.UUID(*(*[16]byte)(unsafe.Pointer(&raw.uuid)), C.GoString(&raw.pci[0])),
 		PCI:           C.GoString(&raw.pci[0]),
 		Memory:        int(raw.memory),
 		DriverVersion: l.vendor.Version(l.version),

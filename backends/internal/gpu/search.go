@@ -47,6 +47,17 @@ func (l Library) candidates(userDirs []string) []string {
 	return paths
 }
 
+// onSystemPath returns the files of that name where the system's loader usually looks.
+func onSystemPath(file string) (paths []string) {
+	for _, dir := range append(filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")), "/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib") {
+		if filepath.IsAbs(dir) {
+			found, _ := filepath.Glob(filepath.Join(dir, file))
+			paths = append(paths, found...)
+		}
+	}
+	return paths
+}
+
 // expand replaces environment variables, and reports whether all were set.
 func expand(pattern string) (string, bool) {
 	set := true

@@ -28,7 +28,7 @@ type Vendor struct {
 	Variables []string
 
 	// UUID spells a device's identifier.
-	UUID func([16]byte) string
+	UUID func(raw [16]byte, pci string) string
 	// Describe reads what differs by vendor.
 	Describe func(Query) (architecture string, warpSize int)
 
@@ -43,6 +43,10 @@ type Vendor struct {
 	LargeParamsVersion int
 	// MaxThreads, if set, bounds blocks × threads in each dimension.
 	MaxThreads int
+	// StartsEarly, if set, reports whether graphs can start a kernel early there.
+	StartsEarly func(architecture string, version int) bool
+	// RenewAfter, if set, is how many patches an executable graph takes before it is replaced.
+	RenewAfter int
 	// FaultsAbort says that a kernel's fault may end the process.
 	FaultsAbort bool
 

@@ -74,8 +74,7 @@ func (m *Memory) launch(c *driver.Launch) (again bool, err error) {
 	for i, p := range c.Kernel.Params {
 		arg := &call.Args[i]
 		if p.Access == 0 {
-			arg.Data = kernel.Bytes([]int64{int64(c.Args[i].Bits)})[:p.Size()]
-			arg.Layout, err = kernel.NewLayout(p.DType)
+			*arg = kernel.ScalarArg(p.DType, c.Args[i].Bits)
 		} else {
 			arg.Layout = c.Args[i].Layout
 			arg.Data, err = m.Bytes(driver.Addr(c.Args[i].Bits), arg.Layout.Span())

@@ -1,0 +1,94 @@
+//go:build cgo && (cuda || rocm)
+
+package gpu
+
+// #include "device.h"
+import "C"
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/reprise/reprise/platform/driver"
+)
+
+// HIP gives each patch new memory for its arguments, and frees none until the executable
+// graph is destroyed. So after many patches the graph is instantiated again.
+type renewal struct {
+	patches int
+	// latest has the last patch of each node, which a new executable needs too.
+	latest  map[C.gpu_handle]savedPatch
+	retired []retiredExec
+}
+
+type savedPatch struct {
+	launch C.gpu_launch
+	params []byte
+}
+
+type retiredExec struct {
+	exec C.gpu_handle
+	idle *event
+}
+
+// renew notes g.patches, which are about to be sent. When it is time, it replaces the
+// executable and makes g.patches all that there have been. waits order s after the graph's
+// earlier launches.
+func (g *graph) renew(s *stream, waits []driver.Event) error {
+	r := &g.renewal
+	if r.latest == nil {
+		r.latest = map[C.gpu_handle]savedPatch{}
+	}
+	for _, l := range g.patches.launches {
+		r.latest[l.node] = savedPatch{l, append(r.latest[l.node].params[:0], g.patches.params[l.offset:][:l.size]...)}
+	}
+	if r.patches += len(g.patches.launches); r.patches < g.vendor.RenewAfter {
+		return nil
+	}
+
+	if err := g.retire(s, waits); err != nil {
+		return err
+	}
+	r.patches = 0
+	g.patches.reset()
+	for _, p := range r.latest {
+		p.launch.offset = C.size_t(len(g.patches.params))
+		g.patches.launches, g.patches.params = append(g.patches.launches, p.launch), append(g.patches.params, p.params...)
+		g.patches.align(8)
+	}
+	return nil
+}
+
+// retire swaps in a new executable, and destroys the earlier ones that have finished.
+func (g *graph) retire(s *stream, waits []driver.Event) (err error) {
+	g.renewal.retired = slices.DeleteFunc(g.renewal.retired, func(old retiredExec) bool {
+		done, _ := old.idle.Done() // a failure will surface in the launch
+		if done {
+			err = errors.Join(err, g.destroy(old))
+		}
+		return done
+	})
+	for _, e := range waits {
+		err = errors.Join(err, s.Wait(e))
+	}
+	if err != nil {
+		return err
+	}
+	idle, err := g.NewEvent()
+	if err != nil {
+		return err
+	}
+	var exec C.gpu_handle
+	if err = s.Record(idle); err == nil {
+		err = g.check(C.gpu_instantiate(g.c, g.native.source, &exec))
+	}
+	if err != nil {
+		return errors.Join(err, idle.Close())
+	}
+	g.renewal.retired, g.native.exec = append(g.renewal.retired, retiredExec{g.native.exec, idle.(*event)}), exec
+	return nil
+}
+
+func (g *graph) destroy(old retiredExec) error {
+	return errors.Join(g.check(C.gpu_graph_destroy(g.c, C.gpu_graph{exec: old.exec})), old.idle.Close())
+}

@@ -1,0 +1,115 @@
+package ir
+
+import (
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// Label returns the name of the node's kernel, foreign function or operation.
+func (n *Node) Label() string {
+	switch {
+	case n.Op == Copy:
+		return "copy"
+	case n.Op == Fill:
+		return "fill"
+	case n.Name != "" || n.Kernel == nil:
+		return n.Name
+	default:
+		return n.Kernel.Name
+	}
+}
+
+func (g *Graph) bufferName(id BufferID) string {
+	return fmt.Sprint([...]string{Temporary: "t", Input: "in", Captured: "w"}[g.Buffers[id].Kind], int(id))
+}
+
+func (g *Graph) refName(r Ref) string {
+	if r.Offset != 0 {
+		return fmt.Sprintf("%s+%d:%v", g.bufferName(r.Buffer), r.Offset, r.Layout)
+	}
+	return fmt.Sprintf("%s:%v", g.bufferName(r.Buffer), r.Layout)
+}
+
+func (n *Node) scalar(i int) string {
+	dtype := kernel.Uint8
+	if n.Op == Launch {
+		dtype = n.Kernel.Params[i].DType
+	}
+	value := kernel.ScalarArg(dtype, n.Args[i].Bits)
+	if dtype.IsFloat() {
+		return fmt.Sprint(value.Load(0))
+	}
+	return fmt.Sprint(value.LoadInt(0))
+}
+
+// Text returns a verified graph with a line for each node: what it writes, its name, what
+// it only reads, and its Go line. Inputs are in0, in1…, captured tensors w…, and
+// temporaries t….
+func (g *Graph) Text() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "graph %q\n", g.Name)
+	for i := range g.Nodes {
+		n := &g.Nodes[i]
+		var writes, reads []string
+		for a, arg := range n.Args {
+			switch {
+			case arg.Access == 0:
+				reads = append(reads, n.scalar(a))
+			case arg.Access.Writes():
+				writes = append(writes, g.refName(arg.Ref))
+			default:
+				reads = append(reads, g.refName(arg.Ref))
+			}
+		}
+		quoted := strconv.Quote(n.Label())
+		fmt.Fprintf(&text, "%4d  %s = %s(%s)  // %v\n", i, strings.Join(writes, ", "), quoted[1:len(quoted)-1], strings.Join(reads, ", "), n.Site)
+	}
+	for _, out := range g.Outputs {
+		fmt.Fprintf(&text, "return %s\n", g.refName(out))
+	}
+	return text.String()
+}
+
+// DOT returns a verified graph for Graphviz. An edge is a buffer, drawn from its last writer.
+func (g *Graph) DOT() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "digraph %s {\n  rankdir=LR\n  node [shape=box, fontname=Helvetica]\n  edge [fontname=Helvetica]\n", dotString(g.Name))
+	writers := map[BufferID]string{}
+	edge := func(r Ref, to string) {
+		from, known := writers[r.Buffer]
+		if !known {
+			from = g.bufferName(r.Buffer)
+			writers[r.Buffer] = from
+			fmt.Fprintf(&text, "  %s [shape=ellipse]\n", from)
+		}
+		fmt.Fprintf(&text, "  %s -> %s [label=%s]\n", from, to, dotString(r.Layout.String()))
+	}
+	for i := range g.Nodes {
+		n, id := &g.Nodes[i], fmt.Sprint("n", i)
+		fmt.Fprintf(&text, "  %s [label=%s]\n", id, dotString(n.Label()+"\n"+filepath.Base(n.Site.String())))
+		for _, arg := range n.Tensors() {
+			if _, rewrites := writers[arg.Ref.Buffer]; rewrites || arg.Access&kernel.Read != 0 || g.Buffers[arg.Ref.Buffer].Kind != Temporary {
+				edge(arg.Ref, id)
+			}
+		}
+		for _, arg := range n.Tensors() {
+			if arg.Access.Writes() {
+				writers[arg.Ref.Buffer] = id
+			}
+		}
+	}
+	for i, out := range g.Outputs {
+		fmt.Fprintf(&text, "  out%d [shape=ellipse]\n", i)
+		edge(out, fmt.Sprint("out", i))
+	}
+	return text.String() + "}\n"
+}
+
+func dotString(s string) string {
+	escaped := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "&", "&amp;").Replace(strings.ToValidUTF8(s, "?"))
+	return `"` + strings.Map(func(r rune) rune { return max(r, ' ') }, escaped) + `"`
+}

@@ -1,0 +1,75 @@
+package pass
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/reprise/reprise/platform/ir"
+)
+
+// A dumper writes the stages of one graph.
+type dumper struct {
+	cfg    *Config
+	serial int64
+	step   int
+	dumped int // the step after the last that was dumped
+}
+
+func (d *dumper) dumpIfAsked(g *ir.Graph, stage string) {
+	if d.dumped <= d.step && slices.Contains(d.cfg.DumpStages, keyword(stage)) {
+		d.dump(g, stage)
+	}
+}
+
+// dump only warns of a failure, since a full disk is no reason to stop serving.
+func (d *dumper) dump(g *ir.Graph, stage string) {
+	d.dumped = d.step + 1
+	err := os.MkdirAll(d.cfg.DumpDir, 0o755)
+	for _, format := range [][2]string{{"txt", g.Text()}, {"dot", g.DOT()}} {
+		var path string
+		if err == nil {
+			path, err = d.write(g.Name, stage, format[0], format[1])
+		}
+		if err != nil {
+			d.cfg.Logger.Warn("a graph was not dumped", "graph", g.Name, "stage", stage, "error", err)
+			return
+		}
+		d.cfg.Logger.Info("dumped a graph", "graph", g.Name, "stage", stage, "path", path)
+	}
+}
+
+// write never replaces a file, which may be another runner's or an earlier run's.
+func (d *dumper) write(graph, stage, extension, text string) (string, error) {
+	rank := ""
+	if d.cfg.WorldSize > 1 {
+		rank = fmt.Sprint(".rank", d.cfg.Rank)
+	}
+	for ; ; d.serial++ {
+		path := filepath.Join(d.cfg.DumpDir, fmt.Sprintf("%s.%d%s.%02d-%s.%s", harmless(graph), d.serial, rank, d.step, harmless(stage), extension))
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		if errors.Is(err, fs.ErrExist) {
+			continue
+		} else if err != nil {
+			return "", err
+		}
+		_, err = file.WriteString(text)
+		return path, errors.Join(err, file.Close())
+	}
+}
+
+// harmless turns a user's name into a short part of a file's name.
+func harmless(name string) string {
+	safe := strings.Map(func(r rune) rune {
+		if r == '-' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {
+			return r
+		}
+		return '_'
+	}, cmp.Or(name, "graph"))
+	return safe[:min(len(safe), 64)]
+}

@@ -1,0 +1,156 @@
+package pass_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/samber/lo"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/backends/sim"
+	"github.com/reprise/reprise/internal/rig"
+	"github.com/reprise/reprise/ops"
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
+	"github.com/reprise/reprise/platform/pass"
+	"github.com/reprise/reprise/runner"
+)
+
+type tensors = []*platform.Tensor
+
+func gated(s *platform.Scope, in tensors) (tensors, error) {
+	return tensors{ops.Mul(s, ops.SiLU(s, in[0]), ops.ScaleAdd(s, 0.5, in[0], in[0]))}, nil
+}
+
+func Example() {
+	ctx := context.Background()
+	p := lo.Must(platform.New(sim.New(sim.Config{}), platform.Config{}))
+	defer func() { lo.Must0(p.Close(ctx)) }()
+	stream := lo.Must(lo.Must(p.Device(0)).NewStream())
+
+	list := pass.New("list", func(g *ir.Graph, env pass.Env) error {
+		for _, n := range g.Nodes {
+			fmt.Println(n.Label(), "on", env.Device.Architecture, "for a", env.Config.DType, "model")
+		}
+		return nil
+	})
+	run := lo.Must(runner.New(p, runner.Config{Passes: pass.Config{Passes: append(pass.Default(), list), DType: kernel.BFloat16}}))
+	lo.Must(run.Run(ctx, stream, runner.Call{Op: "gated", Inputs: tensors{lo.Must(platform.FromSlice(ctx, stream, []float32{1}))}, Func: gated}))
+	// Output: fused[3: ops_silu_dense ops_scale_add_dense ops_mul_dense] on sim for a bf16 model
+}
+
+func capture(t testing.TB, r *rig.Rig, name string, cfg pass.Config, step platform.Step, in ...*platform.Tensor) *platform.Graph {
+	cfg.Logger = r.Log.Logger()
+	g, err := r.Capture(t.Context(), r.Stream, platform.CaptureConfig{Name: name, Step: step, Inputs: in, Passes: lo.Must(pass.NewManager(cfg))})
+	require.NoError(t, err)
+	return g
+}
+
+func names(t *testing.T, dir string) []string {
+	entries, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	return lo.FilterMap(entries, func(e os.DirEntry, _ int) (string, bool) { return strings.CutSuffix(e.Name(), ".txt") })
+}
+
+func TestDumpSettings(t *testing.T) {
+	r := rig.New(t, sim.New(sim.Config{}))
+	printing := slices.Insert(pass.Default(), 1, pass.Printer("mine"))
+	for _, c := range []struct {
+		env  map[string]string
+		cfg  pass.Config
+		want []string
+	}{
+		{nil, pass.Config{Disable: []string{" Fusion"}}, []string{"g.1.00-recorded", "g.1.01-copies", "g.1.02-dead-code"}},
+		{map[string]string{"REPRISE_DUMP_STAGES": " Fusion , recorded,"}, pass.Config{}, []string{"g.1.00-recorded", "g.1.03-fusion"}},
+		{map[string]string{"REPRISE_DUMP_STAGES": "ALL"}, pass.Config{DumpStages: []string{"copies"}, Passes: printing}, []string{"g.1.01-copies", "g.1.02-mine"}},
+		{map[string]string{"RANK": "1", "WORLD_SIZE": "2", "SLURM_PROCID": "0", "SLURM_NTASKS": "1"}, pass.Config{Passes: printing[1:2]},
+			[]string{"g.1.rank1.00-recorded", "g.1.rank1.01-mine"}},
+		{map[string]string{"SLURM_PROCID": "3", "SLURM_NTASKS": "4"}, pass.Config{Passes: []pass.Pass{}}, []string{"g.1.rank3.00-recorded"}},
+		{map[string]string{"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "1"}, pass.Config{Passes: []pass.Pass{}}, []string{"g.1.00-recorded"}},
+	} {
+		t.Run(c.want[0], func(t *testing.T) {
+			dir := t.TempDir()
+			for name, value := range lo.Assign(c.env, map[string]string{"REPRISE_DUMP_DIR": dir}) {
+				t.Setenv(name, value)
+			}
+			capture(t, r, "g", c.cfg, gated, r.Vector(1))
+			assert.Equal(t, c.want, names(t, dir))
+		})
+	}
+}
+
+func TestBadSettingsAreRefused(t *testing.T) {
+	for want, cfg := range map[string]pass.Config{
+		"[recorded copies dead-code fusion all]": {DumpStages: []string{"fuse"}},
+		"[copies dead-code fusion]":              {Disable: []string{"dce"}},
+		"rank is 4 of 4":                         {Rank: 4, WorldSize: 4},
+		"has no name":                            {Passes: []pass.Pass{nil}},
+	} {
+		_, err := pass.NewManager(cfg)
+		require.ErrorIs(t, err, kernel.ErrInvalid)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestNamesCannotEscapeOrOverwrite(t *testing.T) {
+	r, dir := rig.New(t, sim.New(sim.Config{})), t.TempDir()
+	for range 2 {
+		capture(t, r, "../a\"\\\n", pass.Config{DumpDir: dir, Passes: []pass.Pass{pass.Printer("/b")}, DumpStages: []string{"/b"}}, gated, r.Vector(1, 2))
+	}
+	require.Equal(t, []string{"___a___.1.01-_b", "___a___.2.01-_b"}, names(t, dir))
+	read := func(name string) string { return string(lo.Must(os.ReadFile(filepath.Join(dir, name)))) }
+	assert.Contains(t, read("___a___.1.01-_b.dot"), `digraph "../a\"\\\n" {`)
+	assert.Regexp(t, `1  t2:f32\[2\] = ops_scale_add_dense\(in0:f32\[2\], in0:f32\[2\], 0.5, 2\)  // \S+/pass_test.go:\d+\n`, read("___a___.1.01-_b.txt"))
+
+	capture(t, r, "g", pass.Config{DumpDir: filepath.Join(dir, "___a___.1.01-_b.txt")}, gated, r.Vector(1))
+	assert.Contains(t, r.Log.String(), "a graph was not dumped")
+}
+
+func TestPassesAreTimed(t *testing.T) {
+	r := rig.New(t, sim.New(sim.Config{}))
+	run := lo.Must(runner.New(r, runner.Config{Capture: runner.On, Logger: r.Log.Logger(), Passes: pass.Config{Disable: []string{pass.Copies}}}))
+	lo.Must(run.Run(t.Context(), r.Stream, runner.Call{Op: "g", Inputs: tensors{r.Vector(1)}, Func: gated}))
+	assert.ElementsMatch(t, []string{pass.DeadCode, pass.Fusion}, lo.Keys(run.Stats().PassTimes))
+	assert.Regexp(t, `level=DEBUG.*pass=fusion elapsed=\S+ nodes=1`, r.Log.String())
+}
+
+func TestFusionSplitsWhatHasTooManyParameters(t *testing.T) {
+	r := rig.New(t, sim.New(sim.Config{}))
+	in := lo.Times(40, func(i int) *platform.Tensor {
+		return r.View(r.Vector(float32(i), 0, 1, 0), platform.Reshape(2, 2), platform.Index(1, 0))
+	})
+	g := capture(t, r, "sum", pass.Config{}, func(s *platform.Scope, in tensors) (tensors, error) {
+		return tensors{lo.Reduce(in[1:], func(sum, x *platform.Tensor, _ int) *platform.Tensor { return ops.Add(s, sum, x) }, in[0])}, nil
+	}, in...)
+	assert.Equal(t, 2, g.Info().Nodes)
+	assert.Equal(t, []float32{780, 40}, r.Read(lo.Must(g.Replay(t.Context(), r.Stream, in, nil))[0]))
+}
+
+// BenchmarkCapture records, optimises and plans a mix of nodes, on a driver that costs nothing.
+func BenchmarkCapture(b *testing.B) {
+	for _, nodes := range []int{1000, 10000} {
+		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
+			r := rig.New(b, rig.Null())
+			x := r.View(r.Vector(make([]float32, 64)...), platform.Reshape(8, 8))
+			for b.Loop() {
+				capture(b, r, "mix", pass.Config{}, func(s *platform.Scope, in tensors) (tensors, error) {
+					h := in[0]
+					for range nodes / 5 {
+						copied := s.Empty(platform.Float32, 8, 8)
+						s.Copy(copied, ops.Tanh(s, ops.Add(s, ops.MatMul(s, h, x), h)))
+						ops.ReLU(s, copied)
+						h = copied
+					}
+					return tensors{h}, nil
+				}, x).Close()
+			}
+		})
+	}
+}
