@@ -86,7 +86,7 @@ def show(table: Table) -> None:
     print("\n| workload | host, against PyTorch | steady, against PyTorch | host, as a multiple of C's best |\n|---|---|---|---|")
     for t in TARGETS:
         ours, torch = table["Reprise", t.workload, t.mode], table["PyTorch", t.workload, "graph"]
-        floor = min(table["C", t.workload, mode].host for mode in ("copies", "rebound"))
+        floor = min(times.host for key, times in table.items() if key[:2] == ("C", t.workload))
         print(
             f"| {t.label} | {verdict(torch.host / ours.host, t.host)} | {verdict(torch.steady / ours.steady, t.steady)}"
             f" | {verdict(ours.host / floor, t.near_c, at_most=True)} |"

@@ -1,7 +1,7 @@
 // The hardware's floor on the workloads of `reprise bench`, with the same data and JSON.
 // Every path takes new inputs on each call, and writes outputs that the caller owns.
 //
-//   nvcc -O2 -arch=native floor.cu -o floor
+//   nvcc -O2 -arch=native floor.cu -o floor    (CUDA 13)
 #include <cuda_runtime.h>
 
 #include <algorithm>
@@ -33,7 +33,11 @@ struct Lanes {
 // One kernel serves as the copy (Depth 0), as one step, and as a whole fused chain. Row y of
 // the grid is lane y, and a thread takes four elements.
 template <int Depth, bool Increment>
-__global__ void apply(Lanes lanes, const float4* weight) {
+__global__ void apply(const __grid_constant__ Lanes lanes, const float4* weight) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
   const int i = blockIdx.x * Threads + threadIdx.x;
   float4 x = ((const float4*)lanes.in[blockIdx.y])[i];
   const float4 w = Increment || Depth == 0 ? float4{1, 1, 1, 1} : weight[i];
@@ -74,15 +78,16 @@ class Bench {
     CHECK(cudaDeviceSynchronize());
   }
 
-  // A node for each step, between two copy kernels whose arguments are updated.
-  void copies() {
-    begin();
+  // A node for each step, between two copy kernels whose arguments are updated. If early,
+  // each starts while the one before it is still running.
+  void copies(bool early) {
+    begin(early);
     cudaGraphNode_t in = add(0, inbound(0), w_.lanes);
     for (int lane = 0; lane < w_.lanes; lane++) {
       for (int d = 0; d < w_.depth; d++) add(1, Lanes{{scratch_[d % 2][lane]}, {scratch_[(d + 1) % 2][lane]}}, 1);
     }
     cudaGraphNode_t out = add(0, outbound(0), w_.lanes);
-    measure("copies", [&](int set) {
+    measure(early ? "copies-early" : "copies", [&](int set) {
       update(in, 0, inbound(set));
       update(out, 0, outbound(set));
     });
@@ -90,7 +95,7 @@ class Bench {
 
   // One fused node, rebound to the caller's buffers.
   void rebound() {
-    begin();
+    begin(false);
     cudaGraphNode_t node = add(w_.depth, sets_[0], w_.lanes);
     measure("rebound", [&](int set) { update(node, w_.depth, sets_[set]); });
   }
@@ -117,7 +122,8 @@ class Bench {
     return lanes;
   }
 
-  void begin() {
+  void begin(bool early) {
+    early_ = early;
     CHECK(cudaGraphCreate(&graph_, 0));
     last_ = nullptr;
   }
@@ -130,7 +136,10 @@ class Bench {
     void* args[] = {&lanes, &weight_};
     cudaKernelNodeParams p = params(depth, count, args);
     cudaGraphNode_t after = last_;
-    CHECK(cudaGraphAddKernelNode(&last_, graph_, &after, after ? 1 : 0, &p));
+    CHECK(cudaGraphAddKernelNode(&last_, graph_, nullptr, 0, &p));
+    cudaGraphEdgeData edge = {};
+    if (early_) edge.from_port = cudaGraphKernelNodePortProgrammatic, edge.type = cudaGraphDependencyTypeProgrammatic;
+    if (after) CHECK(cudaGraphAddDependencies(graph_, &after, &last_, &edge, 1));
     return last_;
   }
 
@@ -184,6 +193,7 @@ class Bench {
   cudaGraph_t graph_;
   cudaGraphExec_t exec_;
   cudaGraphNode_t last_;
+  bool early_;
 };
 
 int main() {
@@ -192,7 +202,8 @@ int main() {
   printf(R"({"backend": "c", "device": "%s", "results": [)", device.name);
   for (Workload w : {Workload{"single", 1, 1, 1024}, {"chain", 1, 32, 1024}, {"wide", 8, 4, 1024}, {"large", 1, 1, 16 << 20, true}}) {
     Bench bench(w);
-    bench.copies();
+    bench.copies(false);
+    if (device.major >= 9) bench.copies(true);
     bench.rebound();
   }
   puts("]}");

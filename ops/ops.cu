@@ -4,7 +4,8 @@
 using namespace reprise;
 
 #define KERNEL extern "C" __global__ void
-#define EACH(i, n) for (i64 i = thread_index(); i < (n); i += thread_count())
+// Unrolling would begin with a 64-bit division, which takes longer than a small kernel's work.
+#define EACH(i, n) _Pragma("unroll 1") for (i64 i = thread_index(); i < (n); i += thread_count())
 
 // Elementwise, in float32. Each has a second, leaner form for contiguous float32 tensors.
 // The expressions are repeated in elementwise.go, for fusion.

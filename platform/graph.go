@@ -95,7 +95,7 @@ func (g *Graph) Close() {
 // [AppendSignature]), and overlap the tensors that the step closed over in the
 // same way. If not, the error is [ErrMismatch].
 func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tensor) ([]*Tensor, error) {
-	if err := cmp.Or(s.direct(ctx, "replayed a graph", inputs...), s.direct(ctx, "replayed a graph", resident...)); err != nil {
+	if err := s.direct(ctx, "replayed a graph", inputs...); err != nil {
 		return nil, err
 	}
 	if s.device != g.device {

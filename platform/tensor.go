@@ -44,8 +44,8 @@ type Tensor struct {
 	scope   *Scope // nil if the caller owns it
 	lent    bool   // it stands for a step's input
 	freed   atomic.Bool
-	cleanup runtime.Cleanup
-	lineage *lineage // nil unless it is the caller's view of another tensor
+	lease   *order.Lease // set while the caller owns it
+	lineage *lineage     // nil unless it is the caller's view of another tensor
 }
 
 // Layout returns the tensor's type, shape and strides.
@@ -165,7 +165,7 @@ func (t *Tensor) ownedBy(s *Scope) *Tensor {
 	case t.operand.Ref == nil:
 		t.freed.Store(true) // a placeholder is nothing without its scope
 	default:
-		t.cleanup = runtime.AddCleanup(t, (*order.Ref).Abandon, t.operand.Ref)
+		t.lease = t.operand.Ref.Lease()
 	}
 	return t
 }
@@ -175,11 +175,13 @@ func (t *Tensor) release() bool {
 	if t.freed.Swap(true) {
 		return false
 	}
-	t.cleanup.Stop()
+	if t.lease != nil {
+		t.lease.End()
+		t.lease = nil
+	}
 	if t.operand.Ref != nil {
 		t.operand.Ref.Free()
 	}
-	runtime.KeepAlive(t)
 	return true
 }
 

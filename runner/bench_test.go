@@ -53,8 +53,9 @@ func BenchmarkOverhead(b *testing.B) {
 }
 
 func TestHitAllocatesOnlyItsOutputs(t *testing.T) {
-	// The slice of outputs, and for each one its handle, its storage and its cleanup's two.
+	// The slice of outputs, and for each one its handle and its storage; under the race
+	// detector, which drops some of what a sync.Pool is given, now and then a cleanup too.
 	for _, lanes := range []int{1, 8} {
-		assert.LessOrEqual(t, testing.AllocsPerRun(100, overhead(t, runner.On, lanes, 4)), float64(1+4*lanes))
+		assert.LessOrEqual(t, testing.AllocsPerRun(100, overhead(t, runner.On, lanes, 4)), float64(1+3*lanes))
 	}
 }

@@ -106,7 +106,7 @@ func equalsItself(constants any) (equal bool) {
 
 func (r *Runner) eagerReason(ctx context.Context, s *platform.Stream, call *Call) Reason {
 	switch {
-	case ctx.Value(primingKey{}) != nil || platform.Recording(ctx, call.Inputs...) || platform.Recording(ctx, call.Resident...):
+	case ctx.Value(primingKey{}) != nil || platform.Recording(ctx, call.Inputs...) || len(call.Resident) > 0 && platform.Recording(ctx, call.Resident...):
 		return Nested
 	case r.cfg.Capture == Off:
 		return CaptureOff

@@ -24,6 +24,9 @@ const Granule = 2 << 20
 // block cannot pin a large segment.
 const smallLimit = Granule / 2
 
+// maxRecent bounds the freed blocks that have yet to be joined to their neighbours.
+const maxRecent = 32
+
 // maxWaste bounds how many times larger than a block its segment may be.
 const maxWaste = 4
 
@@ -60,6 +63,7 @@ type Allocator[F Fence[F]] struct {
 
 	mu           sync.Mutex
 	small, large freeList[F]
+	recent       []*Block[F] // freed last, and kept whole, since a loop will want the same sizes again
 	parked       []parked[F]
 	segments     map[*segment[F]]struct{}
 	spare        []*Block[F] // records to reuse, so that steady use allocates none
@@ -121,6 +125,16 @@ func (a *Allocator[F]) take(list *freeList[F], size, maxSegment int, next F) *Bl
 	size = roundUp(size, driver.Alignment)
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	for i := len(a.recent) - 1; i >= 0; i-- {
+		if b := a.recent[i]; b.size == size {
+			if _, ok := b.fence.Merge(next); ok {
+				last := len(a.recent) - 1
+				a.recent[i], a.recent = a.recent[last], a.recent[:last]
+				return a.carve(b, size)
+			}
+		}
+	}
+	a.listRecent()
 	b := list.fit(size, maxSegment, next)
 	if b == nil && len(a.parked) > 0 {
 		a.unpark()
@@ -181,84 +195,6 @@ func (a *Allocator[F]) carve(b *Block[F], size int) *Block[F] {
 	a.stats.InUse += size
 	a.stats.Peak = max(a.stats.Peak, a.stats.InUse)
 	return b
-}
-
-// Free gives the block back. The device may use it until all the fences pass.
-func (b *Block[F]) Free(fences []F) {
-	a := b.owner
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.stats.InUse -= b.size
-	if !a.recycle(b, fences) {
-		a.parked = append(a.parked, parked[F]{b, slices.Clone(fences)})
-	}
-}
-
-func (a *Allocator[F]) unpark() {
-	a.parked = slices.DeleteFunc(a.parked, func(p parked[F]) bool { return a.recycle(p.block, p.fences) })
-}
-
-// recycle lists a block, joined to its free neighbours, if one fence can stand
-// for all of fences.
-func (a *Allocator[F]) recycle(b *Block[F], fences []F) bool {
-	var fence F
-	for _, f := range fences {
-		var ok bool
-		if fence, ok = fence.Merge(f); !ok {
-			return false
-		}
-	}
-	if a.cfg.HostWrites && !fence.Done() {
-		return false
-	}
-	b.fence = fence
-	if next := b.next; next != nil && next.listed {
-		a.join(b, next, next)
-	}
-	if prev := b.prev; prev != nil && prev.listed && a.join(prev, b, prev) {
-		b = prev
-	}
-	b.segment.free.add(b)
-	return true
-}
-
-// join extends left over right if their fences merge. Of the two, listed is the
-// one on the free list, and is taken off it.
-func (a *Allocator[F]) join(left, right, listed *Block[F]) bool {
-	fence, ok := left.fence.Merge(right.fence)
-	if !ok {
-		return false
-	}
-	listed.segment.free.remove(listed)
-	left.fence, left.size, left.next = fence, left.size+right.size, right.next
-	if right.next != nil {
-		right.next.prev = left
-	}
-	*right = Block[F]{}
-	a.spare = append(a.spare, right)
-	return true
-}
-
-// Settle rejoins the neighbours that were kept apart by fences that have since
-// passed.
-func (a *Allocator[F]) Settle() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.settle()
-}
-
-func (a *Allocator[F]) settle() {
-	a.unpark()
-	for _, b := range slices.Concat(a.small, a.large) {
-		for b.listed && b.next != nil && b.next.listed {
-			b.segment.free.remove(b)
-			joined := a.join(b, b.next, b.next)
-			b.segment.free.add(b)
-			if !joined {
-				break
-			}
-		}
-	}
 }
 
 // Trim returns every idle segment to the driver.

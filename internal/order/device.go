@@ -38,6 +38,7 @@ type Device struct {
 	lost   atomic.Pointer[error]
 
 	orphaned atomic.Bool // whether orphans has entries
+	leases   sync.Pool
 	lastID   atomic.Uint64
 
 	mu        sync.Mutex // guards the rest, all tickets, and every Storage and Set

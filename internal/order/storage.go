@@ -100,40 +100,6 @@ func (r *Ref) Free() {
 	}
 }
 
-// Abandon queues a reference whose owner was garbage collected.
-func (r *Ref) Abandon() {
-	d := r.storage.device
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !r.freed {
-		d.leaked++
-		d.orphans = append(d.orphans, r)
-		d.orphaned.Store(true)
-	}
-}
-
-// Collect frees the abandoned references.
-func (d *Device) Collect() {
-	if !d.orphaned.Load() {
-		return
-	}
-	d.mu.Lock()
-	orphans := d.orphans
-	d.orphans = nil
-	d.orphaned.Store(false)
-	d.mu.Unlock()
-	for _, r := range orphans {
-		r.Free()
-	}
-}
-
-// Leaked returns how many references have ever been abandoned.
-func (d *Device) Leaked() int {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.leaked
-}
-
 // conflicts has stream wait for what an access must follow: a read follows the
 // last write, and a write follows the reads since then too.
 func (s *Storage) conflicts(stream *Stream, write bool, self *member) {

@@ -42,7 +42,7 @@ func (p *program) source(k *kernel.Kernel, width int) []byte {
 		}
 	}
 	line("\nextern \"C\" __global__ void %s(%s, i64 n) {\n  await_inputs();", k.Name, strings.Join(params, ", "))
-	line("  for (i64 i = thread_index(); i < n / %d; i += thread_count()) {", width)
+	line("#pragma unroll 1\n  for (i64 i = thread_index(); i < n / %d; i += thread_count()) {", width)
 
 	var loads, stores []string
 	for t, o := range p.tensors {

@@ -26,6 +26,7 @@ __device__ void copy_as(Transfer t) {
   i64 head = -(i64)t.dst & (width - 1);
   if (head > t.size) head = t.size;
   const i64 count = (t.size - head) / width, tail = head + count * width;
+#pragma unroll 1
   for (i64 i = first; i < count; i += reprise::thread_count()) ((T*)(t.dst + head))[i] = ((const T*)(t.src + head))[i];
   if (first < head) t.dst[first] = t.src[first];
   if (tail + first < t.size) t.dst[tail + first] = t.src[tail + first];

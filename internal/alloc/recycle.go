@@ -1,0 +1,96 @@
+package alloc
+
+import "slices"
+
+// Free gives the block back. The device may use it until all the fences pass.
+func (b *Block[F]) Free(fences []F) {
+	a := b.owner
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.stats.InUse -= b.size
+	if !a.recycle(b, fences) {
+		a.parked = append(a.parked, parked[F]{b, slices.Clone(fences)})
+	}
+}
+
+func (a *Allocator[F]) unpark() {
+	a.parked = slices.DeleteFunc(a.parked, func(p parked[F]) bool { return a.recycle(p.block, p.fences) })
+	a.listRecent()
+}
+
+// recycle makes a block available, if one fence can stand
+// for all of fences.
+func (a *Allocator[F]) recycle(b *Block[F], fences []F) bool {
+	var fence F
+	for _, f := range fences {
+		var ok bool
+		if fence, ok = fence.Merge(f); !ok {
+			return false
+		}
+	}
+	if a.cfg.HostWrites && !fence.Done() {
+		return false
+	}
+	if len(a.recent) == maxRecent {
+		a.listRecent()
+	}
+	b.fence, a.recent = fence, append(a.recent, b)
+	return true
+}
+
+func (a *Allocator[F]) listRecent() {
+	for _, b := range a.recent {
+		a.list(b)
+	}
+	a.recent = a.recent[:0]
+}
+
+// list puts a block on the free list, joined to its free neighbours.
+func (a *Allocator[F]) list(b *Block[F]) {
+	if next := b.next; next != nil && next.listed {
+		a.join(b, next, next)
+	}
+	if prev := b.prev; prev != nil && prev.listed && a.join(prev, b, prev) {
+		b = prev
+	}
+	b.segment.free.add(b)
+}
+
+// join extends left over right if their fences merge. Of the two, listed is the
+// one on the free list, and is taken off it.
+func (a *Allocator[F]) join(left, right, listed *Block[F]) bool {
+	fence, ok := left.fence.Merge(right.fence)
+	if !ok {
+		return false
+	}
+	listed.segment.free.remove(listed)
+	left.fence, left.size, left.next = fence, left.size+right.size, right.next
+	if right.next != nil {
+		right.next.prev = left
+	}
+	*right = Block[F]{}
+	a.spare = append(a.spare, right)
+	return true
+}
+
+// Settle rejoins the neighbours that were kept apart by fences that have since
+// passed.
+func (a *Allocator[F]) Settle() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.settle()
+}
+
+func (a *Allocator[F]) settle() {
+	a.unpark()
+	for _, b := range slices.Concat(a.small, a.large) {
+		for b.listed && b.next != nil && b.next.listed {
+			b.segment.free.remove(b)
+			joined := a.join(b, b.next, b.next)
+			b.segment.free.add(b)
+			if !joined {
+				break
+			}
+		}
+	}
+}
