@@ -36,14 +36,19 @@ template <int Depth, bool Increment>
 __global__ void apply(const __grid_constant__ Lanes lanes, const float4* weight) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
-  asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
   const int i = blockIdx.x * Threads + threadIdx.x;
-  float4 x = ((const float4*)lanes.in[blockIdx.y])[i];
+  const float4* in = (const float4*)lanes.in[blockIdx.y];
+  float4* out = (float4*)lanes.out[blockIdx.y];
+  if (!in || !out || !weight) return;  // this has the parameters read before the wait
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  float4 x = in[i];
   const float4 w = Increment || Depth == 0 ? float4{1, 1, 1, 1} : weight[i];
   const float a = Increment ? 1 : 0.5f;
   for (int d = 0; d < Depth; d++) x = {a * x.x + w.x, a * x.y + w.y, a * x.z + w.z, a * x.w + w.w};
-  ((float4*)lanes.out[blockIdx.y])[i] = x;
+  out[i] = x;
 }
 
 using Kernel = void (*)(Lanes, const float4*);

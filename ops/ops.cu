@@ -10,27 +10,22 @@ using namespace reprise;
 // Elementwise, in float32. Each has a second, leaner form for contiguous float32 tensors.
 // The expressions are repeated in elementwise.go, for fusion.
 
-#define UNARY(name, expression)                                           \
-  __device__ inline float name##_of(float x) { return expression; }       \
-  KERNEL name(View out, View x, i64 n) {                                  \
-    await_inputs();                                                       \
-    EACH(i, n) out.set(i, name##_of(x.get(i)));                           \
-  }                                                                       \
-  KERNEL name##_dense(float* out, const float* x, i64 n) {                \
-    await_inputs();                                                       \
-    EACH(i, n) out[i] = name##_of(x[i]);                                  \
+#define MAP(statement) \
+  start_next();        \
+  EACH(i, n) {         \
+    await_inputs();    \
+    statement;         \
   }
 
-#define BINARY(name, expression)                                                      \
-  __device__ inline float name##_of(float x, float y, float a) { return expression; } \
-  KERNEL name(View out, View x, View y, float a, i64 n) {                             \
-    await_inputs();                                                                   \
-    EACH(i, n) out.set(i, name##_of(x.get(i), y.get(i), a));                          \
-  }                                                                                   \
-  KERNEL name##_dense(float* out, const float* x, const float* y, float a, i64 n) {   \
-    await_inputs();                                                                   \
-    EACH(i, n) out[i] = name##_of(x[i], y[i], a);                                     \
-  }
+#define UNARY(name, expression)                                               \
+  __device__ inline float name##_of(float x) { return expression; }           \
+  KERNEL name(View out, View x, i64 n) { MAP(out.set(i, name##_of(x.get(i)))) } \
+  KERNEL name##_dense(float* out, const float* x, i64 n) { MAP(out[i] = name##_of(x[i])) }
+
+#define BINARY(name, expression)                                                                          \
+  __device__ inline float name##_of(float x, float y, float a) { return expression; }                     \
+  KERNEL name(View out, View x, View y, float a, i64 n) { MAP(out.set(i, name##_of(x.get(i), y.get(i), a))) } \
+  KERNEL name##_dense(float* out, const float* x, const float* y, float a, i64 n) { MAP(out[i] = name##_of(x[i], y[i], a)) }
 
 BINARY(ops_add, add(x, y))
 BINARY(ops_sub, sub(x, y))

@@ -14,10 +14,13 @@ import (
 	"github.com/reprise/reprise/backends/cuda"
 	"github.com/reprise/reprise/conformance"
 	"github.com/reprise/reprise/conformance/conformancetest"
+	"github.com/reprise/reprise/internal/intercept"
 	"github.com/reprise/reprise/internal/rig"
+	"github.com/reprise/reprise/ops"
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
+	"github.com/reprise/reprise/platform/pass"
 )
 
 func needGPU(t *testing.T) driver.Driver {
@@ -84,6 +87,31 @@ func TestCodeFormats(t *testing.T) {
 		assert.ErrorContains(t, r.Stream.Device().Load(k), want)
 	}
 	assert.NoError(t, r.Stream.Device().Health())
+}
+
+func TestKernelsStartEarlyFromSM90(t *testing.T) {
+	early := 0
+	r := rig.New(t, intercept.Wrap(needGPU(t), func(c *intercept.Call, do func() error) error {
+		if launch, ok := c.Command.(*driver.Launch); ok && launch.Early {
+			early++
+		}
+		return do()
+	}))
+	if architecture := r.Stream.Device().Info().Architecture; len(architecture) == len("sm_90") && architecture < "sm_90" {
+		t.Skip("the GPU is", architecture)
+	}
+	x := []*platform.Tensor{r.Vector(1)}
+	g := lo.Must(r.Capture(t.Context(), r.Stream, platform.CaptureConfig{
+		Inputs: x, Passes: lo.Must(pass.NewManager(pass.Config{Disable: []string{pass.Fusion}})),
+		Step: func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
+			for range 10 {
+				in[0] = ops.Add(s, in[0], in[0])
+			}
+			return in, nil
+		},
+	}))
+	assert.Equal(t, 9, early)
+	assert.Equal(t, []float32{1024}, r.Read(lo.Must(g.Replay(t.Context(), r.Stream, x, nil))[0]))
 }
 
 func TestListingCreatesNoContext(t *testing.T) {

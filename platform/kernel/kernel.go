@@ -126,8 +126,8 @@ const (
 type Code struct {
 	Format Format
 	Data   []byte
-	// EarlyStart says that every thread of the kernel calls the header's await_inputs before it
-	// touches memory, and that Data is source or was compiled for sm_90 or later. In a graph
+	// EarlyStart says that each thread of the kernel calls the header's await_inputs before it
+	// touches memory, that at least one does call it, and that Data is source or was compiled for sm_90 or later. In a graph
 	// on such a GPU, the kernel is then started while the one before it is still running.
 	EarlyStart bool
 }

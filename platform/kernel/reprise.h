@@ -91,14 +91,16 @@ __device__ float rounded(float v) {
   return pack.get(0);
 }
 
-// await_inputs lets the next kernel start early, and waits for the previous one to finish.
-// It does nothing before sm_90, or in a kernel that was not started early.
-__device__ inline void await_inputs() {
+// start_next lets the next kernel start early, and await_inputs waits for the previous one to
+// finish. They do nothing before sm_90, or between kernels that are not started early. What a
+// kernel does between the two, such as reading its parameters, is off the critical path.
 #if !defined(__HIP__) && __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-  asm volatile("griddepcontrol.wait;" ::: "memory");
+__device__ inline void start_next() { asm volatile("griddepcontrol.launch_dependents;"); }
+__device__ inline void await_inputs() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+#else
+__device__ inline void start_next() {}
+__device__ inline void await_inputs() {}
 #endif
-}
 
 // A View is how a strided parameter arrives. Strides count elements.
 struct View {

@@ -41,8 +41,8 @@ func (p *program) source(k *kernel.Kernel, width int) []byte {
 			params = append(params, fmt.Sprintf("Pack<%d, %d>* %s", param.DType, width, param.Name))
 		}
 	}
-	line("\nextern \"C\" __global__ void %s(%s, i64 n) {\n  await_inputs();", k.Name, strings.Join(params, ", "))
-	line("#pragma unroll 1\n  for (i64 i = thread_index(); i < n / %d; i += thread_count()) {", width)
+	line("\nextern \"C\" __global__ void %s(%s, i64 n) {\n  start_next();", k.Name, strings.Join(params, ", "))
+	line("#pragma unroll 1\n  for (i64 i = thread_index(); i < n / %d; i += thread_count()) {\n    await_inputs();", width)
 
 	var loads, stores []string
 	for t, o := range p.tensors {
