@@ -85,7 +85,7 @@ func captureFails(t *trial, deed misdeed, kind error, words ...string) {
 
 func strayWork(t *trial, other *platform.Stream) {
 	for _, deed := range []misdeed{
-		func(t *trial, s *scope, _ *tensor) {
+		func(_ *trial, s *scope, _ *tensor) {
 			_, _ = other.Run(s.Context(), func(*scope, []*tensor) ([]*tensor, error) { return nil, nil })
 		},
 		func(t *trial, _ *scope, x *tensor) { _ = t.do(other, func(s *scope) { t.increase(s, x, 1) }) },

@@ -106,9 +106,9 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 		return nil, err
 	}
 	given := len(operands)
-	out := make([]*Tensor, len(g.spaces))
+	out := newTensors(len(g.spaces))
 	for i, space := range g.spaces {
-		out[i] = &Tensor{device: g.device, space: space}
+		out[i].device, out[i].space = g.device, space
 		operands = append(operands, &out[i].operand)
 	}
 	err = g.graph.Replay(ctx, s.order, operands[:len(inputs)], operands[len(inputs):given], operands[given:])
@@ -122,6 +122,24 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 		t.ownedBy(parent)
 	}
 	return out, nil
+}
+
+// newTensors makes the usual single output and its slice with one allocation. Several outputs
+// get one each, so that the garbage collector can find any that is forgotten.
+func newTensors(n int) []*Tensor {
+	if n == 1 {
+		one := new(struct {
+			list   [1]*Tensor
+			tensor Tensor
+		})
+		one.list[0] = &one.tensor
+		return one.list[:]
+	}
+	list := make([]*Tensor, n)
+	for i := range list {
+		list[i] = new(Tensor)
+	}
+	return list
 }
 
 // AppendSignature appends to b what a graph captured on s requires of its tensors:

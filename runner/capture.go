@@ -102,7 +102,7 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 		Name: call.Op, Step: call.Func, Inputs: call.Inputs, Resident: call.Resident, Pool: r.cfg.Pool, Passes: r.passes,
 	})
 	if filled = err == nil; filled {
-		r.log.Info("captured a graph", "op", call.Op, "graphs", fmt.Sprintf("%d/%d", r.add(k, g), r.cfg.MaxGraphs), "nodes", g.Info().Nodes)
+		r.log.Info("captured a graph", "op", call.Op, "graphs", fmt.Sprintf("%d/%d", r.add(&graph{Graph: g, key: k, device: s.Device()}), r.cfg.MaxGraphs), "nodes", g.Info().Nodes)
 		return out, nil
 	}
 	if r.cfg.FallBackToEager && s.Device().Health() == nil {
@@ -120,11 +120,11 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 }
 
 // add returns how many graphs there now are.
-func (r *Runner) add(k key, g *platform.Graph) int {
+func (r *Runner) add(g *graph) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	e := r.table.entries[k]
-	e.graphs = append(slices.Clip(e.graphs), &graph{Graph: g})
+	e := r.table.entries[g.key]
+	e.graphs = append(slices.Clip(e.graphs), g)
 	r.table.graphs++
 	r.table.version++
 	r.stats.Captures++

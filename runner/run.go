@@ -34,7 +34,8 @@ type Call struct {
 // the caller owns. It does not wait for the device. While one call captures a key,
 // others with that key wait for it.
 func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*platform.Tensor, error) {
-	if err := r.enter(); err != nil {
+	usual, err := r.enter()
+	if err != nil {
 		return nil, err
 	}
 	defer r.calls.Done()
@@ -43,6 +44,12 @@ func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*pla
 	}
 	if reason := r.eagerReason(ctx, s, &call); reason != "" {
 		return r.runEagerly(ctx, s, &call, reason)
+	}
+	// A graph checks its own tensors, so a run of calls with one key needs no look-up.
+	if usual != nil && usual.key.op == call.Op && usual.key.constants == call.Constants && usual.device == s.Device() {
+		if out, served, err := r.replay(ctx, s, &call, usual); served {
+			return out, err
+		}
 	}
 	signature, err := platform.AppendSignature(make([]byte, 0, 256), s, call.Inputs, call.Resident)
 	if err != nil {
@@ -59,13 +66,8 @@ func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*pla
 		r.mu.Unlock()
 
 		for _, g := range graphs {
-			out, err := g.Replay(ctx, s, call.Inputs, call.Resident)
-			if err == nil {
-				r.countHit(g)
-				return out, nil
-			}
-			if !errors.Is(err, platform.ErrMismatch) && !errors.Is(err, platform.ErrStale) && !g.discarded.Load() {
-				return nil, err
+			if out, served, err := r.replay(ctx, s, &call, g); served {
+				return out, err
 			}
 		}
 		if out, err := r.miss(ctx, s, call, key{call.Op, call.Constants, string(signature)}, version); !errors.Is(err, errLookAgain) {
@@ -74,13 +76,14 @@ func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*pla
 	}
 }
 
-func (r *Runner) enter() error {
+// enter counts a call in, and returns the graph of the last two hits, if they had one.
+func (r *Runner) enter() (usual *graph, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.refusal == nil {
 		r.calls.Add(1)
 	}
-	return r.refusal
+	return r.table.usual, r.refusal
 }
 
 func (c *Call) validate(s *platform.Stream) error {
@@ -131,8 +134,19 @@ func (c *Call) run(ctx context.Context, s *platform.Stream) ([]*platform.Tensor,
 	return s.Run(ctx, c.Func, slices.Concat(c.Inputs, c.Resident)...)
 }
 
+// replay reports whether its result is the call's, or another graph is needed.
+func (r *Runner) replay(ctx context.Context, s *platform.Stream, call *Call, g *graph) (_ []*platform.Tensor, served bool, _ error) {
+	out, err := g.Replay(ctx, s, call.Inputs, call.Resident)
+	if err != nil {
+		return nil, !errors.Is(err, platform.ErrMismatch) && !errors.Is(err, platform.ErrStale) && !g.discarded.Load(), err
+	}
+	r.countHit(g)
+	return out, true, nil
+}
+
 func (r *Runner) countHit(g *graph) {
 	r.mu.Lock()
+	r.table.noteHit(g)
 	r.stats.Hits++
 	r.stats.BytesCopied += int64(g.Info().CopyBytes)
 	first := r.stats.Hits == 1

@@ -40,6 +40,29 @@ func TestAnotherPlatformsStreamDoesNotFailTheRunner(t *testing.T) {
 	assert.NoError(t, run.Err())
 }
 
+func TestKeyStillCountsAfterARunOfHits(t *testing.T) {
+	r := rig.New(t, sim.New(sim.Config{}))
+	run, other := lo.Must(runner.New(r, runner.Config{Capture: runner.On, Logger: r.Log.Logger()})), r.NewStream(1)
+	usual := runner.Call{Op: "step", Constants: 1, Inputs: tensors{r.Vector(1)}, Func: identity}
+	for i, change := range []func(*runner.Call, **platform.Stream){
+		func(c *runner.Call, _ **platform.Stream) { c.Op = "other" },
+		func(c *runner.Call, _ **platform.Stream) { c.Constants = 2 },
+		func(c *runner.Call, _ **platform.Stream) { c.Inputs = tensors{r.Vector(1, 2)} },
+		func(c *runner.Call, _ **platform.Stream) { c.Resident = c.Inputs },
+		func(c *runner.Call, s **platform.Stream) {
+			c.Inputs, *s = tensors{lo.Must(other.Empty(t.Context(), platform.Float32, 1))}, other
+		},
+	} {
+		for range 4 {
+			lo.Must(run.Run(t.Context(), r.Stream, usual))
+		}
+		call, stream := usual, r.Stream
+		change(&call, &stream)
+		lo.Must(run.Run(t.Context(), stream, call))
+		assert.Equal(t, 2+i, run.Stats().Captures)
+	}
+}
+
 func TestCaptureSetting(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
 	t.Setenv("REPRISE_CAPTURE", "Off ")

@@ -26,6 +26,8 @@ type entry struct {
 
 type graph struct {
 	*platform.Graph
+	key       key
+	device    *platform.Device
 	discarded atomic.Bool
 }
 
@@ -42,6 +44,16 @@ type table struct {
 	fallbacks []key
 	// version rises whenever a graph is added.
 	version int
+	// last is the graph of the last hit, and so is usual if that of the one before was too.
+	last, usual *graph
+}
+
+func (t *table) noteHit(g *graph) {
+	if t.last != g {
+		t.last, t.usual = g, nil
+	} else if t.usual == nil {
+		t.usual = g
+	}
 }
 
 // forget removes a key's entry if it says nothing.
@@ -62,6 +74,9 @@ func (r *Runner) discard(match func(*graph) bool) {
 			all = append(all, matched...)
 			r.table.forget(k)
 		}
+	}
+	if len(all) > 0 {
+		r.table.last, r.table.usual = nil, nil
 	}
 	r.table.graphs -= len(all)
 	r.table.slots -= len(all)

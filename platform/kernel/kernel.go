@@ -57,7 +57,8 @@ type Kernel struct {
 type Elementwise struct {
 	// Expr is the C++ for one element, in float, over those parameters' names. For fused and
 	// unfused results to have the same bits, it and the kernel spell their arithmetic with the
-	// header's add, sub and mul, which a compiler never contracts.
+	// header's add, sub and mul, which a compiler never contracts. It can call only what
+	// the header and the compiler supply; if it does not compile, the kernel is left unfused.
 	Expr string
 	// Func is its twin, for backends that run Go bodies. It gets the values in order.
 	Func func(values []float32) float32
@@ -89,14 +90,30 @@ func (k *Kernel) Validate() error {
 			return fmt.Errorf("kernel %s: %w", k.Name, err)
 		}
 	}
-	if k.Elementwise != nil && (len(k.Params) == 0 || k.Params[0].Access != Write ||
-		slices.ContainsFunc(k.Params[1:], func(p Param) bool { return p.Access.Writes() })) {
-		return invalid("kernel %s is elementwise, so it must write its first parameter and no other", k.Name)
+	if problem := k.elementwiseProblem(); problem != "" {
+		return invalid("kernel %s is elementwise, so it must %s", k.Name, problem)
 	}
 	if total := k.ParamBytes(); total > MaxParamBytes {
 		return invalid("kernel %s has %d bytes of parameters; the limit is %d", k.Name, total, MaxParamBytes)
 	}
 	return nil
+}
+
+func (k *Kernel) elementwiseProblem() string {
+	switch e := k.Elementwise; {
+	case e == nil:
+		return ""
+	case len(k.Params) == 0 || k.Params[0].Access != Write || slices.ContainsFunc(k.Params[1:], func(p Param) bool { return p.Access.Writes() }):
+		return "write its first parameter and no other"
+	case e.Expr == "" && len(k.Code) > 0 || e.Func == nil && k.Body != nil:
+		return "have an Expr if it has Code, and a Func if it has a Body"
+	}
+	for i, p := range k.Params {
+		if p.Name == "" || slices.ContainsFunc(k.Params[:i], func(earlier Param) bool { return earlier.Name == p.Name }) {
+			return "give each parameter a name of its own"
+		}
+	}
+	return ""
 }
 
 // ParamBytes returns the size of a valid kernel's parameters, laid out as a C struct.

@@ -87,6 +87,8 @@ func TestBadKernels(t *testing.T) {
 	require.NoError(t, with(view).Validate())
 	for want, k := range map[string]*kernel.Kernel{
 		"is nil":           nil,
+		"and a Func":       {Name: "k", Params: []kernel.Param{kernel.Out("y", kernel.Float32)}, Body: func(*kernel.Call) {}, Elementwise: &kernel.Elementwise{}},
+		"name of its own":  {Name: "k", Params: []kernel.Param{kernel.Out("x", kernel.Float32), view}, Elementwise: &kernel.Elementwise{}},
 		"no name":          {},
 		"needs a dtype":    with(kernel.Scalar("n", kernel.AnyDType)),
 		"is a scalar":      with(kernel.Scalar("n", kernel.Int32).AsView()),

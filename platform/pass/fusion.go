@@ -7,7 +7,6 @@ import (
 
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
-	"github.com/reprise/reprise/platform/kernel"
 )
 
 // maxFusedNodes bounds the time that one kernel takes to compile.
@@ -16,7 +15,7 @@ const maxFusedNodes = 64
 // fuse joins elementwise kernels of one shape, dependent or not, into generated ones that
 // give the same bits. A lone one is generated anew too, for its own types and strides.
 func fuse(g *ir.Graph, env Env) error {
-	f := &fuser{g: g, usage: g.Usage(), load: env.Load}
+	f := &fuser{g: g, usage: g.Usage(), env: env}
 	open := &cluster{}
 	flush := func() error {
 		members := open.members
@@ -55,7 +54,7 @@ func fuse(g *ir.Graph, env Env) error {
 type fuser struct {
 	g     *ir.Graph
 	usage []ir.Usage
-	load  func(*kernel.Kernel) error
+	env   Env
 	nodes []ir.Node
 }
 
@@ -73,14 +72,28 @@ func (f *fuser) emit(members []member) error {
 	case fused.Anchored():
 		return nil // it writes nothing that is used
 	case fused.Kernel.Validate() == nil && fused.Kernel.ParamBytes() <= maxParamBytes:
-		f.nodes = append(f.nodes, fused)
-		return f.load(fused.Kernel)
+		return f.load(fused, members)
 	case half == 0:
 		f.nodes = append(f.nodes, *members[0].Node)
 		return nil
 	default:
 		return cmp.Or(f.emit(members[:half]), f.emit(members[half:]))
 	}
+}
+
+// load appends the fused node. If that does not compile, the fault is in one kernel's
+// expression and not in the step, so it appends the members instead.
+func (f *fuser) load(fused ir.Node, members []member) error {
+	err := f.env.Load(fused.Kernel)
+	if err == nil || errors.Is(err, driver.ErrUnsupported) || errors.Is(err, driver.ErrDeviceLost) {
+		f.nodes = append(f.nodes, fused)
+		return err
+	}
+	f.env.Config.Logger.Warn("kernels were left unfused", "graph", f.g.Name, "kernels", fused.Name, "error", err)
+	for _, m := range members {
+		f.nodes = append(f.nodes, *m.Node)
+	}
+	return nil
 }
 
 func elementwise(g *ir.Graph, n *ir.Node) bool {

@@ -2,6 +2,7 @@ package pass_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -131,6 +132,52 @@ func TestFusionSplitsWhatHasTooManyParameters(t *testing.T) {
 	}, in...)
 	assert.Equal(t, 2, g.Info().Nodes)
 	assert.Equal(t, []float32{780, 40}, r.Read(lo.Must(g.Replay(t.Context(), r.Stream, in, nil))[0]))
+}
+
+func TestUndefinedBytesThatAreIgnoredAreNoError(t *testing.T) {
+	r := rig.New(t, sim.New(sim.Config{}))
+	first := &kernel.Kernel{
+		Name: "first", Params: []kernel.Param{kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32), kernel.In("y", kernel.Float32)},
+		Body:        func(c *kernel.Call) { copy(c.Args[0].Data, c.Args[1].Data) },
+		Elementwise: &kernel.Elementwise{Func: func(v []float32) float32 { return v[0] }},
+	}
+	x := r.Vector(-1, 2)
+	g := capture(t, r, "g", pass.Config{}, func(s *platform.Scope, in tensors) (tensors, error) {
+		y := s.Empty(platform.Float32, 2)
+		s.Launch(first, platform.Cover(2), y, in[0], y)
+		return tensors{ops.ReLU(s, y)}, nil
+	}, x)
+	assert.Equal(t, []float32{0, 2}, r.Read(lo.Must(g.Replay(t.Context(), r.Stream, tensors{x}, nil))[0]))
+}
+
+// rewrite runs passes on a recording of two separate outputs, each a chain of two kernels.
+func rewrite(t *testing.T, load func(*kernel.Kernel) error, passes ...pass.Pass) (g ir.Graph, log string, _ error) {
+	r := rig.New(t, sim.New(sim.Config{}))
+	capture(t, r, "g", pass.Config{Passes: []pass.Pass{pass.New("keep", func(recorded *ir.Graph, _ pass.Env) error {
+		g = *recorded
+		return nil
+	})}}, func(s *platform.Scope, in tensors) (tensors, error) {
+		return tensors{ops.Tanh(s, ops.ReLU(s, in[0])), ops.Tanh(s, ops.ReLU(s, in[0]))}, nil
+	}, r.Vector(1))
+	_, err := lo.Must(pass.NewManager(pass.Config{Passes: passes, Logger: r.Log.Logger()})).Run(&g, pass.Target{Load: load})
+	return g, r.Log.String(), err
+}
+
+func TestPassCannotJoinSeparateOutputs(t *testing.T) {
+	_, _, err := rewrite(t, nil, pass.New("cse", func(g *ir.Graph, _ pass.Env) error {
+		g.Outputs[1] = g.Outputs[0]
+		return nil
+	}))
+	assert.ErrorContains(t, err, "pass cse broke the graph: the outputs changed")
+}
+
+func TestKernelsThatDoNotCompileStayUnfused(t *testing.T) {
+	for failure, warned := range map[error]bool{errors.New("syntax error"): true, platform.ErrUnsupported: false} {
+		g, log, err := rewrite(t, func(*kernel.Kernel) error { return failure }, pass.Default()...)
+		require.NoError(t, err)
+		assert.Len(t, g.Nodes, 4)
+		assert.Equal(t, warned, strings.Contains(log, "ops_tanh_dense"))
+	}
 }
 
 // BenchmarkCapture records, optimises and plans a mix of nodes, on a driver that costs nothing.
