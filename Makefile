@@ -6,7 +6,7 @@ BACKEND ?=
 export RAPID_SEED ?= 1
 TOOLS := $(CURDIR)/.tools
 VENDOR ?= $(TOOLS)/vendor
-LINT ?= $(firstword $(wildcard $(TOOLS)/lint/bin/golangci-lint) golangci-lint)
+GOLANGCI ?= $(firstword $(wildcard $(TOOLS)/lint/bin/golangci-lint) golangci-lint)
 TAG_SETS := "" cuda rocm cuda,rocm
 MODULES := . examples
 
@@ -38,7 +38,7 @@ lint: ## gofmt, go vet and golangci-lint, under every build tag
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' work)); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
 	for tags in $(TAG_SETS); do go vet -tags "$$tags" work || exit 1; done
 	for tags in $(TAG_SETS); do for module in $(MODULES); do \
-		(cd $$module && $(LINT) run --build-tags "$$tags" ./...) || exit 1; done; done
+		(cd $$module && $(GOLANGCI) run --build-tags "$$tags" ./...) || exit 1; done; done
 
 conformance: ## the suite on this machine, as in: make conformance BACKEND=cuda
 	go run -tags $(TAGS) ./cmd/reprise conformance $(backend)
