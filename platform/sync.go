@@ -101,13 +101,15 @@ func (d *openDevice) block(ctx context.Context, op string, s *Stream, t *Tensor,
 	if t != nil && t.scope != nil {
 		imposed = append(imposed, t.scope.check)
 	}
-	if synccheck.Refuses(ctx, op, site, d.platform.fallback.Load(), imposed...) {
+	verdict := synccheck.Judge(ctx, op, site, d.platform.fallback.Load(), imposed...)
+	if verdict.Refused {
 		return &SyncError{Op: op, Site: site}
 	}
 
 	start := time.Now()
 	err := wait(synccheck.Allow(ctx))
 	waited := time.Since(start)
+	verdict.Waited(waited)
 	d.syncs.add(op, waited)
 	if trace := d.platform.cfg.OnSync; trace != nil {
 		trace(SyncTrace{Device: d.Device, Op: op, Site: site, Waited: waited, Err: err})

@@ -59,9 +59,6 @@ func (g *Gate) Enable() { g.enabled.Store(true) }
 // Enabled reports whether Enable has been called.
 func (g *Gate) Enabled() bool { return g.enabled.Load() }
 
-// Violations returns how many syncs the gate has warned of or refused.
-func (g *Gate) Violations() int { return g.ledger.Violations() }
-
 // Check calls f with the gate's mode armed in its context, until f returns or
 // panics. An allowance in ctx does not reach into f. A gate that is off or not yet
 // enabled passes ctx on as it is.

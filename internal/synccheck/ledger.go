@@ -2,7 +2,9 @@ package synccheck
 
 import (
 	"log/slog"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -10,33 +12,26 @@ import (
 // Advice tells the reader of a violation how to permit the sync.
 const Advice = "if it is meant, pass syncgate.Allow(ctx)"
 
-// A Ledger remembers violations and first visits. It is safe for concurrent use.
+// A Ledger remembers syncs and first visits. It is safe for concurrent use.
 type Ledger struct {
 	logger *slog.Logger
 
-	mu         sync.Mutex
-	violations int
+	mu sync.Mutex
 	// One line can have many sites, since a site is a whole call chain.
 	sites map[kernel.Site]*line
 	lines map[string]*line
 }
 
 type line struct {
-	name   string
-	warned bool
-	first  *visit
+	name    string
+	warned  bool
+	first   *visit
+	entries []*Entry
 }
 
 // NewLedger returns an empty ledger that warns through logger.
 func NewLedger(logger *slog.Logger) *Ledger {
 	return &Ledger{logger: logger, sites: map[kernel.Site]*line{}, lines: map[string]*line{}}
-}
-
-// Violations returns how many syncs have broken a check.
-func (l *Ledger) Violations() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.violations
 }
 
 func (l *Ledger) lineOf(site kernel.Site) *line {
@@ -61,14 +56,39 @@ func (l *Ledger) first(v *visit) bool {
 	return line.first == v
 }
 
-func (l *Ledger) violated(op string, site kernel.Site, level Level) {
+// An Entry sums up the syncs of one kind from one line.
+type Entry struct {
+	Site, Op string
+	Allowed  bool
+	Count    int
+	Waited   time.Duration
+}
+
+func (l *Ledger) enter(op string, site kernel.Site, allowed bool, level Level) *Entry {
 	l.mu.Lock()
-	l.violations++
 	line := l.lineOf(site)
-	warn := level == Warn && !line.warned
+	i := slices.IndexFunc(line.entries, func(e *Entry) bool { return e.Op == op && e.Allowed == allowed })
+	if i < 0 {
+		i, line.entries = len(line.entries), append(line.entries, &Entry{Site: line.name, Op: op, Allowed: allowed})
+	}
+	entry, warn := line.entries[i], !allowed && level == Warn && !line.warned
+	entry.Count++
 	line.warned = line.warned || warn
 	l.mu.Unlock()
 	if warn {
 		l.logger.Warn("the host waited for the device; "+Advice, "op", op, "site", line.name)
 	}
+	return entry
+}
+
+// Entries returns a copy of every entry, in no order.
+func (l *Ledger) Entries() (entries []Entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, line := range l.lines {
+		for _, e := range line.entries {
+			entries = append(entries, *e)
+		}
+	}
+	return entries
 }

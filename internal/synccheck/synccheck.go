@@ -5,6 +5,7 @@ package synccheck
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -86,14 +87,20 @@ func Enforced(ctx context.Context) *Check {
 	return nil
 }
 
-// Refuses reports whether a sync must not happen, and enters it in the ledger if
-// it breaks a check. fallback applies when ctx carries no check; imposed are
-// those of running steps that own the stream or tensor. Any may be nil.
-func Refuses(ctx context.Context, op string, site kernel.Site, fallback *Check, imposed ...*Check) bool {
+// A Verdict is the outcome of checking one sync.
+type Verdict struct {
+	// Refused says that the sync must not happen.
+	Refused bool
+
+	ledger *Ledger
+	entry  *Entry
+}
+
+// Judge checks a sync, and enters it in the ledger of the check that governs it. fallback
+// applies when ctx carries no check; imposed are those of running steps that own the stream or
+// tensor. Any may be nil.
+func Judge(ctx context.Context, op string, site kernel.Site, fallback *Check, imposed ...*Check) Verdict {
 	p := policyOf(ctx)
-	if p.allow {
-		return false
-	}
 	strictest := p.check.armed()
 	if strictest == nil {
 		strictest = fallback
@@ -103,9 +110,18 @@ func Refuses(ctx context.Context, op string, site kernel.Site, fallback *Check, 
 			strictest = c
 		}
 	}
-	if strictest == nil || strictest.Level == Off || p.first != nil && strictest.Ledger.first(p.first) {
-		return false
+	if strictest == nil || strictest.Level == Off {
+		return Verdict{}
 	}
-	strictest.Ledger.violated(op, site, strictest.Level)
-	return strictest.Level == Error
+	allowed := p.allow || p.first != nil && strictest.Ledger.first(p.first)
+	return Verdict{!allowed && strictest.Level == Error, strictest.Ledger, strictest.Ledger.enter(op, site, allowed, strictest.Level)}
+}
+
+// Waited notes how long the sync took.
+func (v Verdict) Waited(d time.Duration) {
+	if v.ledger != nil {
+		v.ledger.mu.Lock()
+		defer v.ledger.mu.Unlock()
+		v.entry.Waited += d
+	}
 }
