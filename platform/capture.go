@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/internal/replay"
-	"github.com/reprise/reprise/internal/synccheck"
+	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
 	"github.com/reprise/reprise/platform/pass"
@@ -30,6 +30,8 @@ type CaptureConfig struct {
 	Pool *Pool
 	// Passes defaults to the default pipeline.
 	Passes *pass.Manager
+	// Recheckable keeps what [Graph.Recheck] needs.
+	Recheckable bool
 }
 
 func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*Graph, error) {
@@ -53,7 +55,7 @@ func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*
 		}
 	}
 
-	rec := &recording{stream: s, serial: s.device.recordings.Add(1), internal: synccheck.Allow(ctx), outside: map[*Tensor]struct{}{}}
+	rec := s.newRecording(ctx)
 	site := kernel.Here()
 	var g *Graph
 	err := isolate(func() (err error) {
@@ -61,9 +63,7 @@ func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*
 		return err
 	})
 	if err != nil {
-		for _, t := range rec.consts {
-			t.release()
-		}
+		rec.releaseConsts()
 		return nil, fmt.Errorf("capturing %s: %w", cmp.Or(cfg.Name, "a step"), err)
 	}
 	return g, nil
@@ -89,23 +89,14 @@ func isolate(f func() error) error {
 }
 
 func (r *recording) capture(ctx context.Context, cfg CaptureConfig, site kernel.Site) (*Graph, error) {
-	operands, err := r.stream.operands(nil, cfg.Inputs, cfg.Resident)
+	spaces, err := r.record(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
-	var refs []ir.Ref
-	r.graph, refs = replay.NewRecording(cfg.Name, operands[:len(cfg.Inputs)], operands[len(cfg.Inputs):])
-
-	out, err := r.record(ctx, cfg, refs)
-	if err != nil {
-		return nil, err
+	g := &Graph{device: r.stream.device, spaces: spaces, consts: r.consts, outside: r.outside}
+	if cfg.Recheckable {
+		g.recorded = r.graph.Snapshot()
 	}
-	g := &Graph{device: r.stream.device, consts: r.consts, outside: r.outside}
-	outputs := make([]ir.Ref, len(out))
-	for i, t := range out {
-		outputs[i], g.spaces = r.refer(t), append(g.spaces, t.space)
-	}
-	r.graph.Finish(outputs)
 	timings, err := cfg.Passes.Run(&r.graph.Graph, pass.Target{Device: g.device.info, Load: g.device.loadGenerated})
 	if err != nil {
 		return nil, err
@@ -135,8 +126,28 @@ func (d *openDevice) loadGenerated(k *kernel.Kernel) error {
 	return err
 }
 
-// record runs the step on placeholders, and returns placeholders.
-func (r *recording) record(ctx context.Context, cfg CaptureConfig, refs []ir.Ref) ([]*Tensor, error) {
+// record makes the finished recording, and returns where each output lies.
+func (r *recording) record(ctx context.Context, cfg CaptureConfig) (spaces []driver.Space, _ error) {
+	operands, err := r.stream.operands(nil, cfg.Inputs, cfg.Resident)
+	if err != nil {
+		return nil, err
+	}
+	var refs []ir.Ref
+	r.graph, refs = replay.NewRecording(cfg.Name, operands[:len(cfg.Inputs)], operands[len(cfg.Inputs):])
+	out, err := r.run(ctx, cfg, refs)
+	if err != nil {
+		return nil, err
+	}
+	outputs := make([]ir.Ref, len(out))
+	for i, t := range out {
+		outputs[i], spaces = r.refer(t), append(spaces, t.space)
+	}
+	r.graph.Finish(outputs)
+	return spaces, nil
+}
+
+// run runs the step on placeholders, and returns placeholders.
+func (r *recording) run(ctx context.Context, cfg CaptureConfig, refs []ir.Ref) ([]*Tensor, error) {
 	r.root = r.stream.newScope(ctx, r)
 	defer r.root.end()
 	in := slices.Concat(cfg.Inputs, cfg.Resident)

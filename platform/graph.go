@@ -50,11 +50,12 @@ func (p *Pool) Bytes(d *Device) int {
 // A Graph is a captured step. It can be replayed on any stream of its device,
 // from any number of goroutines.
 type Graph struct {
-	device *openDevice
-	graph  *replay.Graph
-	info   GraphInfo
-	spaces []driver.Space // by output
-	consts []*Tensor
+	device   *openDevice
+	graph    *replay.Graph
+	info     GraphInfo
+	spaces   []driver.Space // by output
+	consts   []*Tensor
+	recorded *replay.Recording // as it was before the passes; nil unless Recheckable
 	// The garbage collector must not free what only the graph still refers to.
 	outside map[*Tensor]struct{}
 }
@@ -95,13 +96,7 @@ func (g *Graph) Close() {
 // [AppendSignature]), and overlap the tensors that the step closed over in the
 // same way. If not, the error is [ErrMismatch].
 func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tensor) ([]*Tensor, error) {
-	if err := s.direct(ctx, "replayed a graph", inputs...); err != nil {
-		return nil, err
-	}
-	if s.device != g.device {
-		return nil, invalid("the graph is on %v, but the work is on %v", g.device.Device, s)
-	}
-	operands, err := s.operands(make([]*replay.Operand, 0, 2*replay.Usual), inputs, resident)
+	operands, err := g.accept(ctx, s, make([]*replay.Operand, 0, 2*replay.Usual), inputs, resident)
 	if err != nil {
 		return nil, err
 	}
@@ -122,6 +117,17 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 		t.ownedBy(parent)
 	}
 	return out, nil
+}
+
+// accept checks a call of the graph, and appends its tensors to list.
+func (g *Graph) accept(ctx context.Context, s *Stream, list []*replay.Operand, inputs, resident []*Tensor) ([]*replay.Operand, error) {
+	if err := s.direct(ctx, "replayed a graph", inputs...); err != nil {
+		return nil, err
+	}
+	if s.device != g.device {
+		return nil, invalid("the graph is on %v, but the work is on %v", g.device.Device, s)
+	}
+	return s.operands(list, inputs, resident)
 }
 
 // newTensors makes the usual single output and its slice with one allocation. Several outputs

@@ -2,9 +2,11 @@ package platform
 
 import (
 	"context"
+	"crypto/sha256"
 	"sync"
 
 	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 )
@@ -22,6 +24,10 @@ type recording struct {
 	outside map[*Tensor]struct{} // the handles that the step closed over
 	consts  []*Tensor            // the pinned source of each Const
 	err     error
+}
+
+func (s *Stream) newRecording(ctx context.Context) *recording {
+	return &recording{stream: s, serial: s.device.recordings.Add(1), internal: synccheck.Allow(ctx), outside: map[*Tensor]struct{}{}}
 }
 
 // Recording reports whether ctx or any of the tensors comes from a step that is
@@ -93,8 +99,16 @@ func (r *recording) add(node ir.Node) {
 	r.graph.Nodes = append(r.graph.Nodes, node)
 }
 
-func (r *recording) own(constant *Tensor) {
+// own takes charge of the pinned source of a Const.
+func (r *recording) own(constant *Tensor, data []byte) {
+	buffer := r.refer(constant).Buffer
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.consts = append(r.consts, constant)
+	r.consts, r.graph.Constants[buffer] = append(r.consts, constant), sha256.Sum256(data)
+}
+
+func (r *recording) releaseConsts() {
+	for _, t := range r.consts {
+		t.release()
+	}
 }

@@ -142,7 +142,7 @@ func (s *Scope) fill(t *Tensor, data []byte) error {
 		return err
 	}
 	if s.rec != nil {
-		s.rec.own(staged)
+		s.rec.own(staged, data)
 	} else {
 		defer staged.release()
 	}

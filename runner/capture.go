@@ -100,6 +100,7 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 	// One request that gives up now must not count as a failure of the runner.
 	g, err := r.platform.Capture(context.WithoutCancel(ctx), s, platform.CaptureConfig{
 		Name: call.Op, Step: call.Func, Inputs: call.Inputs, Resident: call.Resident, Pool: r.cfg.Pool, Passes: r.passes,
+		Recheckable: r.cfg.RecheckEvery > 0,
 	})
 	if filled = err == nil; filled {
 		r.log.Info("captured a graph", "op", call.Op, "graphs", fmt.Sprintf("%d/%d", r.add(&graph{Graph: g, key: k, device: s.Device()}), r.cfg.MaxGraphs), "nodes", g.Info().Nodes)

@@ -135,13 +135,27 @@ func (c *Call) run(ctx context.Context, s *platform.Stream) ([]*platform.Tensor,
 }
 
 // replay reports whether its result is the call's, or another graph is needed.
-func (r *Runner) replay(ctx context.Context, s *platform.Stream, call *Call, g *graph) (_ []*platform.Tensor, served bool, _ error) {
-	out, err := g.Replay(ctx, s, call.Inputs, call.Resident)
+func (r *Runner) replay(ctx context.Context, s *platform.Stream, call *Call, g *graph) (out []*platform.Tensor, served bool, err error) {
+	if r.dueForRecheck(g) {
+		err = g.Recheck(ctx, s, call.Func, call.Inputs, call.Resident)
+	}
+	if err == nil {
+		out, err = g.Replay(ctx, s, call.Inputs, call.Resident)
+	}
 	if err != nil {
 		return nil, !errors.Is(err, platform.ErrMismatch) && !errors.Is(err, platform.ErrStale) && !g.discarded.Load(), err
 	}
 	r.countHit(g)
 	return out, true, nil
+}
+
+func (r *Runner) dueForRecheck(g *graph) bool {
+	if r.cfg.RecheckEvery == 0 {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return (g.hits+1)%r.cfg.RecheckEvery == 0
 }
 
 func (r *Runner) countHit(g *graph) {

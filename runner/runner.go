@@ -58,6 +58,9 @@ type Config struct {
 	// eagerly from then on, so long as the device is unharmed. Otherwise the runner
 	// refuses every later call.
 	FallBackToEager bool
+	// RecheckEvery, if set, records the step again before every nth hit on a graph, and fails
+	// the call with a [*platform.DriftError] if it differs. Set it to 1 in tests.
+	RecheckEvery int
 	// Hint tells whoever reads of a failure how to turn capture off in this host.
 	Hint string
 	// Logger defaults to [slog.Default].
@@ -85,8 +88,8 @@ func New(p platform.Platform, cfg Config) (*Runner, error) {
 	if p == nil {
 		return nil, fmt.Errorf("%w: the platform is nil", platform.ErrInvalid)
 	}
-	if cfg.MaxGraphs < 0 {
-		return nil, fmt.Errorf("%w: MaxGraphs is %d", platform.ErrInvalid, cfg.MaxGraphs)
+	if cfg.MaxGraphs < 0 || cfg.RecheckEvery < 0 {
+		return nil, fmt.Errorf("%w: MaxGraphs is %d and RecheckEvery is %d; neither can be negative", platform.ErrInvalid, cfg.MaxGraphs, cfg.RecheckEvery)
 	}
 	var err error
 	if cfg.Capture, err = settings.Keyword(settings.Capture, "capture", cfg.Capture, On, Off); err != nil {

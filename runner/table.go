@@ -29,6 +29,7 @@ type graph struct {
 	key       key
 	device    *platform.Device
 	discarded atomic.Bool
+	hits      int // guarded by the runner's lock
 }
 
 // maxFallbacks bounds the failed keys that are remembered. The oldest is forgotten first.
@@ -49,6 +50,7 @@ type table struct {
 }
 
 func (t *table) noteHit(g *graph) {
+	g.hits++
 	if t.last != g {
 		t.last, t.usual = g, nil
 	} else if t.usual == nil {

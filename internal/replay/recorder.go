@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"crypto/sha256"
 	"slices"
 
 	"github.com/reprise/reprise/internal/order"
@@ -12,6 +13,9 @@ import (
 // goroutine at a time, and is read-only once finished.
 type Recording struct {
 	ir.Graph
+	// Constants has a digest of each captured buffer that holds values from Go.
+	Constants map[ir.BufferID][sha256.Size]byte
+
 	signature string
 	groups    []group
 	groupOf   []int // by input
@@ -51,6 +55,7 @@ func NewRecording(name string, inputs, resident []*Operand) (*Recording, []ir.Re
 	r := &Recording{
 		Graph:     ir.Graph{Name: name},
 		signature: string(AppendSignature(nil, inputs, resident)),
+		Constants: map[ir.BufferID][sha256.Size]byte{},
 		groupOf:   make([]int, len(inputs)),
 		captured:  map[*order.Storage]*captured{},
 		origins:   map[ir.BufferID]place{},

@@ -14,7 +14,7 @@ const Usual = 16
 
 // Replay runs the graph on inputs, and fills in outputs, which the caller owns.
 func (g *Graph) Replay(ctx context.Context, stream *order.Stream, inputs, resident, outputs []*Operand) error {
-	if string(AppendSignature(make([]byte, 0, 16*Usual), inputs, resident)) != g.rec.signature || !g.rec.fits(inputs) {
+	if !g.rec.Serves(inputs, resident) {
 		return ErrMismatch
 	}
 	err := g.replay(ctx, stream, inputs, outputs)

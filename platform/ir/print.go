@@ -34,7 +34,8 @@ func (g *Graph) refName(r Ref) string {
 	return fmt.Sprintf("%s:%v", g.bufferName(r.Buffer), r.Layout)
 }
 
-func (n *Node) scalar(i int) string {
+// Scalar returns the value of the i-th argument, a scalar, as text.
+func (n *Node) Scalar(i int) string {
 	dtype := kernel.Uint8
 	if n.Op == Launch {
 		dtype = n.Kernel.Params[i].DType
@@ -58,7 +59,7 @@ func (g *Graph) Text() string {
 		for a, arg := range n.Args {
 			switch {
 			case arg.Access == 0:
-				reads = append(reads, n.scalar(a))
+				reads = append(reads, n.Scalar(a))
 			case arg.Access.Writes():
 				writes = append(writes, g.refName(arg.Ref))
 			default:

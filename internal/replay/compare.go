@@ -1,0 +1,101 @@
+package replay
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// Snapshot returns a finished recording as it is now, before any pass rewrites it.
+func (r *Recording) Snapshot() *Recording {
+	s := *r
+	s.Buffers, s.Nodes, s.Outputs = slices.Clone(r.Buffers), slices.Clone(r.Nodes), slices.Clone(r.Outputs)
+	for i := range s.Nodes {
+		s.Nodes[i].Args = slices.Clone(s.Nodes[i].Args)
+	}
+	return &s
+}
+
+// Serves reports whether a graph of this recording could be replayed on the tensors.
+func (r *Recording) Serves(inputs, resident []*Operand) bool {
+	return string(AppendSignature(make([]byte, 0, 16*Usual), inputs, resident)) == r.signature && r.fits(inputs)
+}
+
+// Difference describes the first way in which a later recording, of a call that r serves,
+// would do something else. It is "" if there is none. site is zero for an output.
+func (r *Recording) Difference(now *Recording) (site kernel.Site, difference string) {
+	for i := range min(len(r.Nodes), len(now.Nodes)) {
+		if difference := r.nodeDifference(&r.Nodes[i], now, &now.Nodes[i]); difference != "" {
+			return now.Nodes[i].Site, difference
+		}
+	}
+	if n := len(r.Nodes); len(now.Nodes) > n {
+		return now.Nodes[n].Site, fmt.Sprintf("it runs %s, which it did not", now.Nodes[n].Label())
+	}
+	if n := len(now.Nodes); len(r.Nodes) > n {
+		return r.Nodes[n].Site, fmt.Sprintf("it no longer runs %s", r.Nodes[n].Label())
+	}
+	if len(now.Outputs) != len(r.Outputs) {
+		return kernel.Site{}, fmt.Sprintf("it returns %d outputs, and returned %d", len(now.Outputs), len(r.Outputs))
+	}
+	for i := range r.Outputs {
+		if difference := r.refDifference(r.Outputs[i], now, now.Outputs[i]); difference != "" {
+			return kernel.Site{}, fmt.Sprintf("output %d %s", i, difference)
+		}
+	}
+	return kernel.Site{}, ""
+}
+
+func (r *Recording) nodeDifference(was *ir.Node, now *Recording, is *ir.Node) string {
+	// A step may describe its kernels anew each time, so they are compared by what they are.
+	sameKernel := was.Kernel == is.Kernel || was.Kernel != nil && is.Kernel != nil &&
+		slices.Equal(was.Kernel.Params, is.Kernel.Params) && slices.EqualFunc(was.Kernel.Code, is.Kernel.Code, sameCode)
+	switch {
+	case was.Op != is.Op || was.Label() != is.Label():
+		return fmt.Sprintf("it runs %s, and ran %s", is.Label(), was.Label())
+	case !sameKernel || len(was.Args) != len(is.Args):
+		return fmt.Sprintf("%s has other code or parameters", is.Label())
+	}
+	for i := range was.Args {
+		difference := ""
+		if a, b := was.Args[i], is.Args[i]; a.Access != 0 && a.Access == b.Access {
+			difference = r.refDifference(a.Ref, now, b.Ref)
+		} else if a.Access != b.Access {
+			difference = "is accessed in another way"
+		} else if a.Bits != b.Bits {
+			difference = fmt.Sprintf("is %s, and was %s", is.Scalar(i), was.Scalar(i))
+		}
+		if difference != "" && is.Kernel != nil {
+			return fmt.Sprintf("argument %s of %s %s", is.Kernel.Params[i].Name, is.Label(), difference)
+		} else if difference != "" {
+			return fmt.Sprintf("argument %d of %s %s", i, is.Label(), difference)
+		}
+	}
+	if was.Grid != is.Grid {
+		return fmt.Sprintf("the grid of %s is %+v, and was %+v", is.Label(), is.Grid, was.Grid)
+	}
+	return ""
+}
+
+func sameCode(a, b kernel.Code) bool { return a.Format == b.Format && bytes.Equal(a.Data, b.Data) }
+
+func (r *Recording) refDifference(was ir.Ref, now *Recording, is ir.Ref) string {
+	before, wasConst := r.Constants[was.Buffer]
+	after, isConst := now.Constants[is.Buffer]
+	switch kind := r.Buffers[was.Buffer].Kind; {
+	case !was.Layout.Equal(is.Layout) || was.Offset != is.Offset:
+		return fmt.Sprintf("is %v at byte %d, and was %v at byte %d", is.Layout, is.Offset, was.Layout, was.Offset)
+	case wasConst && isConst && before != after:
+		return "is a Const with other values"
+	case wasConst && isConst:
+		return ""
+	case kind == ir.Captured && now.Buffers[is.Buffer].Kind == kind && r.origins[was.Buffer] != now.origins[is.Buffer]:
+		return "is another closed-over tensor"
+	case kind != now.Buffers[is.Buffer].Kind || kind != ir.Captured && was.Buffer != is.Buffer:
+		return "is another tensor"
+	}
+	return ""
+}
