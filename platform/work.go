@@ -59,11 +59,9 @@ func (s *Scope) enqueue(w *work) error {
 		}
 	}
 	bases, touches := make([]driver.Addr, 0, replay.Usual), make([]order.Touch, 0, replay.Usual)
-	for i := range w.node.Args {
-		if arg := &w.node.Args[i]; arg.Access != 0 {
-			ref := w.tensors[arg.Ref.Buffer].operand.Ref
-			bases, touches = append(bases, ref.Storage().Addr), append(touches, order.Touch{Ref: ref, Write: arg.Access.Writes()})
-		}
+	for _, arg := range w.node.Tensors() {
+		ref := w.tensors[arg.Ref.Buffer].operand.Ref
+		bases, touches = append(bases, ref.Storage().Addr), append(touches, order.Touch{Ref: ref, Write: arg.Access.Writes()})
 	}
 	_, err := s.stream.order.Submit(order.Job{}, replay.Command(&w.node, function.Function, bases), touches...)
 	runtime.KeepAlive(w.tensors)

@@ -122,7 +122,7 @@ func (a *Allocator[F]) Scavenge(size int, next F) *Block[F] {
 }
 
 func (a *Allocator[F]) take(list *freeList[F], size, maxSegment int, next F) *Block[F] {
-	size = roundUp(size, driver.Alignment)
+	size = RoundUp(size, driver.Alignment)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for i := len(a.recent) - 1; i >= 0; i-- {
@@ -149,7 +149,7 @@ func (a *Allocator[F]) take(list *freeList[F], size, maxSegment int, next F) *Bl
 
 // Grow returns a block from a new segment.
 func (a *Allocator[F]) Grow(size int) (*Block[F], error) {
-	size = roundUp(size, driver.Alignment)
+	size = RoundUp(size, driver.Alignment)
 	want, err := a.reserve(size)
 	if err != nil {
 		return nil, err
@@ -171,7 +171,7 @@ func (a *Allocator[F]) Grow(size int) (*Block[F], error) {
 func (a *Allocator[F]) reserve(size int) (int, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	want := roundUp(size, Granule)
+	want := RoundUp(size, Granule)
 	if a.cfg.Limit > 0 {
 		if want = min(want, (a.cfg.Limit-a.stats.Reserved)&^(driver.Alignment-1)); want < size {
 			return 0, fmt.Errorf("%w under the limit of %d bytes", driver.ErrOutOfMemory, a.cfg.Limit)
@@ -260,4 +260,5 @@ func (a *Allocator[F]) newBlock(s *segment[F], offset, size int) *Block[F] {
 	return b
 }
 
-func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }
+// RoundUp returns the least multiple of unit, a power of two, that is at least n.
+func RoundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
@@ -60,24 +61,33 @@ func (r *Recording) nodeDifference(was *ir.Node, now *Recording, is *ir.Node) st
 		return fmt.Sprintf("%s has other code or parameters", is.Label())
 	}
 	for i := range was.Args {
-		difference := ""
-		if a, b := was.Args[i], is.Args[i]; a.Access != 0 && a.Access == b.Access {
-			difference = r.refDifference(a.Ref, now, b.Ref)
-		} else if a.Access != b.Access {
-			difference = "is accessed in another way"
-		} else if a.Bits != b.Bits {
-			difference = fmt.Sprintf("is %s, and was %s", is.Scalar(i), was.Scalar(i))
-		}
-		if difference != "" && is.Kernel != nil {
-			return fmt.Sprintf("argument %s of %s %s", is.Kernel.Params[i].Name, is.Label(), difference)
-		} else if difference != "" {
-			return fmt.Sprintf("argument %d of %s %s", i, is.Label(), difference)
+		if difference := r.argDifference(was, now, is, i); difference != "" {
+			return fmt.Sprintf("argument %s of %s %s", argName(is, i), is.Label(), difference)
 		}
 	}
 	if was.Grid != is.Grid {
 		return fmt.Sprintf("the grid of %s is %+v, and was %+v", is.Label(), is.Grid, was.Grid)
 	}
 	return ""
+}
+
+func (r *Recording) argDifference(was *ir.Node, now *Recording, is *ir.Node, i int) string {
+	switch a, b := was.Args[i], is.Args[i]; {
+	case a.Access != b.Access:
+		return "is accessed in another way"
+	case a.Access != 0:
+		return r.refDifference(a.Ref, now, b.Ref)
+	case a.Bits != b.Bits:
+		return fmt.Sprintf("is %s, and was %s", is.Scalar(i), was.Scalar(i))
+	}
+	return ""
+}
+
+func argName(n *ir.Node, i int) string {
+	if n.Kernel == nil {
+		return strconv.Itoa(i)
+	}
+	return n.Kernel.Params[i].Name
 }
 
 func sameCode(a, b kernel.Code) bool { return a.Format == b.Format && bytes.Equal(a.Data, b.Data) }

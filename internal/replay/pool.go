@@ -50,7 +50,7 @@ func NewPool(e *Engine) *Pool { return &Pool{engine: e} }
 // Bytes returns the size of the block.
 func (p *Pool) Bytes() int { return int(p.size.Load()) }
 
-func granules(size int) int { return (max(size, 1) + alloc.Granule - 1) &^ (alloc.Granule - 1) }
+func granules(size int) int { return alloc.RoundUp(max(size, 1), alloc.Granule) }
 
 // admit lowers g into the pool. If it fails, nothing has changed.
 func (p *Pool) admit(ctx context.Context, stream *order.Stream, g *Graph) error {

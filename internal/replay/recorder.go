@@ -136,14 +136,15 @@ type answer struct {
 // Overlap reports whether two tensors would share a byte if the step ran eagerly.
 func (r *Recording) Overlap(a, b ir.Ref) bool {
 	if a.Buffer == b.Buffer {
-		return a.Extent().Overlaps(b.Extent())
+		return a.Overlaps(b)
 	}
 	at, bt := r.origins[a.Buffer], r.origins[b.Buffer]
 	if at.storage == nil || bt.storage == nil {
 		return false
 	}
-	r.answers = append(r.answers, answer{a, b, overlapAt(a, at, b, bt)})
-	return overlapAt(a, at, b, bt)
+	overlap := overlapAt(a, at, b, bt)
+	r.answers = append(r.answers, answer{a, b, overlap})
+	return overlap
 }
 
 func overlapAt(a ir.Ref, at place, b ir.Ref, bt place) bool {

@@ -28,10 +28,11 @@ var header string
 // to compile them with nvcc or hipcc.
 func Header() string { return header }
 
-// Limits on a kernel's parameters. More than 4,096 bytes need CUDA 12.1.
+// Limits on a kernel's parameters. Every driver takes PortableParamBytes; more need CUDA 12.1.
 const (
-	MaxParams     = 256
-	MaxParamBytes = 32764
+	MaxParams          = 256
+	MaxParamBytes      = 32764
+	PortableParamBytes = 4096
 )
 
 // A Kernel describes one device function. It is identified by its address and

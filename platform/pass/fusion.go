@@ -7,6 +7,7 @@ import (
 
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
 )
 
 // maxFusedNodes bounds the time that one kernel takes to compile.
@@ -67,11 +68,10 @@ func (f *fuser) emit(members []member) error {
 	fused := newProgram(members, func(id ir.BufferID) bool {
 		return f.g.Buffers[id].Kind != ir.Temporary || f.usage[id].Returned.Len() > 0 || f.usage[id].Last > last
 	}).node()
-	const maxParamBytes = 4096 // what every driver takes
 	switch half := len(members) / 2; {
 	case fused.Anchored():
 		return nil // it writes nothing that is used
-	case fused.Kernel.Validate() == nil && fused.Kernel.ParamBytes() <= maxParamBytes:
+	case fused.Kernel.Validate() == nil && fused.Kernel.ParamBytes() <= kernel.PortableParamBytes:
 		return f.load(fused, members)
 	case half == 0:
 		f.nodes = append(f.nodes, *members[0].Node)

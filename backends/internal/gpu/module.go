@@ -66,14 +66,13 @@ func (m *module) Function(k *kernel.Kernel) (driver.Function, error) {
 
 // admit refuses a kernel that needs a newer runtime.
 func (m *module) admit(k *kernel.Kernel) error {
-	const everywhere = 4096
 	switch v, size := m.vendor, k.ParamBytes(); {
-	case size <= everywhere:
+	case size <= kernel.PortableParamBytes:
 	case v.LargeParamsVersion == 0:
-		return fmt.Errorf("%w: %d bytes of parameters; %s takes %d", driver.ErrUnsupported, size, v.Name, everywhere)
+		return fmt.Errorf("%w: %d bytes of parameters; %s takes %d", driver.ErrUnsupported, size, v.Name, kernel.PortableParamBytes)
 	case m.version < v.LargeParamsVersion:
 		return fmt.Errorf("%w: more than %d bytes of parameters need driver version %s, and this is %s",
-			driver.ErrUnsupported, everywhere, v.Version(v.LargeParamsVersion), v.Version(m.version))
+			driver.ErrUnsupported, kernel.PortableParamBytes, v.Version(v.LargeParamsVersion), v.Version(m.version))
 	}
 	return nil
 }
