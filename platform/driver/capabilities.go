@@ -29,6 +29,8 @@ type Capabilities struct {
 	Compiler Compiler
 	Binder   Binder
 	Checker  Checker
+	Watcher  Watcher
+	Tracer   Tracer
 }
 
 // PoisonByte makes a NaN of every float, and -1 of every signed integer.
@@ -55,6 +57,28 @@ type Binder interface {
 	// the one that was, even if f panics.
 	Do(f func() error) error
 }
+
+// A Watcher sees other libraries make the host wait for the device.
+type Watcher interface {
+	// Start readies the watcher, or says why it cannot work here, with an error of the kind
+	// [ErrUnsupported]. It is called before every Watch, so it is cheap once it has succeeded.
+	Start() error
+	// Watch calls f on the calling goroutine, and returns the name of each vendor's call
+	// that waited for the device on its thread meanwhile, in order. The driver's own calls are
+	// left out, and so are those within a nested Watch. A panic in f passes on.
+	Watch(f func()) []string
+}
+
+// A Tracer marks stretches of the host's time for a profiler. It is nil where there is no
+// profiler's library, so that replays pay nothing for it.
+type Tracer interface {
+	// Begin opens a span, which may be ended on another thread.
+	Begin(name string) Span
+	End(Span)
+}
+
+// A Span is a driver's own handle to a stretch of time.
+type Span uint64
 
 // Graphs is the ability to capture work and replay it.
 type Graphs interface {
