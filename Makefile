@@ -43,14 +43,15 @@ lint: ## gofmt, go vet and golangci-lint, under every build tag
 conformance: ## the suite on this machine, as in: make conformance BACKEND=cuda
 	go run -tags $(TAGS) ./cmd/reprise conformance $(backend)
 
-bench: ## Reprise beside PyTorch and C, on an NVIDIA GPU; where there is no Go, it uses make dist's binary
-	if command -v go >/dev/null; then go build $(release) -o dist/ ./cmd/reprise; fi
+bench: ## Reprise beside PyTorch and C, on an NVIDIA GPU; where there is no Go, it uses make dist's binaries
+	if command -v go >/dev/null; then go build $(release) -o dist/ ./cmd/reprise && go test -c $(release) -o dist/ ./bench; fi
+	dist/bench.test -test.bench . -test.benchtime 2s -test.v
 	python3 bench/compare.py dist/reprise $(BENCHFLAGS)
 
 dist: ## binaries, test binaries included, for a GPU machine that has no Go
 	rm -rf dist
 	go build $(release) -o dist/ ./cmd/reprise ./examples/llama
-	go test -c $(release) -o dist/ ./backends/cuda ./examples/llama
+	go test -c $(release) -o dist/ ./backends/cuda ./bench ./examples/llama
 	mkdir dist/hip-on-cuda
 	$(CC) -O2 -Wall -shared -fPIC -o dist/hip-on-cuda/libamdhip64.so.6 backends/rocm/testdata/hip_on_cuda.c -ldl
 	cp dist/hip-on-cuda/libamdhip64.so.6 dist/hip-on-cuda/libhiprtc.so.6

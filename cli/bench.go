@@ -105,11 +105,11 @@ type mode struct {
 }
 
 func (b *bench) modes(w workload) []mode {
-	modes := []mode{{"eager", runner.Config{Capture: runner.Off}}}
+	modes := []mode{{"eager", runner.Config{Capture: platform.Off}}}
 	if b.stream.Capabilities().Graphs != nil {
-		modes = append(modes, mode{"replay", runner.Config{Capture: runner.On}})
+		modes = append(modes, mode{"replay", runner.Config{Capture: platform.On}})
 		if w.depth > 1 {
-			modes = append(modes, mode{"replay-unfused", runner.Config{Capture: runner.On, Passes: pass.Config{Disable: []string{pass.Fusion}}}})
+			modes = append(modes, mode{"replay-unfused", runner.Config{Capture: platform.On, Passes: pass.Config{Disable: []string{pass.Fusion}}}})
 		}
 	}
 	return modes

@@ -12,6 +12,7 @@ import (
 	"github.com/reprise/reprise/backends"
 	"github.com/reprise/reprise/backends/cpu"
 	"github.com/reprise/reprise/backends/sim"
+	"github.com/reprise/reprise/ops"
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/runner"
 	"github.com/reprise/reprise/syncgate"
@@ -83,7 +84,10 @@ func (a *app) demo(ctx context.Context) (err error) {
 	} else if err := d.compareTimes(ctx); err != nil {
 		return err
 	}
-	return d.plantSync(ctx)
+	if err := d.plantSync(ctx); err != nil {
+		return err
+	}
+	return d.plantBadIndex(ctx)
 }
 
 func (d *demo) setUp(ctx context.Context, p platform.Platform) (err error) {
@@ -184,4 +188,34 @@ func (d *demo) plantSync(ctx context.Context) error {
 		d.show("sync", "nothing to catch: work on %v is done at once, so the host never waits", d.stream.Device())
 	}
 	return nil
+}
+
+// plantBadIndex fails an assertion in one request, and shows that the next is served.
+func (d *demo) plantBadIndex(ctx context.Context) error {
+	_, err := d.lookUp(ctx, 9)
+	caught, ok := errors.AsType[*platform.AssertionError](err)
+	if !ok {
+		return errors.Join(errors.New("no assertion caught the planted index"), err)
+	}
+	d.show("assert", "caught the planted index: %v", caught)
+	got, err := d.lookUp(ctx, 2)
+	if err == nil && got != 30 {
+		err = fmt.Errorf("after the failed assertion, row 2 is %v, not 30", got)
+	}
+	if err == nil {
+		d.show("survived", "the next request on %v is right", d.stream.Device())
+	}
+	return err
+}
+
+// lookUp returns one of four rows.
+func (d *demo) lookUp(ctx context.Context, row int32) (float32, error) {
+	out, err := d.stream.Run(ctx, func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
+		return []*platform.Tensor{ops.Gather(s, platform.Const(s, []float32{10, 20, 30, 40}), platform.Const(s, []int32{row}))}, nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	value, err := platform.Item[float32](ctx, d.stream, out[0])
+	return value, errors.Join(err, platform.Free(out...))
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reprise/reprise/platform"
@@ -18,6 +19,7 @@ func failureChecks() []check {
 		define("failure/out-of-memory", outOfMemory),
 		{name: "failure/illegal-address", run: illegalAddress, isolated: true},
 		{name: "failure/illegal-address-in-a-replay", run: illegalAddressInAReplay, needs: []need{graphs}, isolated: true},
+		{name: "failure/synced-launches-name-the-guilty-one", run: guiltyLaunch, isolated: true, debug: platform.Debug{SyncLaunches: platform.On}},
 		define("failure/use-after-free", useAfterFree),
 		define("failure/use-after-close", useAfterClose),
 		define("failure/wrong-arguments", wrongArguments),
@@ -46,6 +48,7 @@ func illegalAddress(t *trial) {
 	f.prime(x)
 	t.expectFault()
 	t.lostBy(cmp.Or(t.do(t.stream, func(s *scope) { t.fault(s, x) }), t.stream.Sync(t.ctx)), f, x, other)
+	t.says(t.device.Health(), "conformance_affine on", "conformance_fault on "+t.stream.String(), "case_failure.go", "REPRISE_SYNC_LAUNCHES")
 }
 
 func illegalAddressInAReplay(t *trial) {
@@ -57,6 +60,27 @@ func illegalAddressInAReplay(t *trial) {
 	t.expectFault()
 	t.replay(g, x)
 	t.lostBy(platform.Download(t.ctx, t.stream, x, make([]float32, 1)), f, x, other)
+	t.says(t.device.Health(), "a replay of", "(conformance_fault)")
+}
+
+func guiltyLaunch(t *trial) {
+	x, faulty := t.vector(1), false
+	f := t.subject(single(func(s *scope, x *tensor) *tensor {
+		if t.increase(s, x, 1); faulty {
+			t.fault(s, x)
+		}
+		return t.increase(s, x, 1)
+	}))
+	t.checked(platform.SyncRefuse, func(ctx context.Context) { t.own(f.try(ctx, t.stream, x)) })
+	t.holds(f.call(x), 5)
+	t.that(f.runner.Stats().Eager[runner.SyncLaunches] == 2, "the calls were not eager: %+v", f.runner.Stats())
+
+	faulty = true
+	t.expectFault()
+	err := f.refusal(x)
+	t.fails(err, platform.ErrDeviceLost, "the guilty one is conformance_fault")
+	lost, ok := errors.AsType[*platform.LostError](err)
+	t.that(ok && strings.HasSuffix(lost.Launches[len(lost.Launches)-1].Site.Frame().Function, ".fault"), "the site is wrong: %v", err)
 }
 
 // lostBy expects every call to give the first cause. The harness then expects Close

@@ -271,11 +271,11 @@ func eagerReasons(t *trial) {
 		return []*tensor{y}, nil
 	}
 	for reason, c := range map[runner.Reason]struct {
-		capture runner.Switch
+		capture platform.Switch
 		in      []*tensor
 	}{
-		runner.NoInputs:   {runner.On, nil},
-		runner.HostInputs: {runner.On, []*tensor{host}},
+		runner.NoInputs:   {platform.On, nil},
+		runner.HostInputs: {platform.On, []*tensor{host}},
 		runner.CaptureOff: {" OFF ", []*tensor{t.vector(4)}},
 	} {
 		f := subject{t, t.newRunner(runner.Config{Capture: c.capture}), "step", step}

@@ -76,7 +76,7 @@ func syncChecks() []check {
 }
 
 func (t *trial) newGate(mode platform.SyncMode) *syncgate.Gate {
-	gate, err := syncgate.New(syncgate.Config{Mode: mode, Logger: slog.New(t.logs)})
+	gate, err := syncgate.New(syncgate.Config{Mode: mode, Strict: platform.Off, Logger: slog.New(t.logs)})
 	t.ok(err)
 	return gate
 }

@@ -3,6 +3,7 @@ package conformance
 import (
 	"slices"
 
+	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
@@ -13,6 +14,12 @@ type check struct {
 	needs []need
 	// isolated says that it needs a process of its own, most often because it kills its context.
 	isolated bool
+	debug    platform.Debug
+}
+
+func (c check) with(debug platform.Debug) check {
+	c.debug = debug
+	return c
 }
 
 func define(name string, run func(*trial), needs ...need) check {
@@ -22,7 +29,7 @@ func define(name string, run func(*trial), needs ...need) check {
 func checks() []check {
 	return slices.Concat(
 		cloneChecks(), orderChecks(), keyChecks(), poolChecks(), captureChecks(), failureChecks(),
-		syncChecks(), deviceChecks(), capabilityChecks(), opsChecks(), passChecks(),
+		syncChecks(), deviceChecks(), capabilityChecks(), opsChecks(), passChecks(), assertChecks(),
 	)
 }
 

@@ -1,4 +1,4 @@
-// The kernels of the clone, key, pool, failure and sync groups.
+// The kernels of every group but ops.
 #include "reprise.h"
 
 using namespace reprise;
@@ -33,3 +33,11 @@ extern "C" __global__ void conformance_stall(volatile int* flag) {
 }
 
 extern "C" __global__ void conformance_fault(float* out) { out[1LL << 44] = 1; }
+
+// A thread whose assertion fails must still reach the barrier.
+extern "C" __global__ void conformance_non_negative(float* out, const float* x, i64 n, Asserts asserts) {
+  const i64 i = thread_index();
+  const bool ok = i < n && REPRISE_ASSERT(asserts, x[i] >= 0, "x is negative");
+  __syncthreads();
+  if (i < n) out[i] = ok ? x[i] : 0;
+}

@@ -20,11 +20,13 @@ var (
 // kernels are all that the clone, key, pool, failure and sync groups launch.
 type kernels struct {
 	affine, product, wideDouble, stall, fault *kernel.Kernel
+	// nonNegative is for the assert group, and a backend need not supply it.
+	nonNegative *kernel.Kernel
 }
 
 // newKernels describes the kernels, with a backend's own code ahead of ours.
 func newKernels(own []kernel.Code) kernels {
-	code := append(slices.Clip(own), kernel.Code{Format: kernel.PTX, Data: ptx}, kernel.Code{Format: kernel.Source, Data: source})
+	code := append(slices.Clip(own), kernel.Code{Format: kernel.PTX, Data: ptx}, kernel.Code{Format: kernel.Source, Data: source, File: "conformance/kernels.cu"})
 	define := func(name string, body func(*kernel.Call), params ...kernel.Param) *kernel.Kernel {
 		return &kernel.Kernel{Name: "conformance_" + name, Params: params, Code: code, Body: body}
 	}
@@ -33,7 +35,10 @@ func newKernels(own []kernel.Code) kernels {
 	wideOut, wideX := out, x
 	wideOut.Align, wideX.Align = 16, 16
 	n := kernel.Scalar("n", kernel.Int64)
+	nonNegative := define("non_negative", nonNegativeBody, out, x, n)
+	nonNegative.Asserts, nonNegative.Code = true, code[len(own):]
 	return kernels{
+		nonNegative: nonNegative,
 		affine: define("affine", affineBody, out.AsView(), x.AsView(), y.AsView(),
 			kernel.Scalar("a", f32), kernel.Scalar("b", f32), kernel.Scalar("c", f32), n),
 		product:    define("product", productBody, out.AsView(), x.AsView(), y.AsView(), n),
@@ -75,6 +80,15 @@ func wideDoubleBody(c *kernel.Call) {
 	}
 	for i := range 4 * c.Int(2) {
 		out[i] = 2 * x[i]
+	}
+}
+
+func nonNegativeBody(c *kernel.Call) {
+	out := kernel.Tensor[float32](c, 0)
+	for i, v := range kernel.Tensor[float32](c, 1) {
+		if out[i] = 0; c.Assert(i, v >= 0, "x[i] >= 0", "x is negative") {
+			out[i] = v
+		}
 	}
 }
 

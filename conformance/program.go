@@ -170,7 +170,7 @@ func (p program) run(t *trial, r *runner.Runner) [][]uint32 {
 func (t *trial) compareRuns(p program, name string, disabled []string) (hits int) {
 	t.scoped(func() {
 		r := t.newRunner(runner.Config{Passes: without(disabled...), RecheckEvery: 2})
-		want, got := p.run(t, t.newRunner(runner.Config{Capture: runner.Off})), p.run(t, r)
+		want, got := p.run(t, t.newRunner(runner.Config{Capture: platform.Off})), p.run(t, r)
 		for i := range want {
 			t.that(slices.Equal(got[i], want[i]), "%s: tensor %d is %x replayed, and %x eagerly; the program is %+v", name, i, got[i], want[i], p)
 		}

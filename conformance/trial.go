@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -44,7 +45,7 @@ func (cfg Config) runHere(ctx context.Context, c check, index int) Result {
 	go func() {
 		defer close(done)
 		t.parallel(1, func(int) {
-			t.setUp(index, c.needs)
+			t.setUp(index, c)
 			c.run(t)
 			t.checkNoLeak()
 		})
@@ -74,8 +75,14 @@ func (t *trial) await(ctx context.Context, done <-chan struct{}, otherwise strin
 	}
 }
 
-func (t *trial) setUp(index int, needs []need) {
-	p, err := platform.New(t.spy, platform.Config{Logger: slog.New(t.logs)})
+func (t *trial) setUp(index int, c check) {
+	// What a case expects must not depend on the environment.
+	debug := platform.Debug{
+		LaunchLog: cmp.Or(c.debug.LaunchLog, platform.On), LaunchLogSize: cmp.Or(c.debug.LaunchLogSize, 1024),
+		LaunchStacks: cmp.Or(c.debug.LaunchStacks, platform.Off), StoredFailures: cmp.Or(c.debug.StoredFailures, 16),
+		SyncLaunches: cmp.Or(c.debug.SyncLaunches, platform.Off),
+	}
+	p, err := platform.New(t.spy, platform.Config{Logger: slog.New(t.logs), Debug: debug})
 	t.ok(err)
 	t.mu.Lock()
 	t.platform = p
@@ -84,7 +91,7 @@ func (t *trial) setUp(index int, needs []need) {
 	t.ok(err)
 	t.stream = t.newStream()
 	t.caps = t.stream.Capabilities()
-	for _, n := range needs {
+	for _, n := range c.needs {
 		if !n.met(t) {
 			t.conclude(Skip, "the backend disclaims "+n.name)
 			runtime.Goexit()

@@ -74,8 +74,8 @@ var castKernel = newKernel("cast", func(c *kernel.Call) {
 }, result(), operand("in"), count("n"))
 
 // Gather returns the rows of table, of any type, that indices name. Its shape is
-// that of indices followed by that of a row. An index that is out of range gives a
-// row of zeros.
+// that of indices followed by that of a row. An index that is out of range fails an
+// assertion, and gives a row of zeros.
 func Gather(s *platform.Scope, table, indices *platform.Tensor) *platform.Tensor {
 	if indices.DType() != platform.Int32 && indices.DType() != platform.Int64 {
 		refuse(s, "Gather", "the indices must be i32 or i64, not %v", indices)
@@ -90,16 +90,26 @@ func Gather(s *platform.Scope, table, indices *platform.Tensor) *platform.Tensor
 	return out
 }
 
-var gatherKernel = newKernel("gather", func(c *kernel.Call) {
+var gatherKernel = asserting(newKernel("gather", func(c *kernel.Call) {
 	out, table, indices, width := cursorOf(c, 0), cursorOf(c, 1), cursorOf(c, 2), c.Int(3)
 	for i := range out.Layout.Len() {
-		if row := indices.LoadInt(indices.at(i / width)); row >= 0 && row < int64(table.Layout.Dim(0)) {
+		row := indices.LoadInt(indices.at(i / width))
+		inRange := row >= 0 && row < int64(table.Layout.Dim(0))
+		if i%width == 0 {
+			c.Assert(i, inRange, "row >= 0 && row < table.shape[0]", "the index is out of range")
+		}
+		if inRange {
 			copy(out.bytes(i), table.bytes(int(row)*width+i%width))
 		} else {
 			clear(out.bytes(i))
 		}
 	}
-}, result(), operand("table"), operand("indices"), count("width"), count("n"))
+}, result(), operand("table"), operand("indices"), count("width"), count("n")))
+
+func asserting(k *kernel.Kernel) *kernel.Kernel {
+	k.Asserts = true
+	return k
+}
 
 func product(shape []int) int {
 	n := 1

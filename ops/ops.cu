@@ -87,10 +87,13 @@ KERNEL ops_cast(View out, View in, i64 n) {
   }
 }
 
-KERNEL ops_gather(View out, View table, View indices, i64 width, i64 n) {
+KERNEL ops_gather(View out, View table, View indices, i64 width, i64 n, Asserts asserts) {
   EACH(i, n) {
     const i64 row = get_int(indices, i / width);
-    set_bits(out, i, row >= 0 && row < table.shape[0] ? get_bits(table, row * width + i % width) : 0);
+    const bool in_range = row >= 0 && row < table.shape[0];
+    // A bad index is reported once, by the thread that begins its row.
+    if (!in_range && i % width == 0) (void)REPRISE_ASSERT(asserts, row >= 0 && row < table.shape[0], "the index is out of range");
+    set_bits(out, i, in_range ? get_bits(table, row * width + i % width) : 0);
   }
 }
 

@@ -26,7 +26,7 @@ func newKernel(name string, body func(*kernel.Call), params ...kernel.Param) *ke
 		Name:   "ops_" + name,
 		Params: params,
 		// The source comes first, so that fused and unfused kernels have one compiler's tanhf and expf.
-		Code: []kernel.Code{{Format: kernel.Source, Data: source}, {Format: kernel.PTX, Data: ptx}},
+		Code: []kernel.Code{{Format: kernel.Source, Data: source, File: "ops/ops.cu"}, {Format: kernel.PTX, Data: ptx}},
 		Body: body,
 	}
 }

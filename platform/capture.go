@@ -55,6 +55,10 @@ func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*
 		}
 	}
 
+	cfg.Name = cmp.Or(cfg.Name, "a step")
+	if t := s.device.caps.Tracer; t != nil {
+		defer t.End(t.Begin("reprise capture " + cfg.Name))
+	}
 	rec := s.newRecording(ctx)
 	site := kernel.Here()
 	var g *Graph
@@ -64,7 +68,7 @@ func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*
 	})
 	if err != nil {
 		rec.releaseConsts()
-		return nil, fmt.Errorf("capturing %s: %w", cmp.Or(cfg.Name, "a step"), err)
+		return nil, fmt.Errorf("capturing %s: %w", cfg.Name, err)
 	}
 	return g, nil
 }
@@ -97,12 +101,19 @@ func (r *recording) capture(ctx context.Context, cfg CaptureConfig, site kernel.
 	if cfg.Recheckable {
 		g.recorded = r.graph.Snapshot()
 	}
-	timings, err := cfg.Passes.Run(&r.graph.Graph, pass.Target{Device: g.device.info, Load: g.device.loadGenerated})
+	timings, err := cfg.Passes.Run(&r.graph.Graph, pass.Target{Device: g.device.info, Load: g.device.loadGenerated, Tracer: g.device.caps.Tracer})
 	if err != nil {
 		return nil, err
 	}
 
-	g.graph, err = cfg.Pool.on(g.device).Compile(r.internal, r.stream.order, r.graph, site)
+	g.entry, g.span = replayEntry(&r.graph.Graph, site), "reprise replay "+cfg.Name
+	var board driver.Addr
+	if g.asserting = g.device.assertingLaunches(&r.graph.Graph); g.asserting != nil {
+		if board, err = g.device.asserts.Start(r.stream.order); err != nil {
+			return nil, err
+		}
+	}
+	g.graph, err = cfg.Pool.on(g.device).Compile(r.internal, r.stream.order, r.graph, board, site)
 	if errors.Is(err, ErrStale) {
 		return nil, fmt.Errorf("%w: an outside tensor that it uses was freed while it was recorded: %w", ErrUncapturable, err)
 	} else if err != nil {

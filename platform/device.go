@@ -7,7 +7,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/reprise/reprise/internal/assertion"
 	"github.com/reprise/reprise/internal/kcache"
+	"github.com/reprise/reprise/internal/launchlog"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
@@ -35,6 +37,9 @@ type openDevice struct {
 	heaps   [2]*heap // by driver.Space
 	kernels *kcache.Cache
 	engine  replay.Engine
+	log     *launchlog.Log // nil if it is off
+	asserts *assertion.Tracker
+	turn    chan struct{} // nil unless launches are synced
 
 	unfusable           sync.Once
 	streams, recordings atomic.Int64 // how many there have been
@@ -93,7 +98,15 @@ func (d *Device) open() (*openDevice, error) {
 		return nil, fmt.Errorf("opening %v: %w", d, err)
 	}
 
-	o := &openDevice{Device: d, native: native, caps: native.Capabilities(), order: order.NewDevice(d.name, native)}
+	o := &openDevice{Device: d, native: native, caps: native.Capabilities()}
+	o.order = order.NewDevice(d.name, native, o.explainLoss)
+	if d.Debug().LaunchLog == On {
+		o.log = launchlog.New(d.Debug().LaunchLogSize)
+	}
+	if d.Debug().SyncLaunches == On {
+		o.turn = make(chan struct{}, 1)
+	}
+	o.asserts = o.newTracker()
 	o.heaps = [...]*heap{o.newHeap(driver.DeviceSpace), o.newHeap(driver.PinnedSpace)}
 	o.kernels = kcache.New(kcache.Config{
 		Device: native,
@@ -129,13 +142,16 @@ func (d *Device) Health() error {
 }
 
 // Sync waits for the work so far on all of the device's streams. It does not
-// wait for other libraries' streams.
+// wait for other libraries' streams. It reports failed assertions as [Stream.Sync] does.
 func (d *Device) Sync(ctx context.Context) error {
 	o, err := d.open()
 	if err != nil {
 		return err
 	}
-	return o.block(ctx, deviceSync, nil, nil, o.order.Sync)
+	if err := o.block(ctx, deviceSync, nil, nil, o.order.Sync); err != nil {
+		return err
+	}
+	return o.failure(o.asserts.Report(nil))
 }
 
 // Do calls f on a locked thread where the device's context is current, for code

@@ -12,7 +12,8 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// Download waits for t's elements, and copies them to dst in row-major order.
+// Download waits for t's elements, and copies them to dst in row-major order. If an assertion
+// failed in the call that made t, it does so and returns an [*AssertionError], as every readback does.
 func Download[T kernel.Element](ctx context.Context, s *Stream, t *Tensor, dst []T) error {
 	return exchange(ctx, "download", s, t, dst, (*Stream).read)
 }
@@ -26,6 +27,16 @@ func Item[T kernel.Element](ctx context.Context, s *Stream, t *Tensor) (T, error
 
 // read waits for the elements of t, of which there are some, and packs them in data.
 func (s *Stream) read(ctx context.Context, t *Tensor, data []byte) error {
+	if err := s.follow(t); err != nil {
+		return err
+	}
+	if err := s.pack(ctx, t, data); err != nil {
+		return err
+	}
+	return t.verdict()
+}
+
+func (s *Stream) pack(ctx context.Context, t *Tensor, data []byte) error {
 	if t.IsPinned() {
 		if err := s.settle(ctx, order.Touch{Ref: t.operand.Ref}); err != nil {
 			return err
@@ -109,7 +120,7 @@ func (s *Stream) gather(ctx context.Context, t *Tensor) (*Tensor, error) {
 }
 
 // A Pending is a download that is under way. It holds pinned memory until Wait
-// succeeds or it is discarded.
+// has read it or it is discarded.
 type Pending[T kernel.Element] struct {
 	stream  *Stream
 	staged  *Tensor
@@ -129,10 +140,14 @@ func StartDownload[T kernel.Element](ctx context.Context, s *Stream, t *Tensor) 
 	if t.IsPinned() {
 		return nil, invalid("%v is already on the host; use ReadPinned", t)
 	}
+	if err := s.follow(t); err != nil {
+		return nil, err
+	}
 	staged, use, err := s.fetch(ctx, t, 0, t.Layout())
 	if err != nil {
 		return nil, err
 	}
+	staged.call = t.call
 	return &Pending[T]{stream: s, staged: staged.ownedBy(nil), use: use}, nil
 }
 
@@ -150,7 +165,7 @@ func (p *Pending[T]) Done() (bool, error) {
 // returned true.
 func (p *Pending[T]) Wait(ctx context.Context) ([]T, error) {
 	if p.staged.live() != nil {
-		return nil, fmt.Errorf("the download has been read or discarded: %w", ErrClosed)
+		return nil, cmp.Or(p.staged.verdict(), fmt.Errorf("the download has been read or discarded: %w", ErrClosed))
 	}
 	if !p.arrived.Load() && p.staged.Len() > 0 {
 		if err := p.stream.device.block(ctx, "download", p.stream, nil, p.use.Wait); err != nil {
@@ -162,7 +177,7 @@ func (p *Pending[T]) Wait(ctx context.Context) ([]T, error) {
 		return nil, err
 	}
 	p.Discard()
-	return data, nil
+	return data, p.staged.verdict()
 }
 
 // Discard gives the download up. It does nothing after a successful Wait.

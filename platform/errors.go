@@ -25,7 +25,9 @@ var (
 	ErrUnsupported = driver.ErrUnsupported
 	// ErrOutOfMemory is the kind of an [*OutOfMemoryError].
 	ErrOutOfMemory = driver.ErrOutOfMemory
-	// ErrDeviceLost is final: every later call on the device returns the same
+	// ErrAssertion is the kind of an [*AssertionError].
+	ErrAssertion = errors.New("a device-side assertion failed")
+	// ErrDeviceLost is the kind of a [*LostError], and is final: every later call on the device returns the same
 	// error, and only a new process can use it again.
 	ErrDeviceLost = driver.ErrDeviceLost
 	// ErrUncapturable marks a step that did what a graph cannot repeat.
@@ -74,13 +76,18 @@ func (e *OutOfMemoryError) Error() string {
 // Unwrap returns e.Err.
 func (e *OutOfMemoryError) Unwrap() error { return e.Err }
 
-// A SyncError is a sync that was refused in error mode. It did not happen.
+// A SyncError is a sync that was refused in error mode. It did not happen, unless it is Foreign.
 type SyncError struct {
 	Op   string
 	Site kernel.Site
+	// Foreign marks a sync that a strict gate saw another library make, and so could not prevent.
+	Foreign bool
 }
 
 func (e *SyncError) Error() string {
+	if e.Foreign {
+		return fmt.Sprintf("%s at %v made the host wait for the device; if it is meant, run the step under syncgate.Allow(ctx)", e.Op, e.Site)
+	}
 	return fmt.Sprintf("%s at %v would make the host wait for the device; %s", e.Op, e.Site, synccheck.Advice)
 }
 

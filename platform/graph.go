@@ -6,56 +6,28 @@ import (
 	"encoding/binary"
 	"fmt"
 	"runtime"
-	"sync"
 
+	"github.com/reprise/reprise/internal/assertion"
+	"github.com/reprise/reprise/internal/launchlog"
+	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
 	"github.com/reprise/reprise/platform/pass"
 )
 
-// A Pool is memory that graphs share for their temporaries. It holds about what
-// the largest of them needs, on each device, and nothing once all are closed.
-// Replays in one pool take turns on the device; those in different pools can run
-// side by side.
-type Pool struct {
-	platform *platform
-
-	mu      sync.Mutex
-	devices map[*Device]*replay.Pool
-}
-
-func (p *Pool) on(d *openDevice) *replay.Pool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.devices[d.Device] == nil {
-		p.devices[d.Device] = replay.NewPool(&d.engine)
-	}
-	return p.devices[d.Device]
-}
-
-// Serves reports whether the device is of the pool's platform.
-func (p *Pool) Serves(d *Device) bool { return d != nil && d.platform == p.platform }
-
-// Bytes returns what the pool holds on a device.
-func (p *Pool) Bytes(d *Device) int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if pool := p.devices[d]; pool != nil {
-		return pool.Bytes()
-	}
-	return 0
-}
-
 // A Graph is a captured step. It can be replayed on any stream of its device,
 // from any number of goroutines.
 type Graph struct {
-	device   *openDevice
-	graph    *replay.Graph
-	info     GraphInfo
-	spaces   []driver.Space // by output
-	consts   []*Tensor
-	recorded *replay.Recording // as it was before the passes; nil unless Recheckable
+	device    *openDevice
+	graph     *replay.Graph
+	info      GraphInfo
+	spaces    []driver.Space // by output
+	consts    []*Tensor
+	recorded  *replay.Recording // as it was before the passes; nil unless Recheckable
+	entry     launchlog.Entry   // for each replay
+	span      string
+	asserting *assertion.Graph // nil if no node reports assertions
 	// The garbage collector must not free what only the graph still refers to.
 	outside map[*Tensor]struct{}
 }
@@ -100,23 +72,54 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 	if err != nil {
 		return nil, err
 	}
-	given := len(operands)
+	if t := g.device.caps.Tracer; t != nil {
+		defer t.End(t.Begin(g.span))
+	}
+	parent, given := scopeOf(ctx), len(operands)
+	var call *assertion.Call
+	if g.asserting != nil || parent != nil {
+		call = s.callWithin(parent)
+	}
 	out := newTensors(len(g.spaces))
 	for i, space := range g.spaces {
-		out[i].device, out[i].space = g.device, space
+		out[i].device, out[i].space, out[i].call = g.device, space, call
 		operands = append(operands, &out[i].operand)
 	}
-	err = g.graph.Replay(ctx, s.order, operands[:len(inputs)], operands[len(inputs):given], operands[given:])
+	use, err := g.launch(ctx, s, call, operands[:len(inputs)], operands[len(inputs):given], operands[given:])
 	runtime.KeepAlive(inputs)
 	runtime.KeepAlive(resident)
 	if err != nil {
 		return nil, err
 	}
-	parent := scopeOf(ctx)
 	for _, t := range out {
 		t.ownedBy(parent)
 	}
+	if g.device.turn != nil {
+		if err := g.device.alone(ctx, func() (order.Use, error) { return use, nil }); err != nil {
+			return nil, including(err, Free(out...))
+		}
+	}
 	return out, nil
+}
+
+// launch logs a replay and enqueues it, under a ticket if it asserts.
+func (g *Graph) launch(ctx context.Context, s *Stream, call *assertion.Call, inputs, resident, outputs []*replay.Operand) (order.Use, error) {
+	if !g.graph.Serves(inputs, resident) {
+		return order.Use{}, ErrMismatch
+	}
+	entry := g.entry
+	entry.Stream = s.name
+	g.device.log.Add(&entry)
+	if g.asserting == nil {
+		return g.graph.Replay(ctx, s.order, inputs, outputs, replay.Operand{})
+	}
+	ticket, err := g.device.asserts.Issue(ctx, assertion.Origin{Call: call, Stream: &s.failed, Graph: g.asserting})
+	if err != nil {
+		return order.Use{}, err
+	}
+	use, err := g.graph.Replay(ctx, s.order, inputs, outputs, replay.Operand{Ref: ticket.Table, Offset: ticket.Offset})
+	g.device.asserts.Submitted(ticket, use)
+	return use, err
 }
 
 // accept checks a call of the graph, and appends its tensors to list.

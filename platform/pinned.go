@@ -1,6 +1,7 @@
 package platform
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"iter"
@@ -17,7 +18,7 @@ func ReadPinned[T kernel.Element](t *Tensor, dst []T) error {
 	if err := t.pinnedWith(kernel.DTypeOf[T](), len(dst)); err != nil {
 		return err
 	}
-	return t.readHost(kernel.Bytes(dst))
+	return cmp.Or(t.readHost(kernel.Bytes(dst)), t.verdict())
 }
 
 // WritePinned copies src to a pinned tensor's elements, at once. It does not wait

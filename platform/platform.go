@@ -54,6 +54,10 @@ type Platform interface {
 	// NewPool returns a pool whose graphs can replay beside those of others.
 	NewPool() *Pool
 
+	// Assertions returns an [*AssertionError] for all the assertions that have failed so far,
+	// on every device, or nil if none has. It never syncs.
+	Assertions() error
+
 	// Close refuses new work, waits for the rest, and releases all that the
 	// platform made. The sync gate does not apply to it. If ctx ends first,
 	// Close may be called again.
@@ -71,6 +75,7 @@ type Config struct {
 	CacheDir string
 	// OnSync, if set, is called after each sync, on the goroutine that waited.
 	OnSync func(SyncTrace)
+	Debug  Debug
 }
 
 type platform struct {
@@ -93,6 +98,10 @@ func New(d driver.Driver, cfg Config) (Platform, error) {
 		return nil, invalid("the driver is nil")
 	case cfg.MemoryLimit < 0:
 		return nil, invalid("the memory limit is %d", cfg.MemoryLimit)
+	}
+	var err error
+	if cfg.Debug, err = cfg.Debug.resolve(); err != nil {
+		return nil, err
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	if cfg.CacheDir = settings.Text(settings.CacheDir, cfg.CacheDir); cfg.CacheDir == "" {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/reprise/reprise/internal/assertion"
 	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
@@ -22,10 +23,12 @@ type Step func(s *Scope, in []*Tensor) ([]*Tensor, error)
 // caller gets that error. When the step returns, the scope frees every tensor
 // that was made through it.
 type Scope struct {
-	ctx    context.Context
-	stream *Stream
-	check  *synccheck.Check // nil unless the step is being checked
-	rec    *recording       // nil when eager
+	ctx     context.Context
+	stream  *Stream
+	check   *synccheck.Check // nil unless the step is being checked
+	rec     *recording       // nil when eager
+	call    *assertion.Call  // shared with the steps nested in it
+	watcher driver.Watcher   // nil unless the check is strict
 
 	mu    sync.Mutex
 	err   error
@@ -73,6 +76,10 @@ func (s *Stream) Run(ctx context.Context, step Step, in ...*Tensor) ([]*Tensor, 
 
 	scope := s.newScope(ctx, rec)
 	defer scope.end()
+	scope.call = s.callWithin(parent)
+	if err := scope.startWatching(); err != nil {
+		return nil, err
+	}
 	lent := make([]*Tensor, len(in))
 	for i, t := range in {
 		u, err := scope.view(t, nil)
@@ -100,7 +107,13 @@ func (s *Stream) newScope(ctx context.Context, rec *recording) *Scope {
 
 // run calls the step, and returns handles to its outputs that have no owner yet.
 func (s *Scope) run(step Step, in []*Tensor) ([]*Tensor, error) {
-	returned, err := step(s, in)
+	var returned []*Tensor
+	var err error
+	if s.watcher == nil {
+		returned, err = step(s, in)
+	} else {
+		s.Fail(s.watch("a library that the step called", kernel.Here(), func() { returned, err = step(s, in) }))
+	}
 	if err = including(s.Err(), err); err != nil {
 		return nil, err
 	}
@@ -112,6 +125,7 @@ func (s *Scope) run(step Step, in []*Tensor) ([]*Tensor, error) {
 			}
 			return nil, fmt.Errorf("output %d: %w", i, err)
 		}
+		out[i].call = s.call
 	}
 	return out, nil
 }
@@ -202,6 +216,7 @@ func (s *Scope) Empty(dtype DType, shape ...int) *Tensor {
 	if s.failed("Empty", err) {
 		return dud(layout)
 	}
+	t.call = s.call
 	return t.ownedBy(s)
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/reprise/reprise/internal/assertion"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
@@ -18,6 +19,7 @@ type Stream struct {
 	device *openDevice
 	order  *order.Stream
 	name   string
+	failed assertion.Stream
 
 	mu      sync.Mutex
 	imposed []*synccheck.Check // by the checked steps now running on it
@@ -30,6 +32,7 @@ func (d *Device) NewStream() (*Stream, error) {
 		return nil, err
 	}
 	s := &Stream{device: o, name: fmt.Sprintf("stream %d of %v", o.streams.Add(1), d)}
+	s.failed.Name = s.name
 	if s.order, err = o.order.NewStream(s.name); err != nil {
 		return nil, err
 	}
@@ -46,7 +49,10 @@ func (s *Stream) Capabilities() driver.Capabilities { return s.device.caps }
 func (s *Stream) String() string { return s.name }
 
 // Close refuses new work. It does not wait: the work so far still runs.
-func (s *Stream) Close() { s.order.Close() }
+func (s *Stream) Close() {
+	s.order.Close()
+	s.device.asserts.Forget(&s.failed)
+}
 
 // ready reports why the stream cannot be given work under ctx.
 func (s *Stream) ready(ctx context.Context) error {
@@ -68,12 +74,16 @@ func (s *Stream) direct(ctx context.Context, did string, tensors ...*Tensor) err
 	return s.ready(ctx)
 }
 
-// Sync waits for the stream's work so far.
+// Sync waits for the stream's work so far. If assertions have failed on the stream since it
+// was last synced, the error is an [*AssertionError].
 func (s *Stream) Sync(ctx context.Context) error {
 	if err := s.ready(ctx); err != nil {
 		return err
 	}
-	return s.device.block(ctx, "stream sync", s, nil, s.order.Tail().Wait)
+	if err := s.device.block(ctx, "stream sync", s, nil, s.order.Tail().Wait); err != nil {
+		return err
+	}
+	return s.device.failure(s.device.asserts.Report(&s.failed))
 }
 
 // Empty returns a tensor with undefined contents, which the caller owns. Within

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"github.com/reprise/reprise/internal/assertion"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
@@ -41,8 +42,9 @@ type Tensor struct {
 	device  *openDevice
 	space   driver.Space
 
-	scope   *Scope // nil if the caller owns it
-	lent    bool   // it stands for a step's input
+	call    *assertion.Call // what made it, if that may assert
+	scope   *Scope          // nil if the caller owns it
+	lent    bool            // it stands for a step's input
 	freed   atomic.Bool
 	lease   *order.Lease // set while the caller owns it
 	lineage *lineage     // nil unless it is the caller's view of another tensor
@@ -148,7 +150,7 @@ func (t *Tensor) recording() *recording {
 
 // share returns another handle to a live tensor's bytes, with no owner yet.
 func (t *Tensor) share() (*Tensor, error) {
-	u := &Tensor{operand: t.operand, buffer: t.buffer, device: t.device, space: t.space}
+	u := &Tensor{operand: t.operand, buffer: t.buffer, device: t.device, space: t.space, call: t.call}
 	if t.operand.Ref == nil {
 		return u, nil
 	}

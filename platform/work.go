@@ -2,11 +2,9 @@ package platform
 
 import (
 	"cmp"
-	"fmt"
 	"runtime"
-	"runtime/debug"
-	"slices"
 
+	"github.com/reprise/reprise/internal/assertion"
 	"github.com/reprise/reprise/internal/kcache"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/replay"
@@ -46,26 +44,41 @@ func (s *Scope) use(w *work, t *Tensor, access kernel.Access) error {
 }
 
 func (s *Scope) enqueue(w *work) error {
-	w.node.Site = kernel.Here()
+	d := s.stream.device
+	w.node.Site, w.node.Stack = kernel.Here(), d.stack()
 	if s.rec != nil {
 		s.rec.add(w.node)
 		return nil
 	}
+	if d.turn != nil {
+		return d.alone(s.ctx, func() (order.Use, error) { return s.submit(w) })
+	}
+	_, err := s.submit(w)
+	return err
+}
+
+func (s *Scope) submit(w *work) (_ order.Use, err error) {
+	defer runtime.KeepAlive(w.tensors)
+	d, n := s.stream.device, &w.node
 	var function kcache.Function
-	if k := w.node.Kernel; k != nil {
-		var err error
-		if function, err = s.stream.device.function(k); err != nil {
-			return err
+	if n.Kernel != nil {
+		if function, err = d.function(n.Kernel); err != nil {
+			return order.Use{}, err
 		}
 	}
 	bases, touches := make([]driver.Addr, 0, replay.Usual), make([]order.Touch, 0, replay.Usual)
-	for _, arg := range w.node.Tensors() {
+	for _, arg := range n.Tensors() {
 		ref := w.tensors[arg.Ref.Buffer].operand.Ref
 		bases, touches = append(bases, ref.Storage().Addr), append(touches, order.Touch{Ref: ref, Write: arg.Access.Writes()})
 	}
-	_, err := s.stream.order.Submit(order.Job{}, replay.Command(&w.node, function.Function, bases), touches...)
-	runtime.KeepAlive(w.tensors)
-	return err
+	cmd, entry := replay.Command(n, function.Function, bases), entryOf(n)
+	entry.Stream = s.stream.name
+	logged := d.log.Add(&entry)
+	if d.reports(n) {
+		origin := assertion.Origin{Call: s.call, Stream: &s.stream.failed, Kernel: entry.Name, Logged: logged}
+		return s.stream.submitAsserting(s.ctx, origin, cmd.(*driver.Launch), touches)
+	}
+	return s.stream.order.Submit(order.Job{}, cmd, touches...)
 }
 
 // Zeros returns a tensor of zeros.
@@ -145,44 +158,4 @@ func (s *Scope) fill(t *Tensor, data []byte) error {
 		defer staged.release()
 	}
 	return s.copy(t, staged)
-}
-
-// Foreign has another library enqueue work on the step's stream. f gets the
-// native stream and the address of each tensor in reads and writes; a tensor in
-// writes may be read too. f must not wait for the device, nor call Reprise.
-//
-// Under capture f runs while the graph is lowered, and again if its pool moves,
-// but not on replay. A panic in f is an error.
-func (s *Scope) Foreign(name string, reads, writes []*Tensor, f kernel.Foreign) {
-	if s.Err() == nil {
-		s.failed("Foreign", s.foreign(name, reads, writes, f))
-	}
-}
-
-func (s *Scope) foreign(name string, reads, writes []*Tensor, f kernel.Foreign) error {
-	if f == nil {
-		return invalid("the function for %s is nil", name)
-	}
-	guarded := func(native kernel.Native) (err error) {
-		defer func() {
-			if value := recover(); value != nil {
-				err = &PanicError{Value: value, Stack: debug.Stack()}
-			}
-			if err != nil {
-				err = fmt.Errorf("%s: %w", name, err)
-			}
-		}()
-		return f(native)
-	}
-	w := newWork(ir.Node{Op: ir.Foreign, Name: name, Func: guarded}, len(reads)+len(writes))
-	for i, t := range slices.Concat(reads, writes) {
-		access := kernel.Read
-		if i >= len(reads) {
-			access = kernel.ReadWrite
-		}
-		if err := s.use(w, t, access); err != nil {
-			return fmt.Errorf("%s: tensor %d: %w", name, i, err)
-		}
-	}
-	return s.enqueue(w)
 }

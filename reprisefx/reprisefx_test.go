@@ -44,7 +44,7 @@ func TestRunnersAndGateComeFromConfig(t *testing.T) {
 		fx.Supply(log.Logger(), reprisefx.Config{
 			Backend: backends.Config{Backend: "cuda"},
 			Gate:    syncgate.Config{Mode: platform.SyncWarn},
-			Runners: map[string]runner.Config{"encoder": {Capture: runner.Off}},
+			Runners: map[string]runner.Config{"encoder": {Capture: platform.Off}},
 		}),
 		fx.Populate(&s, &other))
 	defer app.RequireStart().RequireStop()

@@ -15,7 +15,7 @@ import (
 )
 
 // overhead returns one call of lanes × depth operations, on a driver that costs nothing.
-func overhead(t testing.TB, capture runner.Switch, lanes, depth int) func() {
+func overhead(t testing.TB, capture platform.Switch, lanes, depth int) func() {
 	r := rig.New(t, rig.Null())
 	run, err := runner.New(r, runner.Config{Capture: capture, Logger: r.Log.Logger()})
 	require.NoError(t, err)
@@ -39,9 +39,9 @@ func overhead(t testing.TB, capture runner.Switch, lanes, depth int) func() {
 
 func BenchmarkOverhead(b *testing.B) {
 	for name, call := range map[string]func(){
-		"single/replay": overhead(b, runner.On, 1, 1),
-		"wide/replay":   overhead(b, runner.On, 8, 4),
-		"chain/eager":   overhead(b, runner.Off, 1, 32),
+		"single/replay": overhead(b, platform.On, 1, 1),
+		"wide/replay":   overhead(b, platform.On, 8, 4),
+		"chain/eager":   overhead(b, platform.Off, 1, 32),
 	} {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
@@ -56,6 +56,6 @@ func TestHitAllocatesOnlyItsOutputs(t *testing.T) {
 	// The slice of outputs, and for each one its handle and its storage; under the race
 	// detector, which drops some of what a sync.Pool is given, now and then a cleanup too.
 	for _, lanes := range []int{1, 8} {
-		assert.LessOrEqual(t, testing.AllocsPerRun(100, overhead(t, runner.On, lanes, 4)), float64(1+3*lanes))
+		assert.LessOrEqual(t, testing.AllocsPerRun(100, overhead(t, platform.On, lanes, 4)), float64(1+3*lanes))
 	}
 }

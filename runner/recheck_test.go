@@ -47,7 +47,7 @@ func TestRecheckNamesWhatDrifted(t *testing.T) {
 		"output 0 is another tensor":                        func(d *drifter) { d.returnsX = true },
 	} {
 		d := &drifter{scale: 2, bias: []float32{10, 20}, weight: r.Vector(1, 2), tanhs: 1, activation: ops.ReLU}
-		run := lo.Must(runner.New(r, runner.Config{Capture: runner.On, RecheckEvery: 2, Logger: r.Log.Logger()}))
+		run := lo.Must(runner.New(r, runner.Config{Capture: platform.On, RecheckEvery: 2, Logger: r.Log.Logger()}))
 		call := func() (tensors, error) {
 			return run.Run(t.Context(), r.Stream, runner.Call{Op: "step", Inputs: tensors{r.Vector(1, 2)}, Func: d.step})
 		}

@@ -111,8 +111,10 @@ func (r *Runner) eagerReason(ctx context.Context, s *platform.Stream, call *Call
 	switch {
 	case ctx.Value(primingKey{}) != nil || platform.Recording(ctx, call.Inputs...) || len(call.Resident) > 0 && platform.Recording(ctx, call.Resident...):
 		return Nested
-	case r.cfg.Capture == Off:
+	case r.cfg.Capture == platform.Off:
 		return CaptureOff
+	case s.Device().Debug().SyncLaunches == platform.On:
+		return SyncLaunches
 	case s.Capabilities().Graphs == nil:
 		return Unsupported
 	case len(call.Inputs)+len(call.Resident) == 0:

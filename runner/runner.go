@@ -30,15 +30,6 @@ var (
 	ErrRefused = errors.New("refused after a failed capture")
 )
 
-// A Switch is on or off. The empty Switch is unset.
-type Switch string
-
-// The positions of a switch.
-const (
-	On  Switch = "on"
-	Off Switch = "off"
-)
-
 // DefaultMaxGraphs is the default of [Config.MaxGraphs].
 const DefaultMaxGraphs = 32
 
@@ -46,8 +37,8 @@ const DefaultMaxGraphs = 32
 type Config struct {
 	// Name is the component's name in logs and errors.
 	Name string
-	// Capture defaults to REPRISE_CAPTURE, and then to On.
-	Capture Switch
+	// Capture defaults to REPRISE_CAPTURE, and then to on.
+	Capture platform.Switch
 	// MaxGraphs bounds the graphs that are kept. Further keys run eagerly.
 	MaxGraphs int
 	// Pool defaults to the platform's global pool.
@@ -92,7 +83,7 @@ func New(p platform.Platform, cfg Config) (*Runner, error) {
 		return nil, fmt.Errorf("%w: MaxGraphs is %d and RecheckEvery is %d; neither can be negative", platform.ErrInvalid, cfg.MaxGraphs, cfg.RecheckEvery)
 	}
 	var err error
-	if cfg.Capture, err = settings.Keyword(settings.Capture, "capture", cfg.Capture, On, Off); err != nil {
+	if cfg.Capture, err = settings.Keyword(settings.Capture, "capture", cfg.Capture, platform.On, platform.Off); err != nil {
 		return nil, err
 	}
 	cfg.Name = cmp.Or(cfg.Name, "runner")

@@ -20,7 +20,7 @@ func identity(_ *platform.Scope, in tensors) (tensors, error) { return in, nil }
 
 func TestFailedKeysTakeNoSlots(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
-	run := lo.Must(runner.New(r, runner.Config{Capture: runner.On, MaxGraphs: 1, FallBackToEager: true, Logger: r.Log.Logger()}))
+	run := lo.Must(runner.New(r, runner.Config{Capture: platform.On, MaxGraphs: 1, FallBackToEager: true, Logger: r.Log.Logger()}))
 	for i := range 3 {
 		lo.Must(run.Run(t.Context(), r.Stream, runner.Call{Op: "bad", Constants: i, Inputs: tensors{r.Vector(1)},
 			Func: func(s *platform.Scope, in tensors) (tensors, error) {
@@ -34,7 +34,7 @@ func TestFailedKeysTakeNoSlots(t *testing.T) {
 
 func TestAnotherPlatformsStreamDoesNotFailTheRunner(t *testing.T) {
 	r, other := rig.New(t, sim.New(sim.Config{})), rig.New(t, sim.New(sim.Config{}))
-	run := lo.Must(runner.New(r, runner.Config{Capture: runner.On}))
+	run := lo.Must(runner.New(r, runner.Config{Capture: platform.On}))
 	_, err := run.Run(t.Context(), other.Stream, runner.Call{Op: "step", Inputs: tensors{other.Vector(1)}, Func: identity})
 	require.ErrorIs(t, err, platform.ErrInvalid)
 	assert.NoError(t, run.Err())
@@ -42,7 +42,7 @@ func TestAnotherPlatformsStreamDoesNotFailTheRunner(t *testing.T) {
 
 func TestKeyStillCountsAfterARunOfHits(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
-	run, other := lo.Must(runner.New(r, runner.Config{Capture: runner.On, Logger: r.Log.Logger()})), r.NewStream(1)
+	run, other := lo.Must(runner.New(r, runner.Config{Capture: platform.On, Logger: r.Log.Logger()})), r.NewStream(1)
 	usual := runner.Call{Op: "step", Constants: 1, Inputs: tensors{r.Vector(1)}, Func: identity}
 	for i, change := range []func(*runner.Call, **platform.Stream){
 		func(c *runner.Call, _ **platform.Stream) { c.Op = "other" },
@@ -66,7 +66,7 @@ func TestKeyStillCountsAfterARunOfHits(t *testing.T) {
 func TestCaptureSetting(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
 	t.Setenv("REPRISE_CAPTURE", "Off ")
-	for field, captures := range map[runner.Switch]int{"": 0, runner.On: 1} {
+	for field, captures := range map[platform.Switch]int{"": 0, platform.On: 1} {
 		run := lo.Must(runner.New(r, runner.Config{Capture: field, Logger: r.Log.Logger()}))
 		lo.Must(run.Run(t.Context(), r.Stream, runner.Call{Op: "step", Inputs: tensors{r.Vector(1)}, Func: identity}))
 		assert.Equal(t, captures, run.Stats().Captures)

@@ -10,13 +10,14 @@ type Reason string
 
 // The reasons. The run that precedes a capture is counted with the capture.
 const (
-	NoInputs    Reason = "no-inputs"   // it has neither inputs nor residents
-	HostInputs  Reason = "host-inputs" // an input is in pinned memory
-	CaptureOff  Reason = "capture-off"
-	Unsupported Reason = "unsupported" // the backend has no graphs
-	Nested      Reason = "nested"      // it is a part of another capture
-	Full        Reason = "full"        // its key is new, and there is no room
-	Fallback    Reason = "fallback"    // its key failed to capture
+	NoInputs     Reason = "no-inputs"   // it has neither inputs nor residents
+	HostInputs   Reason = "host-inputs" // an input is in pinned memory
+	CaptureOff   Reason = "capture-off"
+	SyncLaunches Reason = "sync-launches" // see [platform.Debug]
+	Unsupported  Reason = "unsupported"   // the backend has no graphs
+	Nested       Reason = "nested"        // it is a part of another capture
+	Full         Reason = "full"          // its key is new, and there is no room
+	Fallback     Reason = "fallback"      // its key failed to capture
 )
 
 // Stats counts a runner's calls.

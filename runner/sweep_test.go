@@ -41,7 +41,7 @@ func captureAndReplay(ctx context.Context, d driver.Driver) (wrong []string, _ e
 		}
 		first, err1 := dev.NewStream()
 		second, err2 := dev.NewStream()
-		run, err3 := runner.New(p, runner.Config{Capture: runner.On, Logger: quiet})
+		run, err3 := runner.New(p, runner.Config{Capture: platform.On, Logger: quiet})
 		if !ok(errors.Join(err1, err2, err3)) {
 			return
 		}

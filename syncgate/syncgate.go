@@ -26,6 +26,10 @@ import (
 type Config struct {
 	// Mode defaults to REPRISE_SYNC_CHECK, and then to off.
 	Mode platform.SyncMode
+	// Strict also catches the syncs that other libraries make in a checked step, after the fact.
+	// It needs CUDA and CUPTI, or sim. Where it cannot work, a checked step fails in error mode,
+	// and there is one warning in warn mode. It defaults to REPRISE_SYNC_STRICT, and then to off.
+	Strict platform.Switch
 	// Logger takes the warnings. It defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -34,6 +38,7 @@ type Config struct {
 // warm-up may sync freely. It is safe for concurrent use.
 type Gate struct {
 	mode    platform.SyncMode
+	strict  bool
 	ledger  *synccheck.Ledger
 	enabled atomic.Bool
 }
@@ -44,10 +49,15 @@ func New(cfg Config) (*Gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Gate{mode: cmp.Or(mode, platform.SyncOff), ledger: synccheck.NewLedger(cmp.Or(cfg.Logger, slog.Default()))}, nil
+	strict, err := settings.Switch(settings.SyncStrict, "Strict", cfg.Strict, platform.Off)
+	if err != nil {
+		return nil, err
+	}
+	ledger := synccheck.NewLedger(cmp.Or(cfg.Logger, slog.Default()))
+	return &Gate{mode: cmp.Or(mode, platform.SyncOff), strict: strict == platform.On, ledger: ledger}, nil
 }
 
-// FromEnv returns a gate in the mode that REPRISE_SYNC_CHECK gives.
+// FromEnv returns a gate with the settings that the environment gives.
 func FromEnv() (*Gate, error) { return New(Config{}) }
 
 // Mode returns the mode that Check arms once the gate is enabled.
@@ -70,7 +80,7 @@ func (g *Gate) Check(ctx context.Context, f func(context.Context) error) error {
 	if g.mode == platform.SyncRefuse {
 		level = synccheck.Error
 	}
-	ctx, disarm := synccheck.Arm(ctx, level, g.ledger)
+	ctx, disarm := synccheck.Arm(ctx, level, g.strict, g.ledger)
 	defer disarm()
 	return f(ctx)
 }

@@ -95,7 +95,10 @@ func (d *device) violation(format string, args ...any) error {
 }
 
 func (d *device) Capabilities() driver.Capabilities {
-	return driver.Capabilities{Async: true, GoBodies: true, MappedMemory: true, NodeUpdate: true, Poison: true, Graphs: d, Checker: d}
+	return driver.Capabilities{
+		Async: true, GoBodies: true, MappedMemory: true, NodeUpdate: true, Poison: true,
+		Graphs: d, Checker: d, Watcher: watcher{d.driver},
+	}
 }
 
 func (d *device) Alloc(space driver.Space, size int) (memory driver.Memory, err error) {

@@ -29,13 +29,14 @@ func (d *Driver) Enqueue(native kernel.Native, work func(reads, writes [][]byte)
 }
 
 // Synchronize stands in for a vendor library that waits for the whole context. As
-// on a GPU, that ruins any open capture.
+// on a GPU, that ruins any open capture, and a strict gate sees it.
 func (d *Driver) Synchronize(native kernel.Native) error {
 	call, err := d.foreignCall(native)
 	if err != nil {
 		return err
 	}
 	dev := call.device
+	watcher{d}.saw("Synchronize")
 	return dev.call("Driver.Synchronize", func() error {
 		if dev.capture != nil {
 			dev.capture.invalidate(fmt.Errorf("%s synchronised the context", host.Describe(call.cmd)))

@@ -47,6 +47,7 @@ type Driver struct {
 	live    atomic.Int64
 	handles atomic.Uintptr
 	foreign sync.Map // from a native stream to its *foreignCall
+	watches sync.Map // from a thread to the *[]string of its innermost Watch
 
 	mu     sync.Mutex
 	opened map[int]int // by device

@@ -119,7 +119,7 @@ func generate(ctx context.Context, opts options, extra ...fx.Option) (out result
 
 	settings := runner.Config{Hint: "pass --eager to run without graphs"}
 	if opts.eager {
-		settings.Capture = runner.Off
+		settings.Capture = platform.Off
 	}
 	var d *decoder
 	app := fx.New(

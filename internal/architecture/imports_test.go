@@ -27,6 +27,7 @@ var root = os.DirFS("../..")
 // arrows says what each package may import: these, and whatever they may.
 var arrows = map[string][]string{
 	"cmd/reprise":                   {"cli"},
+	"bench":                         {},
 	"cli":                           {"backends", "conformance"},
 	"reprisefx":                     {"backends", "runner", "syncgate"},
 	"conformance/conformancetest":   {"conformance"},
@@ -35,9 +36,12 @@ var arrows = map[string][]string{
 	"syncgate":                      {"platform"},
 	"ops":                           {"platform"},
 	"backends":                      {"platform", "backends/cuda", "backends/rocm", "backends/cpu", "backends/sim"},
-	"platform":                      {"platform/pass", "internal/replay", "internal/synccheck"},
+	"platform":                      {"platform/pass", "internal/replay", "internal/synccheck", "internal/assertion"},
 	"platform/pass":                 {"platform/ir", "platform/driver", "internal/settings"},
 	"internal/replay":               {"internal/plan", "internal/order", "internal/alloc", "internal/kcache"},
+	"internal/assertion":            {"internal/order", "internal/launchlog"},
+	"internal/launchlog":            {"platform/kernel"},
+	"internal/board":                {"platform/kernel"},
 	"internal/plan":                 {"platform/ir", "platform/driver"},
 	"internal/order":                {"platform/driver"},
 	"internal/alloc":                {"platform/driver"},
@@ -55,7 +59,7 @@ var arrows = map[string][]string{
 	"backends/internal/gpu":         {"platform/driver"},
 	"backends/internal/host":        {"platform/driver"},
 	"platform/ir":                   {"platform/kernel"},
-	"platform/driver":               {"platform/kernel"},
+	"platform/driver":               {"internal/board"},
 	"platform/kernel":               {},
 }
 

@@ -97,9 +97,9 @@ func (c *Cache) load(k *kernel.Kernel, code kernel.Code) (driver.Function, error
 	if len(code.Data) == 0 {
 		return 0, fmt.Errorf("%w: the code is empty", kernel.ErrInvalid)
 	}
-	module, err := c.modules.get(sum(string(code.Format), code.Data), func() (module driver.Module, err error) {
+	module, err := c.modules.get(sum(string(code.Format)+" "+code.File, code.Data), func() (module driver.Module, err error) {
 		if code.Format == kernel.Source && c.caps.Compiler != nil {
-			if code, err = c.compile(code.Data); err != nil {
+			if code, err = c.compile(code.Text()); err != nil {
 				return nil, err
 			}
 		}

@@ -30,8 +30,9 @@ var (
 
 // A Device guards a driver's device. It is safe for concurrent use.
 type Device struct {
-	name   string
-	native driver.Device
+	name    string
+	native  driver.Device
+	explain func(cause error) error
 
 	calls  sync.RWMutex // read-held around driver calls, so that Close can outwait them
 	closed atomic.Bool
@@ -51,9 +52,10 @@ type Device struct {
 	leaked    int
 }
 
-// NewDevice guards native, which errors will call by name.
-func NewDevice(name string, native driver.Device) *Device {
-	return &Device{name: name, native: native, resources: map[*Resource]struct{}{}}
+// NewDevice guards native, which errors will call by name. If it is lost, explain
+// makes the error for every later call.
+func NewDevice(name string, native driver.Device, explain func(cause error) error) *Device {
+	return &Device{name: name, native: native, explain: explain, resources: map[*Resource]struct{}{}}
 }
 
 // Err returns why the device cannot be used, or nil.
@@ -90,8 +92,9 @@ func (d *Device) observe(err error) error {
 }
 
 func (d *Device) lose(cause error) error {
-	err := fmt.Errorf("%s: %w, restart the process: %w", d.name, driver.ErrDeviceLost, cause)
-	d.lost.CompareAndSwap(nil, &err)
+	if d.lost.Load() == nil {
+		d.lost.CompareAndSwap(nil, new(d.explain(cause)))
+	}
 	return *d.lost.Load()
 }
 

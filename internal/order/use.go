@@ -48,9 +48,9 @@ func (u Use) Poll() (done bool, err error) {
 // Wait returns once the point has passed, or ctx has ended.
 func (u Use) Wait(ctx context.Context) error { return spin(ctx, u.Poll) }
 
-// A sleep lasts about a millisecond however little is asked for, so a wait
-// first spins for as long as a sleep would be a large part of it. At the very first it
-// does not even yield, which would move the goroutine to a thread whose caches are cold.
+// A wait first spins for as long as a sleep would be a noticeable part of it.
+// At the very first it does not even yield, which would move the goroutine to a thread whose
+// caches are cold.
 const (
 	holdFor  = 100 * time.Microsecond
 	spinFor  = 4 * time.Millisecond
@@ -68,7 +68,8 @@ func spin(ctx context.Context, poll func() (bool, error)) error {
 			return ctx.Err()
 		}
 		if waited := time.Since(start); waited > spinFor {
-			time.Sleep(sleepFor)
+			runtime.Gosched()
+			sleep(sleepFor)
 		} else if waited > holdFor {
 			runtime.Gosched()
 		}

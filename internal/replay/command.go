@@ -29,8 +29,8 @@ func Command(n *ir.Node, function driver.Function, bases []driver.Addr) driver.C
 		}
 		return cmd
 	default:
-		cmd := &driver.Launch{Kernel: n.Kernel, Function: function, Grid: n.Grid, Args: make([]driver.Arg, len(n.Args)), Site: n.Site}
-		for i := range n.Args {
+		cmd := &driver.Launch{Kernel: n.Kernel, Function: function, Grid: n.Grid, Args: make([]driver.Arg, len(n.Kernel.Params)), Site: n.Site}
+		for i := range cmd.Args {
 			if arg := &n.Args[i]; arg.Access == 0 {
 				cmd.Args[i].Bits = arg.Bits
 			} else {

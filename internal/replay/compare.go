@@ -53,7 +53,7 @@ func (r *Recording) Difference(now *Recording) (site kernel.Site, difference str
 func (r *Recording) nodeDifference(was *ir.Node, now *Recording, is *ir.Node) string {
 	// A step may describe its kernels anew each time, so they are compared by what they are.
 	sameKernel := was.Kernel == is.Kernel || was.Kernel != nil && is.Kernel != nil &&
-		slices.Equal(was.Kernel.Params, is.Kernel.Params) && slices.EqualFunc(was.Kernel.Code, is.Kernel.Code, sameCode)
+		was.Asserts() == is.Asserts() && slices.Equal(was.Kernel.Params, is.Kernel.Params) && slices.EqualFunc(was.Kernel.Code, is.Kernel.Code, sameCode)
 	switch {
 	case was.Op != is.Op || was.Label() != is.Label():
 		return fmt.Sprintf("it runs %s, and ran %s", is.Label(), was.Label())

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/kcache"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -25,9 +27,12 @@ type Graph struct {
 	functions []kcache.Function // by node
 	set       *order.Set
 	current   atomic.Pointer[lowering]
+	board     driver.Addr // 0 if no node reports assertions
+	ticket    ir.BufferID
 
 	// Each replay has its own storage for every slot: first the groups of
-	// inputs, and then the fresh outputs.
+	// inputs, then any ticket, and then the fresh outputs.
+	given             int         // the slots before the fresh ones
 	fresh             []ir.Extent // the part of its buffer that each one holds
 	slots             map[ir.BufferID]int
 	inbound, outbound []move
@@ -41,9 +46,13 @@ type output struct {
 	slot     int
 }
 
-// Compile plans a finished recording and lowers it into the pool.
-func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording, site kernel.Site) (*Graph, error) {
-	g := &Graph{pool: p, rec: rec, site: site, functions: make([]kcache.Function, len(rec.Nodes))}
+// Compile plans a finished recording and lowers it into the pool. Its asserting nodes report
+// to board, unless that is 0.
+func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording, board driver.Addr, site kernel.Site) (*Graph, error) {
+	g := &Graph{pool: p, rec: rec, board: board, site: site, functions: make([]kcache.Function, len(rec.Nodes))}
+	if board != 0 {
+		g.addTicket()
+	}
 	early := make([]bool, len(rec.Nodes))
 	var err error
 	for i := range rec.Nodes {
@@ -80,6 +89,18 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 	return g, nil
 }
 
+// addTicket adds the input that tells replays apart, and has each asserting node read it
+// through an argument beyond its kernel's own.
+func (g *Graph) addTicket() {
+	layout, _ := kernel.NewLayout(kernel.Int32)
+	g.ticket = g.rec.NewBuffer(ir.Input, layout.Span())
+	for i := range g.rec.Nodes {
+		if n := &g.rec.Nodes[i]; n.Asserts() {
+			n.Args = append(slices.Clip(n.Args), ir.Arg{Access: kernel.Read, Ref: ir.Ref{Buffer: g.ticket, Layout: layout}})
+		}
+	}
+}
+
 func (g *Graph) copiesOnDevice(n *ir.Node) bool {
 	return n.Op == ir.Copy && !g.rec.Buffers[n.Args[0].Ref.Buffer].Pinned && !g.rec.Buffers[n.Args[1].Ref.Buffer].Pinned
 }
@@ -97,13 +118,18 @@ func (g *Graph) route(usage []ir.Usage) {
 		add(&g.inbound, group.buffer, usage[group.buffer].Touched)
 		add(&g.outbound, group.buffer, usage[group.buffer].Written)
 	}
+	if g.board != 0 {
+		g.slots[g.ticket] = len(g.slots)
+		add(&g.inbound, g.ticket, usage[g.ticket].Touched)
+	}
+	g.given = len(g.slots)
 	storages := map[ir.BufferID]*order.Storage{}
 	for storage, c := range g.rec.captured {
 		storages[c.buffer] = storage
 	}
 	for _, ref := range g.rec.Outputs {
 		if _, known := g.slots[ref.Buffer]; !known && storages[ref.Buffer] == nil {
-			g.slots[ref.Buffer] = len(g.rec.groups) + len(g.fresh)
+			g.slots[ref.Buffer] = g.given + len(g.fresh)
 			held := usage[ref.Buffer].Returned
 			add(&g.outbound, ref.Buffer, held)
 			if g.plan.Rebound[ref.Buffer] {

@@ -12,12 +12,13 @@ import (
 // the stack to the heap.
 const Usual = 16
 
-// Replay runs the graph on inputs, and fills in outputs, which the caller owns.
-func (g *Graph) Replay(ctx context.Context, stream *order.Stream, inputs, resident, outputs []*Operand) error {
-	if !g.rec.Serves(inputs, resident) {
-		return ErrMismatch
-	}
-	err := g.replay(ctx, stream, inputs, outputs)
+// Serves reports whether the graph can be replayed on the tensors.
+func (g *Graph) Serves(inputs, resident []*Operand) bool { return g.rec.Serves(inputs, resident) }
+
+// Replay runs the graph on inputs that it serves, and fills in outputs, which the caller owns. ticket is
+// needed if the graph was compiled with a board.
+func (g *Graph) Replay(ctx context.Context, stream *order.Stream, inputs, outputs []*Operand, ticket Operand) (order.Use, error) {
+	use, err := g.replay(ctx, stream, inputs, outputs, ticket)
 	if err != nil {
 		for _, out := range outputs {
 			if out.Ref != nil {
@@ -25,10 +26,10 @@ func (g *Graph) Replay(ctx context.Context, stream *order.Stream, inputs, reside
 			}
 		}
 	}
-	return err
+	return use, err
 }
 
-func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, outputs []*Operand) error {
+func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, outputs []*Operand, ticket Operand) (order.Use, error) {
 	// The first touch is left for the pool's block.
 	touches := make([]order.Touch, 1, 1+2*Usual)
 	for i, in := range inputs {
@@ -37,6 +38,9 @@ func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, output
 	slots := make([]place, 0, 2*Usual)
 	for i := range g.rec.groups {
 		slots = append(slots, g.rec.groups[i].place(inputs))
+	}
+	if g.board != 0 {
+		slots, touches = append(slots, place{ticket.Ref.Storage(), ticket.Offset}), append(touches, order.Touch{Ref: ticket.Ref})
 	}
 
 	for i := range g.outputs {
@@ -52,14 +56,14 @@ func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, output
 			at = slots[out.slot]
 			ref, err = at.storage.Retain()
 		default: // the first output in a fresh slot
-			extent := g.fresh[out.slot-len(g.rec.groups)]
+			extent := g.fresh[out.slot-g.given]
 			if ref, err = g.pool.engine.Alloc(ctx, stream, extent.Len()); err == nil {
 				at = place{ref.Storage(), -extent.From}
 				slots, touches = append(slots, at), append(touches, order.Touch{Ref: ref, Write: true})
 			}
 		}
 		if err != nil {
-			return err
+			return order.Use{}, err
 		}
 		outputs[i].Ref, outputs[i].Layout = ref, out.Layout
 		if out.Layout.Len() > 0 {
@@ -69,23 +73,22 @@ func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, output
 	return g.launch(stream, touches, slots)
 }
 
-func (g *Graph) launch(stream *order.Stream, touches []order.Touch, slots []place) error {
+func (g *Graph) launch(stream *order.Stream, touches []order.Touch, slots []place) (use order.Use, err error) {
 	for {
 		l := g.current.Load()
 		if l == nil {
-			return g.Err()
+			return use, g.Err()
 		}
 		touches[0] = order.Touch{Ref: l.block, Write: true}
 		job := order.Job{Set: g.set}
-		var err error
 		if l.exec == nil {
-			_, err = stream.Submit(job, nil, touches...)
+			use, err = stream.Submit(job, nil, touches...)
 		} else {
-			_, err = stream.Launch(job, func(r driver.Replay) error { return l.send(r, slots) }, touches...)
+			use, err = stream.Launch(job, func(r driver.Replay) error { return l.send(r, slots) }, touches...)
 		}
 		// A freed block means that the pool has just moved.
 		if !errors.Is(err, order.ErrFreed) || g.current.Load() == l {
-			return err
+			return use, err
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/reprise/reprise/platform/kernel"
@@ -22,6 +23,13 @@ const (
 	CacheDir    = "REPRISE_CACHE_DIR"
 	DumpDir     = "REPRISE_DUMP_DIR"
 	DumpStages  = "REPRISE_DUMP_STAGES"
+
+	SyncStrict     = "REPRISE_SYNC_STRICT"
+	LaunchLog      = "REPRISE_LAUNCH_LOG"
+	LaunchLogSize  = "REPRISE_LAUNCH_LOG_SIZE"
+	LaunchStacks   = "REPRISE_LAUNCH_STACKS"
+	StoredFailures = "REPRISE_STORED_FAILURES"
+	SyncLaunches   = "REPRISE_SYNC_LAUNCHES"
 )
 
 // Text returns configured, or the variable's value if that is empty.
@@ -36,6 +44,31 @@ func Keyword[K ~string](variable, what string, configured K, choices ...K) (K, e
 		return Parse(what, configured, choices...)
 	}
 	return Parse(variable, K(os.Getenv(variable)), choices...)
+}
+
+// Switch returns "on" or "off", which may also be spelt as 1 and 0, or true and false.
+func Switch[K ~string](variable, what string, configured, unset K) (K, error) {
+	switch word, err := Keyword(variable, what, configured, "on", "off", "1", "0", "true", "false"); word {
+	case "":
+		return unset, err
+	case "on", "1", "true":
+		return "on", nil
+	default:
+		return "off", nil
+	}
+}
+
+// Count returns a number from 1 to limit. A configured 0 is unset.
+func Count(variable, what string, configured, unset, limit int) (int, error) {
+	text := strconv.Itoa(configured)
+	if configured == 0 {
+		what, text = variable, cmp.Or(strings.TrimSpace(os.Getenv(variable)), strconv.Itoa(unset))
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > limit {
+		return 0, fmt.Errorf("%w: %s is %q; it must be a whole number from 1 to %d", kernel.ErrInvalid, what, text, limit)
+	}
+	return n, nil
 }
 
 // Parse returns the one of choices that value spells, ignoring letter case and

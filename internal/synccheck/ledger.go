@@ -15,6 +15,7 @@ const Advice = "if it is meant, pass syncgate.Allow(ctx)"
 // A Ledger remembers syncs and first visits. It is safe for concurrent use.
 type Ledger struct {
 	logger *slog.Logger
+	blind  sync.Once
 
 	mu sync.Mutex
 	// One line can have many sites, since a site is a whole call chain.
@@ -32,6 +33,11 @@ type line struct {
 // NewLedger returns an empty ledger that warns through logger.
 func NewLedger(logger *slog.Logger) *Ledger {
 	return &Ledger{logger: logger, sites: map[kernel.Site]*line{}, lines: map[string]*line{}}
+}
+
+// Blind says, the first time, why other libraries' syncs will be missing from the ledger.
+func (l *Ledger) Blind(why error) {
+	l.blind.Do(func() { l.logger.Warn("the strict gate cannot see other libraries' syncs", "error", why) })
 }
 
 func (l *Ledger) lineOf(site kernel.Site) *line {

@@ -24,6 +24,8 @@ const (
 type Check struct {
 	Level  Level
 	Ledger *Ledger
+	// Strict extends it to the syncs of other libraries.
+	Strict bool
 
 	outer    *Check
 	disarmed atomic.Bool
@@ -56,8 +58,8 @@ func (c *Check) armed() *Check {
 
 // Arm returns a context that carries a new check, with no allowance, until
 // disarm is called.
-func Arm(ctx context.Context, level Level, ledger *Ledger) (_ context.Context, disarm func()) {
-	c := &Check{Level: level, Ledger: ledger, outer: policyOf(ctx).check}
+func Arm(ctx context.Context, level Level, strict bool, ledger *Ledger) (_ context.Context, disarm func()) {
+	c := &Check{Level: level, Ledger: ledger, Strict: strict, outer: policyOf(ctx).check}
 	return context.WithValue(ctx, key{}, policy{check: c}), func() { c.disarmed.Store(true) }
 }
 

@@ -32,6 +32,8 @@ type Launch struct {
 	Grid     kernel.Grid
 	// Args has one entry for each of the kernel's parameters.
 	Args []Arg
+	// Asserts follows Args, if the kernel asserts. A patch may change its Ticket.
+	Asserts Asserts
 	// Early is set only in a graph, for a kernel that follows one other kernel and waits for
 	// it itself, and so may be started before that has finished.
 	Early bool
@@ -95,13 +97,16 @@ func (c *Foreign) Call(stream uintptr) error {
 	return c.Func(native)
 }
 
-// Ranges yields the span of each tensor argument.
+// Ranges yields the span of each tensor argument, and then any ticket.
 func (c *Launch) Ranges() iter.Seq[Range] {
 	return func(yield func(Range) bool) {
 		for i, p := range c.Kernel.Params {
 			if arg := &c.Args[i]; p.Access != 0 && !yield(Range{Addr(arg.Bits), arg.Layout.Span(), p.Access}) {
 				return
 			}
+		}
+		if c.Asserts.Ticket != 0 {
+			yield(Range{c.Asserts.Ticket, 4, kernel.Read})
 		}
 	}
 }

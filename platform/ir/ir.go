@@ -82,6 +82,8 @@ type Node struct {
 	Args []Arg
 	// Site is the Go code that recorded the node.
 	Site kernel.Site
+	// Stack is that code's whole stack, if the platform keeps stacks.
+	Stack []uintptr
 
 	// Kernel and Grid are set for a Launch.
 	Kernel *kernel.Kernel
@@ -108,6 +110,9 @@ func (n *Node) Tensors() iter.Seq2[int, *Arg] {
 func (n *Node) Anchored() bool {
 	return n.Op == Foreign || !slices.ContainsFunc(n.Args, func(arg Arg) bool { return arg.Access.Writes() })
 }
+
+// Asserts reports whether the node launches a kernel that asserts. It is never removed.
+func (n *Node) Asserts() bool { return n.Kernel != nil && n.Kernel.Asserts }
 
 // An Arg is a tensor that a node reads or writes, or else a scalar.
 type Arg struct {

@@ -15,6 +15,8 @@ type Call struct {
 	// waits for the host sets Again and returns, and is called again later
 	// while its stream stands still.
 	Again bool
+	// Report is how [Call.Assert] reaches the backend, which sets it for a kernel that asserts.
+	Report func(Failure)
 }
 
 // An Arg is a scalar or a tensor in host memory.

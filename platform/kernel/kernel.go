@@ -48,6 +48,10 @@ type Kernel struct {
 	// Body does a whole launch's work in Go, for backends that run on the
 	// host. It may be nil. A panic in it is a device fault.
 	Body func(*Call)
+	// Asserts says that the kernel uses REPRISE_ASSERT or [Call.Assert]. Its code then has one
+	// more parameter than Params, a reprise::Asserts, which each launch supplies. A graph never
+	// drops or fuses such a kernel.
+	Asserts bool
 	// Elementwise, if set, lets graphs fuse the kernel with others.
 	Elementwise *Elementwise
 }
@@ -117,6 +121,18 @@ func (k *Kernel) elementwiseProblem() string {
 	return ""
 }
 
+// Signature returns the size of each parameter that a valid kernel's code has.
+func (k *Kernel) Signature() []int {
+	sizes := make([]int, len(k.Params), len(k.Params)+1)
+	for i, p := range k.Params {
+		sizes[i] = p.Size()
+	}
+	if k.Asserts {
+		sizes = append(sizes, assertsBytes)
+	}
+	return sizes
+}
+
 // ParamBytes returns the size of a valid kernel's parameters, laid out as a C struct.
 func (k *Kernel) ParamBytes() int {
 	total := 0
@@ -124,6 +140,9 @@ func (k *Kernel) ParamBytes() int {
 		size := k.Params[i].Size()
 		align := min(size, 8)
 		total = (total+align-1)&-align + size
+	}
+	if k.Asserts {
+		total = (total+7)&-8 + assertsBytes
 	}
 	return total
 }
@@ -144,10 +163,20 @@ const (
 type Code struct {
 	Format Format
 	Data   []byte
+	// File names source in the compiler's messages and in failed assertions.
+	File string
 	// EarlyStart says that each thread of the kernel calls the header's await_inputs before it
 	// touches memory, that at least one does call it, and that Data is source or was compiled for sm_90 or later. In a graph
 	// on such a GPU, the kernel is then started while the one before it is still running.
 	EarlyStart bool
+}
+
+// Text returns what a compiler is given: the source, under its file's name.
+func (c Code) Text() []byte {
+	if c.File == "" {
+		return c.Data
+	}
+	return append(fmt.Appendf(nil, "#line 1 %q\n", c.File), c.Data...)
 }
 
 // A Foreign function enqueues another library's work on a native stream.

@@ -1,7 +1,19 @@
 // Helpers for kernels that Reprise launches. NVRTC, hipRTC, nvcc and hipcc all
-// compile this file, and it includes nothing.
+// compile this file.
 #ifndef REPRISE_H
 #define REPRISE_H
+
+#if defined(__HIP__) && !defined(__HIPCC_RTC__)
+#include <hip/hip_runtime.h>
+#endif
+
+// REPRISE_ASSERT yields its condition. If that is false it tells the host first, and never traps,
+// so the kernel can still reach its barriers and write defined output. asserts is the kernel's
+// last parameter, a reprise::Asserts.
+//
+//   out[i] = REPRISE_ASSERT(asserts, row < rows, "the row is out of range") ? table[row] : 0;
+#define REPRISE_ASSERT(asserts, condition, message) \
+  (__builtin_expect(!!(condition), 1) || reprise::fail(asserts, #condition, message, __FILE__, __LINE__, __func__))
 
 namespace reprise {
 
@@ -145,6 +157,81 @@ __device__ T block_reduce(T v, Combine combine) {
   __syncthreads();  // the next call may overwrite partial
   return v;
 }
+
+// A Record is one failed assertion. It is free while its three counts are equal: a thread raises
+// claimed and then complete, and the host raises released once it has read the rest.
+struct Record {
+  enum { Text = 128 };
+  unsigned claimed, complete, released;
+  unsigned ticket, node, line, thread[3], block[3];
+  char condition[Text], message[Text], file[Text], function[Text];
+};
+
+// A Board is in mapped pinned memory. Its records follow it, and then a count for each ticket.
+struct Board {
+  unsigned long long failed;
+  unsigned capacity;
+};
+
+// Asserts is where a launch reports to, and which launch it is.
+struct Asserts {
+  Board* board;
+  const unsigned* ticket;
+  unsigned long long node;
+};
+
+#if defined(__HIP__) || __CUDA_ARCH__ >= 600
+#define REPRISE_ATOMIC(op) atomic##op##_system
+#else
+#define REPRISE_ATOMIC(op) atomic##op
+#endif
+
+// put_text writes whole words, since each store crosses the bus. Of a text that is too long it
+// keeps the beginning, or the tail.
+__device__ inline void put_text(char* to, const char* text, bool tail) {
+  int n = 0;
+#pragma unroll 1
+  while (text[n]) n++;
+  if (n >= Record::Text) {
+    if (tail) text += n - (Record::Text - 1);
+    n = Record::Text - 1;
+  }
+  unsigned word = 0;
+#pragma unroll 1
+  for (int i = 0; i <= n; i++) {
+    if (i < n) word |= (unsigned)(unsigned char)text[i] << i % 4 * 8;
+    if (i % 4 == 3 || i == n) ((volatile unsigned*)to)[i / 4] = word, word = 0;
+  }
+}
+
+// fail counts a failure, records it if there is room, and returns false.
+__device__ __attribute__((noinline)) inline bool fail(Asserts to, const char* condition, const char* message,
+                                                      const char* file, int line, const char* function) {
+  if (!to.board) return false;
+  const unsigned capacity = to.board->capacity, ticket = *to.ticket;
+  Record* records = (Record*)(to.board + 1);
+  const unsigned long long earlier = REPRISE_ATOMIC(Add)((unsigned long long*)(records + capacity) + ticket, 1ULL);
+#pragma unroll 1
+  for (unsigned tries = 0; earlier < capacity && tries < capacity; tries++) {
+    Record* r = records + ((unsigned)earlier + tries) % capacity;
+    const unsigned turn = *(volatile unsigned*)&r->released;
+    if (REPRISE_ATOMIC(CAS)(&r->claimed, turn, turn + 1) != turn) continue;
+    r->ticket = ticket, r->node = to.node, r->line = line;
+    r->thread[0] = threadIdx.x, r->thread[1] = threadIdx.y, r->thread[2] = threadIdx.z;
+    r->block[0] = blockIdx.x, r->block[1] = blockIdx.y, r->block[2] = blockIdx.z;
+    put_text(r->condition, condition, false);
+    put_text(r->message, message, false);
+    put_text(r->file, file, true);
+    put_text(r->function, function, true);
+    __threadfence_system();
+    *(volatile unsigned*)&r->complete = turn + 1;
+    break;
+  }
+  __threadfence_system();
+  REPRISE_ATOMIC(Add)(&to.board->failed, 1ULL);
+  return false;
+}
+#undef REPRISE_ATOMIC
 
 }  // namespace reprise
 

@@ -15,14 +15,20 @@ type contract struct {
 	usage   []ir.Usage
 	outputs []ir.Ref
 	foreign []string
+	// asserting counts the nodes that assert, by where they were recorded.
+	asserting map[kernel.Site]int
 	// defined marks the buffers that are written whole before anything reads them.
 	defined []bool
 }
 
 func contractOf(g *ir.Graph) contract {
 	c := contract{buffers: slices.Clone(g.Buffers), usage: g.Usage(), outputs: slices.Clone(g.Outputs), defined: make([]bool, len(g.Buffers))}
+	c.asserting = map[kernel.Site]int{}
 	for i := range g.Nodes {
 		n := &g.Nodes[i]
+		if n.Asserts() {
+			c.asserting[n.Site]++
+		}
 		if n.Op == ir.Foreign {
 			c.foreign = append(c.foreign, n.Name)
 		}
@@ -48,6 +54,11 @@ func (c contract) heldBy(g *ir.Graph) error {
 		return fmt.Errorf("the foreign nodes were %q, and are %q", c.foreign, now.foreign)
 	case !c.sameOutputs(now):
 		return errors.New("the outputs changed in number, layout or alignment, or in what they share")
+	}
+	for site, count := range c.asserting {
+		if now.asserting[site] < count {
+			return fmt.Errorf("it dropped the asserting kernel that was recorded at %v, or its site", site)
+		}
 	}
 	for id, b := range now.buffers {
 		before, was, is, defined := ir.Buffer{}, ir.Usage{}, now.usage[id], true

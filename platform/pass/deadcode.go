@@ -20,7 +20,7 @@ func removeDeadCode(g *ir.Graph, _ Env) error {
 	dead := make([]bool, len(g.Nodes))
 	for i := range slices.Backward(g.Nodes) {
 		n := &g.Nodes[i]
-		dead[i] = !n.Anchored() && !slices.ContainsFunc(n.Args, func(arg ir.Arg) bool { return arg.Access.Writes() && needed[arg.Ref.Buffer] })
+		dead[i] = !n.Anchored() && !n.Asserts() && !slices.ContainsFunc(n.Args, func(arg ir.Arg) bool { return arg.Access.Writes() && needed[arg.Ref.Buffer] })
 		for _, arg := range n.Tensors() {
 			// A write may be partial, so it never makes an earlier one needless.
 			if !dead[i] && arg.Access&kernel.Read != 0 {

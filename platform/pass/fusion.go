@@ -97,7 +97,7 @@ func (f *fuser) load(fused ir.Node, members []member) error {
 }
 
 func elementwise(g *ir.Graph, n *ir.Node) bool {
-	if n.Op != ir.Launch || n.Kernel.Elementwise == nil || n.Anchored() {
+	if n.Op != ir.Launch || n.Kernel.Elementwise == nil || n.Anchored() || n.Asserts() {
 		return false
 	}
 	out := n.Args[0].Ref

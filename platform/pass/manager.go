@@ -97,6 +97,9 @@ func (m *Manager) Run(g *ir.Graph, target Target) ([]Timing, error) {
 }
 
 func guarded(p Pass, g *ir.Graph, env Env) (err error) {
+	if t := env.Tracer; t != nil {
+		defer t.End(t.Begin("reprise pass " + p.Name()))
+	}
 	defer func() {
 		if value := recover(); value != nil {
 			err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())

@@ -14,8 +14,8 @@ import (
 )
 
 // A Pass rewrites a graph in place. It may add temporaries, and add, change, move or remove
-// nodes. It must keep the other buffers, the outputs' layouts and the foreign nodes, and must
-// not touch or write more of an input or a captured tensor than the step did.
+// nodes. It must keep the other buffers, the outputs' layouts, the foreign nodes, and the asserting
+// ones with their sites. It must not touch or write more of an input or a captured tensor than the step did.
 //
 // One Pass may be run on several graphs at once.
 type Pass interface {
@@ -42,6 +42,8 @@ type Target struct {
 	// Load readies a kernel that a pass has made. The error is [driver.ErrUnsupported] if
 	// the device can run none of its code.
 	Load func(*kernel.Kernel) error
+	// Tracer, if set, is given a span for each pass.
+	Tracer driver.Tracer
 }
 
 // Env is what a pass has at hand. The model's type is Config.DType.

@@ -116,7 +116,7 @@ func TestNamesCannotEscapeOrOverwrite(t *testing.T) {
 
 func TestPassesAreTimed(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
-	run := lo.Must(runner.New(r, runner.Config{Capture: runner.On, Logger: r.Log.Logger(), Passes: pass.Config{Disable: []string{pass.Copies}}}))
+	run := lo.Must(runner.New(r, runner.Config{Capture: platform.On, Logger: r.Log.Logger(), Passes: pass.Config{Disable: []string{pass.Copies}}}))
 	lo.Must(run.Run(t.Context(), r.Stream, runner.Call{Op: "g", Inputs: tensors{r.Vector(1)}, Func: gated}))
 	assert.ElementsMatch(t, []string{pass.DeadCode, pass.Fusion}, lo.Keys(run.Stats().PassTimes))
 	assert.Regexp(t, `level=DEBUG.*pass=fusion elapsed=\S+ nodes=1`, r.Log.String())

@@ -93,6 +93,11 @@ func (b *batch) addLaunch(c *driver.Launch) {
 			b.putView(arg.Layout)
 		}
 	}
+	if c.Kernel.Asserts {
+		b.put(uint64(c.Asserts.Board), 8)
+		b.put(uint64(c.Asserts.Ticket), 8)
+		b.put(c.Asserts.Node, 8)
+	}
 	b.end(c.Function, c.Grid, offset)
 	if c.Early {
 		b.launches[len(b.launches)-1].early = 1

@@ -54,7 +54,7 @@ func (m *module) Function(k *kernel.Kernel) (driver.Function, error) {
 	}
 	// The runtime would launch with too few parameters, and fill the rest with garbage.
 	if m.vendor.CountParams != nil {
-		if count, known := m.vendor.CountParams(m.code, k.Name); known && count != len(k.Params) {
+		if count, known := m.vendor.CountParams(m.code, k.Name); known && count != len(k.Signature()) {
 			return 0, miscounted(k, count)
 		}
 	}
@@ -78,13 +78,14 @@ func (m *module) admit(k *kernel.Kernel) error {
 }
 
 func miscounted(k *kernel.Kernel, count int) error {
-	return fmt.Errorf("%w: %d parameters are declared, but the code has %d", kernel.ErrInvalid, len(k.Params), count)
+	return fmt.Errorf("%w: %d parameters are declared, but the code has %d; a reprise::Asserts is declared by Kernel.Asserts",
+		kernel.ErrInvalid, len(k.Signature()), count)
 }
 
 // checkParams compares each declared parameter with the code's. It does not ask
 // whether the code has more, since debugging tools report that query as an error.
 func (m *module) checkParams(function driver.Function, k *kernel.Kernel) error {
-	for i, p := range k.Params {
+	for i, declared := range k.Signature() {
 		var size C.size_t
 		status := C.gpu_param_size(m.c, C.gpu_handle(function), C.size_t(i), &size)
 		switch err := m.check(status); {
@@ -92,8 +93,8 @@ func (m *module) checkParams(function driver.Function, k *kernel.Kernel) error {
 			return miscounted(k, i)
 		case err != nil:
 			return err
-		case int(size) != p.Size():
-			return fmt.Errorf("%w: parameter %s is declared with %d bytes, but has %d in the code", kernel.ErrInvalid, p.Name, p.Size(), size)
+		case int(size) != declared:
+			return fmt.Errorf("%w: parameter %d is declared with %d bytes, but has %d in the code", kernel.ErrInvalid, i, declared, size)
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@ package host
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 
 	"github.com/reprise/reprise/platform/driver"
@@ -83,8 +84,24 @@ func (m *Memory) launch(c *driver.Launch) (again bool, err error) {
 			return false, fmt.Errorf("argument %s: %w", p.Name, err)
 		}
 	}
+	if c.Kernel.Asserts {
+		call.Report = func(f kernel.Failure) { m.report(c.Asserts, f) }
+	}
 	err = Guard(func() { c.Kernel.Body(call) })
 	return call.Again, err
+}
+
+// report is called by a kernel's body, so a bad address is a panic like any other of its own.
+func (m *Memory) report(to driver.Asserts, f kernel.Failure) {
+	if to.Board == 0 {
+		return
+	}
+	board, boardErr := m.Find(to.Board, 1)
+	ticket, ticketErr := m.Bytes(to.Ticket, 4)
+	if err := cmp.Or(boardErr, ticketErr); err != nil {
+		panic(err)
+	}
+	to.Post(board.Host, binary.NativeEndian.Uint32(ticket), f)
 }
 
 // Guard runs device work that is written in Go, and turns a panic into an error.

@@ -32,7 +32,7 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	ptx, err := cuda.CompilePTX(cuda.Config{}, source, oldest)
+	ptx, err := cuda.CompilePTX(cuda.Config{}, kernel.Code{Data: source, File: args[0]}.Text(), oldest)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,314 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/reprise/reprise/internal/board"
+	"github.com/reprise/reprise/ops"
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
+	"github.com/reprise/reprise/platform/pass"
+	"github.com/reprise/reprise/runner"
+)
+
+func assertChecks() []check {
+	on := func(name string, run func(*trial), needs ...need) check {
+		return define("assert/"+name, run, append(needs, opsKernels, mapped)...)
+	}
+	smallLog := platform.Debug{LaunchLogSize: 4}
+	return []check{
+		on("gather-names-everything", gatherNamesEverything),
+		on("one-thread-of-many", oneThreadOfMany),
+		on("flood-is-counted", floodIsCounted),
+		on("records-are-reused", recordsAreReused).with(platform.Debug{StoredFailures: 2}),
+		on("replay-outlives-the-log", replayOutlivesTheLog, graphs).with(smallLog),
+		on("queued-replays-are-told-apart", queuedReplaysAreToldApart, graphs, async),
+		on("tickets-go-round", ticketsGoRound),
+		on("lost-log-entry", lostLogEntry, async).with(smallLog),
+		on("log-off", logOff).with(platform.Debug{LaunchLog: platform.Off}),
+		on("stacks-on", stacksOn).with(platform.Debug{LaunchStacks: platform.On}),
+		on("every-readback", everyReadback),
+		on("readback-waits-for-a-later-assertion", readbackWaits, async),
+		on("query-does-not-sync", queryDoesNotSync, async),
+		on("one-report-for-all-devices", oneReportForAllDevices, twoDevices),
+		on("passes-keep-assertions", passesKeepAssertions, graphs),
+	}
+}
+
+// nonNegative returns x, with a failed assertion and a 0 for each element that is negative.
+func (t *trial) nonNegative(s *scope, x *tensor) *tensor {
+	out := s.Empty(platform.Float32, x.Shape()...)
+	grid := kernel.Grid{Blocks: kernel.Dim3{X: (x.Len() + 127) / 128}, Threads: kernel.Dim3{X: 128}}
+	s.Launch(t.kernels.nonNegative, grid, out, x, x.Len())
+	return out
+}
+
+func (t *trial) eagerly(on *platform.Stream, f func(*scope, *tensor) *tensor, x *tensor) *tensor {
+	return t.own(on.Run(t.ctx, single(f), x))[0]
+}
+
+// asserted expects a report of that many failures.
+func (t *trial) asserted(err error, total int, words ...string) *platform.AssertionError {
+	t.fails(err, platform.ErrAssertion, words...)
+	report, _ := errors.AsType[*platform.AssertionError](err)
+	t.that(report != nil && report.Total == total, "want %d failures, got: %v", total, err)
+	return report
+}
+
+func (t *trial) readback(x *tensor) error {
+	return platform.Download(t.ctx, t.stream, x, make([]float32, x.Len()))
+}
+
+// launchedBy expects a failure's Go site to be in that function.
+func (t *trial) launchedBy(f platform.AssertionFailure, function string) {
+	got := f.Launch.Site.Frame().Function
+	t.that(strings.HasSuffix(got, function), "the launch is laid to %q, not %s", got, function)
+}
+
+func gatherNamesEverything(t *trial) {
+	table, indices := upload(t, ramp(1, 8), 4, 2), upload(t, []int32{0, 1, 9, 2})
+	var line int
+	out := t.eagerly(t.stream, func(s *scope, x *tensor) *tensor {
+		_, _, line, _ = runtime.Caller(0)
+		rows := ops.Gather(s, x, indices)
+		return t.line(s, 1, t.line(s, 2, rows, 0), 0)
+	}, table)
+
+	f := t.asserted(t.stream.Sync(t.ctx), 1, "the index is out of range", "ops_gather", t.stream.String(),
+		fmt.Sprint("case_assert.go:", line+1), "REPRISE_LAUNCH_STACKS").Failures[0]
+	t.that(f.Condition == "row >= 0 && row < table.shape[0]" && filepath.Base(filepath.Dir(f.File)) == "ops" && f.Line > 0 && f.Function != "",
+		"the assertion is misplaced: %+v", f.Failure)
+	t.that(f.Thread == kernel.Dim3{X: 4} && f.Block == kernel.Dim3{} && f.Device == t.device && f.Launch.Stack == nil, "the failure is %+v", f)
+	t.ok(t.stream.Sync(t.ctx))
+
+	got := make([]float32, 8)
+	t.asserted(platform.Download(t.ctx, t.stream, out, got), 1)
+	same(t, got, []float32{2, 4, 6, 8, 0, 0, 10, 12})
+}
+
+func oneThreadOfMany(t *trial) {
+	values := make([]float32, 1024*128)
+	values[937*128+29] = -1
+	t.eagerly(t.stream, t.nonNegative, upload(t, values))
+	report := t.asserted(t.device.Sync(t.ctx), 1, "(29, 0, 0) of block (937, 0, 0)")
+	t.that(len(report.Failures) == 1, "there are %d records", len(report.Failures))
+	t.launchedBy(report.Failures[0], "nonNegative")
+	t.ok(t.stream.Sync(t.ctx))
+}
+
+func floodIsCounted(t *trial) {
+	const callers, threads = 10, 1280
+	x := upload(t, ramp(-threads, threads))
+	whole := func(report *platform.AssertionError) {
+		for _, f := range report.Failures {
+			t.that(f.Message == "x is negative" && f.Condition == "x[i] >= 0" && strings.Contains(f.File, "kernels.") &&
+				f.Thread.X < 128 && f.Block.X < threads/128 && f.Launch.Name == t.kernels.nonNegative.Name, "a record is torn: %+v", f)
+		}
+	}
+	t.parallel(callers, func(int) {
+		s := t.newStream()
+		t.eagerly(s, t.nonNegative, x)
+		whole(t.asserted(s.Sync(t.ctx), threads, s.String(), "REPRISE_STORED_FAILURES"))
+	})
+	stored := t.device.Debug().StoredFailures
+	report := t.asserted(t.platform.Assertions(), callers*threads, fmt.Sprint(callers*threads-stored, " failed beyond"))
+	t.that(len(report.Failures) == stored, "%d records are stored", len(report.Failures))
+	whole(report)
+}
+
+func recordsAreReused(t *trial) {
+	for i := range 8 {
+		out := t.eagerly(t.stream, t.nonNegative, upload(t, append(make([]float32, i), -1)))
+		report := t.asserted(t.readback(out), 1)
+		t.that(len(report.Failures) == 1 && report.Failures[0].Thread.X == i, "failure %d is reported as: %v", i, report)
+	}
+}
+
+func replayOutlivesTheLog(t *trial) {
+	f, good, other := t.subject(single(t.nonNegative)), t.vector(1), t.newStream()
+	f.prime(good)
+	bad := f.on(other, t.vector(-1))[0]
+	for range 20 {
+		t.holds(t.eagerly(t.stream, func(s *scope, x *tensor) *tensor { return t.line(s, 2, x, 0) }, good), 2)
+	}
+	t.ok(f.runner.Close(t.ctx))
+	failure := t.asserted(t.readback(bad), 1, "in a replay of step").Failures[0]
+	t.launchedBy(failure, "nonNegative")
+	t.that(failure.Launch.Stream == other.String(), "the replay was on %v, not %s", other, failure.Launch.Stream)
+	t.ok(t.stream.Sync(t.ctx))
+	t.asserted(other.Sync(t.ctx), 1)
+}
+
+// With one asserting node the ticket is patched in, and with many it is copied in.
+func queuedReplaysAreToldApart(t *trial) {
+	for _, depth := range []int{1, 12} {
+		f := t.subject(single(func(s *scope, x *tensor) *tensor {
+			for range depth {
+				x = t.nonNegative(s, x)
+			}
+			return x
+		}))
+		good, bad := t.vector(3), t.vector(-3)
+		f.prime(good)
+		b := t.stall(t.stream)
+		var out []*tensor
+		for _, x := range []*tensor{good, good, bad, good, bad, bad, good} {
+			out = append(out, f.call(x))
+		}
+		b.lift()
+		for i, y := range slices.Backward(out) {
+			if slices.Contains([]int{2, 4, 5}, i) {
+				t.asserted(t.readback(y), 1)
+			} else {
+				t.holds(y, 3)
+			}
+		}
+		t.asserted(t.stream.Sync(t.ctx), 3)
+	}
+}
+
+func ticketsGoRound(t *trial) {
+	f, good := t.subject(single(t.nonNegative)), t.vector(1)
+	early := f.prime(good).call(t.vector(-1))
+	for range board.Tickets + 8 {
+		out, err := f.try(t.ctx, t.stream, good)
+		t.ok(errors.Join(err, platform.Free(out...)))
+	}
+	late := f.call(t.vector(-1))
+	t.asserted(t.stream.Sync(t.ctx), 2)
+	t.asserted(t.readback(early), 1)
+	t.asserted(t.readback(late), 1)
+}
+
+func lostLogEntry(t *trial) {
+	x := t.vector(-1)
+	t.ok(t.device.Load(t.kernels.nonNegative))
+	b := t.stall(t.stream)
+	t.eagerly(t.stream, func(s *scope, x *tensor) *tensor {
+		x = t.nonNegative(s, x)
+		for range 8 {
+			t.increase(s, x, 1)
+		}
+		return x
+	}, x)
+	b.lift()
+	f := t.asserted(t.stream.Sync(t.ctx), 1, "log entry is gone", "REPRISE_LAUNCH_LOG_SIZE").Failures[0]
+	t.that(f.Launch.Site == kernel.Site{} && f.Launch.Name == t.kernels.nonNegative.Name, "it is laid to %v", f.Launch)
+}
+
+func logOff(t *trial) {
+	f, x := t.subject(single(t.nonNegative)), t.vector(-1)
+	for range 2 {
+		failure := t.asserted(t.readback(f.call(x)), 1, "x is negative", "REPRISE_LAUNCH_LOG is off").Failures[0]
+		t.that(failure.Launch.Site == kernel.Site{}, "it is laid to %v", failure.Launch)
+	}
+}
+
+func stacksOn(t *trial) {
+	f, x := t.subject(single(func(s *scope, x *tensor) *tensor { return t.nonNegative(s, x) })), t.vector(-1)
+	for range 2 {
+		report := t.asserted(t.readback(f.call(x)), 1, "conformance.stacksOn")
+		t.that(len(report.Failures[0].Launch.Stack) > 2 && !strings.Contains(report.Error(), "REPRISE_LAUNCH_STACKS"), "there is no stack: %v", report)
+	}
+}
+
+func everyReadback(t *trial) {
+	weight, host := t.vector(5), t.pinned(platform.Float32, 1)
+	inner := t.subject(single(t.nonNegative)).prime(weight)
+	f := t.subject(func(s *scope, in []*tensor) ([]*tensor, error) {
+		out, err := inner.try(s.Context(), s.Stream(), in...)
+		if err != nil {
+			return nil, err
+		}
+		s.Copy(host, out[0])
+		return []*tensor{t.line(s, 2, out[0], 1), weight, host}, nil
+	})
+	// First a step with a replay inside it, then the priming run, and then a replay.
+	for _, bad := range [][]*tensor{t.own(t.stream.Run(t.ctx, f.step, t.vector(-1))), f.on(t.stream, t.vector(-1)), f.on(t.stream, t.vector(-1))} {
+		t.asserted(t.readback(bad[0]), 1)
+		t.holds(f.call(t.vector(2)), 5)
+		pending, err := platform.StartDownload[float32](t.ctx, t.stream, bad[0])
+		t.ok(err)
+		_, first := pending.Wait(t.ctx)
+		_, second := pending.Wait(t.ctx)
+		_, item := platform.Item[float32](t.ctx, t.stream, t.view(bad[0], platform.Index(0, 0)))
+		for _, err := range []error{
+			first, second, item, t.readback(bad[0]), t.readback(bad[1]), t.readback(bad[2]), platform.ReadPinned(bad[2], []float32{0}),
+			platform.Transfer(t.ctx, t.stream, t.vector(0), t.stream, bad[0]),
+		} {
+			t.asserted(err, 1, "x is negative")
+		}
+		t.holds(weight, 5)
+		t.holds(f.call(bad[0]), 3)
+	}
+	t.asserted(t.stream.Sync(t.ctx), 3)
+	t.ok(errors.Join(t.stream.Sync(t.ctx), t.device.Sync(t.ctx), t.device.Health()))
+}
+
+func readbackWaits(t *trial) {
+	x, other, b := t.vector(-1), t.newStream(), t.newBarrier()
+	t.eagerly(t.stream, t.nonNegative, t.vector(1))
+	out := t.eagerly(other, func(s *scope, x *tensor) *tensor {
+		y := t.line(s, 2, x, 0)
+		_, err := platform.Item[float32](s.Context(), t.stream, y)
+		s.Fail(err)
+		b.enqueue(s)
+		t.nonNegative(s, x)
+		return y
+	}, x)
+	pending, err := platform.StartDownload[float32](t.ctx, t.stream, out)
+	t.ok(err)
+	t.stuck(t.stream)
+	b.lift()
+	_, err = pending.Wait(t.ctx)
+	t.asserted(err, 1)
+}
+
+func queryDoesNotSync(t *trial) {
+	x, b := t.vector(-1, 1, -1), t.newBarrier()
+	t.that(t.device.FailedAssertions() == 0 && t.platform.Assertions() == nil, "a fresh device has failures")
+	t.eagerly(t.stream, t.nonNegative, x)
+	t.ok(t.do(t.stream, b.enqueue))
+	syncs, stalled := t.device.SyncStats(), t.mark(t.stream)
+	t.checked(platform.SyncRefuse, func(context.Context) {
+		for t.device.FailedAssertions() < 2 {
+			done, err := stalled.Done() // a simulated device runs only while it is polled
+			t.that(!done && err == nil && t.ctx.Err() == nil, "the failures never showed: %v", err)
+		}
+	})
+	t.asserted(t.platform.Assertions(), 2)
+	t.that(t.device.SyncStats() == syncs, "the query synced")
+}
+
+func oneReportForAllDevices(t *trial) {
+	other := t.otherDevice()
+	t.eagerly(t.stream, t.nonNegative, t.vector(-1))
+	t.eagerly(other, t.nonNegative, t.ownOne(platform.FromSlice(t.ctx, other, []float32{-1, -1})))
+	t.asserted(t.device.Sync(t.ctx), 1)
+	t.asserted(other.Sync(t.ctx), 2)
+	t.asserted(t.platform.Assertions(), 3, t.stream.String(), other.String())
+}
+
+func passesKeepAssertions(t *trial) {
+	step, x := single(func(s *scope, x *tensor) *tensor {
+		t.nonNegative(s, ops.Sub(s, x, ops.Mul(s, x, x))) // nothing uses the result
+		return ops.Add(s, x, x)
+	}), t.vector(2)
+	f := subject{t, t.newRunner(runner.Config{}), "step", step}
+	f.call(x)
+	t.launchedBy(t.asserted(t.readback(f.call(x)), 1).Failures[0], "nonNegative")
+	t.counted(f.runner, 1, 0, 1)
+
+	_, err := t.tryCapture(pass.Config{Passes: []pass.Pass{pass.New("careless", func(g *ir.Graph, _ pass.Env) error {
+		g.Nodes = slices.DeleteFunc(g.Nodes, func(n ir.Node) bool { return n.Asserts() })
+		return nil
+	})}}, step, x)
+	t.says(err, "careless", "asserting kernel")
+}

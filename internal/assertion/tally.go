@@ -1,0 +1,185 @@
+package assertion
+
+import (
+	"slices"
+
+	"github.com/reprise/reprise/internal/launchlog"
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// A Failure is a failed assertion, and the launch that it was in.
+type Failure struct {
+	kernel.Failure
+	// Launch has no site if the log is off, or has lost the entry.
+	Launch launchlog.Entry
+	Graph  string
+}
+
+// A Tally counts failures, and keeps the first few.
+type Tally struct {
+	Stored []Failure
+	Total  int
+	// First has the launch alone, which is known even when the board had no room for a record.
+	First *Failure
+}
+
+// A Call is the work behind some tensors. The zero Call has launched nothing.
+type Call struct {
+	tally *Tally
+	ends  []order.Use
+	room  [1]order.Use // for the usual single stream
+}
+
+func (c *Call) extend(use order.Use) {
+	for i, end := range c.ends {
+		if merged, ok := end.Merge(use); ok {
+			c.ends[i] = merged
+			return
+		}
+	}
+	if c.ends == nil {
+		c.ends = c.room[:0]
+	}
+	c.ends = append(c.ends, use)
+}
+
+// A Stream holds the failures that its next sync will report.
+type Stream struct {
+	Name   string
+	tally  Tally
+	closed bool
+}
+
+// unlock ends a hold of t.mu in which the board may have been read.
+func (t *Tracker) unlock() {
+	news := t.news
+	t.news = nil
+	t.mu.Unlock()
+	if news != nil {
+		t.cfg.OnFirst(*news)
+	}
+}
+
+// collect reads what is new on the board. The caller holds t.mu.
+func (t *Tracker) collect() {
+	if !t.started.Load() || t.closed || t.board.Failed() == t.seen {
+		return
+	}
+	t.seen = t.board.Failed()
+	// A thread is counted before it writes its record, so in this order no record goes uncounted.
+	reports := t.board.Take()
+	for number := range t.tickets {
+		if k, count := &t.tickets[number], t.board.Count(number); count > 0 && count > k.counted && k.Call != nil {
+			t.count(k, count-k.counted)
+			k.counted = count
+		}
+	}
+	for _, r := range reports {
+		if k := &t.tickets[r.Ticket]; k.counted > 0 {
+			t.store(k, t.locate(k, r.Node, r.Failure))
+		}
+	}
+}
+
+func (t *Tracker) tallies(k *ticket) [3]*Tally {
+	if k.Call.tally == nil {
+		k.Call.tally = new(Tally)
+	}
+	return [...]*Tally{k.Call.tally, &k.Stream.tally, &t.all}
+}
+
+func (t *Tracker) count(k *ticket, more int) {
+	if !k.Stream.closed && k.Stream.tally.Total == 0 {
+		t.unreported = append(t.unreported, k.Stream)
+	}
+	for _, tally := range t.tallies(k) {
+		if tally.Total += more; tally.First == nil {
+			tally.First = new(t.locate(k, -1, kernel.Failure{}))
+		}
+	}
+}
+
+func (t *Tracker) store(k *ticket, f Failure) {
+	if len(t.all.Stored) == 0 {
+		t.news = &f
+	}
+	for _, tally := range t.tallies(k) {
+		if len(tally.Stored) < min(t.cfg.Stored, tally.Total) {
+			tally.Stored = append(tally.Stored, f)
+		}
+	}
+}
+
+func (t *Tracker) locate(k *ticket, node int, record kernel.Failure) Failure {
+	f := Failure{Failure: record}
+	if k.Graph != nil {
+		f.Launch, f.Graph = k.Graph.Launches[node], k.Graph.Name
+	} else {
+		f.Launch, _ = t.cfg.Log.Find(k.Logged)
+		f.Launch.Name = k.Kernel
+	}
+	f.Launch.Stream = k.Stream.Name
+	return f
+}
+
+// read returns a copy of what pick gives once the board has been read. It never waits for the device.
+func (t *Tracker) read(pick func() Tally) Tally {
+	if !t.started.Load() {
+		return Tally{}
+	}
+	t.mu.Lock()
+	defer t.unlock()
+	t.collect()
+	tally := pick()
+	tally.Stored = slices.Clip(tally.Stored)
+	return tally
+}
+
+// All returns the device's failures so far.
+func (t *Tracker) All() Tally { return t.read(func() Tally { return t.all }) }
+
+// Of returns a call's failures so far. c may be nil.
+func (t *Tracker) Of(c *Call) Tally {
+	return t.read(func() Tally {
+		if c == nil || c.tally == nil {
+			return Tally{}
+		}
+		return *c.tally
+	})
+}
+
+// Ends returns the points by which a call's assertions have all run. c may be nil.
+func (t *Tracker) Ends(c *Call) []order.Use {
+	if c == nil || !t.started.Load() {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(c.ends)
+}
+
+// Report returns the failures on a stream, or on all if s is nil, that it has not returned before.
+func (t *Tracker) Report(s *Stream) Tally {
+	return t.read(func() (sum Tally) {
+		t.unreported = slices.DeleteFunc(t.unreported, func(failed *Stream) bool {
+			if s != nil && failed != s {
+				return false
+			}
+			if sum.Total == 0 {
+				sum.First = failed.tally.First
+			}
+			sum.Stored, sum.Total, failed.tally = append(sum.Stored, failed.tally.Stored...), sum.Total+failed.tally.Total, Tally{}
+			return true
+		})
+		return sum
+	})
+}
+
+// Forget drops a stream that will never be synced again.
+func (t *Tracker) Forget(s *Stream) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s.closed = true
+	t.unreported = slices.DeleteFunc(t.unreported, func(other *Stream) bool { return other == s })
+}

@@ -1,0 +1,138 @@
+// Package board is the mapped memory through which kernels report failed assertions. Its
+// layout is that of reprise::Board in the kernel header.
+//
+// Across the bus a device's atomics are not atomic against the host's stores, so every word has
+// one side that writes it. The exception is a ticket's count, which the host clears only while
+// no kernel holds the ticket.
+package board
+
+import (
+	"bytes"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// Tickets is how many asserting launches and replays can be in flight at once.
+const Tickets = 1 << 14
+
+type header struct {
+	failed   atomic.Uint64
+	capacity uint32
+}
+
+// A record is free while its three counts are equal. A kernel raises claimed, and then
+// complete; the host raises released once it has read the rest.
+type record struct {
+	claimed, complete, released        atomic.Uint32
+	ticket, node, line                 uint32
+	thread, block                      [3]uint32
+	condition, message, file, function text
+}
+
+type text [128]byte
+
+func (t *text) set(s string) { t[copy(t[:len(t)-1], s)] = 0 }
+
+// setTail keeps the end of a long name, which says more than its beginning.
+func (t *text) setTail(s string) { t.set(s[max(len(s)-len(t)+1, 0):]) }
+
+func (t *text) String() string {
+	s, _, _ := bytes.Cut(t[:], []byte{0})
+	return string(s)
+}
+
+// A Board is a view of the memory: a header, the records, and a count for each ticket.
+type Board struct {
+	*header
+	records []record
+	counts  *[Tickets]atomic.Uint64
+}
+
+// Size returns the bytes of a board with room for that many records.
+func Size(capacity int) int { return countsOffset(capacity) + 8*Tickets }
+
+func countsOffset(capacity int) int {
+	return int(unsafe.Sizeof(header{})) + capacity*int(unsafe.Sizeof(record{}))
+}
+
+// New lays an empty board out in [Size] bytes.
+func New(memory []byte, capacity int) Board {
+	clear(memory)
+	(*header)(unsafe.Pointer(&memory[0])).capacity = uint32(capacity)
+	return At(memory)
+}
+
+// At returns the board that [New] laid out in memory.
+func At(memory []byte) Board {
+	h := (*header)(unsafe.Pointer(&memory[0]))
+	capacity := int(h.capacity)
+	return Board{
+		header:  h,
+		records: unsafe.Slice((*record)(unsafe.Pointer(&memory[countsOffset(0)])), capacity),
+		counts:  (*[Tickets]atomic.Uint64)(unsafe.Pointer(&memory[countsOffset(capacity):Size(capacity)][0])),
+	}
+}
+
+// Failed returns how many assertions have ever failed. It rises last, so whatever it counts can be read.
+func (b Board) Failed() uint64 { return b.failed.Load() }
+
+// Count returns how many have failed under a ticket.
+func (b Board) Count(ticket int) int { return int(b.counts[ticket].Load()) }
+
+// Clear readies a ticket for another launch.
+func (b Board) Clear(ticket int) { b.counts[ticket].Store(0) }
+
+// A Report is a failure, and the launch that it happened in.
+type Report struct {
+	kernel.Failure
+	Ticket, Node int
+}
+
+// Post does on the host what a kernel does when its assertion fails.
+func (b Board) Post(report Report) {
+	defer b.failed.Add(1)
+	if b.counts[report.Ticket].Add(1) > uint64(len(b.records)) {
+		return
+	}
+	for i := range b.records {
+		r := &b.records[i]
+		if turn := r.released.Load(); r.claimed.CompareAndSwap(turn, turn+1) {
+			r.write(report)
+			r.complete.Store(turn + 1)
+			return
+		}
+	}
+}
+
+// Take returns the complete records, and frees their places.
+func (b Board) Take() (reports []Report) {
+	for i := range b.records {
+		r := &b.records[i]
+		if turn := r.complete.Load(); turn != r.released.Load() {
+			reports = append(reports, r.read())
+			r.released.Store(turn)
+		}
+	}
+	return reports
+}
+
+func (r *record) write(report Report) {
+	words := func(d kernel.Dim3) [3]uint32 { return [3]uint32{uint32(d.X), uint32(d.Y), uint32(d.Z)} }
+	r.ticket, r.node, r.line = uint32(report.Ticket), uint32(report.Node), uint32(report.Line)
+	r.thread, r.block = words(report.Thread), words(report.Block)
+	r.condition.set(report.Condition)
+	r.message.set(report.Message)
+	r.file.setTail(report.File)
+	r.function.setTail(report.Function)
+}
+
+func (r *record) read() Report {
+	place := func(w [3]uint32) kernel.Dim3 { return kernel.Dim3{X: int(w[0]), Y: int(w[1]), Z: int(w[2])} }
+	return Report{Ticket: int(r.ticket) % Tickets, Node: int(r.node), Failure: kernel.Failure{
+		Condition: r.condition.String(), Message: r.message.String(),
+		File: r.file.String(), Line: int(r.line), Function: r.function.String(),
+		Thread: place(r.thread), Block: place(r.block),
+	}}
+}

@@ -1,0 +1,112 @@
+package platform
+
+import (
+	"context"
+
+	"github.com/reprise/reprise/internal/assertion"
+	"github.com/reprise/reprise/internal/launchlog"
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/ir"
+)
+
+// FailedAssertions returns how many assertions have failed on the device so far. It neither
+// syncs nor calls the driver, and sees a failure even while its kernel is still running.
+func (d *Device) FailedAssertions() int {
+	if o := d.opened.Load(); o != nil {
+		return o.asserts.All().Total
+	}
+	return 0
+}
+
+func (p *platform) Assertions() error {
+	p.mu.Lock()
+	devices := p.listed
+	p.mu.Unlock()
+	report := &AssertionError{debug: p.cfg.Debug}
+	for _, d := range devices {
+		if o := d.opened.Load(); o != nil {
+			report.add(d, o.asserts.All())
+		}
+	}
+	return report.orNil()
+}
+
+func (d *openDevice) newTracker() *assertion.Tracker {
+	return assertion.New(assertion.Config{
+		Device: d.order, Native: d.native, Log: d.log, Stored: d.Debug().StoredFailures,
+		OnFirst: func(f assertion.Failure) {
+			d.platform.cfg.Logger.Warn("an assertion failed on the device; later ones are not logged",
+				"message", f.Message, "kernel", f.Launch.Name, "stream", f.Launch.Stream, "site", f.Launch.Site.String())
+		},
+	})
+}
+
+// failure returns the error for a tally, or nil if it is empty.
+func (d *openDevice) failure(tally assertion.Tally) error {
+	if tally.Total == 0 {
+		return nil
+	}
+	report := &AssertionError{debug: d.Debug()}
+	report.add(d.Device, tally)
+	return report
+}
+
+// verdict returns the failures so far of the call that made t.
+func (t *Tensor) verdict() error { return t.device.failure(t.device.asserts.Of(t.call)) }
+
+// follow holds the stream back until the assertions of the call that made t have run. Some
+// may come after t was written.
+func (s *Stream) follow(t *Tensor) error {
+	for _, end := range s.device.asserts.Ends(t.call) {
+		if _, err := s.order.Submit(order.Job{After: end}, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reports says whether the node's assertions can reach the host.
+func (d *openDevice) reports(n *ir.Node) bool { return n.Asserts() && d.caps.MappedMemory }
+
+// submitAsserting submits a launch under a ticket of its own.
+func (s *Stream) submitAsserting(ctx context.Context, origin assertion.Origin, cmd *driver.Launch, touches []order.Touch) (use order.Use, err error) {
+	tracker := s.device.asserts
+	if cmd.Asserts.Board, err = tracker.Start(s.order); err != nil {
+		return use, err
+	}
+	ticket, err := tracker.Issue(ctx, origin)
+	if err != nil {
+		return use, err
+	}
+	cmd.Asserts.Ticket = ticket.Addr()
+	use, err = s.order.Submit(order.Job{}, cmd, append(touches, order.Touch{Ref: ticket.Table})...)
+	tracker.Submitted(ticket, use)
+	return use, err
+}
+
+// assertingLaunches returns the entries that a graph keeps, or nil if it has no assertion to report.
+func (d *openDevice) assertingLaunches(g *ir.Graph) *assertion.Graph {
+	launches := map[int]launchlog.Entry{}
+	for i := range g.Nodes {
+		switch n := &g.Nodes[i]; {
+		case !d.reports(n):
+		case d.log == nil:
+			launches[i] = launchlog.Entry{Name: n.Label()}
+		default:
+			launches[i] = entryOf(n)
+		}
+	}
+	if len(launches) == 0 {
+		return nil
+	}
+	return &assertion.Graph{Name: g.Name, Launches: launches}
+}
+
+// callWithin returns the call that work on s belongs to, given the step that it is a part of, or nil.
+func (s *Stream) callWithin(parent *Scope) *assertion.Call {
+	if parent != nil && parent.call != nil && parent.stream.device == s.device {
+		return parent.call
+	}
+	return new(assertion.Call)
+}

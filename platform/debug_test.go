@@ -1,0 +1,62 @@
+package platform_test
+
+import (
+	"testing"
+
+	"github.com/samber/lo"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/backends/sim"
+	"github.com/reprise/reprise/internal/intercept"
+	"github.com/reprise/reprise/internal/rig"
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/driver"
+)
+
+func TestDebugSettings(t *testing.T) {
+	t.Setenv("REPRISE_LAUNCH_STACKS", " 1 ")
+	t.Setenv("REPRISE_LAUNCH_LOG_SIZE", "7")
+	t.Setenv("REPRISE_SYNC_LAUNCHES", "ON")
+	r := rig.With(t, sim.New(sim.Config{}), platform.Config{Debug: platform.Debug{SyncLaunches: platform.Off}})
+	assert.Equal(t, platform.Debug{
+		LaunchLog: platform.On, LaunchLogSize: 7, LaunchStacks: platform.On, StoredFailures: 16, SyncLaunches: platform.Off,
+	}, r.Stream.Device().Debug())
+
+	for variable, value := range map[string]string{"REPRISE_LAUNCH_LOG": "maybe", "REPRISE_LAUNCH_LOG_SIZE": "0", "REPRISE_STORED_FAILURES": "many"} {
+		t.Run(variable, func(t *testing.T) {
+			t.Setenv(variable, value)
+			_, err := platform.New(sim.New(sim.Config{}), platform.Config{})
+			require.ErrorIs(t, err, platform.ErrInvalid)
+			assert.ErrorContains(t, err, variable)
+		})
+	}
+}
+
+// spans notes each beginning, and each end as a closing bracket.
+type spans []string
+
+func (s *spans) Begin(name string) driver.Span {
+	*s = append(*s, name)
+	return driver.Span(len(*s) - 1)
+}
+
+func (s *spans) End(span driver.Span) { *s = append(*s, "/"+(*s)[span]) }
+
+func TestCapturePassesAndReplayAreTraced(t *testing.T) {
+	var got spans
+	r := rig.New(t, intercept.Wrap(sim.New(sim.Config{}), func(c *intercept.Call, do func() error) error {
+		err := do()
+		c.Capabilities.Tracer = &got
+		return err
+	}))
+	in := []*platform.Tensor{r.Vector(1)}
+	g := lo.Must(r.Capture(t.Context(), r.Stream, platform.CaptureConfig{
+		Name: "f", Inputs: in, Step: func(_ *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) { return in, nil },
+	}))
+	lo.Must(g.Replay(t.Context(), r.Stream, in, nil))
+	assert.Equal(t, spans{
+		"reprise capture f", "reprise pass copies", "/reprise pass copies", "reprise pass dead-code", "/reprise pass dead-code",
+		"reprise pass fusion", "/reprise pass fusion", "/reprise capture f", "reprise replay f", "/reprise replay f",
+	}, got)
+}

@@ -1,0 +1,65 @@
+package platform
+
+import (
+	"fmt"
+	"runtime/debug"
+	"slices"
+
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// Foreign has another library enqueue work on the step's stream. f gets the
+// native stream and the address of each tensor in reads and writes; a tensor in
+// writes may be read too. f must not wait for the device, nor call Reprise.
+//
+// Under capture f runs while the graph is lowered, and again if its pool moves,
+// but not on replay. A panic in f is an error.
+func (s *Scope) Foreign(name string, reads, writes []*Tensor, f kernel.Foreign) {
+	if s.Err() == nil {
+		s.failed("Foreign", s.foreign(name, reads, writes, f))
+	}
+}
+
+func (s *Scope) foreign(name string, reads, writes []*Tensor, f kernel.Foreign) error {
+	if f == nil {
+		return invalid("the function for %s is nil", name)
+	}
+	f = guard(name, f)
+	var synced error
+	if unwatched := f; s.watcher != nil {
+		site := kernel.Here()
+		f = func(native kernel.Native) (err error) {
+			synced = s.watch(name, site, func() { err = unwatched(native) })
+			return err
+		}
+	}
+	w := newWork(ir.Node{Op: ir.Foreign, Name: name, Func: f}, len(reads)+len(writes))
+	for i, t := range slices.Concat(reads, writes) {
+		access := kernel.Read
+		if i >= len(reads) {
+			access = kernel.ReadWrite
+		}
+		if err := s.use(w, t, access); err != nil {
+			return fmt.Errorf("%s: tensor %d: %w", name, i, err)
+		}
+	}
+	err := s.enqueue(w)
+	s.Fail(synced)
+	return err
+}
+
+// guard puts the name in f's errors, and makes one of a panic.
+func guard(name string, f kernel.Foreign) kernel.Foreign {
+	return func(native kernel.Native) (err error) {
+		defer func() {
+			if value := recover(); value != nil {
+				err = &PanicError{Value: value, Stack: debug.Stack()}
+			}
+			if err != nil {
+				err = fmt.Errorf("%s: %w", name, err)
+			}
+		}()
+		return f(native)
+	}
+}

@@ -1,0 +1,40 @@
+package platform
+
+import (
+	"sync"
+
+	"github.com/reprise/reprise/internal/replay"
+)
+
+// A Pool is memory that graphs share for their temporaries. It holds about what
+// the largest of them needs, on each device, and nothing once all are closed.
+// Replays in one pool take turns on the device; those in different pools can run
+// side by side.
+type Pool struct {
+	platform *platform
+
+	mu      sync.Mutex
+	devices map[*Device]*replay.Pool
+}
+
+func (p *Pool) on(d *openDevice) *replay.Pool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.devices[d.Device] == nil {
+		p.devices[d.Device] = replay.NewPool(&d.engine)
+	}
+	return p.devices[d.Device]
+}
+
+// Serves reports whether the device is of the pool's platform.
+func (p *Pool) Serves(d *Device) bool { return d != nil && d.platform == p.platform }
+
+// Bytes returns what the pool holds on a device.
+func (p *Pool) Bytes(d *Device) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if pool := p.devices[d]; pool != nil {
+		return pool.Bytes()
+	}
+	return 0
+}
