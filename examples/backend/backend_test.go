@@ -23,7 +23,7 @@ func TestConformance(t *testing.T) {
 	require.NoError(t, err)
 	for _, c := range report.Cases {
 		want := conformance.Pass
-		if c.Group() == "ops" || c.Group() == "pass" && strings.Contains(c.Reason, "all that ops has") {
+		if strings.Contains(c.Reason, "all that ops has") {
 			want = conformance.Skip
 		}
 		assert.Equal(t, want, c.Status, "%s: %s", c.Name, c.Reason)
