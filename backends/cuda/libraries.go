@@ -21,49 +21,50 @@ func runtimeLibrary() gpu.Library {
 		Files: []string{"libcuda.so.1"},
 		Dirs:  []string{"/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/run/opengl-driver/lib"},
 		Symbols: map[string]string{
-			"init":              "cuInit",
-			"version":           "cuDriverGetVersion",
-			"error_name":        "cuGetErrorName",
-			"error_string":      "cuGetErrorString",
-			"device_count":      "cuDeviceGetCount",
-			"device_get":        "cuDeviceGet",
-			"device_name":       "cuDeviceGetName",
-			"device_uuid":       "cuDeviceGetUuid_v2",
-			"device_pci":        "cuDeviceGetPCIBusId",
-			"device_memory":     "cuDeviceTotalMem_v2",
-			"device_attribute":  "cuDeviceGetAttribute",
-			"context_retain":    "cuDevicePrimaryCtxRetain",
-			"context_release":   "cuDevicePrimaryCtxRelease_v2",
-			"context_get":       "cuCtxGetCurrent",
-			"context_set":       "cuCtxSetCurrent",
-			"context_state":     "cuDevicePrimaryCtxGetState",
-			"memory_info":       "cuMemGetInfo_v2",
-			"alloc":             "cuMemAlloc_v2",
-			"free":              "cuMemFree_v2",
-			"host_alloc":        "cuMemHostAlloc",
-			"host_free":         "cuMemFreeHost",
-			"copy":              "cuMemcpyAsync",
-			"fill":              "cuMemsetD8Async",
-			"stream_create":     "cuStreamCreate",
-			"stream_destroy":    "cuStreamDestroy_v2",
-			"stream_wait":       "cuStreamWaitEvent",
-			"event_create":      "cuEventCreate",
-			"event_destroy":     "cuEventDestroy_v2",
-			"event_record":      "cuEventRecord",
-			"event_query":       "cuEventQuery",
-			"module_load":       "cuModuleLoadDataEx",
-			"module_unload":     "cuModuleUnload",
-			"module_function":   "cuModuleGetFunction",
-			"launch":            "cuLaunchKernel",
-			"capture_begin":     "cuStreamBeginCapture_v2",
-			"capture_end":       "cuStreamEndCapture",
-			"capture_info":      "cuStreamGetCaptureInfo_v2",
-			"capture_depend":    "cuStreamUpdateCaptureDependencies",
-			"graph_destroy":     "cuGraphDestroy",
-			"graph_instantiate": "cuGraphInstantiateWithFlags",
-			"exec_destroy":      "cuGraphExecDestroy",
-			"exec_patch":        "cuGraphExecKernelNodeSetParams_v2",
-			"exec_launch":       "cuGraphLaunch",
+			"init":               "cuInit",
+			"version":            "cuDriverGetVersion",
+			"error_name":         "cuGetErrorName",
+			"error_string":       "cuGetErrorString",
+			"device_count":       "cuDeviceGetCount",
+			"device_get":         "cuDeviceGet",
+			"device_name":        "cuDeviceGetName",
+			"device_uuid":        "cuDeviceGetUuid_v2",
+			"device_pci":         "cuDeviceGetPCIBusId",
+			"device_memory":      "cuDeviceTotalMem_v2",
+			"device_attribute":   "cuDeviceGetAttribute",
+			"context_retain":     "cuDevicePrimaryCtxRetain",
+			"context_release":    "cuDevicePrimaryCtxRelease_v2",
+			"context_get":        "cuCtxGetCurrent",
+			"context_set":        "cuCtxSetCurrent",
+			"context_state":      "cuDevicePrimaryCtxGetState",
+			"memory_info":        "cuMemGetInfo_v2",
+			"pointer_attributes": "cuPointerGetAttributes",
+			"alloc":              "cuMemAlloc_v2",
+			"free":               "cuMemFree_v2",
+			"host_alloc":         "cuMemHostAlloc",
+			"host_free":          "cuMemFreeHost",
+			"copy":               "cuMemcpyAsync",
+			"fill":               "cuMemsetD8Async",
+			"stream_create":      "cuStreamCreate",
+			"stream_destroy":     "cuStreamDestroy_v2",
+			"stream_wait":        "cuStreamWaitEvent",
+			"event_create":       "cuEventCreate",
+			"event_destroy":      "cuEventDestroy_v2",
+			"event_record":       "cuEventRecord",
+			"event_query":        "cuEventQuery",
+			"module_load":        "cuModuleLoadDataEx",
+			"module_unload":      "cuModuleUnload",
+			"module_function":    "cuModuleGetFunction",
+			"launch":             "cuLaunchKernel",
+			"capture_begin":      "cuStreamBeginCapture_v2",
+			"capture_end":        "cuStreamEndCapture",
+			"capture_info":       "cuStreamGetCaptureInfo_v2",
+			"capture_depend":     "cuStreamUpdateCaptureDependencies",
+			"graph_destroy":      "cuGraphDestroy",
+			"graph_instantiate":  "cuGraphInstantiateWithFlags",
+			"exec_destroy":       "cuGraphExecDestroy",
+			"exec_patch":         "cuGraphExecKernelNodeSetParams_v2",
+			"exec_launch":        "cuGraphLaunch",
 		},
 		Optional: map[string]string{
 			"launch_with":    "cuLaunchKernelEx",
@@ -72,15 +73,43 @@ func runtimeLibrary() gpu.Library {
 	}
 }
 
+// watcherLibrary leaves out a CUPTI that is too new for the driver.
+func watcherLibrary(driverVersion int) gpu.Library {
+	return gpu.Library{
+		Name:  "CUPTI",
+		Files: suiting(driverVersion, "libcupti"),
+		Dirs:  toolkitDirs(),
+		Symbols: map[string]string{
+			"cupti_subscribe":   "cuptiSubscribe",
+			"cupti_unsubscribe": "cuptiUnsubscribe",
+			"cupti_enable":      "cuptiEnableCallback",
+			"cupti_error_name":  "cuptiGetResultString",
+		},
+	}
+}
+
+// tracerLibrary is the profiler's own, which Nsight names when it starts a program.
+func tracerLibrary() gpu.Library {
+	return gpu.Library{
+		Name:     "NVTX",
+		Variable: "NVTX_INJECTION64_PATH",
+		Symbols:  map[string]string{"nvtx_attach": "InitializeInjectionNvtx2"},
+	}
+}
+
+// suiting returns the files of a toolkit's library that work with the driver, the newest first.
+func suiting(driverVersion int, name string) []string {
+	if driverVersion < 13000 {
+		return []string{name + ".so.12"}
+	}
+	return []string{name + ".so.13", name + ".so.12"}
+}
+
 // compilerLibrary leaves out a compiler whose code the driver could not load.
 func compilerLibrary(driverVersion int) gpu.Library {
-	files := []string{"libnvrtc.so.13", "libnvrtc.so.12"}
-	if driverVersion < 13000 {
-		files = files[1:]
-	}
 	return gpu.Library{
 		Name:       "NVRTC",
-		Files:      files,
+		Files:      suiting(driverVersion, "libnvrtc"),
 		Dirs:       toolkitDirs(),
 		Companions: "libnvrtc-builtins.so.*",
 		Symbols: map[string]string{

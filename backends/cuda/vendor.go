@@ -38,10 +38,11 @@ func vendor() *gpu.Vendor {
 		StartsEarly: func(architecture string, version int) bool { return capability(architecture) >= 90 && version >= 12030 },
 		Compiler:    compilerLibrary,
 		Target:      target,
+		Watcher:     watcherLibrary,
+		Tracer:      tracerLibrary(),
 		Extras: []gpu.Library{
 			{Name: "cuBLASLt", Files: []string{"libcublasLt.so.13", "libcublasLt.so.12"}, Dirs: toolkitDirs()},
 			{Name: "NCCL", Files: []string{"libnccl.so.2"}, Dirs: toolkitDirs()},
-			{Name: "CUPTI", Files: []string{"libcupti.so.13", "libcupti.so.12"}, Dirs: toolkitDirs()},
 		},
 	}
 }

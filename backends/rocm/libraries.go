@@ -60,6 +60,16 @@ func runtimeLibrary() gpu.Library {
 	}
 }
 
+// tracerLibrary prefers the ROCTx that rocprofv3 reads to that of the profilers before it.
+func tracerLibrary() gpu.Library {
+	return gpu.Library{
+		Name:    "ROCTx",
+		Files:   []string{"librocprofiler-sdk-roctx.so.1", "librocprofiler-sdk-roctx.so.0", "libroctx64.so.4"},
+		Dirs:    dirs(),
+		Symbols: map[string]string{"range_start": "roctxRangeStartA", "range_end": "roctxRangeStop"},
+	}
+}
+
 // compilerLibrary is hipRTC, which from 7.0 is no longer in the runtime library. The
 // architectures that it knows come from the code object manager beside it.
 func compilerLibrary(version int) gpu.Library {

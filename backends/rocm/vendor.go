@@ -36,6 +36,7 @@ func vendor() *gpu.Vendor {
 		FaultsAbort: true,
 		Compiler:    compilerLibrary,
 		Target:      target,
+		Tracer:      tracerLibrary(),
 		Extras: []gpu.Library{
 			{Name: "hipBLAS", Files: []string{"libhipblas.so.3", "libhipblas.so.2"}, Dirs: dirs()},
 			{Name: "RCCL", Files: []string{"librccl.so.1"}, Dirs: dirs()},

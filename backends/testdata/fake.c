@@ -43,6 +43,10 @@ static int planted(const char *name) {
   return wish && !strncmp(wish, name, n) && wish[n] == ':' ? atoi(wish + n + 1) : 0;
 }
 
+// CALLED tells cupti.c, if it has subscribed, of a call with that id and those parameters.
+void (*fake_observer)(unsigned id, const uintptr_t *params);
+#define CALLED(id, ...) if (fake_observer) fake_observer(id, (uintptr_t[]){__VA_ARGS__})
+
 #define FAIL(name) if (planted(name)) return planted(name)
 
 typedef struct { char *dst, *src; int64_t size; } transfer;
@@ -134,6 +138,10 @@ int cuDevicePrimaryCtxRetain(uintptr_t *context, int device) {
   return retains[device]++, *context = device + 1, 0;
 }
 int cuDevicePrimaryCtxRelease_v2(int device) { return note("release", device), retains[device]--, 0; }
+// The address 1 is pinned and 2 is on the device. Every other is pageable.
+int cuPointerGetAttributes(unsigned count, int *ids, int **values, uintptr_t addr) { return *values[0] = addr <= 2 ? addr : 0, 0; }
+// A test makes another library's calls through this.
+int fake_call(unsigned id, uintptr_t a, uintptr_t b, uintptr_t c) { CALLED(id, a, b, c); return 0; }
 #ifndef OLD
 int cuFuncGetParamInfo(void *function, size_t index, size_t *offset, size_t *size) { return *size = 144, 0; }
 #endif
@@ -150,6 +158,7 @@ API(cuMemAlloc_v2, hipMalloc)(char **memory, size_t size) {
   return 0;
 }
 API(cuMemFree_v2, hipFree)(char *memory) {
+  CALLED(245, (uintptr_t)memory);
   BOUND;
   return memory[-1] == current ? free(memory - 256), 0 : INVALID_VALUE;
 }
@@ -195,6 +204,7 @@ int hipMemcpyAsync(char *dst, char *src, size_t size, int kind, object *stream) 
 #else
 int cuMemcpyAsync(char *dst, char *src, size_t size, object *stream) {
 #endif
+  CALLED(306, (uintptr_t)dst, (uintptr_t)src, size);
   return submit(stream, (node){{{dst, src, size}}, 1});
 }
 API(cuMemsetD8Async, hipMemsetD8Async)(char *dst, unsigned char value, size_t size, object *stream) {

@@ -44,6 +44,9 @@ typedef struct {
   unsigned shared;
 } gpu_hip_node_params;
 
+// CUpti_CallbackFunc.
+typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const void *data);
+
 // X(name, parameters). Each returns the vendor's code, where 0 is success. Where the
 // vendors differ there is a function for each, and the other's is left unset.
 #define GPU_FUNCTIONS(X)                                                                          \
@@ -67,6 +70,7 @@ typedef struct {
   X(context_set, (gpu_handle))                                                                    \
   X(context_state, (int, unsigned *, int *))                                                      \
   X(memory_info, (size_t *, size_t *))                                                            \
+  X(pointer_attributes, (unsigned, int *, void **, gpu_addr))                                     \
   X(alloc, (gpu_addr *, size_t))                                                                  \
   X(free, (gpu_addr))                                                                             \
   X(host_alloc, (void **, size_t, unsigned))                                                      \
@@ -98,6 +102,10 @@ typedef struct {
   X(exec_patch, (gpu_handle, gpu_handle, const gpu_node_params *))                                \
   X(exec_patch_hip, (gpu_handle, gpu_handle, const gpu_hip_node_params *))                        \
   X(exec_launch, (gpu_handle, gpu_handle))                                                        \
+  X(cupti_subscribe, (gpu_handle *, gpu_cupti_callback, void *))                                  \
+  X(cupti_unsubscribe, (gpu_handle))                                                              \
+  X(cupti_enable, (uint32_t, gpu_handle, int, uint32_t))                                          \
+  X(cupti_error_name, (int, const char **))                                                       \
   X(rtc_version, (int *, int *))                                                                  \
   X(rtc_target_count, (int *))                                                                    \
   X(rtc_targets, (int *))                                                                         \
@@ -114,8 +122,15 @@ typedef struct {
   X(rtc_ptx_size, (gpu_handle, size_t *))                                                         \
   X(rtc_ptx, (gpu_handle, char *))
 
-#define X(name, parameters) GPU_##name,
-enum { GPU_FUNCTIONS(X) GPU_FUNCTION_COUNT };
+// X(name). A profiler's functions return no code, so each has its own type.
+#define GPU_TRACE_FUNCTIONS(X) X(nvtx_attach) X(range_start) X(range_end)
+
+typedef int (*gpu_nvtx_attach_fn)(const void *(*export_table)(uint32_t));  // 0 is failure
+typedef uint64_t (*gpu_range_start_fn)(const char *);
+typedef void (*gpu_range_end_fn)(uint64_t);
+
+#define X(name, ...) GPU_##name,
+enum { GPU_FUNCTIONS(X) GPU_TRACE_FUNCTIONS(X) GPU_FUNCTION_COUNT };
 #undef X
 
 #define X(name, parameters) typedef int(*gpu_##name##_fn) parameters;

@@ -32,8 +32,7 @@ type Compiler struct {
 func FindCompiler(l Library, userDirs []string) (*Compiler, error) {
 	c, tried := findCompiler(l, userDirs)
 	if err := tried.err(); err != nil {
-		return nil, fmt.Errorf("%w: %s was not found; install it, or name its folder in REPRISE_LIBRARY_PATH (%w)",
-			driver.ErrUnsupported, l.Name, err)
+		return nil, l.notFound(err)
 	}
 	return c, nil
 }

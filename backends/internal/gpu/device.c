@@ -3,6 +3,7 @@
 #include "device.h"
 
 #include "signals.h"
+#include "watch.h"
 
 #define CALL(name, ...) GPU_CALL(&d->api, name, __VA_ARGS__)
 #define TRY(name, ...) GPU_TRY(&d->api, name, __VA_ARGS__)
@@ -12,11 +13,15 @@
 
 gpu_status gpu_retain(gpu_device *d) {
   KEEP_SIGNALS();
+  OWN_CALLS();
   d->context = d->handle + 1;
   return HIP ? GPU_OK : CALL(context_retain, &d->context, d->handle);
 }
 
-gpu_status gpu_release(const gpu_device *d) { return HIP ? GPU_OK : CALL(context_release, d->handle); }
+gpu_status gpu_release(const gpu_device *d) {
+  OWN_CALLS();
+  return HIP ? GPU_OK : CALL(context_release, d->handle);
+}
 
 static gpu_status make_current(const gpu_device *d, gpu_handle context) {
   return HIP ? CALL(device_select, context - 1) : CALL(context_set, context);
@@ -46,8 +51,9 @@ static void unbind(binding *b) {
   if (b->previous && b->previous != b->device->context) gpu_leave(b->device, b->previous);
 }
 
-// BIND makes d's context current until the function returns.
+// BIND makes d's context current, and marks the calls as ours, until the function returns.
 #define BIND()                                                  \
+  OWN_CALLS();                                                  \
   __attribute__((cleanup(unbind))) binding binding_ = {d, 0};   \
   gpu_status bound_ = gpu_enter(d, &binding_.previous);         \
   if (bound_.code) return bound_

@@ -24,6 +24,8 @@ type device struct {
 	c        *C.gpu_device
 	compiler deviceCompiler
 	index    int
+	watcher  driver.Watcher
+	tracer   driver.Tracer
 
 	copyModule driver.Module
 	copyKernel driver.Function
@@ -40,6 +42,10 @@ func (d *Driver) Open(index int) (driver.Device, error) {
 		return nil, err
 	}
 	dev := &device{library: lib, c: &C.gpu_device{api: lib.api, handle: handle}, compiler: deviceCompiler{d, info.Architecture}, index: index}
+	if d.vendor.Watcher != nil {
+		dev.watcher = &watcher{runtime: lib, userDirs: d.userDirs}
+	}
+	dev.tracer, _ = d.tracer()
 	code, err := dev.compiler.copyKernel()
 	if err != nil {
 		return nil, err
@@ -84,7 +90,7 @@ func (d *device) Capabilities() driver.Capabilities {
 	return driver.Capabilities{
 		Async: true, Formats: slices.Clone(d.vendor.Formats), MappedMemory: true, FaultsAbort: d.vendor.FaultsAbort,
 		NodeUpdate: true, EarlyStart: d.has(C.GPU_launch_with) && d.vendor.StartsEarly(d.compiler.architecture, d.version),
-		Graphs: d, Compiler: d.compiler, Binder: d,
+		Graphs: d, Compiler: d.compiler, Binder: d, Watcher: d.watcher, Tracer: d.tracer,
 	}
 }
 

@@ -21,7 +21,8 @@ import (
 type Driver struct {
 	vendor      *Vendor
 	userDirs    []string
-	copyKernels sync.Map // from an architecture to its kernel.Code
+	tracer      func() (driver.Tracer, driver.Library) // findTracer, once
+	copyKernels sync.Map                               // from an architecture to its kernel.Code
 
 	mu    sync.Mutex
 	lib   *library
@@ -33,7 +34,9 @@ type Driver struct {
 
 // New returns a driver that looks for its libraries in userDirs first.
 func New(vendor *Vendor, userDirs []string) *Driver {
-	return &Driver{vendor: vendor, userDirs: userDirs}
+	d := &Driver{vendor: vendor, userDirs: userDirs}
+	d.tracer = sync.OnceValues(d.findTracer)
+	return d
 }
 
 // Name returns the vendor's name.
@@ -153,13 +156,12 @@ func (d *Driver) Survey() driver.Survey {
 
 	survey := driver.Survey{Variables: d.variables(), Libraries: []driver.Library{runtime, compiler}}
 	for _, extra := range d.vendor.Extras {
-		var path string
-		report := extra.find(d.userDirs, func(t *table) error {
-			path = t.path
-			return nil
-		}).report(extra)
-		report.Path = path
-		survey.Libraries = append(survey.Libraries, report)
+		survey.Libraries = append(survey.Libraries, extra.survey(d.userDirs, (*table).complete))
 	}
+	if d.vendor.Watcher != nil {
+		survey.Libraries = append(survey.Libraries, d.vendor.Watcher(version).survey(d.userDirs, (*table).complete))
+	}
+	_, tracer := d.tracer()
+	survey.Libraries = append(survey.Libraries, tracer)
 	return survey
 }

@@ -25,8 +25,8 @@ const char *gpu_file(gpu_handle library) {
 }
 
 const char *gpu_function_name(int function) {
-#define X(name, parameters) #name,
-  static const char *const names[] = {GPU_FUNCTIONS(X)};
+#define X(name, ...) #name,
+  static const char *const names[] = {GPU_FUNCTIONS(X) GPU_TRACE_FUNCTIONS(X)};
 #undef X
   return names[function];
 }

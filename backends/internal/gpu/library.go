@@ -12,9 +12,12 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"unsafe"
+
+	"github.com/reprise/reprise/platform/driver"
 )
 
 // A table is an open library. It is never closed: vendors' libraries start
@@ -83,6 +86,9 @@ func (t *table) complete() error {
 
 // find tries each candidate in turn, until one opens and is accepted.
 func (l Library) find(userDirs []string, accept func(*table) error) trail {
+	if l.Variable != "" && os.Getenv(l.Variable) == "" {
+		return trail{{"$" + l.Variable, errUnset}}
+	}
 	var tried trail
 	var rejected []string
 	for queue := l.candidates(userDirs); len(queue) > 0; queue = queue[1:] {
@@ -102,4 +108,24 @@ func (l Library) find(userDirs []string, accept func(*table) error) trail {
 		}
 	}
 	return tried
+}
+
+// survey is find, with the outcome as a report.
+func (l Library) survey(userDirs []string, accept func(*table) error) driver.Library {
+	var path string
+	report := l.find(userDirs, func(t *table) error {
+		err := accept(t)
+		if err == nil {
+			path = t.path
+		}
+		return err
+	}).report(l)
+	report.Path = path
+	return report
+}
+
+// notFound is the error for an optional library that was asked for, given where it was looked for.
+func (l Library) notFound(tried error) error {
+	return fmt.Errorf("%w: %s was not found; install it, or name its folder in REPRISE_LIBRARY_PATH (%w)",
+		driver.ErrUnsupported, l.Name, tried)
 }

@@ -24,6 +24,9 @@ func PackageDirs(wheel string) []string {
 // the user's folders, bare names for the system to find, and then files in the
 // library's usual homes.
 func (l Library) candidates(userDirs []string) []string {
+	if l.Variable != "" {
+		return []string{os.Getenv(l.Variable)}
+	}
 	var paths []string
 	add := func(dir string) {
 		for _, file := range l.Files {

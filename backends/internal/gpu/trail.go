@@ -3,6 +3,7 @@
 package gpu
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -19,11 +20,13 @@ type attempt struct {
 
 const notFound = "not found"
 
+var errUnset = errors.New("the variable is not set")
+
 func (a attempt) outcome() string {
 	switch {
 	case a.err == nil:
 		return "loaded"
-	case strings.HasPrefix(a.err.Error(), a.path+": cannot open shared object file: No such file"):
+	case errors.Is(a.err, errUnset), strings.HasPrefix(a.err.Error(), a.path+": cannot open shared object file: No such file"):
 		return notFound
 	default:
 		return strings.TrimPrefix(a.err.Error(), a.path+": ")

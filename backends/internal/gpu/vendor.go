@@ -54,6 +54,10 @@ type Vendor struct {
 	Compiler func(version int) Library
 	// Target chooses how to compile for an architecture, given those that the compiler knows.
 	Target func(architecture string, known []string) (Target, error)
+	// Watcher, if set, returns the CUPTI that suits a runtime's version.
+	Watcher func(version int) Library
+	// Tracer is the library that takes a profiler's ranges.
+	Tracer Library
 	// Extras are further libraries that a survey looks for.
 	Extras []Library
 }
@@ -77,6 +81,8 @@ type Query struct {
 // A Library is a shared object, and where to look for it.
 type Library struct {
 	Name string
+	// Variable, if set, is the environment variable that names its file. It is looked for nowhere else.
+	Variable string
 	// Files are its possible names, the best first.
 	Files []string
 	// Dirs are searched after the user's folders and the system's. They may hold glob
