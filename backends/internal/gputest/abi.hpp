@@ -9,6 +9,8 @@ constexpr bool passes_as() {
   using T = std::remove_cv_t<Theirs>;
   if constexpr (std::is_void_v<O> || std::is_void_v<T>) {
     return true;  // behind a pointer, where we do not look
+  } else if constexpr (std::is_function_v<O> || std::is_function_v<T>) {
+    return std::is_function_v<O> && std::is_function_v<T>;  // a callback, which has its own check
   } else if constexpr (std::is_pointer_v<O> && std::is_pointer_v<T>) {
     return passes_as<std::remove_pointer_t<O>, std::remove_pointer_t<T>>();
   } else {

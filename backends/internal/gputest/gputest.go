@@ -1,5 +1,6 @@
 // Package gputest checks a backend's declarations against its vendor's real headers and
-// libraries. "make test-vendor" installs those, and runs the tests that use it.
+// libraries. "make test-vendor" installs those, and runs the tests that use it. It also
+// lets a test play another library, or a profiler.
 package gputest
 
 import (
@@ -63,6 +64,11 @@ func (c *Check) That(format string, args ...any) {
 	c.lines = append(c.lines, fmt.Sprintf("static_assert(%s, %q);", condition, condition))
 }
 
+// Each asserts a condition of every entry in an X macro, whose parameters it may name.
+func (c *Check) Each(list, parameters, condition string) {
+	c.lines = append(c.lines, fmt.Sprintf("#define X(%s) static_assert(%s);\n%s(X)\n#undef X", parameters, condition, list))
+}
+
 // Prototypes asserts that each of a library's symbols, bar those that are too new for the
 // headers, is called as api.h declares.
 func (c *Check) Prototypes(l gpu.Library, tooNew ...string) {
@@ -93,6 +99,11 @@ func (c *Check) Pointers(constants map[string]string) {
 // Struct asserts that two structs have one size, and their fields the same offsets.
 func (c *Check) Struct(ours, theirs string, fields map[string]string) {
 	c.That("sizeof(%s) == sizeof(%s)", ours, theirs)
+	c.Prefix(ours, theirs, fields)
+}
+
+// Prefix asserts only the offsets, for a struct of which we declare the start.
+func (c *Check) Prefix(ours, theirs string, fields map[string]string) {
 	for _, field := range slices.Sorted(maps.Keys(fields)) {
 		c.That("offsetof(%s, %s) == offsetof(%s, %s)", ours, field, theirs, fields[field])
 	}
