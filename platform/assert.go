@@ -75,7 +75,7 @@ func (s *Stream) submitAsserting(ctx context.Context, origin assertion.Origin, c
 	if cmd.Asserts.Board, err = tracker.Start(s.order); err != nil {
 		return use, err
 	}
-	ticket, err := tracker.Issue(ctx, origin)
+	ticket, err := tracker.Issue(ctx, &origin)
 	if err != nil {
 		return use, err
 	}

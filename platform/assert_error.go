@@ -3,6 +3,7 @@ package platform
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"strings"
 
 	"github.com/reprise/reprise/internal/assertion"
@@ -89,7 +90,7 @@ func (e *AssertionError) Error() string {
 func coordinates(d kernel.Dim3) string { return fmt.Sprintf("(%d, %d, %d)", d.X, d.Y, d.Z) }
 
 func (e *AssertionError) paragraph(f AssertionFailure) string {
-	return fmt.Sprintf("%s\n  expected  %s\n  at        %s:%d, in %s%s", f.Message, f.Condition, f.File, f.Line, f.Function, e.launch(f))
+	return fmt.Sprintf("%s\n  expected  %s\n  at        %s:%d, in %s%s", f.Message, f.Condition, f.File, f.Line, path.Base(f.Function), e.launch(f))
 }
 
 func (e *AssertionError) launch(f AssertionFailure) string {
@@ -102,7 +103,7 @@ func (e *AssertionError) launch(f AssertionFailure) string {
 	}
 	switch frame := f.Launch.Site.Frame(); {
 	case f.Launch.Site != kernel.Site{}:
-		fmt.Fprintf(&w, "\n  %s  at %v, in %s", verb, f.Launch.Site, frame.Function)
+		fmt.Fprintf(&w, "\n  %s  at %v, in %s", verb, f.Launch.Site, path.Base(frame.Function))
 		f.Launch.writeStack(&w, "            ")
 	case e.debug.LaunchLog == Off:
 		fmt.Fprintf(&w, "\n  %s  at an unknown site, since %s is off", verb, settings.LaunchLog)

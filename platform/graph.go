@@ -25,7 +25,7 @@ type Graph struct {
 	spaces    []driver.Space // by output
 	consts    []*Tensor
 	recorded  *replay.Recording // as it was before the passes; nil unless Recheckable
-	entry     launchlog.Entry   // for each replay
+	entry     *launchlog.Entry  // for each replay
 	span      string
 	asserting *assertion.Graph // nil if no node reports assertions
 	// The garbage collector must not free what only the graph still refers to.
@@ -107,13 +107,11 @@ func (g *Graph) launch(ctx context.Context, s *Stream, call *assertion.Call, inp
 	if !g.graph.Serves(inputs, resident) {
 		return order.Use{}, ErrMismatch
 	}
-	entry := g.entry
-	entry.Stream = s.name
-	g.device.log.Add(&entry)
+	g.device.log.AddReplay(g.entry, s.name)
 	if g.asserting == nil {
 		return g.graph.Replay(ctx, s.order, inputs, outputs, replay.Operand{})
 	}
-	ticket, err := g.device.asserts.Issue(ctx, assertion.Origin{Call: call, Stream: &s.failed, Graph: g.asserting})
+	ticket, err := g.device.asserts.Issue(ctx, &assertion.Origin{Call: call, Stream: &s.failed, Graph: g.asserting})
 	if err != nil {
 		return order.Use{}, err
 	}

@@ -60,7 +60,7 @@ func entryOf(n *ir.Node) launchlog.Entry {
 }
 
 // replayEntry sums a graph up as one entry, with the site of its first node.
-func replayEntry(g *ir.Graph, site kernel.Site) launchlog.Entry {
+func replayEntry(g *ir.Graph, site kernel.Site) *launchlog.Entry {
 	const shown = 3
 	var labels []string
 	for i := range g.Nodes[:min(len(g.Nodes), shown)] {
@@ -72,7 +72,7 @@ func replayEntry(g *ir.Graph, site kernel.Site) launchlog.Entry {
 	if len(g.Nodes) > 0 {
 		site = g.Nodes[0].Site
 	}
-	return launchlog.Entry{Name: fmt.Sprintf("a replay of %s (%s)", g.Name, strings.Join(labels, ", ")), Site: site}
+	return &launchlog.Entry{Name: fmt.Sprintf("a replay of %s (%s)", g.Name, strings.Join(labels, ", ")), Site: site}
 }
 
 // alone is how work is submitted under [Debug.SyncLaunches]: it has the device to itself until

@@ -3,6 +3,7 @@
 package cuda_test
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
+	"github.com/reprise/reprise/syncgate"
 )
 
 // needLibrary returns the file of an optional library.
@@ -95,6 +97,26 @@ func TestWatcherCatchesADotToTheHost(t *testing.T) {
 		assert.NotEmpty(t, calls)
 		assert.Equal(t, float32(14), *result)
 	}
+}
+
+func TestStrictGateNamesADotToTheHost(t *testing.T) {
+	r, _ := needWatcher(t)
+	b, x := needBLAS(t, r), r.Vector(1, 2, 3)
+	_, addr := gputest.Pageable[float32](t)
+	gate := lo.Must(syncgate.New(syncgate.Config{Mode: platform.SyncRefuse, Strict: platform.On}))
+	gate.Enable()
+	err := gate.Check(t.Context(), func(ctx context.Context) error {
+		_, err := r.Stream.Run(ctx, func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
+			s.Foreign("cublasSdot", in, nil, func(n kernel.Native) error { return b.square(n.Stream, hostPointers, 3, n.Reads[0], addr) })
+			return nil, nil
+		}, x)
+		return err
+	})
+	t.Logf("%v\n%v", err, gate.Report())
+	var caught *platform.SyncError
+	require.ErrorAs(t, err, &caught)
+	assert.Regexp(t, `^cu\w+ by cublasSdot$`, caught.Op)
+	assert.Contains(t, caught.Site.String(), "watch_test.go:")
 }
 
 func TestWatcherPassesADotToTheDevice(t *testing.T) {

@@ -31,6 +31,6 @@ func Example() {
 		return nil, nil
 	}))
 	err := stream.Sync(ctx)
-	fmt.Println(strings.HasSuffix(err.Error(), "it wrote x, which it declared read-only"))
+	fmt.Println(strings.Contains(err.Error(), "it wrote x, which it declared read-only"))
 	// Output: true
 }

@@ -69,57 +69,59 @@ func (t *Tracker) collect() {
 	t.seen = t.board.Failed()
 	// A thread is counted before it writes its record, so in this order no record goes uncounted.
 	reports := t.board.Take()
-	for number := range t.tickets {
-		if k, count := &t.tickets[number], t.board.Count(number); count > 0 && count > k.counted && k.Call != nil {
-			t.count(k, count-k.counted)
+	for number, k := range t.tickets {
+		if count := t.board.Count(number); count > k.counted {
+			t.count(&k.origin, count-k.counted)
 			k.counted = count
 		}
 	}
 	for _, r := range reports {
-		if k := &t.tickets[r.Ticket]; k.counted > 0 {
-			t.store(k, t.locate(k, r.Node, r.Failure))
+		// A kernel that runs wild can write anything here.
+		if r.Ticket < len(t.tickets) && t.tickets[r.Ticket].counted > 0 {
+			o := &t.tickets[r.Ticket].origin
+			t.store(o, t.locate(o, r.Node, r.Failure))
 		}
 	}
 }
 
-func (t *Tracker) tallies(k *ticket) [3]*Tally {
-	if k.Call.tally == nil {
-		k.Call.tally = new(Tally)
+func (t *Tracker) tallies(o *Origin) [3]*Tally {
+	if o.Call.tally == nil {
+		o.Call.tally = new(Tally)
 	}
-	return [...]*Tally{k.Call.tally, &k.Stream.tally, &t.all}
+	return [...]*Tally{o.Call.tally, &o.Stream.tally, &t.all}
 }
 
-func (t *Tracker) count(k *ticket, more int) {
-	if !k.Stream.closed && k.Stream.tally.Total == 0 {
-		t.unreported = append(t.unreported, k.Stream)
+func (t *Tracker) count(o *Origin, more int) {
+	if !o.Stream.closed && o.Stream.tally.Total == 0 {
+		t.unreported = append(t.unreported, o.Stream)
 	}
-	for _, tally := range t.tallies(k) {
+	for _, tally := range t.tallies(o) {
 		if tally.Total += more; tally.First == nil {
-			tally.First = new(t.locate(k, -1, kernel.Failure{}))
+			tally.First = new(t.locate(o, -1, kernel.Failure{}))
 		}
 	}
 }
 
-func (t *Tracker) store(k *ticket, f Failure) {
+func (t *Tracker) store(o *Origin, f Failure) {
 	if len(t.all.Stored) == 0 {
 		t.news = &f
 	}
-	for _, tally := range t.tallies(k) {
+	for _, tally := range t.tallies(o) {
 		if len(tally.Stored) < min(t.cfg.Stored, tally.Total) {
 			tally.Stored = append(tally.Stored, f)
 		}
 	}
 }
 
-func (t *Tracker) locate(k *ticket, node int, record kernel.Failure) Failure {
+func (t *Tracker) locate(o *Origin, node int, record kernel.Failure) Failure {
 	f := Failure{Failure: record}
-	if k.Graph != nil {
-		f.Launch, f.Graph = k.Graph.Launches[node], k.Graph.Name
+	if o.Graph != nil {
+		f.Launch, f.Graph = o.Graph.Launches[node], o.Graph.Name
 	} else {
-		f.Launch, _ = t.cfg.Log.Find(k.Logged)
-		f.Launch.Name = k.Kernel
+		f.Launch, _ = t.cfg.Log.Find(o.Logged)
+		f.Launch.Name = o.Kernel
 	}
-	f.Launch.Stream = k.Stream.Name
+	f.Launch.Stream = o.Stream.Name
 	return f
 }
 

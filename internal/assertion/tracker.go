@@ -6,9 +6,6 @@
 package assertion
 
 import (
-	"context"
-	"errors"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -19,10 +16,10 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// TicketBytes is the size of a ticket's number.
-const TicketBytes = 4
-
-const tableBytes = TicketBytes * board.Tickets
+const (
+	numberBytes = 4
+	tableBytes  = numberBytes * board.Tickets
+)
 
 // Config sets a tracker up.
 type Config struct {
@@ -45,36 +42,13 @@ type Tracker struct {
 	table    *order.Ref
 
 	mu         sync.Mutex // guards the rest, and every Tally
-	tickets    []ticket
-	issued     int
-	seen       uint64 // what the board's count was when it was last read
+	tickets    []*Ticket  // by number, as many as have been needed at once
+	newest     *Ticket    // the last in a circle of them all, in the order of their issue
+	seen       uint64     // what the board's count was when it was last read
 	closed     bool
 	all        Tally
 	news       *Failure // for OnFirst
 	unreported []*Stream
-}
-
-type ticket struct {
-	Origin
-	submitting bool
-	use        order.Use
-	counted    int
-}
-
-// An Origin is the launch or the replay that holds a ticket.
-type Origin struct {
-	Call   *Call
-	Stream *Stream
-	// Graph is set for a replay, and Kernel and Logged for an eager launch.
-	Graph  *Graph
-	Kernel string
-	Logged launchlog.Generation
-}
-
-// A Graph holds the entries of a graph's asserting launches, by node.
-type Graph struct {
-	Name     string
-	Launches map[int]launchlog.Entry
 }
 
 // New returns a tracker.
@@ -110,7 +84,7 @@ func (t *Tracker) start(s *order.Stream) error {
 		numbers[i] = int32(i)
 	}
 	copy(pinned.Host[size:], kernel.Bytes(numbers))
-	t.board, t.addr, t.tickets = board.New(pinned.Host[:size], t.cfg.Stored), pinned.Addr, make([]ticket, board.Tickets)
+	t.board, t.addr = board.New(pinned.Host[:size], t.cfg.Stored), pinned.Addr
 	t.table = t.cfg.Device.Borrow(table.Addr, tableBytes, nil)
 	upload := &driver.Copy{Transfer: driver.Transfer{Dst: table.Addr, Src: pinned.Addr + driver.Addr(size), Size: tableBytes}}
 	_, err = s.Submit(order.Job{}, upload, order.Touch{Ref: t.table, Write: true})
@@ -135,58 +109,3 @@ func (t *Tracker) alloc(space driver.Space, size int) (driver.Memory, error) {
 type closer func() error
 
 func (c closer) Close() error { return c() }
-
-// A Ticket is where in the table a number lies.
-type Ticket struct {
-	Table  *order.Ref
-	Offset int
-}
-
-// Addr returns the number's address.
-func (t Ticket) Addr() driver.Addr { return t.Table.Storage().Addr + driver.Addr(t.Offset) }
-
-// Issue returns a ticket of a started tracker. The caller submits work that reads it, and then
-// calls [Tracker.Submitted]. If every ticket is in flight Issue waits, as a full queue would.
-func (t *Tracker) Issue(ctx context.Context, origin Origin) (Ticket, error) {
-	for {
-		number, ok := t.next(&origin)
-		// Polling now and then is what shows the tickets ahead to have finished.
-		if !ok || number%(board.Tickets/8) == board.Tickets/8-1 {
-			if err := errors.Join(ctx.Err(), t.cfg.Device.Poll()); err != nil && !ok {
-				return Ticket{}, err
-			}
-		}
-		if ok {
-			return Ticket{t.table, number * TicketBytes}, nil
-		}
-		runtime.Gosched()
-	}
-}
-
-func (t *Tracker) next(origin *Origin) (number int, ok bool) {
-	t.mu.Lock()
-	defer t.unlock()
-	for range board.Tickets {
-		number = t.issued % board.Tickets
-		t.issued++
-		k := &t.tickets[number]
-		if k.submitting || !k.use.Done() {
-			continue
-		}
-		if t.collect(); k.counted > 0 && !t.closed {
-			t.board.Clear(number)
-		}
-		*k = ticket{Origin: *origin, submitting: true}
-		return number, true
-	}
-	return 0, false
-}
-
-// Submitted says when the ticket's work ends. That is the zero Use if it was never enqueued.
-func (t *Tracker) Submitted(issued Ticket, use order.Use) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	k := &t.tickets[issued.Offset/TicketBytes]
-	k.submitting, k.use = false, use
-	k.Call.extend(use)
-}

@@ -130,7 +130,7 @@ func (r *record) write(report Report) {
 
 func (r *record) read() Report {
 	place := func(w [3]uint32) kernel.Dim3 { return kernel.Dim3{X: int(w[0]), Y: int(w[1]), Z: int(w[2])} }
-	return Report{Ticket: int(r.ticket) % Tickets, Node: int(r.node), Failure: kernel.Failure{
+	return Report{Ticket: int(r.ticket), Node: int(r.node), Failure: kernel.Failure{
 		Condition: r.condition.String(), Message: r.message.String(),
 		File: r.file.String(), Line: int(r.line), Function: r.function.String(),
 		Thread: place(r.thread), Block: place(r.block),

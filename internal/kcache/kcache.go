@@ -6,11 +6,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"log/slog"
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"weak"
 
 	"github.com/reprise/reprise/platform/driver"
@@ -34,6 +36,14 @@ type Cache struct {
 	caps      driver.Capabilities
 	functions *memo[weak.Pointer[kernel.Kernel], Function]
 	modules   memo[digest, driver.Module]
+	// recent spares most launches the making of a weak pointer, which costs a tenth of one.
+	recent [64]atomic.Pointer[loaded]
+	seed   maphash.Seed
+}
+
+type loaded struct {
+	kernel   *kernel.Kernel
+	function Function
 }
 
 // A Function is a loaded kernel.
@@ -47,7 +57,7 @@ type digest = [sha256.Size]byte
 
 // New returns an empty cache.
 func New(cfg Config) *Cache {
-	return &Cache{cfg: cfg, caps: cfg.Device.Capabilities(), functions: new(memo[weak.Pointer[kernel.Kernel], Function])}
+	return &Cache{cfg: cfg, seed: maphash.MakeSeed(), caps: cfg.Device.Capabilities(), functions: new(memo[weak.Pointer[kernel.Kernel], Function])}
 }
 
 // Function returns the entry point of a valid kernel, from the first of its
@@ -56,6 +66,18 @@ func (c *Cache) Function(k *kernel.Kernel) (Function, error) {
 	if c.caps.GoBodies && k.Body != nil {
 		return Function{}, nil
 	}
+	slot := &c.recent[maphash.Comparable(c.seed, k)%uint64(len(c.recent))]
+	if last := slot.Load(); last != nil && last.kernel == k {
+		return last.function, nil
+	}
+	function, err := c.find(k)
+	if err == nil {
+		slot.Store(&loaded{k, function})
+	}
+	return function, err
+}
+
+func (c *Cache) find(k *kernel.Kernel) (Function, error) {
 	// Passes make kernels for every graph, so an entry must go when its kernel does.
 	key := weak.Make(k)
 	return c.functions.get(key, func() (Function, error) {

@@ -25,6 +25,8 @@ type Log struct {
 	mu   sync.Mutex
 	ring []Entry
 	last Generation
+	// repeatable is what the last entry was made from, if that was a replay.
+	repeatable *Entry
 }
 
 // New returns a log that keeps the last size entries.
@@ -39,6 +41,24 @@ func (l *Log) Add(e *Entry) Generation {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.repeatable = nil
+	return l.add(e)
+}
+
+// AddReplay appends a graph's entry under a stream's name. A run of such replays takes one place.
+func (l *Log) AddReplay(graph *Entry, stream string) {
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	if l.repeatable != graph || l.ring[l.place(l.last)].Stream != stream {
+		added := l.add(graph)
+		l.ring[l.place(added)].Stream, l.repeatable = stream, graph
+	}
+	l.mu.Unlock()
+}
+
+func (l *Log) add(e *Entry) Generation {
 	if l.last++; len(l.ring) < cap(l.ring) {
 		l.ring = append(l.ring, *e)
 	} else {
