@@ -13,10 +13,10 @@ MODULES := . examples
 backend = $(if $(BACKEND),--backend $(BACKEND))
 release = -tags $(TAGS) -trimpath -ldflags '-s -w'
 
-ptx = backends/cuda/copy.ptx ops/ops.ptx conformance/kernels.ptx
+ptx = backends/cuda/copy.ptx ops/ops.ptx conformance/kernels.ptx internal/replay/count.ptx
 compile = REPRISE_LIBRARY_PATH=$(VENDOR)/cuda-12.0/lib go run -tags cuda ./backends/cuda/internal/ptxgen
-ptxgen = $(compile) backends/internal/gpu/copy.cu $(1)/backends/cuda/copy.ptx && \
-	$(compile) ops/ops.cu $(1)/ops/ops.ptx && $(compile) conformance/kernels.cu $(1)/conformance/kernels.ptx
+ptxgen = $(compile) backends/internal/gpu/copy.cu $(1)/backends/cuda/copy.ptx \
+	$(foreach file,$(filter-out backends/%,$(ptx)),&& $(compile) $(file:.ptx=.cu) $(1)/$(file))
 
 .PHONY: bench run test test-vendor lint conformance dist generate vendor-packages clean
 

@@ -146,7 +146,6 @@ func replayOutlivesTheLog(t *trial) {
 	t.asserted(other.Sync(t.ctx), 1)
 }
 
-// With one asserting node the ticket is patched in, and with many it is copied in.
 func queuedReplaysAreToldApart(t *trial) {
 	for _, depth := range []int{1, 12} {
 		f := t.subject(single(func(s *scope, x *tensor) *tensor {

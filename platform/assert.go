@@ -72,15 +72,15 @@ func (d *openDevice) reports(n *ir.Node) bool { return n.Asserts() && d.caps.Map
 // submitAsserting submits a launch under a ticket of its own.
 func (s *Stream) submitAsserting(ctx context.Context, origin assertion.Origin, cmd *driver.Launch, touches []order.Touch) (use order.Use, err error) {
 	tracker := s.device.asserts
-	if cmd.Asserts.Board, err = tracker.Start(s.order); err != nil {
+	if cmd.Asserts.Board, err = tracker.Start(); err != nil {
 		return use, err
 	}
 	ticket, err := tracker.Issue(ctx, &origin)
 	if err != nil {
 		return use, err
 	}
-	cmd.Asserts.Ticket = ticket.Addr()
-	use, err = s.order.Submit(order.Job{}, cmd, append(touches, order.Touch{Ref: ticket.Table})...)
+	cmd.Asserts.Number = uint64(ticket.Number)
+	use, err = s.order.Submit(order.Job{}, cmd, touches...)
 	tracker.Submitted(ticket, use)
 	return use, err
 }
@@ -103,10 +103,10 @@ func (d *openDevice) assertingLaunches(g *ir.Graph) *assertion.Graph {
 	return &assertion.Graph{Name: g.Name, Launches: launches}
 }
 
-// callWithin returns the call that work on s belongs to, given the step that it is a part of, or nil.
-func (s *Stream) callWithin(parent *Scope) *assertion.Call {
-	if parent != nil && parent.call != nil && parent.stream.device == s.device {
-		return parent.call
+// callOn returns the call that the step's work on a device is a part of, or nil. s may be nil.
+func (s *Scope) callOn(d *openDevice) *assertion.Call {
+	if s == nil || s.stream.device != d {
+		return nil
 	}
-	return new(assertion.Call)
+	return s.call
 }

@@ -106,10 +106,11 @@ func (r *recording) capture(ctx context.Context, cfg CaptureConfig, site kernel.
 		return nil, err
 	}
 
+	nodes := len(r.graph.Nodes)
 	g.entry, g.span = replayEntry(&r.graph.Graph, site), "reprise replay "+cfg.Name
 	var board driver.Addr
 	if g.asserting = g.device.assertingLaunches(&r.graph.Graph); g.asserting != nil {
-		if board, err = g.device.asserts.Start(r.stream.order); err != nil {
+		if board, err = g.device.asserts.Start(); err != nil {
 			return nil, err
 		}
 	}
@@ -120,7 +121,7 @@ func (r *recording) capture(ctx context.Context, cfg CaptureConfig, site kernel.
 		return nil, err
 	}
 	g.info = GraphInfo{
-		Name: cfg.Name, Nodes: g.graph.Nodes(), Lanes: g.graph.Lanes(),
+		Name: cfg.Name, Nodes: nodes, Lanes: g.graph.Lanes(),
 		PoolBytes: g.graph.PoolBytes(), CopyBytes: g.graph.CopyBytes(), Passes: timings,
 	}
 	return g, nil

@@ -114,7 +114,10 @@ func (d *Device) open() (*openDevice, error) {
 		Dir:    d.platform.cfg.CacheDir,
 		Logger: d.platform.cfg.Logger,
 	})
-	o.engine = replay.Engine{Device: o.order, Caps: o.caps, Function: o.function, Alloc: o.heaps[driver.DeviceSpace].alloc}
+	o.engine = replay.Engine{
+		Device: o.order, Caps: o.caps, Function: o.function,
+		Alloc: o.heaps[driver.DeviceSpace].alloc, AllocPinned: o.heaps[driver.PinnedSpace].alloc,
+	}
 	d.opened.Store(o)
 	return o, nil
 }

@@ -76,9 +76,9 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 		defer t.End(t.Begin(g.span))
 	}
 	parent, given := scopeOf(ctx), len(operands)
-	var call *assertion.Call
-	if g.asserting != nil || parent != nil {
-		call = s.callWithin(parent)
+	call := parent.callOn(s.device)
+	if call == nil && g.asserting != nil {
+		call = new(assertion.Call)
 	}
 	out := newTensors(len(g.spaces))
 	for i, space := range g.spaces {
@@ -109,13 +109,13 @@ func (g *Graph) launch(ctx context.Context, s *Stream, call *assertion.Call, inp
 	}
 	g.device.log.AddReplay(g.entry, s.name)
 	if g.asserting == nil {
-		return g.graph.Replay(ctx, s.order, inputs, outputs, replay.Operand{})
+		return g.graph.Replay(ctx, s.order, inputs, outputs, 0)
 	}
 	ticket, err := g.device.asserts.Issue(ctx, &assertion.Origin{Call: call, Stream: &s.failed, Graph: g.asserting})
 	if err != nil {
 		return order.Use{}, err
 	}
-	use, err := g.graph.Replay(ctx, s.order, inputs, outputs, replay.Operand{Ref: ticket.Table, Offset: ticket.Offset})
+	use, err := g.graph.Replay(ctx, s.order, inputs, outputs, ticket.Number)
 	g.device.asserts.Submitted(ticket, use)
 	return use, err
 }

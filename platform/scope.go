@@ -76,7 +76,9 @@ func (s *Stream) Run(ctx context.Context, step Step, in ...*Tensor) ([]*Tensor, 
 
 	scope := s.newScope(ctx, rec)
 	defer scope.end()
-	scope.call = s.callWithin(parent)
+	if scope.call = parent.callOn(s.device); scope.call == nil {
+		scope.call = assertion.NewStep()
+	}
 	if err := scope.startWatching(); err != nil {
 		return nil, err
 	}

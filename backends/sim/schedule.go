@@ -109,7 +109,7 @@ func (d *device) readOnly(cmd driver.Command) []fingerprint {
 				names = append(names, p.Name)
 			}
 		}
-		names = append(names, "its ticket")
+		names = append(names, "the count of replays")
 	case *driver.Foreign:
 		for i := range c.Reads {
 			names = append(names, fmt.Sprintf("reads[%d]", i))

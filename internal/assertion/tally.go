@@ -24,24 +24,31 @@ type Tally struct {
 	First *Failure
 }
 
-// A Call is the work behind some tensors. The zero Call has launched nothing.
+// A Call is the work behind some tensors. The zero Call serves one replay; a step needs [NewStep].
 type Call struct {
 	tally *Tally
-	ends  []order.Use
-	room  [1]order.Use // for the usual single stream
+	end   order.Use    // of a replay
+	ends  *[]order.Use // of a step, which may use several streams and goroutines
+}
+
+// NewStep returns a call that any number of launches and replays can share.
+func NewStep() *Call {
+	step := new(struct {
+		Call
+		list []order.Use
+	})
+	step.ends = &step.list
+	return &step.Call
 }
 
 func (c *Call) extend(use order.Use) {
-	for i, end := range c.ends {
+	for i, end := range *c.ends {
 		if merged, ok := end.Merge(use); ok {
-			c.ends[i] = merged
+			(*c.ends)[i] = merged
 			return
 		}
 	}
-	if c.ends == nil {
-		c.ends = c.room[:0]
-	}
-	c.ends = append(c.ends, use)
+	*c.ends = append(*c.ends, use)
 }
 
 // A Stream holds the failures that its next sync will report.
@@ -156,9 +163,12 @@ func (t *Tracker) Ends(c *Call) []order.Use {
 	if c == nil || !t.started.Load() {
 		return nil
 	}
+	if c.ends == nil {
+		return []order.Use{c.end}
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.Clone(c.ends)
+	return slices.Clone(*c.ends)
 }
 
 // Report returns the failures on a stream, or on all if s is nil, that it has not returned before.

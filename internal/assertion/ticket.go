@@ -4,28 +4,24 @@ import (
 	"cmp"
 	"context"
 	"runtime"
+	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/board"
 	"github.com/reprise/reprise/internal/launchlog"
 	"github.com/reprise/reprise/internal/order"
-	"github.com/reprise/reprise/platform/driver"
 )
 
 // A Ticket is a number that one launch or replay at a time holds.
 type Ticket struct {
-	// The number lies at Offset in Table.
-	Table  *order.Ref
-	Offset int
+	Number int
 
-	origin     Origin
-	submitting bool
-	use        order.Use
-	counted    int
-	next       *Ticket
+	origin      Origin
+	issues      uint32
+	submissions atomic.Uint32 // equal to issues once use is set
+	use         order.Use
+	counted     int
+	next        *Ticket
 }
-
-// Addr returns the number's address.
-func (k *Ticket) Addr() driver.Addr { return k.Table.Storage().Addr + driver.Addr(k.Offset) }
 
 // An Origin is the launch or the replay that holds a ticket.
 type Origin struct {
@@ -47,7 +43,7 @@ type Graph struct {
 // that older ones have finished.
 const pollEvery = 256
 
-// Issue returns a ticket of a started tracker. The caller submits work that reads it, and then
+// Issue returns a ticket of a started tracker. The caller submits work under it, and then
 // calls [Tracker.Submitted]. If every ticket is in flight Issue waits, as a full queue would.
 func (t *Tracker) Issue(ctx context.Context, origin *Origin) (*Ticket, error) {
 	for {
@@ -72,7 +68,7 @@ func (t *Tracker) next(origin *Origin) (k *Ticket, poll bool) {
 	case t.newest != nil && t.newest.next.idle():
 		k = t.newest.next
 		if t.collect(); k.counted > 0 && !t.closed {
-			t.board.Clear(k.Offset / numberBytes)
+			t.board.Clear(k.Number)
 		}
 	case len(t.tickets) < board.Tickets:
 		k = t.add()
@@ -81,16 +77,17 @@ func (t *Tracker) next(origin *Origin) (k *Ticket, poll bool) {
 		t.newest = t.newest.next
 		return nil, true
 	}
-	t.newest, k.origin, k.submitting, k.counted = k, *origin, true, 0
+	t.newest, k.origin, k.counted = k, *origin, 0
+	k.issues++
 	return k, poll
 }
 
-func (k *Ticket) idle() bool { return !k.submitting && k.use.Done() }
+func (k *Ticket) idle() bool { return k.submissions.Load() == k.issues && k.use.Done() }
 
 // add puts a new ticket in the circle. Now and then it goes in behind the oldest, which a
 // stalled stream could otherwise keep at the front for ever.
 func (t *Tracker) add() *Ticket {
-	k := &Ticket{Table: t.table, Offset: len(t.tickets) * numberBytes}
+	k := &Ticket{Number: len(t.tickets)}
 	if t.tickets = append(t.tickets, k); t.newest == nil {
 		k.next = k
 		return k
@@ -104,8 +101,13 @@ func (t *Tracker) add() *Ticket {
 
 // Submitted says when the ticket's work ends. That is the zero Use if it was never enqueued.
 func (t *Tracker) Submitted(k *Ticket, use order.Use) {
-	t.mu.Lock()
-	k.submitting, k.use = false, use
-	k.origin.Call.extend(use)
-	t.mu.Unlock()
+	if call := k.origin.Call; call.ends == nil {
+		call.end = use
+	} else {
+		t.mu.Lock()
+		call.extend(use)
+		t.mu.Unlock()
+	}
+	k.use = use
+	k.submissions.Add(1)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/kcache"
@@ -27,12 +26,10 @@ type Graph struct {
 	functions []kcache.Function // by node
 	set       *order.Set
 	current   atomic.Pointer[lowering]
-	board     driver.Addr // 0 if no node reports assertions
-	ticket    ir.BufferID
+	counter   *counter // nil if no node reports assertions
 
 	// Each replay has its own storage for every slot: first the groups of
-	// inputs, then any ticket, and then the fresh outputs.
-	given             int         // the slots before the fresh ones
+	// inputs, and then the fresh outputs.
 	fresh             []ir.Extent // the part of its buffer that each one holds
 	slots             map[ir.BufferID]int
 	inbound, outbound []move
@@ -48,13 +45,20 @@ type output struct {
 
 // Compile plans a finished recording and lowers it into the pool. Its asserting nodes report
 // to board, unless that is 0.
-func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording, board driver.Addr, site kernel.Site) (*Graph, error) {
-	g := &Graph{pool: p, rec: rec, board: board, site: site, functions: make([]kcache.Function, len(rec.Nodes))}
+func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording, board driver.Addr, site kernel.Site) (_ *Graph, err error) {
+	g, admitted := &Graph{pool: p, rec: rec, site: site}, false
+	defer func() {
+		if !admitted {
+			g.close(order.ErrClosed)
+		}
+	}()
 	if board != 0 {
-		g.addTicket()
+		if g.counter, err = p.engine.count(ctx, stream, rec, board); err != nil {
+			return nil, err
+		}
 	}
+	g.functions = make([]kcache.Function, len(rec.Nodes))
 	early := make([]bool, len(rec.Nodes))
-	var err error
 	for i := range rec.Nodes {
 		if k := rec.Nodes[i].Kernel; k != nil {
 			if g.functions[i], err = p.engine.Function(k); err != nil {
@@ -76,29 +80,11 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 	if g.set, err = p.engine.Device.NewSet(members); err != nil {
 		return nil, err
 	}
-	admitted := false
-	defer func() {
-		if !admitted {
-			g.set.Close(order.ErrClosed)
-		}
-	}()
 	if err := p.admit(ctx, stream, g); err != nil {
 		return nil, err
 	}
 	admitted = true
 	return g, nil
-}
-
-// addTicket adds the input that tells replays apart, and has each asserting node read it
-// through an argument beyond its kernel's own.
-func (g *Graph) addTicket() {
-	layout, _ := kernel.NewLayout(kernel.Int32)
-	g.ticket = g.rec.NewBuffer(ir.Input, layout.Span())
-	for i := range g.rec.Nodes {
-		if n := &g.rec.Nodes[i]; n.Asserts() {
-			n.Args = append(slices.Clip(n.Args), ir.Arg{Access: kernel.Read, Ref: ir.Ref{Buffer: g.ticket, Layout: layout}})
-		}
-	}
 }
 
 func (g *Graph) copiesOnDevice(n *ir.Node) bool {
@@ -118,18 +104,13 @@ func (g *Graph) route(usage []ir.Usage) {
 		add(&g.inbound, group.buffer, usage[group.buffer].Touched)
 		add(&g.outbound, group.buffer, usage[group.buffer].Written)
 	}
-	if g.board != 0 {
-		g.slots[g.ticket] = len(g.slots)
-		add(&g.inbound, g.ticket, usage[g.ticket].Touched)
-	}
-	g.given = len(g.slots)
 	storages := map[ir.BufferID]*order.Storage{}
 	for storage, c := range g.rec.captured {
 		storages[c.buffer] = storage
 	}
 	for _, ref := range g.rec.Outputs {
 		if _, known := g.slots[ref.Buffer]; !known && storages[ref.Buffer] == nil {
-			g.slots[ref.Buffer] = g.given + len(g.fresh)
+			g.slots[ref.Buffer] = len(g.rec.groups) + len(g.fresh)
 			held := usage[ref.Buffer].Returned
 			add(&g.outbound, ref.Buffer, held)
 			if g.plan.Rebound[ref.Buffer] {
@@ -154,9 +135,6 @@ func (g *Graph) Err() error { return g.set.Err() }
 // Lanes returns how many chains of nodes run side by side.
 func (g *Graph) Lanes() int { return g.plan.Lanes }
 
-// Nodes returns the number of recorded operations.
-func (g *Graph) Nodes() int { return len(g.rec.Nodes) }
-
 // PoolBytes returns what the graph needs of its pool.
 func (g *Graph) PoolBytes() int { return g.plan.Size }
 
@@ -173,6 +151,13 @@ func (g *Graph) CopyBytes() int {
 
 // Close refuses further replays, and releases the graph once the others finish.
 func (g *Graph) Close() {
-	g.set.Close(fmt.Errorf("graph %s: %w", g.rec.Name, order.ErrClosed))
+	g.close(fmt.Errorf("graph %s: %w", g.rec.Name, order.ErrClosed))
 	g.pool.remove(g)
+}
+
+func (g *Graph) close(why error) {
+	if g.set != nil {
+		g.set.Close(why)
+	}
+	g.counter.free()
 }

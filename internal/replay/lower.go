@@ -174,15 +174,10 @@ func (b *builder) command(i int) (cmd driver.Command, addresses []address) {
 	case *driver.Launch:
 		after := g.plan.After[i]
 		c.Early = g.functions[i].EarlyStart && len(after) == 1 && g.rec.Nodes[after[0]].Op == ir.Launch
-		if n.Asserts() && g.board != 0 {
-			c.Asserts = driver.Asserts{Board: g.board, Ticket: b.bases[g.ticket], Node: uint64(i)}
+		if n.Asserts() && g.counter != nil {
+			c.Asserts = g.counter.asserts(i)
 		}
-		field = func(arg int) *driver.Addr {
-			if arg == len(c.Args) {
-				return &c.Asserts.Ticket
-			}
-			return (*driver.Addr)(&c.Args[arg].Bits)
-		}
+		field = func(arg int) *driver.Addr { return (*driver.Addr)(&c.Args[arg].Bits) }
 	case *driver.Copy:
 		if g.copiesOnDevice(n) { // a kernel, unlike a copy engine's node, can be patched
 			many := &driver.CopyMany{Transfers: []driver.Transfer{c.Transfer}, Site: c.Site}

@@ -23,6 +23,8 @@ type Engine struct {
 	Function func(*kernel.Kernel) (kcache.Function, error)
 	// Alloc returns device memory for work on a stream, or on any if that is nil.
 	Alloc func(ctx context.Context, stream *order.Stream, size int) (*order.Ref, error)
+	// AllocPinned is the same for pinned memory.
+	AllocPinned func(ctx context.Context, stream *order.Stream, size int) (*order.Ref, error)
 	// Capturing is held for each native capture. The driver's frees take it too.
 	Capturing sync.Mutex
 

@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
@@ -15,9 +16,9 @@ const Usual = 16
 // Serves reports whether the graph can be replayed on the tensors.
 func (g *Graph) Serves(inputs, resident []*Operand) bool { return g.rec.Serves(inputs, resident) }
 
-// Replay runs the graph on inputs that it serves, and fills in outputs, which the caller owns. ticket is
-// needed if the graph was compiled with a board.
-func (g *Graph) Replay(ctx context.Context, stream *order.Stream, inputs, outputs []*Operand, ticket Operand) (order.Use, error) {
+// Replay runs the graph on inputs that it serves, and fills in outputs, which the caller owns. Its
+// failed assertions are counted under the ticket.
+func (g *Graph) Replay(ctx context.Context, stream *order.Stream, inputs, outputs []*Operand, ticket int) (order.Use, error) {
 	use, err := g.replay(ctx, stream, inputs, outputs, ticket)
 	if err != nil {
 		for _, out := range outputs {
@@ -29,7 +30,7 @@ func (g *Graph) Replay(ctx context.Context, stream *order.Stream, inputs, output
 	return use, err
 }
 
-func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, outputs []*Operand, ticket Operand) (order.Use, error) {
+func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, outputs []*Operand, ticket int) (order.Use, error) {
 	// The first touch is left for the pool's block.
 	touches := make([]order.Touch, 1, 1+2*Usual)
 	for i, in := range inputs {
@@ -38,9 +39,6 @@ func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, output
 	slots := make([]place, 0, 2*Usual)
 	for i := range g.rec.groups {
 		slots = append(slots, g.rec.groups[i].place(inputs))
-	}
-	if g.board != 0 {
-		slots, touches = append(slots, place{ticket.Ref.Storage(), ticket.Offset}), append(touches, order.Touch{Ref: ticket.Ref})
 	}
 
 	for i := range g.outputs {
@@ -56,7 +54,7 @@ func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, output
 			at = slots[out.slot]
 			ref, err = at.storage.Retain()
 		default: // the first output in a fresh slot
-			extent := g.fresh[out.slot-g.given]
+			extent := g.fresh[out.slot-len(g.rec.groups)]
 			if ref, err = g.pool.engine.Alloc(ctx, stream, extent.Len()); err == nil {
 				at = place{ref.Storage(), -extent.From}
 				slots, touches = append(slots, at), append(touches, order.Touch{Ref: ref, Write: true})
@@ -70,10 +68,10 @@ func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, output
 			outputs[i].Offset = at.offset + out.Offset
 		}
 	}
-	return g.launch(stream, touches, slots)
+	return g.launch(stream, touches, slots, ticket)
 }
 
-func (g *Graph) launch(stream *order.Stream, touches []order.Touch, slots []place) (use order.Use, err error) {
+func (g *Graph) launch(stream *order.Stream, touches []order.Touch, slots []place, ticket int) (use order.Use, err error) {
 	for {
 		l := g.current.Load()
 		if l == nil {
@@ -84,11 +82,26 @@ func (g *Graph) launch(stream *order.Stream, touches []order.Touch, slots []plac
 		if l.exec == nil {
 			use, err = stream.Submit(job, nil, touches...)
 		} else {
-			use, err = stream.Launch(job, func(r driver.Replay) error { return l.send(r, slots) }, touches...)
+			use, err = stream.Launch(job, func(r driver.Replay) error { return g.send(l, r, slots, ticket) }, touches...)
 		}
 		// A freed block means that the pool has just moved.
 		if !errors.Is(err, order.ErrFreed) || g.current.Load() == l {
 			return use, err
 		}
 	}
+}
+
+func (g *Graph) send(l *lowering, r driver.Replay, slots []place, ticket int) error {
+	if g.counter == nil {
+		return l.send(r, slots)
+	}
+	if g.counter.astray {
+		return g.Err()
+	}
+	g.counter.announce(ticket)
+	err := l.send(r, slots)
+	if g.counter.astray = err != nil; g.counter.astray {
+		g.set.Close(fmt.Errorf("%w, or a replay failed and may not have been counted: %w", order.ErrStale, err))
+	}
+	return err
 }

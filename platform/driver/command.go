@@ -32,7 +32,7 @@ type Launch struct {
 	Grid     kernel.Grid
 	// Args has one entry for each of the kernel's parameters.
 	Args []Arg
-	// Asserts follows Args, if the kernel asserts. A patch may change its Ticket.
+	// Asserts follows Args, if the kernel asserts.
 	Asserts Asserts
 	// Early is set only in a graph, for a kernel that follows one other kernel and waits for
 	// it itself, and so may be started before that has finished.
@@ -97,7 +97,7 @@ func (c *Foreign) Call(stream uintptr) error {
 	return c.Func(native)
 }
 
-// Ranges yields the span of each tensor argument, and then any ticket.
+// Ranges yields the span of each tensor argument, and then any count of replays.
 func (c *Launch) Ranges() iter.Seq[Range] {
 	return func(yield func(Range) bool) {
 		for i, p := range c.Kernel.Params {
@@ -105,8 +105,8 @@ func (c *Launch) Ranges() iter.Seq[Range] {
 				return
 			}
 		}
-		if c.Asserts.Ticket != 0 {
-			yield(Range{c.Asserts.Ticket, 4, kernel.Read})
+		if c.Asserts.Replays != 0 {
+			yield(Range{c.Asserts.Replays, 4, kernel.Read})
 		}
 	}
 }

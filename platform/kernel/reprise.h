@@ -173,11 +173,13 @@ struct Board {
   unsigned capacity;
 };
 
-// Asserts is where a launch reports to, and which launch it is.
+// Asserts is where a launch reports to, and which launch it is. In a graph, number is the node and
+// tickets[*replays] the replay's ticket; otherwise number is the ticket.
 struct Asserts {
   Board* board;
-  const unsigned* ticket;
-  unsigned long long node;
+  const volatile unsigned short* tickets;
+  const volatile unsigned* replays;
+  unsigned long long number;
 };
 
 #if defined(__HIP__) || __CUDA_ARCH__ >= 600
@@ -208,7 +210,7 @@ __device__ inline void put_text(char* to, const char* text, bool tail) {
 __device__ __attribute__((noinline)) inline bool fail(Asserts to, const char* condition, const char* message,
                                                       const char* file, int line, const char* function) {
   if (!to.board) return false;
-  const unsigned capacity = to.board->capacity, ticket = *to.ticket;
+  const unsigned capacity = to.board->capacity, ticket = to.replays ? to.tickets[*to.replays] : to.number;
   Record* records = (Record*)(to.board + 1);
   const unsigned long long earlier = REPRISE_ATOMIC(Add)((unsigned long long*)(records + capacity) + ticket, 1ULL);
 #pragma unroll 1
@@ -216,7 +218,7 @@ __device__ __attribute__((noinline)) inline bool fail(Asserts to, const char* co
     Record* r = records + ((unsigned)earlier + tries) % capacity;
     const unsigned turn = *(volatile unsigned*)&r->released;
     if (REPRISE_ATOMIC(CAS)(&r->claimed, turn, turn + 1) != turn) continue;
-    r->ticket = ticket, r->node = to.node, r->line = line;
+    r->ticket = ticket, r->node = to.number, r->line = line;
     r->thread[0] = threadIdx.x, r->thread[1] = threadIdx.y, r->thread[2] = threadIdx.z;
     r->block[0] = blockIdx.x, r->block[1] = blockIdx.y, r->block[2] = blockIdx.z;
     put_text(r->condition, condition, false);

@@ -95,8 +95,9 @@ func (b *batch) addLaunch(c *driver.Launch) {
 	}
 	if c.Kernel.Asserts {
 		b.put(uint64(c.Asserts.Board), 8)
-		b.put(uint64(c.Asserts.Ticket), 8)
-		b.put(c.Asserts.Node, 8)
+		b.put(uint64(c.Asserts.Tickets), 8)
+		b.put(uint64(c.Asserts.Replays), 8)
+		b.put(c.Asserts.Number, 8)
 	}
 	b.end(c.Function, c.Grid, offset)
 	if c.Early {

@@ -2,7 +2,6 @@ package host
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 
 	"github.com/reprise/reprise/platform/driver"
@@ -85,23 +84,19 @@ func (m *Memory) launch(c *driver.Launch) (again bool, err error) {
 		}
 	}
 	if c.Kernel.Asserts {
-		call.Report = func(f kernel.Failure) { m.report(c.Asserts, f) }
+		call.Report = func(f kernel.Failure) { c.Asserts.Post(f, m.from) }
 	}
 	err = Guard(func() { c.Kernel.Body(call) })
 	return call.Again, err
 }
 
-// report is called by a kernel's body, so a bad address is a panic like any other of its own.
-func (m *Memory) report(to driver.Asserts, f kernel.Failure) {
-	if to.Board == 0 {
-		return
-	}
-	board, boardErr := m.Find(to.Board, 1)
-	ticket, ticketErr := m.Bytes(to.Ticket, 4)
-	if err := cmp.Or(boardErr, ticketErr); err != nil {
+// from returns the rest of an allocation to a kernel's body, for which a bad address is a panic.
+func (m *Memory) from(addr driver.Addr) []byte {
+	r, err := m.Find(addr, 1)
+	if err != nil {
 		panic(err)
 	}
-	to.Post(board.Host, binary.NativeEndian.Uint32(ticket), f)
+	return r.bytes[addr-r.Addr:]
 }
 
 // Guard runs device work that is written in Go, and turns a panic into an error.

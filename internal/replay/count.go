@@ -1,0 +1,93 @@
+package replay
+
+import (
+	"context"
+	_ "embed"
+	"slices"
+	"unsafe"
+
+	"github.com/reprise/reprise/internal/board"
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+var (
+	//go:embed count.cu
+	countSource []byte
+	//go:embed count.ptx
+	countPTX []byte
+
+	countKernel = &kernel.Kernel{
+		Name:   "reprise_count_replay",
+		Params: []kernel.Param{kernel.InOut("replays", kernel.Int32), kernel.Scalar("period", kernel.Int32)},
+		Code:   []kernel.Code{{Format: kernel.Source, Data: countSource, EarlyStart: true}, {Format: kernel.PTX, Data: countPTX}},
+		Body: func(c *kernel.Call) {
+			replays := kernel.Tensor[int32](c, 0)
+			replays[0] = (replays[0] + 1) % int32(c.Int(1))
+		},
+	}
+)
+
+// A counter tells a failed assertion which replay it is in. The graph counts its own replays on the
+// device, and the host leaves each one's ticket at that place in pinned memory, which only a failure
+// reads. Patching the ticket in instead would add a tenth to a replay's time on the host.
+type counter struct {
+	board            driver.Addr
+	replays, tickets *order.Ref
+	sent             int
+	astray           bool // the device may disagree with sent
+}
+
+// count has the recording count its replays, and each asserting node read that count through
+// an argument beyond its kernel's own.
+func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording, to driver.Addr) (_ *counter, err error) {
+	layout, _ := kernel.NewLayout(kernel.Int32)
+	c := &counter{board: to}
+	if c.replays, err = e.Alloc(ctx, stream, layout.Span()); err != nil {
+		return nil, err
+	}
+	if c.tickets, err = e.AllocPinned(ctx, stream, 2*board.Tickets); err == nil {
+		zero := &driver.Fill{Dst: c.replays.Storage().Addr, Size: layout.Span()}
+		_, err = stream.Submit(order.Job{}, zero, order.Touch{Ref: c.replays, Write: true})
+	}
+	if err != nil {
+		c.free()
+		return nil, err
+	}
+
+	rec.Capture(Operand{Ref: c.tickets})
+	replays := rec.Capture(Operand{Ref: c.replays, Layout: layout})
+	for i := range rec.Nodes {
+		if n := &rec.Nodes[i]; n.Asserts() {
+			n.Args = append(slices.Clip(n.Args), ir.Arg{Access: kernel.Read, Ref: replays})
+		}
+	}
+	one := kernel.Dim3{X: 1}
+	rec.Nodes = append(rec.Nodes, ir.Node{
+		Op: ir.Launch, Kernel: countKernel, Grid: kernel.Grid{Blocks: one, Threads: one},
+		Args: []ir.Arg{{Access: kernel.ReadWrite, Ref: replays}, {Bits: board.Tickets}},
+	})
+	return c, nil
+}
+
+func (c *counter) asserts(node int) driver.Asserts {
+	return driver.Asserts{Board: c.board, Tickets: c.tickets.Storage().Addr, Replays: c.replays.Storage().Addr, Number: uint64(node)}
+}
+
+// announce leaves the ticket of the replay that is about to be sent.
+func (c *counter) announce(ticket int) {
+	(*[board.Tickets]uint16)(unsafe.Pointer(&c.tickets.Storage().Host[0]))[c.sent%board.Tickets] = uint16(ticket)
+	c.sent++
+}
+
+// free gives the memory up, to be reused after the replays. c may be nil.
+func (c *counter) free() {
+	if c == nil {
+		return
+	}
+	if c.replays.Free(); c.tickets != nil {
+		c.tickets.Free()
+	}
+}
