@@ -72,7 +72,7 @@ func (c *chain) sample(b *testing.B) {
 	c.steady = append(c.steady, steady)
 }
 
-// The two kernels take turns, since a host's speed drifts by more than the difference.
+// The two kernels take turns in a random order, since a host's speed drifts by more than the difference.
 func BenchmarkPassingAssertions(b *testing.B) {
 	for _, capture := range []platform.Switch{platform.On, platform.Off} {
 		for _, depth := range []int{1, 32} {
@@ -80,8 +80,9 @@ func BenchmarkPassingAssertions(b *testing.B) {
 				r := onGPU(b)
 				plain, asserting := newChain(r, "plain", capture, depth), newChain(r, "asserting", capture, depth)
 				for b.Loop() {
-					plain.sample(b)
-					asserting.sample(b)
+					for _, c := range lo.Samples([]*chain{plain, asserting}, 2) {
+						c.sample(b)
+					}
 				}
 				for measure, times := range map[string][2][]time.Duration{"host": {plain.host, asserting.host}, "steady": {plain.steady, asserting.steady}} {
 					without, with := quantile(times[0], 0.5), quantile(times[1], 0.5)

@@ -206,9 +206,10 @@ __device__ inline void put_text(char* to, const char* text, bool tail) {
   }
 }
 
-// fail counts a failure, records it if there is room, and returns false.
-__device__ __attribute__((noinline)) inline bool fail(Asserts to, const char* condition, const char* message,
-                                                      const char* file, int line, const char* function) {
+// fail counts a failure, records it if there is room, and returns false. It is inlined because a
+// kernel that can make a call takes longer to launch.
+__device__ __attribute__((always_inline)) inline bool fail(Asserts to, const char* condition, const char* message,
+                                                           const char* file, int line, const char* function) {
   if (!to.board) return false;
   const unsigned capacity = to.board->capacity, ticket = to.replays ? to.tickets[*to.replays] : to.number;
   Record* records = (Record*)(to.board + 1);
