@@ -13,7 +13,7 @@ MODULES := . examples
 backend = $(if $(BACKEND),--backend $(BACKEND))
 release = -tags $(TAGS) -trimpath -ldflags '-s -w'
 
-ptx = backends/cuda/copy.ptx ops/ops.ptx conformance/kernels.ptx internal/replay/count.ptx
+ptx = backends/cuda/copy.ptx ops/ops.ptx conformance/kernels.ptx internal/replay/count.ptx runner/pad.ptx
 compile = REPRISE_LIBRARY_PATH=$(VENDOR)/cuda-12.0/lib go run -tags cuda ./backends/cuda/internal/ptxgen
 ptxgen = $(compile) backends/internal/gpu/copy.cu $(1)/backends/cuda/copy.ptx \
 	$(foreach file,$(filter-out backends/%,$(ptx)),&& $(compile) $(file:.ptx=.cu) $(1)/$(file))

@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"math"
 	"slices"
 
 	"github.com/reprise/reprise/platform"
@@ -11,17 +10,11 @@ import (
 // Fill sets every element of dst, which may be of any type. An integer type must
 // be able to hold value exactly.
 func Fill(s *platform.Scope, dst *platform.Tensor, value float64) {
-	var bits [1]int64
-	element := kernel.Arg{Data: kernel.Bytes(bits[:])}
-	element.Layout, _ = kernel.NewLayout(dst.DType()) // the launch refuses a nil dst
-	if dst.DType().IsFloat() {
-		element.Store(0, float32(value))
-	} else if dst.DType() != kernel.AnyDType {
-		if element.StoreInt(0, int64(value)); float64(element.LoadInt(0)) != value || value >= math.MaxInt64 {
-			refuse(s, "Fill", "%v cannot hold %v", dst, value)
-		}
+	bits, err := dst.DType().Bits(value)
+	if err != nil {
+		refuse(s, "Fill", "%v cannot hold %v", dst, value)
 	}
-	s.Launch(fillKernel, cover(dst.Len()), dst, bits[0], dst.Len())
+	s.Launch(fillKernel, cover(dst.Len()), dst, int64(bits), dst.Len())
 }
 
 var fillKernel = newKernel("fill", func(c *kernel.Call) {

@@ -101,30 +101,39 @@ func (r *recording) capture(ctx context.Context, cfg CaptureConfig, site kernel.
 	if cfg.Recheckable {
 		g.recorded = r.graph.Snapshot()
 	}
-	timings, err := cfg.Passes.Run(&r.graph.Graph, pass.Target{Device: g.device.info, Load: g.device.loadGenerated, Tracer: g.device.caps.Tracer})
-	if err != nil {
-		return nil, err
+	if g.info.Name = cfg.Name; len(r.pauses) == 0 {
+		err = r.compile(g, r.graph, cfg, site)
+	} else {
+		err = r.split(g, cfg, site)
 	}
-
-	nodes := len(r.graph.Nodes)
-	g.entry, g.span = replayEntry(&r.graph.Graph, site), "reprise replay "+cfg.Name
-	var board driver.Addr
-	if g.asserting = g.device.assertingLaunches(&r.graph.Graph); g.asserting != nil {
-		if board, err = g.device.asserts.Start(); err != nil {
-			return nil, err
-		}
-	}
-	g.graph, err = cfg.Pool.on(g.device).Compile(r.internal, r.stream.order, r.graph, board, site)
 	if errors.Is(err, ErrStale) {
 		return nil, fmt.Errorf("%w: an outside tensor that it uses was freed while it was recorded: %w", ErrUncapturable, err)
 	} else if err != nil {
 		return nil, err
 	}
-	g.info = GraphInfo{
-		Name: cfg.Name, Nodes: nodes, Lanes: g.graph.Lanes(),
-		PoolBytes: g.graph.PoolBytes(), CopyBytes: g.graph.CopyBytes(), Passes: timings,
-	}
 	return g, nil
+}
+
+// compile runs the passes on the recording, or on a part of it, and lowers that into g.
+func (r *recording) compile(g *Graph, rec *replay.Recording, cfg CaptureConfig, site kernel.Site) error {
+	d := g.device
+	timings, err := cfg.Passes.Run(&rec.Graph, pass.Target{Device: d.info, Load: d.loadGenerated, Tracer: d.caps.Tracer})
+	if err != nil {
+		return err
+	}
+	g.info = GraphInfo{Name: rec.Name, Nodes: len(rec.Nodes), Passes: timings}
+	g.entry, g.span = replayEntry(&rec.Graph, site), "reprise replay "+rec.Name
+	var board driver.Addr
+	if g.asserting = d.assertingLaunches(&rec.Graph); g.asserting != nil {
+		if board, err = d.asserts.Start(); err != nil {
+			return err
+		}
+	}
+	if g.graph, err = cfg.Pool.on(d).Compile(r.internal, r.stream.order, rec, board, site); err != nil {
+		return err
+	}
+	g.info.Lanes, g.info.PoolBytes, g.info.CopyBytes = g.graph.Lanes(), g.graph.PoolBytes(), g.graph.CopyBytes()
+	return nil
 }
 
 // loadGenerated loads a kernel that a pass has made, and says once if the device cannot.

@@ -34,6 +34,9 @@ var (
 	ErrUncapturable = errors.New("the step cannot be captured")
 	// ErrStale marks a graph that refers to a freed tensor. Capture it again.
 	ErrStale = order.ErrStale
+	// ErrInterrupted marks a failed replay of a graph with breaks. What came before the
+	// failure has been enqueued, and its writes stand.
+	ErrInterrupted = errors.New("the replay stopped part of the way")
 	// ErrMismatch marks tensors that need another graph than the one asked.
 	ErrMismatch = replay.ErrMismatch
 )

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"runtime"
+	"slices"
 
 	"github.com/reprise/reprise/internal/assertion"
 	"github.com/reprise/reprise/internal/launchlog"
@@ -21,6 +22,7 @@ import (
 type Graph struct {
 	device    *openDevice
 	graph     *replay.Graph
+	sequence  *sequence // instead of graph, if the step has breaks
 	info      GraphInfo
 	spaces    []driver.Space // by output
 	consts    []*Tensor
@@ -37,6 +39,8 @@ type GraphInfo struct {
 	Name string
 	// Nodes counts the operations that it runs, and Lanes the chains of them that run side by side.
 	Nodes, Lanes int
+	// Breaks counts its calls of [Scope.Break].
+	Breaks int
 	// PoolBytes is what it needs of its pool.
 	PoolBytes int
 	// CopyBytes is what each replay copies in from its inputs and out again.
@@ -45,22 +49,40 @@ type GraphInfo struct {
 	Passes []pass.Timing
 }
 
+// include adds a part to the description of a graph with breaks.
+func (i *GraphInfo) include(part GraphInfo) {
+	i.Nodes, i.CopyBytes, i.Passes = i.Nodes+part.Nodes, i.CopyBytes+part.CopyBytes, append(i.Passes, part.Passes...)
+	i.Lanes, i.PoolBytes = max(i.Lanes, part.Lanes), max(i.PoolBytes, part.PoolBytes)
+}
+
 // Info describes the graph.
 func (g *Graph) Info() GraphInfo { return g.info }
 
 // Err returns nil if the graph can be replayed, and otherwise why not: it is
 // stale or closed, or its device is lost.
-func (g *Graph) Err() error { return cmp.Or(g.device.order.Err(), g.graph.Err()) }
+func (g *Graph) Err() error {
+	if g.sequence != nil {
+		return cmp.Or(g.device.order.Err(), g.sequence.err())
+	}
+	return cmp.Or(g.device.order.Err(), g.graph.Err())
+}
 
 // Close releases the graph. It does not wait: replays already enqueued still run.
 func (g *Graph) Close() {
-	g.graph.Close()
-	for _, t := range g.consts {
-		t.release()
+	releaseConsts := func() {
+		for _, t := range g.consts {
+			t.release()
+		}
 	}
+	if g.sequence != nil {
+		g.sequence.close(fmt.Errorf("graph %s: %w", g.info.Name, ErrClosed), releaseConsts)
+		return
+	}
+	g.graph.Close()
+	releaseConsts()
 }
 
-// Replay enqueues the graph with one launch, and returns what the step would
+// Replay enqueues the graph with one launch, or one for each part between breaks, and returns what the step would
 // have: outputs that the caller owns, which no later replay changes. An input
 // that the step writes is written in the caller's tensor.
 //
@@ -71,6 +93,9 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 	operands, err := g.accept(ctx, s, make([]*replay.Operand, 0, 2*replay.Usual), inputs, resident)
 	if err != nil {
 		return nil, err
+	}
+	if g.sequence != nil {
+		return g.sequence.replay(ctx, s, slices.Concat(inputs, resident), operands[:len(inputs)], operands[len(inputs):])
 	}
 	if t := g.device.caps.Tracer; t != nil {
 		defer t.End(t.Begin(g.span))

@@ -3,6 +3,7 @@ package platform
 import (
 	"context"
 	"crypto/sha256"
+	"slices"
 	"sync"
 
 	"github.com/reprise/reprise/internal/replay"
@@ -23,6 +24,7 @@ type recording struct {
 	graph   *replay.Recording
 	outside map[*Tensor]struct{} // the handles that the step closed over
 	consts  []*Tensor            // the pinned source of each Const
+	pauses  []pause
 	err     error
 }
 
@@ -91,6 +93,22 @@ func (r *recording) overlap(t, u *Tensor) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.graph.Overlap(a, b)
+}
+
+// writes counts the nodes so far that write a buffer.
+func (r *recording) writes(id ir.BufferID) (count uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := range r.graph.Nodes {
+		// A break may write whatever it is given.
+		paused := slices.ContainsFunc(r.pauses, func(p pause) bool { return p.node == i })
+		for _, arg := range r.graph.Nodes[i].Tensors() {
+			if arg.Ref.Buffer == id && (paused || arg.Access.Writes()) {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 func (r *recording) add(node ir.Node) {

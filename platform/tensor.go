@@ -98,6 +98,17 @@ func (t *Tensor) Overlaps(u *Tensor) bool {
 	return t.live() == nil && u.live() == nil && t.operand.Overlaps(&u.operand)
 }
 
+// Version rises whenever work is enqueued that may write the tensor's storage.
+func (t *Tensor) Version() uint64 {
+	if rec := t.recording(); rec != nil {
+		return rec.writes(t.buffer)
+	}
+	if t.live() != nil || t.operand.Ref == nil {
+		return 0
+	}
+	return t.operand.Ref.Storage().Writes()
+}
+
 func (t *Tensor) String() string {
 	if t.Device() == nil {
 		return "no tensor"

@@ -24,54 +24,87 @@ func (r *Runner) miss(ctx context.Context, s *platform.Stream, call Call, k key,
 	}
 	r.discard(func(g *graph) bool { return errors.Is(g.Err(), platform.ErrStale) })
 
-	busy, reason, err := r.reserve(k, version)
+	o, err := r.reserve(k, version, ctx.Value(preparingKey{}) != nil)
+	closeAll(o.evicted)
 	switch {
 	case err != nil:
 		return nil, err
-	case reason != "":
-		return r.runEagerly(ctx, s, &call, reason)
-	case busy == nil:
-		return r.capture(ctx, s, &call, k)
+	case o.eager != "":
+		r.warnOnce(o.eager, call.Op)
+		return r.runEagerly(ctx, s, &call, o.eager)
+	case o.busy == nil:
+		return r.capture(ctx, s, &call, k, o.epoch)
 	}
 	select {
-	case <-busy:
+	case <-o.busy:
 		return nil, errLookAgain
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-// reserve takes a slot for the caller to capture k into, unless it returns
-// something else to do: wait, run eagerly, or give up.
-func (r *Runner) reserve(k key, version int) (busy <-chan struct{}, _ Reason, _ error) {
-	warn := false
-	defer func() {
-		if warn {
-			r.log.Warn("no room for another graph; new keys will run eagerly", "op", k.op, "max", r.cfg.MaxGraphs)
-		}
-	}()
+// An outcome says what a call that missed is to do: wait until busy is closed, run eagerly,
+// or else capture into the slot that it now has.
+type outcome struct {
+	busy    <-chan struct{}
+	eager   Reason
+	epoch   int
+	evicted []*graph
+}
+
+func (r *Runner) reserve(k key, version int, preparing bool) (o outcome, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	e := r.table.entries[k]
-	switch {
+	switch e := r.table.entries[k]; {
 	case errors.Is(r.refusal, ErrRefused):
-		return nil, "", r.refusal
+		return o, r.refusal
 	case r.table.version != version:
-		return nil, "", errLookAgain
+		return o, errLookAgain
+	case r.frozen && !preparing:
+		return outcome{eager: Frozen}, nil
 	case e != nil && e.capturing != nil:
-		return e.capturing, "", nil
+		return outcome{busy: e.capturing}, nil
 	case slices.Contains(r.table.fallbacks, k):
-		return nil, Fallback, nil
-	case r.table.slots >= r.cfg.MaxGraphs:
-		warn, r.warnedFull = !r.warnedFull, true
-		return nil, Full, nil
-	case e == nil:
-		e = new(entry)
-		r.table.entries[k] = e
+		return outcome{eager: Fallback}, nil
+	case r.table.slots < r.cfg.MaxGraphs:
+	case preparing:
+		return o, invalid("%s has no room for another graph; raise MaxGraphs, which is %d", r.cfg.Name, r.cfg.MaxGraphs)
+	default:
+		if o.evicted = r.evictFor(k); o.evicted == nil {
+			return outcome{eager: Full}, nil
+		}
 	}
-	e.capturing = make(chan struct{})
+	if r.table.entries[k] == nil {
+		r.table.entries[k] = new(entry)
+	}
+	r.table.entries[k].capturing, o.epoch = make(chan struct{}), r.table.epoch
 	r.table.slots++
-	return nil, "", nil
+	return o, nil
+}
+
+func (r *Runner) evictFor(k key) []*graph {
+	if !r.cfg.Evict {
+		return nil
+	}
+	victim := r.evictor.victim(&r.table, k)
+	if victim == nil {
+		return nil
+	}
+	r.stats.Evictions++
+	return r.table.remove(func(g *graph) bool { return g == victim })
+}
+
+func (r *Runner) warnOnce(reason Reason, op string) {
+	r.mu.Lock()
+	first := !r.warned[reason]
+	r.warned[reason] = true
+	r.mu.Unlock()
+	switch {
+	case first && reason == Full:
+		r.log.Warn("no room for another graph; new keys will run eagerly", "op", op, "max", r.cfg.MaxGraphs)
+	case first && reason == Frozen:
+		r.log.Warn("a key that was not prepared runs eagerly, since the runner is frozen", "op", op)
+	}
 }
 
 // release ends a reservation, and frees its slot unless that has been filled.
@@ -89,7 +122,7 @@ func (r *Runner) release(k key, filled bool) {
 
 // capture runs the call eagerly, which primes lazy state and gives the result, and
 // then captures it for next time.
-func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k key) ([]*platform.Tensor, error) {
+func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k key, epoch int) ([]*platform.Tensor, error) {
 	filled := false
 	defer func() { r.release(k, filled) }()
 	out, err := call.run(context.WithValue(ctx, primingKey{}, true), s)
@@ -102,8 +135,17 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 		Name: call.Op, Step: call.Func, Inputs: call.Inputs, Resident: call.Resident, Pool: r.cfg.Pool, Passes: r.passes,
 		Recheckable: r.cfg.RecheckEvery > 0,
 	})
-	if filled = err == nil; filled {
-		r.log.Info("captured a graph", "op", call.Op, "graphs", fmt.Sprintf("%d/%d", r.add(&graph{Graph: g, key: k, device: s.Device()}), r.cfg.MaxGraphs), "nodes", g.Info().Nodes)
+	if err == nil {
+		var count int
+		if count, filled = r.add(&graph{Graph: g, key: k, device: s.Device()}, epoch); filled {
+			r.log.Info("captured a graph", "op", call.Op, "graphs", fmt.Sprintf("%d/%d", count, r.cfg.MaxGraphs), "nodes", g.Info().Nodes)
+		} else {
+			g.Close()
+		}
+		return out, nil
+	}
+	// A reload that frees the old weights under a recording is no fault of the step's.
+	if r.invalidatedSince(epoch) && s.Device().Health() == nil {
 		return out, nil
 	}
 	if r.cfg.FallBackToEager && s.Device().Health() == nil {
@@ -120,10 +162,21 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 	)
 }
 
-// add returns how many graphs there now are.
-func (r *Runner) add(g *graph) int {
+func (r *Runner) invalidatedSince(epoch int) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return r.table.epoch != epoch
+}
+
+// add returns how many graphs there now are, unless the runner was invalidated during the capture.
+func (r *Runner) add(g *graph, epoch int) (count int, added bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.table.epoch != epoch {
+		return 0, false
+	}
+	r.table.clock++
+	g.used = r.table.clock
 	e := r.table.entries[g.key]
 	e.graphs = append(slices.Clip(e.graphs), g)
 	r.table.graphs++
@@ -132,7 +185,7 @@ func (r *Runner) add(g *graph) int {
 	for _, t := range g.Info().Passes {
 		r.stats.PassTimes[t.Pass] += t.Elapsed
 	}
-	return r.table.graphs
+	return r.table.graphs, true
 }
 
 func (r *Runner) fallBack(k key) {

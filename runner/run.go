@@ -28,6 +28,8 @@ type Call struct {
 	Resident []*platform.Tensor
 	// Func is given Inputs, followed by Resident.
 	Func platform.Step
+	// Buckets, if set, pads the inputs before the key is taken.
+	Buckets *Buckets
 }
 
 // Run enqueues the call on a stream, by replay if it can, and returns outputs that
@@ -42,6 +44,14 @@ func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*pla
 	if err := call.validate(s); err != nil {
 		return nil, fmt.Errorf("%s: %w", r.cfg.Name, err)
 	}
+	if call.Buckets != nil {
+		return r.runInBucket(ctx, s, call)
+	}
+	return r.serve(ctx, s, usual, call)
+}
+
+// serve runs a valid call on its inputs as they are. usual is the graph to try first, or nil.
+func (r *Runner) serve(ctx context.Context, s *platform.Stream, usual *graph, call Call) ([]*platform.Tensor, error) {
 	if reason := r.eagerReason(ctx, s, &call); reason != "" {
 		return r.runEagerly(ctx, s, &call, reason)
 	}
@@ -89,14 +99,13 @@ func (r *Runner) enter() (usual *graph, _ error) {
 func (c *Call) validate(s *platform.Stream) error {
 	switch {
 	case s == nil:
-		return fmt.Errorf("%w: the stream is nil", platform.ErrInvalid)
+		return invalid("the stream is nil")
 	case c.Func == nil:
-		return fmt.Errorf("%w: the call has no Func", platform.ErrInvalid)
+		return invalid("the call has no Func")
 	case c.Op == "":
-		return fmt.Errorf("%w: the call has no Op to tell its step from others", platform.ErrInvalid)
+		return invalid("the call has no Op to tell its step from others")
 	case !equalsItself(c.Constants):
-		return fmt.Errorf("%w: constants of type %v cannot be a key: they must be comparable, and hold no NaN",
-			platform.ErrInvalid, reflect.TypeOf(c.Constants))
+		return invalid("constants of type %v cannot be a key: they must be comparable, and hold no NaN", reflect.TypeOf(c.Constants))
 	}
 	return nil
 }
@@ -145,7 +154,8 @@ func (r *Runner) replay(ctx context.Context, s *platform.Stream, call *Call, g *
 		out, err = g.Replay(ctx, s, call.Inputs, call.Resident)
 	}
 	if err != nil {
-		return nil, !errors.Is(err, platform.ErrMismatch) && !errors.Is(err, platform.ErrStale) && !g.discarded.Load(), err
+		unsuited := errors.Is(err, platform.ErrMismatch) || errors.Is(err, platform.ErrStale) || g.discarded.Load()
+		return nil, !unsuited || errors.Is(err, platform.ErrInterrupted), err
 	}
 	r.countHit(g)
 	return out, true, nil

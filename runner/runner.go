@@ -41,6 +41,9 @@ type Config struct {
 	Capture platform.Switch
 	// MaxGraphs bounds the graphs that are kept. Further keys run eagerly.
 	MaxGraphs int
+	// Evict lets a key that keeps coming take the place of the least recently used graph.
+	// Shapes that merely outnumber the places do not displace each other.
+	Evict bool
 	// Pool defaults to the platform's global pool.
 	Pool *platform.Pool
 	// Passes says how recordings are rewritten and dumped. Its logger defaults to Logger.
@@ -58,6 +61,10 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", platform.ErrInvalid, fmt.Sprintf(format, args...))
+}
+
 // A Runner keeps the graphs of one component. It is safe for concurrent use.
 type Runner struct {
 	platform platform.Platform
@@ -67,20 +74,22 @@ type Runner struct {
 
 	calls sync.WaitGroup
 
-	mu         sync.Mutex
-	table      table
-	stats      Stats
-	refusal    error // what every call gets, once the runner has failed or closed
-	warnedFull bool
+	mu      sync.Mutex
+	table   table
+	stats   Stats
+	refusal error // what every call gets, once the runner has failed or closed
+	evictor evictor
+	frozen  bool
+	warned  map[Reason]bool
 }
 
 // New returns a runner with no graphs.
 func New(p platform.Platform, cfg Config) (*Runner, error) {
 	if p == nil {
-		return nil, fmt.Errorf("%w: the platform is nil", platform.ErrInvalid)
+		return nil, invalid("the platform is nil")
 	}
 	if cfg.MaxGraphs < 0 || cfg.RecheckEvery < 0 {
-		return nil, fmt.Errorf("%w: MaxGraphs is %d and RecheckEvery is %d; neither can be negative", platform.ErrInvalid, cfg.MaxGraphs, cfg.RecheckEvery)
+		return nil, invalid("MaxGraphs is %d and RecheckEvery is %d; neither can be negative", cfg.MaxGraphs, cfg.RecheckEvery)
 	}
 	var err error
 	if cfg.Capture, err = settings.Keyword(settings.Capture, "capture", cfg.Capture, platform.On, platform.Off); err != nil {
@@ -102,6 +111,8 @@ func New(p platform.Platform, cfg Config) (*Runner, error) {
 		log:      log,
 		passes:   passes,
 		table:    table{entries: map[key]*entry{}},
+		evictor:  evictor{patience: leastPatience, waiting: map[key]*candidate{}},
+		warned:   map[Reason]bool{},
 		stats:    Stats{Eager: map[Reason]int{}, PassTimes: map[string]time.Duration{}},
 	}, nil
 }

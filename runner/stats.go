@@ -17,6 +17,8 @@ const (
 	Unsupported  Reason = "unsupported"   // the backend has no graphs
 	Nested       Reason = "nested"        // it is a part of another capture
 	Full         Reason = "full"          // its key is new, and there is no room
+	Frozen       Reason = "frozen"        // its key is new, and the runner is frozen
+	Oversize     Reason = "oversize"      // it is longer than its largest bucket
 	Fallback     Reason = "fallback"      // its key failed to capture
 )
 
@@ -24,9 +26,12 @@ const (
 type Stats struct {
 	Captures int
 	// Failed counts the captures that failed.
-	Failed int
-	Hits   int
-	Eager  map[Reason]int
+	Failed    int
+	Hits      int
+	Eager     map[Reason]int
+	Evictions int
+	// Bucketed is the total length of the calls that went into buckets, and Padding what was added to it.
+	Bucketed, Padding int64
 	// BytesCopied is what replays have copied in and out of the pool.
 	BytesCopied int64
 	// PassTimes is the total time in each pass, by name.

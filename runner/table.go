@@ -29,7 +29,9 @@ type graph struct {
 	key       key
 	device    *platform.Device
 	discarded atomic.Bool
-	hits      int // guarded by the runner's lock
+	// These are guarded by the runner's lock.
+	hits int
+	used uint64 // by the table's clock
 }
 
 // maxFallbacks bounds the failed keys that are remembered. The oldest is forgotten first.
@@ -45,12 +47,19 @@ type table struct {
 	fallbacks []key
 	// version rises whenever a graph is added.
 	version int
+	// epoch rises whenever the runner is invalidated, and clock with every use of a graph.
+	epoch int
+	clock uint64
 	// last is the graph of the last hit, and so is usual if that of the one before was too.
 	last, usual *graph
 }
 
 func (t *table) noteHit(g *graph) {
-	g.hits++
+	t.clock++
+	g.hits, g.used = g.hits+1, t.clock
+	if g.discarded.Load() {
+		return
+	}
 	if t.last != g {
 		t.last, t.usual = g, nil
 	} else if t.usual == nil {
@@ -65,26 +74,47 @@ func (t *table) forget(k key) {
 	}
 }
 
-// discard closes the graphs that match.
-func (r *Runner) discard(match func(*graph) bool) {
-	var all []*graph
-	r.mu.Lock()
-	for k, e := range r.table.entries {
+// leastRecent returns the graph that has gone longest without a hit, or nil.
+func (t *table) leastRecent() (oldest *graph) {
+	for _, e := range t.entries {
+		for _, g := range e.graphs {
+			if oldest == nil || g.used < oldest.used {
+				oldest = g
+			}
+		}
+	}
+	return oldest
+}
+
+// remove takes out the graphs that match, for the caller to close once it has unlocked.
+func (t *table) remove(match func(*graph) bool) (removed []*graph) {
+	for k, e := range t.entries {
 		if lo.SomeBy(e.graphs, match) {
 			var matched []*graph
 			matched, e.graphs = lo.FilterReject(e.graphs, func(g *graph, _ int) bool { return match(g) })
-			all = append(all, matched...)
-			r.table.forget(k)
+			removed = append(removed, matched...)
+			t.forget(k)
 		}
 	}
-	if len(all) > 0 {
-		r.table.last, r.table.usual = nil, nil
-	}
-	r.table.graphs -= len(all)
-	r.table.slots -= len(all)
-	r.mu.Unlock()
-	for _, g := range all {
+	for _, g := range removed {
 		g.discarded.Store(true)
+		t.last, t.usual = nil, nil
+	}
+	t.graphs -= len(removed)
+	t.slots -= len(removed)
+	return removed
+}
+
+func closeAll(graphs []*graph) {
+	for _, g := range graphs {
 		g.Close()
 	}
+}
+
+// discard closes the graphs that match.
+func (r *Runner) discard(match func(*graph) bool) {
+	r.mu.Lock()
+	removed := r.table.remove(match)
+	r.mu.Unlock()
+	closeAll(removed)
 }

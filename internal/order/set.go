@@ -12,7 +12,8 @@ type Set struct {
 	device    *Device
 	members   []*member
 	disturbed []*member
-	last      Use   // each use follows the one before, so this implies them all
+	last      Use // each use follows the one before, so this implies them all
+	uses      uint64
 	err       error // why the set has been dissolved
 }
 
@@ -89,6 +90,7 @@ func (s *Set) touch(use Use) {
 	}
 	s.disturbed = s.disturbed[:0]
 	s.last = use
+	s.uses++
 }
 
 // dissolve hands the set's last use down to its members, and leaves them.
@@ -98,6 +100,7 @@ func (s *Set) dissolve(why error) {
 		storage := m.Storage
 		storage.members = slices.DeleteFunc(storage.members, func(other *member) bool { return other == m })
 		if m.Write {
+			storage.writes += s.uses
 			storage.writers.add(s.last)
 		} else {
 			storage.readers.add(s.last)

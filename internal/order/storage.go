@@ -28,7 +28,8 @@ type Storage struct {
 	device  *Device
 	block   Block
 	refs    int
-	writers uses // more than one only after a set has dissolved
+	writes  uint64 // bar those of its present sets
+	writers uses   // more than one only after a set has dissolved
 	readers uses
 	members []*member // its places in sets
 
@@ -123,6 +124,19 @@ func (r *Ref) Free() {
 	}
 }
 
+// Writes counts the submissions that have written the storage.
+func (s *Storage) Writes() uint64 {
+	s.device.mu.Lock()
+	defer s.device.mu.Unlock()
+	count := s.writes
+	for _, m := range s.members {
+		if m.Write {
+			count += m.set.uses
+		}
+	}
+	return count
+}
+
 // conflicts has stream wait for what an access must follow: a read follows the
 // last write, and a write follows the reads since then too.
 func (s *Storage) conflicts(stream *Stream, write bool, self *member) {
@@ -140,6 +154,7 @@ func (s *Storage) conflicts(stream *Stream, write bool, self *member) {
 
 func (s *Storage) touch(use Use, write bool) {
 	if write {
+		s.writes++
 		s.writers, s.readers = append(s.writers[:0], use), s.readers[:0]
 	} else {
 		s.readers.add(use)

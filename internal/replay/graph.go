@@ -73,11 +73,7 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 	usage := rec.Usage()
 	g.route(usage)
 
-	members := make([]order.Member, 0, len(rec.captured))
-	for storage, c := range rec.captured {
-		members = append(members, order.Member{Storage: storage, Write: usage[c.buffer].Written.Len() > 0, Through: c.through})
-	}
-	if g.set, err = p.engine.Device.NewSet(members); err != nil {
+	if g.set, err = p.engine.Device.NewSet(rec.members(usage)); err != nil {
 		return nil, err
 	}
 	if err := p.admit(ctx, stream, g); err != nil {

@@ -189,18 +189,19 @@ func (r *Recording) fits(inputs []*Operand) bool {
 			return false
 		}
 	}
-	locate := func(ref ir.Ref) place {
-		if int(ref.Buffer) < len(r.groups) { // the groups have the first buffers
-			return r.groups[ref.Buffer].place(inputs)
-		}
-		return r.origins[ref.Buffer]
-	}
 	for _, said := range r.answers {
-		if overlapAt(said.a, locate(said.a), said.b, locate(said.b)) != said.overlap {
+		if overlapAt(said.a, r.locate(said.a.Buffer, inputs), said.b, r.locate(said.b.Buffer, inputs)) != said.overlap {
 			return false
 		}
 	}
 	return true
+}
+
+func (r *Recording) locate(id ir.BufferID, inputs []*Operand) place {
+	if int(id) < len(r.groups) { // the groups have the first buffers
+		return r.groups[id].place(inputs)
+	}
+	return r.origins[id]
 }
 
 // rebase moves every reference to one buffer to an offset in another.

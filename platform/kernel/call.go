@@ -33,6 +33,22 @@ func ScalarArg(dtype DType, bits uint64) Arg {
 	return Arg{layout, Bytes([]int64{int64(bits)})[:dtype.Size()]}
 }
 
+// Bits returns a value as an element of the type, in the low bytes. An integer type must hold it exactly.
+func (d DType) Bits(value float64) (uint64, error) {
+	var bits [1]int64
+	element := Arg{Data: Bytes(bits[:])}
+	var err error
+	if element.Layout, err = NewLayout(d); err != nil {
+		return 0, err
+	}
+	if d.IsFloat() {
+		element.Store(0, float32(value))
+	} else if element.StoreInt(0, int64(value)); float64(element.LoadInt(0)) != value || value >= math.MaxInt64 {
+		return 0, invalid("%v cannot hold %v", d, value)
+	}
+	return uint64(bits[0]), nil
+}
+
 // Elements returns a's memory as a slice, to be indexed by [Layout.Offset]. It
 // panics if T is not a's element type.
 func Elements[T Element](a *Arg) []T {

@@ -36,7 +36,7 @@ func Dir(t *testing.T, path string) string {
 func Sources(t *testing.T) map[string][]byte {
 	t.Helper()
 	sources := map[string][]byte{}
-	for _, pattern := range []string{"../../ops/*.cu", "../../conformance/*.cu", "../../bench/assert.cu", "../../internal/*/*.cu", "../../examples/*/*.cu", "../internal/gpu/*.cu"} {
+	for _, pattern := range []string{"../../ops/*.cu", "../../conformance/*.cu", "../../bench/assert.cu", "../../runner/*.cu", "../../internal/*/*.cu", "../../examples/*/*.cu", "../internal/gpu/*.cu"} {
 		paths, err := filepath.Glob(pattern)
 		require.NoError(t, err)
 		require.NotEmpty(t, paths, pattern)

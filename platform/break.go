@@ -1,0 +1,59 @@
+package platform
+
+import (
+	"fmt"
+
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// Break runs f eagerly, even when the step is replayed: the work before it and after it become
+// separate graphs. f may sync, decide things on the host, and do whatever else a graph cannot.
+//
+// f gets a scope of its own and real handles to the tensors, which are its only way to the
+// step's values. It leaves its results in them. A recording does not call f, but keeps it for every
+// replay to call, under that replay's context, with no lock held, and perhaps concurrently.
+func (s *Scope) Break(name string, f func(s *Scope, tensors []*Tensor) error, tensors ...*Tensor) {
+	switch {
+	case s.Err() != nil:
+	case f == nil:
+		s.failed("Break", invalid("the function for %s is nil", name))
+	case s.rec == nil:
+		s.Fail(pause{name: name, f: f}.run(s, tensors))
+	default:
+		s.failed("Break", s.recordBreak(pause{name: name, f: f}, tensors))
+	}
+}
+
+// A pause is a break in a recording.
+type pause struct {
+	name   string
+	f      func(*Scope, []*Tensor) error
+	node   int
+	spaces []driver.Space // by tensor
+}
+
+func (p pause) run(s *Scope, tensors []*Tensor) error {
+	_, err := s.stream.Run(s.ctx, func(s *Scope, in []*Tensor) ([]*Tensor, error) { return nil, p.f(s, in) }, tensors...)
+	if err != nil {
+		return fmt.Errorf("%s: %w", p.name, err)
+	}
+	return nil
+}
+
+// recordBreak adds a node that stands for the break until the recording is split, before any pass.
+func (s *Scope) recordBreak(p pause, tensors []*Tensor) error {
+	w := newWork(ir.Node{Op: ir.Foreign, Name: "the break " + p.name, Site: kernel.Here()}, len(tensors))
+	for i, t := range tensors {
+		if err := s.use(w, t, kernel.Read); err != nil {
+			return fmt.Errorf("%s: tensor %d: %w", p.name, i, err)
+		}
+		p.spaces = append(p.spaces, t.space)
+	}
+	s.rec.mu.Lock()
+	defer s.rec.mu.Unlock()
+	p.node = len(s.rec.graph.Nodes)
+	s.rec.pauses, s.rec.graph.Nodes = append(s.rec.pauses, p), append(s.rec.graph.Nodes, w.node)
+	return nil
+}

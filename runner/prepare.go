@@ -1,0 +1,130 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/reprise/reprise/platform"
+)
+
+// Progress tells the caller of [Runner.Prepare] of a shape that is ready.
+type Progress struct {
+	Done, Total int
+	Op          string
+	// Shapes has each input's, after any padding.
+	Shapes  [][]int
+	Elapsed time.Duration
+}
+
+// preparingKey marks the context of a call that may capture though the runner is frozen.
+type preparingKey struct{}
+
+// Prepare captures calls ahead of traffic, the largest first so that the pool grows only once. A
+// call with [Buckets] stands for every size that its inputs fit in. As for any new key, each step
+// runs once on the call's tensors, and its writes stand. progress may be nil.
+//
+// It is an error if the graphs would not all fit in MaxGraphs. A call that can only run eagerly, as on
+// the cpu backend, just runs.
+func (r *Runner) Prepare(ctx context.Context, s *platform.Stream, calls []Call, progress func(Progress)) error {
+	if _, err := r.enter(); err != nil {
+		return err
+	}
+	defer r.calls.Done()
+	var jobs []padded
+	for _, call := range calls {
+		sized, err := call.sizes(s)
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.cfg.Name, err)
+		}
+		jobs = append(jobs, sized...)
+	}
+	slices.SortStableFunc(jobs, func(a, b padded) int { return cmp.Compare(b.bytes(), a.bytes()) })
+
+	ctx = context.WithValue(ctx, preparingKey{}, true)
+	serve := func(call Call) ([]*platform.Tensor, error) { return r.serve(ctx, s, nil, call) }
+	for i, job := range jobs {
+		start := time.Now()
+		var out []*platform.Tensor
+		var err error
+		if job.Buckets == nil {
+			out, err = serve(job.Call)
+		} else {
+			out, err = job.run(ctx, s, serve)
+		}
+		if err = cmp.Or(err, platform.Free(out...)); err != nil {
+			return fmt.Errorf("preparing %s for %v: %w", job.Op, job.shapes(), err)
+		}
+		if progress != nil {
+			progress(Progress{Done: i + 1, Total: len(jobs), Op: job.Op, Shapes: job.shapes(), Elapsed: time.Since(start)})
+		}
+	}
+	return nil
+}
+
+// sizes returns the call in each bucket that it fits in, or else as it is.
+func (c Call) sizes(s *platform.Stream) (sized []padded, _ error) {
+	if err := c.validate(s); err != nil || c.Buckets == nil {
+		return []padded{{Call: c}}, err
+	}
+	length, err := c.Buckets.length(c.Inputs)
+	if err != nil {
+		return nil, err
+	}
+	for _, size := range slices.Compact(slices.Clone(c.Buckets.Sizes)) {
+		if size >= length {
+			sized = append(sized, padded{c, length, size})
+		}
+	}
+	if len(sized) == 0 {
+		return nil, invalid("%s is %d long, which fits none of its buckets", c.Op, length)
+	}
+	return sized, nil
+}
+
+func (p padded) shapes() [][]int {
+	shapes := make([][]int, len(p.Inputs))
+	for i, t := range p.Inputs {
+		shapes[i] = t.Shape()
+	}
+	if p.Buckets != nil {
+		for _, pad := range p.Buckets.Inputs {
+			shape := shapes[pad.Index]
+			shape[(pad.Dim+len(shape))%len(shape)] = p.size
+		}
+	}
+	return shapes
+}
+
+func (p padded) bytes() (total int) {
+	for i, shape := range p.shapes() {
+		size := p.Inputs[i].DType().Size()
+		for _, n := range shape {
+			size *= n
+		}
+		total += size
+	}
+	return total
+}
+
+// Freeze keeps traffic from ever capturing or evicting: from now on a key that has no graph runs
+// eagerly. [Runner.Prepare] still captures.
+func (r *Runner) Freeze() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.frozen = true
+}
+
+// Invalidate drops every graph, and any that is being captured. Call it after changing what steps
+// close over, as when weights are reloaded into new tensors; new values in the old tensors need
+// nothing. Replays that have begun are unharmed. A frozen runner needs [Runner.Prepare] again.
+func (r *Runner) Invalidate() {
+	r.mu.Lock()
+	r.table.epoch++
+	r.table.fallbacks = nil
+	dropped := r.table.remove(func(*graph) bool { return true })
+	r.mu.Unlock()
+	closeAll(dropped)
+}
