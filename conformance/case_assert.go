@@ -27,6 +27,8 @@ func assertChecks() []check {
 		on("gather-names-everything", gatherNamesEverything),
 		on("one-thread-of-many", oneThreadOfMany),
 		on("flood-is-counted", floodIsCounted),
+		on("flood-silences-nobody", floodSilencesNobody, async),
+		on("device-sync-steals-nothing", deviceSyncStealsNothing),
 		on("records-are-reused", recordsAreReused).with(platform.Debug{StoredFailures: 2}),
 		on("replay-outlives-the-log", replayOutlivesTheLog, graphs).with(smallLog),
 		on("queued-replays-are-told-apart", queuedReplaysAreToldApart, graphs, async),
@@ -100,7 +102,27 @@ func oneThreadOfMany(t *trial) {
 	report := t.asserted(t.device.Sync(t.ctx), 1, "(29, 0, 0) of block (937, 0, 0)")
 	t.that(len(report.Failures) == 1, "there are %d records", len(report.Failures))
 	t.launchedBy(report.Failures[0], "nonNegative")
-	t.ok(t.stream.Sync(t.ctx))
+}
+
+func deviceSyncStealsNothing(t *trial) {
+	x, closed := t.vector(-1), t.newStream()
+	t.eagerly(t.stream, t.nonNegative, x)
+	t.eagerly(closed, t.nonNegative, x)
+	closed.Close()
+	t.asserted(t.device.Sync(t.ctx), 2, closed.String())
+	t.ok(t.device.Sync(t.ctx))
+	t.asserted(t.stream.Sync(t.ctx), 1)
+}
+
+func floodSilencesNobody(t *trial) {
+	flood, one := upload(t, ramp(-100, 100)), t.vector(0, -1)
+	t.ok(t.device.Load(t.kernels.nonNegative))
+	b := t.stall(t.stream)
+	t.eagerly(t.stream, t.nonNegative, flood)
+	out := t.eagerly(t.stream, t.nonNegative, one)
+	b.lift()
+	t.asserted(t.readback(out), 1, "x is negative", "(1, 0, 0) of block")
+	t.asserted(t.readback(t.view(out, platform.Slice(0, 0, 0))), 1)
 }
 
 func floodIsCounted(t *trial) {

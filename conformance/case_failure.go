@@ -80,7 +80,7 @@ func guiltyLaunch(t *trial) {
 	err := f.refusal(x)
 	t.fails(err, platform.ErrDeviceLost, "the guilty one is conformance_fault")
 	lost, ok := errors.AsType[*platform.LostError](err)
-	t.that(ok && strings.HasSuffix(lost.Launches[len(lost.Launches)-1].Site.Frame().Function, ".fault"), "the site is wrong: %v", err)
+	t.that(ok && strings.HasSuffix(lost.Guilty.Site.Frame().Function, ".fault"), "the site is wrong: %v", err)
 }
 
 // lostBy expects every call to give the first cause. The harness then expects Close

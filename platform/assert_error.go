@@ -14,7 +14,8 @@ import (
 // An AssertionError reports assertions that failed in kernels. Its kind is [ErrAssertion]. The
 // device is unharmed, and the failed call's outputs hold whatever its kernels went on to write.
 type AssertionError struct {
-	// Failures holds up to [Debug.StoredFailures] for each device, and Total counts them all.
+	// Failures holds up to [Debug.StoredFailures] for each device, and Total counts them all. It can
+	// be empty, if some sixty other launches had failed and not yet been heard of.
 	Failures []AssertionFailure
 	Total    int
 
@@ -79,7 +80,8 @@ func (e *AssertionError) Error() string {
 		w.WriteString(e.launch(e.first))
 	}
 	if more := e.Total - len(e.Failures); more > 0 {
-		fmt.Fprintf(&w, "\n%d failed beyond the %d stored; the limit is %s, which is %d.", more, len(e.Failures), settings.StoredFailures, e.debug.StoredFailures)
+		fmt.Fprintf(&w, "\n%d failed beyond the %d stored; %s, which is %d, is the room that launches share.",
+			more, len(e.Failures), settings.StoredFailures, e.debug.StoredFailures)
 	}
 	if e.debug.LaunchLog == On && e.debug.LaunchStacks != On {
 		fmt.Fprintf(&w, "\nSet %s=on for the launch's stack.", settings.LaunchStacks)

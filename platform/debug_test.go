@@ -1,6 +1,7 @@
 package platform_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/samber/lo"
@@ -12,6 +13,7 @@ import (
 	"github.com/reprise/reprise/internal/rig"
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
 )
 
 func TestDebugSettings(t *testing.T) {
@@ -31,6 +33,27 @@ func TestDebugSettings(t *testing.T) {
 			assert.ErrorContains(t, err, variable)
 		})
 	}
+}
+
+func TestCancelledWaitDoesNotShiftTheBlame(t *testing.T) {
+	r := rig.With(t, sim.New(sim.Config{}), platform.Config{Debug: platform.Debug{SyncLaunches: platform.On}})
+	ctx, cancel := context.WithCancel(t.Context())
+	cancelled := false
+	bad := &kernel.Kernel{Name: "bad", Body: func(c *kernel.Call) {
+		if cancelled {
+			panic("a fault")
+		}
+		cancel()
+		c.Again = true
+	}}
+	_, err := r.Stream.Run(ctx, func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
+		s.Launch(bad, platform.Cover(1))
+		return nil, nil
+	})
+	require.ErrorIs(t, err, context.Canceled)
+	cancelled = true
+	innocent := &kernel.Kernel{Name: "innocent", Body: func(*kernel.Call) {}}
+	assert.ErrorContains(t, r.Do(func(s *platform.Scope) { s.Launch(innocent, platform.Cover(1)) }), "the guilty one is bad")
 }
 
 // spans notes each beginning, and each end as a closing bracket.

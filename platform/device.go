@@ -31,15 +31,15 @@ type Device struct {
 // An openDevice is a device that has a context.
 type openDevice struct {
 	*Device
-	native  driver.Device
-	caps    driver.Capabilities
-	order   *order.Device
-	heaps   [2]*heap // by driver.Space
-	kernels *kcache.Cache
-	engine  replay.Engine
-	log     *launchlog.Log // nil if it is off
-	asserts *assertion.Tracker
-	turn    chan struct{} // nil unless launches are synced
+	native    driver.Device
+	caps      driver.Capabilities
+	order     *order.Device
+	heaps     [2]*heap // by driver.Space
+	kernels   *kcache.Cache
+	engine    replay.Engine
+	log       *launchlog.Log // nil if it is off
+	asserts   *assertion.Tracker
+	turnstile *turnstile // nil unless launches are synced
 
 	unfusable           sync.Once
 	streams, recordings atomic.Int64 // how many there have been
@@ -104,7 +104,7 @@ func (d *Device) open() (*openDevice, error) {
 		o.log = launchlog.New(d.Debug().LaunchLogSize)
 	}
 	if d.Debug().SyncLaunches == On {
-		o.turn = make(chan struct{}, 1)
+		o.turnstile = &turnstile{turn: make(chan struct{}, 1)}
 	}
 	o.asserts = o.newTracker()
 	o.heaps = [...]*heap{o.newHeap(driver.DeviceSpace), o.newHeap(driver.PinnedSpace)}
@@ -145,7 +145,8 @@ func (d *Device) Health() error {
 }
 
 // Sync waits for the work so far on all of the device's streams. It does not
-// wait for other libraries' streams. It reports failed assertions as [Stream.Sync] does.
+// wait for other libraries' streams. If assertions have failed that no sync has
+// yet reported, the error is an [*AssertionError].
 func (d *Device) Sync(ctx context.Context) error {
 	o, err := d.open()
 	if err != nil {
@@ -154,7 +155,7 @@ func (d *Device) Sync(ctx context.Context) error {
 	if err := o.block(ctx, deviceSync, nil, nil, o.order.Sync); err != nil {
 		return err
 	}
-	return o.failure(o.asserts.Report(nil))
+	return o.failure(o.asserts.ReportAll())
 }
 
 // Do calls f on a locked thread where the device's context is current, for code

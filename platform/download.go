@@ -13,9 +13,12 @@ import (
 )
 
 // Download waits for t's elements, and copies them to dst in row-major order. If an assertion
-// failed in the call that made t, it does so and returns an [*AssertionError], as every readback does.
+// failed in the call that made t, it does so and returns an [*AssertionError].
 func Download[T kernel.Element](ctx context.Context, s *Stream, t *Tensor, dst []T) error {
-	return exchange(ctx, "download", s, t, dst, (*Stream).read)
+	if err := exchange(ctx, "download", s, t, dst, (*Stream).read); err != nil || len(dst) > 0 {
+		return err
+	}
+	return t.verdict() // with nothing to wait for, that is the failures so far
 }
 
 // Item waits for a tensor of one element, and returns it.

@@ -110,7 +110,14 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 		out[i].device, out[i].space, out[i].call = g.device, space, call
 		operands = append(operands, &out[i].operand)
 	}
-	use, err := g.launch(ctx, s, call, operands[:len(inputs)], operands[len(inputs):given], operands[given:])
+	launch := func() (order.Use, error) {
+		return g.launch(ctx, s, call, operands[:len(inputs)], operands[len(inputs):given], operands[given:])
+	}
+	if turnstile := g.device.turnstile; turnstile == nil {
+		_, err = launch()
+	} else if err = turnstile.pass(ctx, *g.entry, s, launch); err != nil {
+		_ = Free(out...) // it may have been launched before the wait failed
+	}
 	runtime.KeepAlive(inputs)
 	runtime.KeepAlive(resident)
 	if err != nil {
@@ -118,11 +125,6 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 	}
 	for _, t := range out {
 		t.ownedBy(parent)
-	}
-	if g.device.turn != nil {
-		if err := g.device.alone(ctx, func() (order.Use, error) { return use, nil }); err != nil {
-			return nil, including(err, Free(out...))
-		}
 	}
 	return out, nil
 }

@@ -79,7 +79,7 @@ func (s *Stream) Run(ctx context.Context, step Step, in ...*Tensor) ([]*Tensor, 
 	if scope.call = parent.callOn(s.device); scope.call == nil {
 		scope.call = assertion.NewStep()
 	}
-	if err := scope.startWatching(); err != nil {
+	if err := scope.startWatching(parent); err != nil {
 		return nil, err
 	}
 	lent := make([]*Tensor, len(in))

@@ -10,7 +10,8 @@ import (
 
 // Transfer copies src, on one stream's device, to dst on another's, which may even be of
 // another platform. They must have one type and shape. The data goes by way of the host,
-// so Transfer blocks, and is a sync on both streams. Within a device use [Scope.Copy].
+// so Transfer blocks, and is a sync on both streams. If src is from a call whose assertion
+// failed, that is the error and dst is not written. Within a device use [Scope.Copy].
 func Transfer(ctx context.Context, to *Stream, dst *Tensor, from *Stream, src *Tensor) error {
 	if err := cmp.Or(to.ready(ctx), from.ready(ctx)); err != nil {
 		return err
@@ -23,7 +24,7 @@ func Transfer(ctx context.Context, to *Stream, dst *Tensor, from *Stream, src *T
 		return fmt.Errorf("transfer at %v: %w", kernel.Here(), err)
 	}
 	if src.Len() == 0 {
-		return nil
+		return src.verdict()
 	}
 	return from.device.block(ctx, "transfer", from, src, func(allowed context.Context) error {
 		return to.device.block(ctx, "transfer", to, dst, func(context.Context) error { return relay(allowed, to, dst, from, src) })

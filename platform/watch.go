@@ -10,8 +10,12 @@ import (
 
 // startWatching readies an eager step that is under a strict check to see other libraries' syncs.
 // If the device cannot, that is an error in error mode, and otherwise one warning.
-func (s *Scope) startWatching() error {
+func (s *Scope) startWatching(parent *Scope) error {
 	d := s.stream.device
+	if parent != nil && parent.watcher != nil && parent.stream.device == d {
+		s.watcher = parent.watcher // so that its syncs are judged by its own context
+		return nil
+	}
 	if s.check == nil || !s.check.Strict || s.rec != nil || !d.caps.Async {
 		return nil
 	}

@@ -50,8 +50,8 @@ func (s *Scope) enqueue(w *work) error {
 		s.rec.add(w.node)
 		return nil
 	}
-	if d.turn != nil {
-		return d.alone(s.ctx, func() (order.Use, error) { return s.submit(w) })
+	if d.turnstile != nil {
+		return d.turnstile.pass(s.ctx, entryOf(&w.node), s.stream, func() (order.Use, error) { return s.submit(w) })
 	}
 	_, err := s.submit(w)
 	return err

@@ -57,6 +57,22 @@ func TestStrictGateSeesForeignSyncs(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(r.Log.String(), "Synchronize by dot"))
 }
 
+func TestNestedStepMayAllowAForeignSync(t *testing.T) {
+	d := sim.New(sim.Config{})
+	r, gate := rig.New(t, d), lo.Must(syncgate.New(syncgate.Config{Mode: platform.SyncRefuse, Strict: platform.On}))
+	gate.Enable()
+	require.NoError(t, gate.Check(t.Context(), func(ctx context.Context) error {
+		return lo.T2(r.Stream.Run(ctx, func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
+			return s.Stream().Run(syncgate.Allow(s.Context()), func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
+				s.Foreign("dot", nil, nil, d.Synchronize)
+				return nil, nil
+			})
+		})).B
+	}))
+	require.Len(t, gate.Report(), 1)
+	assert.True(t, gate.Report()[0].Allowed)
+}
+
 func TestStrictGateSaysWhenItIsBlind(t *testing.T) {
 	r, idle := rig.New(t, rig.Null()), func(kernel.Native) error { return nil }
 	_, err := dot(t, r, syncgate.Config{Mode: platform.SyncRefuse, Strict: platform.On}, context.WithoutCancel, idle)

@@ -1,6 +1,7 @@
 package assertion
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/reprise/reprise/internal/launchlog"
@@ -53,9 +54,10 @@ func (c *Call) extend(use order.Use) {
 
 // A Stream holds the failures that its next sync will report.
 type Stream struct {
-	Name   string
-	tally  Tally
-	closed bool
+	Name string
+	// own is for its next sync, and unheard for that or the device's, whichever is first.
+	own, unheard Tally
+	closed       bool
 }
 
 // unlock ends a hold of t.mu in which the board may have been read.
@@ -91,16 +93,20 @@ func (t *Tracker) collect() {
 	}
 }
 
-func (t *Tracker) tallies(o *Origin) [3]*Tally {
+func (t *Tracker) tallies(o *Origin) [4]*Tally {
 	if o.Call.tally == nil {
 		o.Call.tally = new(Tally)
 	}
-	return [...]*Tally{o.Call.tally, &o.Stream.tally, &t.all}
+	unheard := &o.Stream.unheard
+	if o.Stream.closed {
+		unheard = &t.orphaned
+	}
+	return [...]*Tally{o.Call.tally, &o.Stream.own, unheard, &t.all}
 }
 
 func (t *Tracker) count(o *Origin, more int) {
-	if !o.Stream.closed && o.Stream.tally.Total == 0 {
-		t.unreported = append(t.unreported, o.Stream)
+	if !o.Stream.closed && o.Stream.unheard.Total == 0 {
+		t.unheard = append(t.unheard, o.Stream)
 	}
 	for _, tally := range t.tallies(o) {
 		if tally.Total += more; tally.First == nil {
@@ -171,27 +177,38 @@ func (t *Tracker) Ends(c *Call) []order.Use {
 	return slices.Clone(*c.ends)
 }
 
-// Report returns the failures on a stream, or on all if s is nil, that it has not returned before.
+// Report returns a stream's failures since the last time.
 func (t *Tracker) Report(s *Stream) Tally {
-	return t.read(func() (sum Tally) {
-		t.unreported = slices.DeleteFunc(t.unreported, func(failed *Stream) bool {
-			if s != nil && failed != s {
-				return false
-			}
-			if sum.Total == 0 {
-				sum.First = failed.tally.First
-			}
-			sum.Stored, sum.Total, failed.tally = append(sum.Stored, failed.tally.Stored...), sum.Total+failed.tally.Total, Tally{}
-			return true
-		})
+	return t.read(func() Tally {
+		tally := s.own
+		s.own, s.unheard = Tally{}, Tally{}
+		t.unheard = slices.DeleteFunc(t.unheard, func(other *Stream) bool { return other == s })
+		return tally
+	})
+}
+
+// ReportAll returns the failures that no report has had. Each stream's own next report still has them.
+func (t *Tracker) ReportAll() Tally {
+	return t.read(func() Tally {
+		sum := t.orphaned
+		for _, s := range t.unheard {
+			t.move(&sum, &s.unheard)
+		}
+		t.orphaned, t.unheard = Tally{}, nil
 		return sum
 	})
 }
 
-// Forget drops a stream that will never be synced again.
+// Forget hands a closed stream's failures on to ReportAll.
 func (t *Tracker) Forget(s *Stream) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s.closed = true
-	t.unreported = slices.DeleteFunc(t.unreported, func(other *Stream) bool { return other == s })
+	t.move(&t.orphaned, &s.unheard)
+	t.unheard = slices.DeleteFunc(t.unheard, func(other *Stream) bool { return other == s })
+}
+
+func (t *Tracker) move(to, from *Tally) {
+	room := min(t.cfg.Stored-len(to.Stored), len(from.Stored))
+	*to, *from = Tally{append(to.Stored, from.Stored[:room]...), to.Total + from.Total, cmp.Or(to.First, from.First)}, Tally{}
 }

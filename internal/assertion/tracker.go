@@ -33,14 +33,15 @@ type Tracker struct {
 	board    board.Board
 	addr     driver.Addr
 
-	mu         sync.Mutex // guards the rest, and every Tally
-	tickets    []*Ticket  // by number, as many as have been needed at once
-	newest     *Ticket    // the last in a circle of them all, in the order of their issue
-	seen       uint64     // what the board's count was when it was last read
-	closed     bool
-	all        Tally
-	news       *Failure // for OnFirst
-	unreported []*Stream
+	mu       sync.Mutex // guards the rest, and every Tally
+	tickets  []*Ticket  // by number, as many as have been needed at once
+	newest   *Ticket    // the last in a circle of them all, in the order of their issue
+	seen     uint64     // what the board's count was when it was last read
+	closed   bool
+	all      Tally
+	news     *Failure  // for OnFirst
+	unheard  []*Stream // those with failures that no sync has reported
+	orphaned Tally     // the same, from closed streams
 }
 
 // New returns a tracker.

@@ -18,9 +18,13 @@ import (
 const Tickets = 1 << 14
 
 type header struct {
-	failed   atomic.Uint64
-	capacity uint32
+	failed atomic.Uint64
+	// A launch may fill the first shared records. The rest are for launches' first failures, so
+	// that one flood does not silence the others.
+	capacity, shared uint32
 }
+
+const spareRecords = 64
 
 // A record is free while its three counts are equal. A kernel raises claimed, and then
 // complete; the host raises released once it has read the rest.
@@ -50,17 +54,18 @@ type Board struct {
 	counts  *[Tickets]atomic.Uint64
 }
 
-// Size returns the bytes of a board with room for that many records.
-func Size(capacity int) int { return countsOffset(capacity) + 8*Tickets }
+// Size returns the bytes of a board on which a launch can leave that many records.
+func Size(shared int) int { return countsOffset(shared+spareRecords) + 8*Tickets }
 
 func countsOffset(capacity int) int {
 	return int(unsafe.Sizeof(header{})) + capacity*int(unsafe.Sizeof(record{}))
 }
 
 // New lays an empty board out in [Size] bytes.
-func New(memory []byte, capacity int) Board {
+func New(memory []byte, shared int) Board {
 	clear(memory)
-	(*header)(unsafe.Pointer(&memory[0])).capacity = uint32(capacity)
+	h := (*header)(unsafe.Pointer(&memory[0]))
+	h.capacity, h.shared = uint32(shared+spareRecords), uint32(shared)
 	return At(memory)
 }
 
@@ -71,7 +76,7 @@ func At(memory []byte) Board {
 	return Board{
 		header:  h,
 		records: unsafe.Slice((*record)(unsafe.Pointer(&memory[countsOffset(0)])), capacity),
-		counts:  (*[Tickets]atomic.Uint64)(unsafe.Pointer(&memory[countsOffset(capacity):Size(capacity)][0])),
+		counts:  (*[Tickets]atomic.Uint64)(unsafe.Pointer(&memory[countsOffset(capacity):Size(int(h.shared))][0])),
 	}
 }
 
@@ -93,10 +98,14 @@ type Report struct {
 // Post does on the host what a kernel does when its assertion fails.
 func (b Board) Post(report Report) {
 	defer b.failed.Add(1)
-	if b.counts[report.Ticket].Add(1) > uint64(len(b.records)) {
+	room := b.shared
+	switch count := b.counts[report.Ticket].Add(1); {
+	case count == 1:
+		room = b.capacity
+	case count > uint64(room):
 		return
 	}
-	for i := range b.records {
+	for i := range room {
 		r := &b.records[i]
 		if turn := r.released.Load(); r.claimed.CompareAndSwap(turn, turn+1) {
 			r.write(report)

@@ -36,6 +36,7 @@ type Device struct {
 
 	calls  sync.RWMutex // read-held around driver calls, so that Close can outwait them
 	closed atomic.Bool
+	dozing atomic.Bool
 	lost   atomic.Pointer[error]
 
 	orphaned atomic.Bool // whether orphans has entries
@@ -203,7 +204,7 @@ func (d *Device) note(err error) {
 // and Close may be called again.
 func (d *Device) Close(ctx context.Context, free func() error) error {
 	d.closed.Store(true)
-	if err := spin(ctx, func() (bool, error) { return d.calls.TryLock(), nil }); err != nil {
+	if err := d.spin(ctx, func() (bool, error) { return d.calls.TryLock(), nil }); err != nil {
 		return fmt.Errorf("closing %s: a call to it has not returned: %w", d.name, err)
 	}
 	defer d.calls.Unlock()
@@ -216,7 +217,7 @@ func (d *Device) Close(ctx context.Context, free func() error) error {
 		if d.lost.Load() != nil {
 			break
 		}
-		if err := d.observe(spin(ctx, tail.poll)); err != nil && ctx.Err() != nil {
+		if err := d.observe(d.spin(ctx, tail.poll)); err != nil && ctx.Err() != nil {
 			return fmt.Errorf("closing %s: its work has not finished: %w", d.name, err)
 		} else if err != nil {
 			undrained = d.lose(err)

@@ -46,7 +46,12 @@ func (u Use) Poll() (done bool, err error) {
 }
 
 // Wait returns once the point has passed, or ctx has ended.
-func (u Use) Wait(ctx context.Context) error { return spin(ctx, u.Poll) }
+func (u Use) Wait(ctx context.Context) error {
+	if u.stream == nil {
+		return nil
+	}
+	return u.stream.device.spin(ctx, u.Poll)
+}
 
 // A wait first spins for as long as a sleep would be a noticeable part of it.
 // At the very first it does not even yield, which would move the goroutine to a thread whose
@@ -58,7 +63,7 @@ const (
 )
 
 // spin polls, because a vendor's own wait cannot be cancelled.
-func spin(ctx context.Context, poll func() (bool, error)) error {
+func (d *Device) spin(ctx context.Context, poll func() (bool, error)) error {
 	start := time.Now()
 	for {
 		if done, err := poll(); done || err != nil {
@@ -68,12 +73,23 @@ func spin(ctx context.Context, poll func() (bool, error)) error {
 			return ctx.Err()
 		}
 		if waited := time.Since(start); waited > spinFor {
-			runtime.Gosched()
-			sleep(sleepFor)
+			d.doze()
 		} else if waited > holdFor {
 			runtime.Gosched()
 		}
 	}
+}
+
+// doze sleeps between polls. A precise sleep keeps a processor from other goroutines, so only
+// one waiter at a time has it.
+func (d *Device) doze() {
+	if d.dozing.Swap(true) {
+		time.Sleep(sleepFor)
+		return
+	}
+	sleep(sleepFor)
+	d.dozing.Store(false)
+	runtime.Gosched()
 }
 
 // uses holds the latest unfinished point of each of some streams.

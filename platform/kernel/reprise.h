@@ -170,7 +170,8 @@ struct Record {
 // A Board is in mapped pinned memory. Its records follow it, and then a count for each ticket.
 struct Board {
   unsigned long long failed;
-  unsigned capacity;
+  // A launch may fill the first shared records. The rest are for launches' first failures.
+  unsigned capacity, shared;
 };
 
 // Asserts is where a launch reports to, and which launch it is. In a graph, number is the node and
@@ -214,9 +215,10 @@ __device__ __attribute__((always_inline)) inline bool fail(Asserts to, const cha
   const unsigned capacity = to.board->capacity, ticket = to.replays ? to.tickets[*to.replays] : to.number;
   Record* records = (Record*)(to.board + 1);
   const unsigned long long earlier = REPRISE_ATOMIC(Add)((unsigned long long*)(records + capacity) + ticket, 1ULL);
+  const unsigned room = earlier == 0 ? capacity : to.board->shared;
 #pragma unroll 1
-  for (unsigned tries = 0; earlier < capacity && tries < capacity; tries++) {
-    Record* r = records + ((unsigned)earlier + tries) % capacity;
+  for (unsigned tries = 0; earlier < room && tries < room; tries++) {
+    Record* r = records + ((unsigned)earlier + tries) % room;
     const unsigned turn = *(volatile unsigned*)&r->released;
     if (REPRISE_ATOMIC(CAS)(&r->claimed, turn, turn + 1) != turn) continue;
     r->ticket = ticket, r->node = to.number, r->line = line;
