@@ -322,7 +322,7 @@ func passesKeepAssertions(t *trial) {
 		t.nonNegative(s, ops.Sub(s, x, ops.Mul(s, x, x))) // nothing uses the result
 		return ops.Add(s, x, x)
 	}), t.vector(2)
-	f := subject{t, t.newRunner(runner.Config{}), "step", step}
+	f := t.behind(t.newRunner(runner.Config{}), step)
 	f.call(x)
 	t.launchedBy(t.asserted(t.readback(f.call(x)), 1).Failures[0], "nonNegative")
 	t.counted(f.runner, 1, 0, 1)

@@ -109,10 +109,10 @@ func placeholderEscapes(t *trial) {
 func failedRunnerRefuses(t *trial) {
 	runs := 0
 	step := t.misbehaving(func(_ *trial, s *scope, _ *tensor) { s.Fail(errPlanted) })
-	f := subject{t, t.newRunner(runner.Config{Name: "decoder", Hint: "pass --no-graphs"}), "step", func(s *scope, in []*tensor) ([]*tensor, error) {
+	f := t.behind(t.newRunner(runner.Config{Name: "decoder", Hint: "pass --no-graphs"}), func(s *scope, in []*tensor) ([]*tensor, error) {
 		runs++
 		return step(s, in)
-	}}
+	})
 	t.fails(f.refusal(t.vector(1)), errPlanted, "decoder", "writes stand")
 
 	for _, in := range [][]*tensor{{t.vector(1)}, {t.vector(1, 2)}, nil} {
@@ -126,7 +126,7 @@ func failedRunnerRefuses(t *trial) {
 }
 
 func fallbackCostsOneKey(t *trial) {
-	good := subject{t, t.newRunner(runner.Config{FallBackToEager: true}), "good", t.lineStep(2, 0)}
+	good := t.behind(t.newRunner(runner.Config{FallBackToEager: true}), t.lineStep(2, 0))
 	bad, x := good.sibling("bad", t.misbehaving(func(_ *trial, s *scope, _ *tensor) { s.Fail(errPlanted) })), t.vector(0)
 	for _, count := range ramp(1, 3) {
 		t.holds(bad.call(x), count)

@@ -175,7 +175,7 @@ func outputsFeedBack(t *trial) {
 		return read[float32](t, t.stream, x)
 	}
 	f := t.subject(step)
-	same(t, iterate(f), iterate(subject{t, t.newRunner(runner.Config{Capture: platform.Off}), "step", step}))
+	same(t, iterate(f), iterate(t.behind(t.newRunner(runner.Config{Capture: platform.Off}), step)))
 	t.counted(f.runner, 1, 0, 999)
 }
 

@@ -174,7 +174,7 @@ func deviceIsKeyed(t *trial) {
 }
 
 func limitIsKept(t *trial) {
-	f := subject{t, t.newRunner(runner.Config{MaxGraphs: 4}), "step", t.lineStep(1, 1)}
+	f := t.behind(t.newRunner(runner.Config{MaxGraphs: 4}), t.lineStep(1, 1))
 	x, want := upload(t, ramp(0, 1000)), ramp(1, 1000)
 	lengths := func(from, to int) {
 		for n := from; n <= to; n++ {
@@ -278,7 +278,7 @@ func eagerReasons(t *trial) {
 		runner.HostInputs: {platform.On, []*tensor{host}},
 		runner.CaptureOff: {" OFF ", []*tensor{t.vector(4)}},
 	} {
-		f := subject{t, t.newRunner(runner.Config{Capture: c.capture}), "step", step}
+		f := t.behind(t.newRunner(runner.Config{Capture: c.capture}), step)
 		t.holds(f.call(c.in...), 4)
 		t.holds(f.call(c.in...), 4)
 		t.counted(f.runner, 0, 0, 0)

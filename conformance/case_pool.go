@@ -40,8 +40,8 @@ const mebibyte = 1 << 20
 // a temporary, captured by two runners.
 func poolMates(t *trial, poolOfB *platform.Pool) (a, b subject) {
 	a = t.subject(single(func(s *scope, x *tensor) *tensor { return t.line(s, 2, t.line(s, 1, x, 1), 0) }))
-	b = subject{t, t.newRunner(runner.Config{Pool: poolOfB}), "step",
-		single(func(s *scope, x *tensor) *tensor { return t.line(s, 1, t.line(s, 3, x, 0), -1) })}
+	b = t.behind(t.newRunner(runner.Config{Pool: poolOfB}),
+		single(func(s *scope, x *tensor) *tensor { return t.line(s, 1, t.line(s, 3, x, 0), -1) }))
 	return a.prime(t.vector(9, 9, 9, 9)), b.prime(t.vector(9, 9))
 }
 
@@ -70,7 +70,7 @@ func globalUnlessNamed(t *trial) {
 	held := global.Bytes(t.device)
 	t.that(a.runner.Pool() == global && b.runner.Pool() == global && held > 0, "the runners are not in the global pool")
 
-	subject{t, t.newRunner(runner.Config{Pool: dedicated}), "step", t.bulky(8 * mebibyte)}.call(t.vector(1))
+	t.behind(t.newRunner(runner.Config{Pool: dedicated}), t.bulky(8*mebibyte)).call(t.vector(1))
 	t.that(dedicated.Bytes(t.device) >= 8*mebibyte && global.Bytes(t.device) == held,
 		"the dedicated pool has %d bytes, and the global one went from %d to %d", dedicated.Bytes(t.device), held, global.Bytes(t.device))
 }

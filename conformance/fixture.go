@@ -90,25 +90,34 @@ func (t *trial) lineStep(a, c float32) platform.Step {
 
 // A subject is a step behind a runner.
 type subject struct {
-	t      *trial
-	runner *runner.Runner
-	op     string
-	step   platform.Step
+	t       *trial
+	runner  *runner.Runner
+	op      string
+	step    platform.Step
+	buckets *runner.Buckets
+}
+
+func (t *trial) behind(r *runner.Runner, step platform.Step) subject {
+	return subject{t: t, runner: r, op: "step", step: step}
 }
 
 // subject puts a step behind a new runner with the default settings.
 func (t *trial) subject(step platform.Step) subject {
-	return subject{t, t.newRunner(runner.Config{}), "step", step}
+	return t.behind(t.newRunner(runner.Config{}), step)
 }
 
 // sibling puts another step behind the same runner.
 func (f subject) sibling(op string, step platform.Step) subject {
-	return subject{f.t, f.runner, op, step}
+	return subject{t: f.t, runner: f.runner, op: op, step: step}
+}
+
+func (f subject) request(in ...*tensor) runner.Call {
+	return runner.Call{Op: f.op, Inputs: in, Func: f.step, Buckets: f.buckets}
 }
 
 // try leaves the outputs and the error to the caller.
 func (f subject) try(ctx context.Context, s *platform.Stream, in ...*tensor) ([]*tensor, error) {
-	return f.runner.Run(ctx, s, runner.Call{Op: f.op, Inputs: in, Func: f.step})
+	return f.runner.Run(ctx, s, f.request(in...))
 }
 
 func (f subject) on(s *platform.Stream, in ...*tensor) []*tensor {

@@ -21,6 +21,17 @@ type program struct {
 	steps   []randomStep
 	calls   []randomCall
 	withOps bool
+	policies
+}
+
+// policies are the runner's, which must make no difference to any result.
+type policies struct {
+	// slots, if set, is how many graphs compete for a place.
+	slots int
+	// prepare captures the calls and freezes the runner first.
+	prepare bool
+	// invalidate is the call before which the runner is invalidated, if there is such a call.
+	invalidate int
 }
 
 const (
@@ -50,9 +61,11 @@ type randomCall struct {
 	// eager bypasses the runner, and replace puts the first output in a view's place.
 	eager   bool
 	replace int
+	// rows, if set, cuts the first input to that many, for buckets to pad again.
+	rows int
 }
 
-const instructionKinds = 12
+const instructionKinds = 13
 
 // newProgram draws a program. choose(n) gives a number below n.
 func newProgram(choose func(n int) int, withOps bool) program {
@@ -69,8 +82,9 @@ func newProgram(choose func(n int) int, withOps bool) program {
 		}
 	})
 	p.calls = lo.Times(some(1, 6), func(int) randomCall {
-		return randomCall{choose(len(p.steps)), choose(streams), picks(3), choose(5) == 0, choose(16)}
+		return randomCall{choose(len(p.steps)), choose(streams), picks(3), choose(5) == 0, choose(16), max(choose(4*p.side)-3*p.side+1, 0)}
 	})
+	p.policies = policies{slots: max(choose(6)-3, 0), prepare: choose(4) == 0, invalidate: choose(40)}
 	return p
 }
 
@@ -123,6 +137,15 @@ func (p program) apply(t *trial, s *scope, i instruction, x, y *tensor) *tensor 
 		return ops.Tanh(s, ops.Mul(s, x, y))
 	case i.kind == 8 && p.withOps:
 		return ops.Sigmoid(s, ops.Sub(s, x, y))
+	case i.kind == 12:
+		out := s.Empty(platform.Float32, p.side, p.side)
+		s.Break("mix", func(s *scope, in []*tensor) error {
+			if t.affineInto(s, in[0], a, in[1], 0.5, in[2], a); writable && i.factor%2 == 0 {
+				t.increase(s, in[1], 0.25)
+			}
+			return nil
+		}, out, x, y)
+		return out
 	case i.kind >= 10 && p.withOps:
 		return ops.ScaleAdd(s, a, x, ops.Tanh(s, y))
 	default:
@@ -145,16 +168,32 @@ func (p program) run(t *trial, r *runner.Runner) [][]uint32 {
 	on := lo.Times(streams, func(int) *platform.Stream { return t.newStream() })
 
 	current := slices.Clone(weights)
+	request := func(c randomCall) runner.Call {
+		step := p.steps[c.step]
+		call := runner.Call{Op: fmt.Sprint(c.step), Func: p.step(t, step, weights)}
+		call.Inputs = lo.Map(c.inputs[:step.inputs], func(i, _ int) *tensor { return pick(current, i) })
+		if c.rows > 0 && p.withOps && !c.eager {
+			// A padded input that the step writes must overlap nothing, so it is a copy.
+			rows := t.view(call.Inputs[0], platform.Slice(0, 0, c.rows))
+			call.Inputs[0] = t.eagerly(t.stream, func(s *scope, x *tensor) *tensor { return t.line(s, 1, x, 0) }, rows)
+			call.Buckets, all = &runner.Buckets{Sizes: []int{p.side}, Inputs: []runner.Padding{{Fill: 0.5}}}, append(all, call.Inputs[0])
+		}
+		return call
+	}
+	if p.prepare && p.slots == 0 {
+		t.ok(r.Prepare(t.ctx, t.stream, lo.Map(p.calls, func(c randomCall, _ int) runner.Call { return request(c) }), nil))
+		r.Freeze()
+	}
 	for round := range rounds {
-		for _, c := range p.calls {
-			step := p.steps[c.step]
-			f := subject{t, r, fmt.Sprint(c.step), p.step(t, step, weights)}
-			in := lo.Map(c.inputs[:step.inputs], func(i, _ int) *tensor { return pick(current, i) })
+		for i, c := range p.calls {
+			if round*len(p.calls)+i == p.invalidate {
+				r.Invalidate()
+			}
 			var out []*tensor
-			if s := on[(c.stream+round/2)%streams]; c.eager {
-				out = t.own(s.Run(t.ctx, f.step, in...))
+			if call, s := request(c), on[(c.stream+round/2)%streams]; c.eager {
+				out = t.own(s.Run(t.ctx, call.Func, call.Inputs...))
 			} else {
-				out = f.on(s, in...)
+				out = t.own(r.Run(t.ctx, s, call))
 			}
 			if all = append(all, out...); len(out) > 0 && c.replace < len(current) {
 				current[c.replace] = out[0]
@@ -169,7 +208,7 @@ func (p program) run(t *trial, r *runner.Runner) [][]uint32 {
 // compareRuns expects the same bytes eagerly and replayed, and returns the hits.
 func (t *trial) compareRuns(p program, name string, disabled []string) (hits int) {
 	t.scoped(func() {
-		r := t.newRunner(runner.Config{Passes: without(disabled...), RecheckEvery: 2})
+		r := t.newRunner(runner.Config{Passes: without(disabled...), RecheckEvery: 2, MaxGraphs: p.slots, Evict: true})
 		want, got := p.run(t, t.newRunner(runner.Config{Capture: platform.Off})), p.run(t, r)
 		for i := range want {
 			t.that(slices.Equal(got[i], want[i]), "%s: tensor %d is %x replayed, and %x eagerly; the program is %+v", name, i, got[i], want[i], p)

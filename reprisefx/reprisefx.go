@@ -45,7 +45,7 @@ type Params struct {
 	// Driver, which [Driver] and [Sim] supply, overrides the choice of backend.
 	Driver driver.Driver `name:"reprise" optional:"true"`
 	// Runners holds the names that were given to [Runner].
-	Runners []string `group:"reprise.runners"`
+	Runners []string `group:"reprise.names"`
 }
 
 // Result is what the module gives to the application.
@@ -66,11 +66,13 @@ func Module() fx.Option {
 	)
 }
 
-// Runner provides a *runner.Runner under an fx name, which is also its component's.
+// Runner provides a *runner.Runner under an fx name, which is also its component's, and
+// in the group "reprise.runners".
 func Runner(name string) fx.Option {
+	find := func(all runners) *runner.Runner { return all[name] }
 	return fx.Options(
-		fx.Supply(fx.Annotated{Group: "reprise.runners", Target: name}),
-		fx.Provide(fx.Annotated{Name: name, Target: func(all runners) *runner.Runner { return all[name] }}),
+		fx.Supply(fx.Annotated{Group: "reprise.names", Target: name}),
+		fx.Provide(fx.Annotated{Name: name, Target: find}, fx.Annotated{Group: "reprise.runners", Target: find}),
 	)
 }
 

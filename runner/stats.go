@@ -22,6 +22,11 @@ const (
 	Fallback     Reason = "fallback"      // its key failed to capture
 )
 
+// Reasons lists them all.
+func Reasons() []Reason {
+	return []Reason{NoInputs, HostInputs, CaptureOff, SyncLaunches, Unsupported, Nested, Full, Frozen, Oversize, Fallback}
+}
+
 // Stats counts a runner's calls.
 type Stats struct {
 	Captures int

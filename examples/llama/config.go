@@ -70,12 +70,14 @@ func (l *idList) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]int32)(l))
 }
 
+var byteOrderMark = []byte("\ufeff")
+
 func readJSON[T any](dir, name string, into *T) error {
 	data, err := os.ReadFile(filepath.Join(dir, name))
 	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), into); err != nil {
+	if err := json.Unmarshal(bytes.TrimPrefix(data, byteOrderMark), into); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
@@ -120,7 +122,7 @@ func readConfig(dir string) (*config, error) {
 		{"num_hidden_layers", c.Layers, size(c.Layers)},
 		{"num_attention_heads", c.Heads, size(c.Heads)},
 		{"num_key_value_heads", c.KVHeads, size(c.KVHeads) && c.Heads%c.KVHeads == 0},
-		{"head_dim", c.HeadWidth, size(c.HeadWidth) && c.HeadWidth%2 == 0},
+		{"head_dim", c.HeadWidth, size(c.HeadWidth) && (c.HeadWidth%2 == 0 && c.HeadWidth <= 64 || c.HeadWidth%8 == 0 && c.HeadWidth <= 256)},
 		{"vocab_size", c.Vocabulary, size(c.Vocabulary)},
 		{"max_position_embeddings", c.Context, size(c.Context)},
 	} {

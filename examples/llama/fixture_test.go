@@ -102,7 +102,7 @@ func testTokenizer() object {
 	}
 }
 
-func (f *fixture) save(t *testing.T) string {
+func (f *fixture) save(t testing.TB) string {
 	t.Helper()
 	dir := t.TempDir()
 	write := func(name string, data []byte, err error) {

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,11 +11,12 @@ import (
 	"testing"
 
 	"github.com/nlpodyssey/safetensors"
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/backends"
-	"github.com/reprise/reprise/reprisefx"
+	"github.com/reprise/reprise/platform"
 )
 
 // eachBackend runs f on every backend that has a device here.
@@ -79,13 +81,41 @@ func TestMatchesTheReference(t *testing.T) {
 	})
 }
 
+func TestLogitsHaveTheSameBitsInAnyBatch(t *testing.T) {
+	dir := newFixture(safetensors.BF16, false).save(t)
+	eachBackend(t, func(t *testing.T, backend string) {
+		ctx, p := t.Context(), lo.Must(backends.Config{Backend: backend}.Open())
+		defer func() { assert.NoError(t, p.Close(ctx)) }()
+		stream := lo.Must(lo.Must(p.Device(0)).NewStream())
+		m := lo.Must(loadModel(ctx, stream, lo.Must(readConfig(dir)), 200))
+		state := lo.Must(m.newState(ctx, stream, 2))
+		// The sequence goes far enough to take attention round its loop, among a changing number of others.
+		for position := range int32(140) {
+			others := make([]cursor, position%7)
+			alone := m.readLogits(t, stream, state, cursor{1, position, position})
+			among := m.readLogits(t, stream, state, append(others, cursor{2, position, position})...)
+			require.Equal(t, alone, among[len(others)*testVocabulary:])
+		}
+	})
+}
+
+func (m *model) readLogits(t testing.TB, stream *platform.Stream, state []*platform.Tensor, cursors ...cursor) []float32 {
+	ctx := t.Context()
+	in := lo.Must(sendCursors(ctx, stream, cursors))
+	out := lo.Must(stream.Run(ctx, func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
+		return []*platform.Tensor{m.logits(s, in[0], state[0], state[1])}, nil
+	}))
+	logits := make([]float32, out[0].Len())
+	require.NoError(t, errors.Join(platform.Download(ctx, stream, out[0], logits), platform.Free(in[0], out[0])))
+	return logits
+}
+
 func TestStopsAtTheEndToken(t *testing.T) {
 	f := newFixture(safetensors.F32, false)
 	ids := f.reference([]int32{1}, 4)
 	require.NotContains(t, ids[:3], ids[3])
 	f.config["eos_token_id"] = ids[3]
-	got, err := generate(t.Context(), options{model: f.save(t), maxNewTokens: 30}, reprisefx.Sim())
-	require.NoError(t, err)
+	got := decoded(t, "--model", f.save(t), "--backend", "sim", "--max-new-tokens", "30")
 	assert.Equal(t, ids, got.IDs)
 	assert.Equal(t, 4, got.Hits)
 }

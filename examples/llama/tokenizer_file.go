@@ -33,6 +33,8 @@ type tokenizer struct {
 
 	ranks  map[pair]int
 	pieces map[int32]string // by id, less the special tokens
+	// longest is the most bytes that one token spells.
+	longest int
 }
 
 type addedToken struct {
@@ -106,7 +108,11 @@ func readTokenizer(dir string) (*tokenizer, error) {
 		t.ranks[merge] = rank
 	}
 	t.pieces = lo.Invert(t.Model.Vocabulary)
+	for piece := range t.Model.Vocabulary {
+		t.longest = max(t.longest, len(piece))
+	}
 	for _, added := range t.Added {
+		t.longest = max(t.longest, len(added.Content))
 		if t.pieces[added.ID] = added.Content; added.Special {
 			delete(t.pieces, added.ID)
 		}

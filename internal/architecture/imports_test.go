@@ -28,6 +28,7 @@ var root = os.DirFS("../..")
 var arrows = map[string][]string{
 	"cmd/reprise":                   {"cli"},
 	"bench":                         {},
+	"metrics":                       {"runner", "syncgate"},
 	"cli":                           {"backends", "conformance"},
 	"reprisefx":                     {"backends", "runner", "syncgate"},
 	"conformance/conformancetest":   {"conformance"},

@@ -166,8 +166,8 @@ type Code struct {
 	// File names source in the compiler's messages and in failed assertions.
 	File string
 	// EarlyStart says that each thread of the kernel calls the header's await_inputs before it
-	// touches memory, that at least one does call it, and that Data is source or was compiled for sm_90 or later. In a graph
-	// on such a GPU, the kernel is then started while the one before it is still running.
+	// writes memory, or reads any that its graph writes; that at least one does call it; and that Data is
+	// source or was compiled for sm_90 or later. In a graph on such a GPU, the kernel is then started while the one before it is still running.
 	EarlyStart bool
 }
 

@@ -158,6 +158,21 @@ __device__ T block_reduce(T v, Combine combine) {
   return v;
 }
 
+// lanes_sum gives each run of Lanes threads its sum. Lanes is a power of two up to 32, so that it
+// works at any warp size. Every thread of the warp must call it.
+template <int Lanes>
+__device__ float lanes_sum(float v) {
+#pragma unroll
+  for (int step = Lanes / 2; step > 0; step /= 2) {
+#ifdef __HIP__
+    v += __shfl_xor(v, step);
+#else
+    v += __shfl_xor_sync(~0u, v, step);
+#endif
+  }
+  return v;
+}
+
 // A Record is one failed assertion. It is free while its three counts are equal: a thread raises
 // claimed and then complete, and the host raises released once it has read the rest.
 struct Record {

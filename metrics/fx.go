@@ -1,0 +1,38 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/fx"
+
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/runner"
+	"github.com/reprise/reprise/syncgate"
+)
+
+// Module provides a [*Collector] of all that package reprisefx provides. While the application runs,
+// that is registered with its [prometheus.Registerer] or, if it has none, with the default one.
+func Module() fx.Option {
+	return fx.Module("reprise.metrics", fx.Provide(provide), fx.Invoke(func(*Collector) {}))
+}
+
+type params struct {
+	fx.In
+
+	Lifecycle  fx.Lifecycle
+	Platform   platform.Platform
+	Gate       *syncgate.Gate        `optional:"true"`
+	Runners    []*runner.Runner      `group:"reprise.runners"`
+	Registerer prometheus.Registerer `optional:"true"`
+}
+
+func provide(p params) (*Collector, error) {
+	c, err := New(Config{Platform: p.Platform, Runners: p.Runners, Gate: p.Gate})
+	if err != nil {
+		return nil, err
+	}
+	if p.Registerer == nil {
+		p.Registerer = prometheus.DefaultRegisterer
+	}
+	p.Lifecycle.Append(fx.StartStopHook(func() error { return p.Registerer.Register(c) }, func() { p.Registerer.Unregister(c) }))
+	return c, nil
+}
