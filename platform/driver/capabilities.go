@@ -25,12 +25,14 @@ type Capabilities struct {
 	// losing the device.
 	FaultsAbort bool
 
-	Graphs   Graphs
-	Compiler Compiler
-	Binder   Binder
-	Checker  Checker
-	Watcher  Watcher
-	Tracer   Tracer
+	Graphs      Graphs
+	Compiler    Compiler
+	Binder      Binder
+	Checker     Checker
+	Watcher     Watcher
+	Tracer      Tracer
+	BLAS        BLAS
+	Collectives Collectives
 }
 
 // PoisonByte makes a NaN of every float, and -1 of every signed integer.

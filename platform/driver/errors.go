@@ -12,6 +12,8 @@ var (
 	ErrOutOfMemory = errors.New("out of memory")
 	// ErrDeviceLost is final: only a new process can use the device again.
 	ErrDeviceLost = errors.New("device lost")
+	// ErrPeer means that another rank of a group did not come in time, or has gone.
+	ErrPeer = errors.New("a peer is missing")
 	// ErrUnsupported means that this backend or machine lacks the ability.
 	ErrUnsupported = errors.ErrUnsupported
 )
