@@ -24,6 +24,7 @@ type device struct {
 	streams []*stream
 	backlog int
 	capture *capture
+	graphs  map[*graph]struct{}
 	lost    error
 }
 
@@ -34,7 +35,7 @@ type object struct {
 }
 
 func newDevice(d *Driver, index int) *device {
-	dev := &device{driver: d, index: index, history: map[*host.Region][]access{}, random: rand.New(rand.NewPCG(d.cfg.Seed, uint64(index)))}
+	dev := &device{driver: d, index: index, history: map[*host.Region][]access{}, graphs: map[*graph]struct{}{}, random: rand.New(rand.NewPCG(d.cfg.Seed, uint64(index)))}
 	dev.object = dev.newObject("device")
 
 	// No address is used twice, and there are gaps, so a stray one finds nothing.
@@ -97,7 +98,7 @@ func (d *device) violation(format string, args ...any) error {
 func (d *device) Capabilities() driver.Capabilities {
 	return driver.Capabilities{
 		Async: true, GoBodies: true, MappedMemory: true, NodeUpdate: true, Poison: true,
-		Graphs: d, Checker: d, Watcher: watcher{d.driver},
+		Graphs: d, Checker: d, Watcher: watcher{d.driver}, BLAS: blas{d.driver}, Collectives: d,
 	}
 }
 

@@ -17,13 +17,24 @@ type foreignCall struct {
 	tasks  []task
 }
 
+// foreignWork is a library's work on the device. again means that it has to wait, and be run again.
+type foreignWork func(reads, writes [][]byte) (again bool)
+
 // Enqueue stands in for a vendor library's launch. A [kernel.Foreign] function
 // passes it the Native that it was given, and work later runs in stream order on
 // the bytes of the declared tensors.
 func (d *Driver) Enqueue(native kernel.Native, work func(reads, writes [][]byte)) error {
+	return d.enqueue(native, task{foreign: func(reads, writes [][]byte) bool {
+		work(reads, writes)
+		return false
+	}})
+}
+
+func (d *Driver) enqueue(native kernel.Native, t task) error {
 	call, err := d.foreignCall(native)
 	if err == nil {
-		call.tasks = append(call.tasks, task{cmd: call.cmd, foreign: work})
+		t.cmd = call.cmd
+		call.tasks = append(call.tasks, t)
 	}
 	return err
 }
@@ -64,7 +75,7 @@ func (d *device) callForeign(c *driver.Foreign, stream uintptr) ([]task, error) 
 	return call.tasks, err
 }
 
-func (d *device) runForeign(c *driver.Foreign, work func(reads, writes [][]byte)) error {
+func (d *device) runForeign(c *driver.Foreign, work foreignWork) (again bool, _ error) {
 	var data [][]byte
 	var errs []error
 	for r := range c.Ranges() {
@@ -73,10 +84,10 @@ func (d *device) runForeign(c *driver.Foreign, work func(reads, writes [][]byte)
 	}
 	err := errors.Join(errs...)
 	if err == nil {
-		err = host.Guard(func() { work(data[:len(c.Reads)], data[len(c.Reads):]) })
+		err = host.Guard(func() { again = work(data[:len(c.Reads)], data[len(c.Reads):]) })
 	}
 	if err != nil {
-		return &host.FaultError{Command: host.Describe(c), Err: err}
+		return false, &host.FaultError{Command: host.Describe(c), Err: err}
 	}
-	return nil
+	return again, nil
 }

@@ -83,6 +83,7 @@ func (c *capture) End() (driver.Graph, error) {
 	for i, n := range c.nodes {
 		g.branches = g.branches || i > 0 && !slices.Contains(n.after, driver.Node(i-1))
 	}
+	c.device.graphs[g] = struct{}{}
 	return g, nil
 }
 
@@ -180,6 +181,7 @@ func (g *graph) schedule() []task {
 
 func (g *graph) Close() error {
 	return g.device.release("Graph.Close", &g.object, func() error {
+		delete(g.device.graphs, g)
 		if !g.last.observed() && g.device.lost == nil {
 			return g.device.violation("a graph was closed while it may still be running")
 		}

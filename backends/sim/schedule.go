@@ -15,7 +15,8 @@ const maxBacklog = 1 << 13
 // A task is an entry in a queue: a command, or else a wait.
 type task struct {
 	cmd     driver.Command
-	foreign func(reads, writes [][]byte) // set if cmd is a *driver.Foreign
+	foreign foreignWork   // set if cmd is a *driver.Foreign
+	member  *communicator // set if it is a collective
 	after   point
 }
 
@@ -78,7 +79,7 @@ func (d *device) run(t task) (again bool, err error) {
 	}
 	before := d.readOnly(t.cmd)
 	if c, ok := t.cmd.(*driver.Foreign); ok {
-		err = d.runForeign(c, t.foreign)
+		again, err = d.runForeign(c, t.foreign)
 	} else {
 		again, err = d.memory.Run(t.cmd)
 	}

@@ -9,7 +9,10 @@
 //   - work uses freed memory, or memory is freed while work may still use it;
 //   - two unordered pieces of work touch the same bytes, and one of them writes;
 //   - the host reads or writes pinned memory without waiting for the work on it;
+//   - the ranks of a group make different collectives;
 //   - the driver contract is broken, as by using a closed stream.
+//
+// The ranks of a group are devices of one [Driver], each with a goroutine of its own.
 //
 // A time measured on sim says nothing about a GPU.
 package sim
@@ -50,13 +53,14 @@ type Driver struct {
 	watches sync.Map // from a thread to the *[]string of its innermost Watch
 
 	mu     sync.Mutex
-	opened map[int]int // by device
+	opened map[int]int       // by device
+	groups map[string]*group // those that are still forming, by id or address
 }
 
 // New returns a machine.
 func New(cfg Config) *Driver {
 	cfg.Devices, cfg.Memory = cmp.Or(cfg.Devices, 2), cmp.Or(cfg.Memory, 3<<29)
-	return &Driver{cfg: cfg, opened: map[int]int{}}
+	return &Driver{cfg: cfg, opened: map[int]int{}, groups: map[string]*group{}}
 }
 
 // Name returns [Name].
@@ -102,8 +106,8 @@ func (d *Driver) Open(index int) (driver.Device, error) {
 	return newDevice(d, index), nil
 }
 
-// Live returns how many devices, allocations, streams, events, captures and
-// graphs have not been released. It is 0 once a platform has been closed.
+// Live returns how many devices, allocations, streams, events, captures, graphs and
+// communicators have not been released. It is 0 once a platform has been closed.
 func (d *Driver) Live() int { return int(d.live.Load()) }
 
 func (d *Driver) inject(call string) error {

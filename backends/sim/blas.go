@@ -1,0 +1,68 @@
+package sim
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/reprise/reprise/backends/internal/host"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// blas multiplies as a vendor's library might: it insists on the alignment that it planned for,
+// overwrites its workspace, and uses TF32 whenever it may.
+type blas struct{ *Driver }
+
+const workspaceBytes = 64 << 10
+
+func (b blas) Plan(p driver.Product) (driver.Plan, error) {
+	if err := b.inject("BLAS.Plan"); err != nil {
+		return driver.Plan{}, err
+	}
+	return driver.Plan{Workspace: workspaceBytes, Enqueue: func(n kernel.Native) error {
+		if n.Reads[0]%uint64(p.A.Alignment)+n.Reads[1]%uint64(p.B.Alignment)+n.Writes[0]%kernel.MaxAlign+n.Writes[1]%driver.Alignment != 0 {
+			return fmt.Errorf("sim: %#x and %#x are not aligned as was planned", n.Reads, n.Writes)
+		}
+		return b.Enqueue(n, func(reads, writes [][]byte) {
+			host.Fill(writes[1][:workspaceBytes], driver.PoisonByte)
+			multiply(p, elements(p.DType, writes[0]), elements(p.DType, reads[0]), elements(p.DType, reads[1]))
+		})
+	}}, nil
+}
+
+// elements reads bytes as a vector.
+func elements(dtype kernel.DType, data []byte) *kernel.Arg {
+	layout, _ := kernel.NewLayout(dtype, len(data)/dtype.Size()) // they are a tensor's
+	return &kernel.Arg{Layout: layout, Data: data}
+}
+
+func multiply(p driver.Product, out, a, b *kernel.Arg) {
+	rows, columns := lines(p, a, p.M, p.A.Stride, !p.A.ByColumns), lines(p, b, p.N, p.B.Stride, p.B.ByColumns)
+	for i, row := range rows {
+		for j, column := range columns {
+			var sum float32
+			for k, v := range row {
+				sum += v * column[k]
+			}
+			out.Store(i*p.N+j, sum)
+		}
+	}
+}
+
+// lines unpacks count rows or columns, of K elements each.
+func lines(p driver.Product, m *kernel.Arg, count, stride int, adjacent bool) [][]float32 {
+	between, along := 1, stride
+	if adjacent {
+		between, along = stride, 1
+	}
+	all := make([][]float32, count)
+	for i := range all {
+		all[i] = make([]float32, p.K)
+		for k := range all[i] {
+			if all[i][k] = m.Load(i*between + k*along); p.TF32 {
+				all[i][k] = math.Float32frombits(math.Float32bits(all[i][k]) &^ (1<<13 - 1))
+			}
+		}
+	}
+	return all
+}
