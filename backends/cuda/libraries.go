@@ -2,7 +2,10 @@
 
 package cuda
 
-import "github.com/reprise/reprise/backends/internal/gpu"
+import (
+	"github.com/reprise/reprise/backends/internal/gpu"
+	"github.com/reprise/reprise/platform/driver"
+)
 
 func toolkitDirs() []string {
 	var dirs []string
@@ -125,6 +128,38 @@ func compilerLibrary(driverVersion int) gpu.Library {
 			"rtc_binary":       "nvrtcGetCUBIN",
 			"rtc_ptx_size":     "nvrtcGetPTXSize",
 			"rtc_ptx":          "nvrtcGetPTX",
+		},
+	}
+}
+
+// blasLibrary leaves out a cuBLASLt that is too new for the driver.
+func blasLibrary(driverVersion int) gpu.Library {
+	return gpu.Library{
+		Name:  "cuBLASLt",
+		Files: suiting(driverVersion, "libcublasLt"),
+		Dirs:  toolkitDirs(),
+		Symbols: map[string]string{
+			"lt_create":             "cublasLtCreate",
+			"lt_destroy":            "cublasLtDestroy",
+			"lt_operation_create":   "cublasLtMatmulDescCreate",
+			"lt_operation_set":      "cublasLtMatmulDescSetAttribute",
+			"lt_operation_destroy":  "cublasLtMatmulDescDestroy",
+			"lt_layout_create":      "cublasLtMatrixLayoutCreate",
+			"lt_layout_destroy":     "cublasLtMatrixLayoutDestroy",
+			"lt_preference_create":  "cublasLtMatmulPreferenceCreate",
+			"lt_preference_set":     "cublasLtMatmulPreferenceSetAttribute",
+			"lt_preference_destroy": "cublasLtMatmulPreferenceDestroy",
+			"lt_choose":             "cublasLtMatmulAlgoGetHeuristic",
+			"lt_multiply":           "cublasLtMatmul",
+		},
+		Codes: map[int]gpu.Code{
+			1:  {Name: "CUBLAS_STATUS_NOT_INITIALIZED"},
+			3:  {Name: "CUBLAS_STATUS_ALLOC_FAILED", Kind: driver.ErrOutOfMemory},
+			7:  {Name: "CUBLAS_STATUS_INVALID_VALUE"},
+			8:  {Name: "CUBLAS_STATUS_ARCH_MISMATCH", Kind: driver.ErrUnsupported},
+			13: {Name: "CUBLAS_STATUS_EXECUTION_FAILED"},
+			14: {Name: "CUBLAS_STATUS_INTERNAL_ERROR"},
+			15: {Name: "CUBLAS_STATUS_NOT_SUPPORTED", Kind: driver.ErrUnsupported},
 		},
 	}
 }

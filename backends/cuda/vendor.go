@@ -40,10 +40,8 @@ func vendor() *gpu.Vendor {
 		Target:      target,
 		Watcher:     watcherLibrary,
 		Tracer:      tracerLibrary(),
-		Extras: []gpu.Library{
-			{Name: "cuBLASLt", Files: []string{"libcublasLt.so.13", "libcublasLt.so.12"}, Dirs: toolkitDirs()},
-			{Name: "NCCL", Files: []string{"libnccl.so.2"}, Dirs: toolkitDirs()},
-		},
+		BLAS:        blasLibrary,
+		Collectives: gpu.NCCL("NCCL", "libnccl.so.2", toolkitDirs()),
 	}
 }
 

@@ -2,7 +2,10 @@
 
 package rocm
 
-import "github.com/reprise/reprise/backends/internal/gpu"
+import (
+	"github.com/reprise/reprise/backends/internal/gpu"
+	"github.com/reprise/reprise/platform/driver"
+)
 
 func dirs() []string {
 	return append([]string{"$ROCM_PATH/lib", "$HIP_PATH/lib", "/opt/rocm/lib", "/opt/rocm-*/lib"}, gpu.PackageDirs("_rocm_sdk_core/lib")...)
@@ -95,4 +98,35 @@ func compilerLibrary(version int) gpu.Library {
 			"rtc_binary":      "hiprtcGetCode",
 		},
 	}
+}
+
+// blasLibrary is the hipBLAS that was built for the runtime. Its handle is one of rocBLAS, which
+// it loads, and which takes a workspace in every version.
+func blasLibrary(version int) gpu.Library {
+	l := gpu.Library{
+		Name:  "hipBLAS",
+		Files: []string{"libhipblas.so.3"},
+		Dirs:  dirs(),
+		Symbols: map[string]string{
+			"blas_create":    "hipblasCreate",
+			"blas_destroy":   "hipblasDestroy",
+			"blas_atomics":   "hipblasSetAtomicsMode",
+			"blas_stream":    "hipblasSetStream",
+			"blas_workspace": "rocblas_set_workspace",
+			"blas_multiply":  "hipblasGemmEx",
+		},
+		Codes: map[int]gpu.Code{
+			1: {Name: "HIPBLAS_STATUS_NOT_INITIALIZED"},
+			2: {Name: "HIPBLAS_STATUS_ALLOC_FAILED", Kind: driver.ErrOutOfMemory},
+			3: {Name: "HIPBLAS_STATUS_INVALID_VALUE"},
+			5: {Name: "HIPBLAS_STATUS_EXECUTION_FAILED"},
+			6: {Name: "HIPBLAS_STATUS_INTERNAL_ERROR"},
+			7: {Name: "HIPBLAS_STATUS_NOT_SUPPORTED", Kind: driver.ErrUnsupported},
+			8: {Name: "HIPBLAS_STATUS_ARCH_MISMATCH", Kind: driver.ErrUnsupported},
+		},
+	}
+	if version < 7*major { // where the plain name numbers the types differently
+		l.Files, l.Symbols["blas_multiply"] = []string{"libhipblas.so.2"}, "hipblasGemmEx_v2"
+	}
+	return l
 }

@@ -37,10 +37,8 @@ func vendor() *gpu.Vendor {
 		Compiler:    compilerLibrary,
 		Target:      target,
 		Tracer:      tracerLibrary(),
-		Extras: []gpu.Library{
-			{Name: "hipBLAS", Files: []string{"libhipblas.so.3", "libhipblas.so.2"}, Dirs: dirs()},
-			{Name: "RCCL", Files: []string{"librccl.so.1"}, Dirs: dirs()},
-		},
+		BLAS:        blasLibrary,
+		Collectives: gpu.NCCL("RCCL", "librccl.so.1", dirs()),
 	}
 }
 

@@ -44,6 +44,32 @@ typedef struct {
   unsigned shared;
 } gpu_hip_node_params;
 
+// cublasLtMatmulAlgo_t.
+typedef struct {
+  uint64_t data[8];
+} gpu_lt_algorithm;
+
+// cublasLtMatmulHeuristicResult_t.
+typedef struct {
+  gpu_lt_algorithm algorithm;
+  size_t workspace;
+  int state;
+  float waves;
+  int reserved[4];
+} gpu_lt_choice;
+
+// ncclUniqueId.
+typedef struct {
+  char bytes[128];
+} gpu_comm_id;
+
+// ncclConfig_t as of 2.14. Later versions give the rest their defaults.
+typedef struct {
+  size_t size;
+  unsigned magic, version;
+  int blocking;
+} gpu_comm_config;
+
 // CUpti_CallbackFunc.
 typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const void *data);
 
@@ -102,6 +128,36 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
   X(exec_patch, (gpu_handle, gpu_handle, const gpu_node_params *))                                \
   X(exec_patch_hip, (gpu_handle, gpu_handle, const gpu_hip_node_params *))                        \
   X(exec_launch, (gpu_handle, gpu_handle))                                                        \
+  X(lt_create, (gpu_handle *))                                                                    \
+  X(lt_destroy, (gpu_handle))                                                                     \
+  X(lt_operation_create, (gpu_handle *, int, int))                                                \
+  X(lt_operation_set, (gpu_handle, int, const void *, size_t))                                    \
+  X(lt_operation_destroy, (gpu_handle))                                                           \
+  X(lt_layout_create, (gpu_handle *, int, uint64_t, uint64_t, int64_t))                           \
+  X(lt_layout_destroy, (gpu_handle))                                                              \
+  X(lt_preference_create, (gpu_handle *))                                                         \
+  X(lt_preference_set, (gpu_handle, int, const void *, size_t))                                   \
+  X(lt_preference_destroy, (gpu_handle))                                                          \
+  X(lt_choose, (gpu_handle, gpu_handle, gpu_handle, gpu_handle, gpu_handle, gpu_handle,           \
+                gpu_handle, int, gpu_lt_choice *, int *))                                         \
+  X(lt_multiply, (gpu_handle, gpu_handle, const void *, gpu_addr, gpu_handle, gpu_addr,           \
+                  gpu_handle, const void *, gpu_addr, gpu_handle, gpu_addr, gpu_handle,           \
+                  const gpu_lt_algorithm *, gpu_addr, size_t, gpu_handle))                        \
+  X(blas_create, (gpu_handle *))                                                                  \
+  X(blas_destroy, (gpu_handle))                                                                   \
+  X(blas_atomics, (gpu_handle, int))                                                              \
+  X(blas_stream, (gpu_handle, gpu_handle))                                                        \
+  X(blas_workspace, (gpu_handle, gpu_addr, size_t))                                               \
+  X(blas_multiply, (gpu_handle, int, int, int, int, int, const void *, gpu_addr, int, int,        \
+                    gpu_addr, int, int, const void *, gpu_addr, int, int, int, int))              \
+  X(comm_id, (gpu_comm_id *))                                                                     \
+  X(comm_init, (gpu_handle *, int, gpu_comm_id, int, void *))                                     \
+  X(comm_state, (gpu_handle, int *))                                                              \
+  X(comm_abort, (gpu_handle))                                                                     \
+  X(comm_destroy, (gpu_handle))                                                                   \
+  X(all_reduce, (gpu_addr, gpu_addr, size_t, int, int, gpu_handle, gpu_handle))                   \
+  X(all_gather, (gpu_addr, gpu_addr, size_t, int, gpu_handle, gpu_handle))                        \
+  X(broadcast, (gpu_addr, gpu_addr, size_t, int, int, gpu_handle, gpu_handle))                    \
   X(cupti_subscribe, (gpu_handle *, gpu_cupti_callback, void *))                                  \
   X(cupti_unsubscribe, (gpu_handle))                                                              \
   X(cupti_enable, (uint32_t, gpu_handle, int, uint32_t))                                          \
@@ -173,14 +229,35 @@ enum {
   GPU_ERROR_CAPTURE_INVALIDATED = 901,
 };
 
+// The BLAS libraries' types.
+enum { GPU_BLAS_F32 = 0, GPU_BLAS_F16 = 2, GPU_BLAS_BF16 = 14 };
+
+// NCCL's numbers, which RCCL shares.
+enum { GPU_COMM_U8 = 1, GPU_COMM_I32 = 2, GPU_COMM_I64 = 4, GPU_COMM_F16 = 6, GPU_COMM_F32 = 7, GPU_COMM_BF16 = 9 };
+enum { GPU_COMM_SUM = 0, GPU_COMM_MAX = 2, GPU_COMM_MIN = 3 };
+enum { GPU_COMM_IN_PROGRESS = 7, GPU_COMM_CONFIG_VERSION = 21400 };
+#define GPU_COMM_CONFIG_MAGIC 0xcafebeef
+
 #define GPU_PARAM_BUFFER ((void *)1)
 #define GPU_PARAM_SIZE ((void *)2)
 
-// A number that is CUDA's alone.
+// Numbers that are CUDA's alone.
 enum { GPU_CUDA_EARLY_START = 6 };
+enum {
+  GPU_LT_COMPUTE_F32 = 68,
+  GPU_LT_COMPUTE_TF32 = 77,
+  GPU_LT_TRANSPOSE_A = 3,
+  GPU_LT_TRANSPOSE_B = 4,
+  GPU_LT_MAX_WORKSPACE = 1,
+  GPU_LT_REDUCTIONS = 3,
+  GPU_LT_REDUCE_IN_COMPUTE_TYPE = 2,
+  GPU_LT_ALIGNMENT_A = 5,  // B, C and D follow
+  GPU_LT_NOT_SUPPORTED = 15,
+};
 
 // Numbers that are HIP's alone.
 enum { GPU_HIP_COPY_INFERRED = 4, GPU_HIP_HOST_COHERENT = 0x40000000 };
+enum { GPU_HIP_AS_IS = 111, GPU_HIP_COMPUTE_F32 = 2, GPU_HIP_DEFAULT_GEMM = 160, GPU_HIP_NO_ATOMICS = 0 };
 #define GPU_HIP_PARAM_END ((void *)3)
 
 #endif

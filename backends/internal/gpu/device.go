@@ -21,11 +21,13 @@ var copySource []byte
 
 type device struct {
 	*library
-	c        *C.gpu_device
-	compiler deviceCompiler
-	index    int
-	watcher  driver.Watcher
-	tracer   driver.Tracer
+	c           *C.gpu_device
+	compiler    deviceCompiler
+	index       int
+	watcher     driver.Watcher
+	tracer      driver.Tracer
+	blas        *blas
+	collectives collectives
 
 	copyModule driver.Module
 	copyKernel driver.Function
@@ -46,6 +48,7 @@ func (d *Driver) Open(index int) (driver.Device, error) {
 		dev.watcher = &watcher{runtime: lib, userDirs: d.userDirs}
 	}
 	dev.tracer, _ = d.tracer()
+	dev.blas, dev.collectives = newBLAS(dev, d.dirsBeside(lib)), collectives{dev, d.dirsBeside(lib)}
 	code, err := dev.compiler.copyKernel()
 	if err != nil {
 		return nil, err
@@ -78,9 +81,9 @@ func (d deviceCompiler) copyKernel() (kernel.Code, error) {
 }
 
 func (d *device) Close() error {
-	var err error
+	err := d.blas.close()
 	if d.copyModule != nil {
-		err = d.copyModule.Close()
+		err = errors.Join(err, d.copyModule.Close())
 	}
 	d.opened[d.index].Add(-1)
 	return errors.Join(err, d.check(C.gpu_release(d.c)))
@@ -90,7 +93,7 @@ func (d *device) Capabilities() driver.Capabilities {
 	return driver.Capabilities{
 		Async: true, Formats: slices.Clone(d.vendor.Formats), MappedMemory: true, FaultsAbort: d.vendor.FaultsAbort,
 		NodeUpdate: true, EarlyStart: d.has(C.GPU_launch_with) && d.vendor.StartsEarly(d.compiler.architecture, d.version),
-		Graphs: d, Compiler: d.compiler, Binder: d, Watcher: d.watcher, Tracer: d.tracer,
+		Graphs: d, Compiler: d.compiler, Binder: d, Watcher: d.watcher, Tracer: d.tracer, BLAS: d.blas, Collectives: d.collectives,
 	}
 }
 

@@ -90,13 +90,13 @@ func (d *Driver) compiler() (*Compiler, error) {
 	d.compiling.Lock()
 	defer d.compiling.Unlock()
 	if d.rtc == nil {
-		d.rtc, err = FindCompiler(d.vendor.Compiler(lib.version), d.compilerDirs(lib))
+		d.rtc, err = FindCompiler(d.vendor.Compiler(lib.version), d.dirsBeside(lib))
 	}
 	return d.rtc, err
 }
 
-// compilerDirs puts the runtime's own folder, if there is one, ahead of other installations.
-func (d *Driver) compilerDirs(lib *library) []string {
+// dirsBeside puts the runtime's own folder, if there is one, ahead of other installations.
+func (d *Driver) dirsBeside(lib *library) []string {
 	if lib == nil {
 		return d.userDirs
 	}
@@ -148,15 +148,15 @@ func (d *Driver) Survey() driver.Survey {
 	}
 
 	wanted := d.vendor.Compiler(version)
-	c, tried := findCompiler(wanted, d.compilerDirs(lib))
+	c, tried := findCompiler(wanted, d.dirsBeside(lib))
 	compiler := tried.report(wanted)
 	if tried.err() == nil {
 		compiler.Path, compiler.Version = c.path, c.version
 	}
 
 	survey := driver.Survey{Variables: d.variables(), Libraries: []driver.Library{runtime, compiler}}
-	for _, extra := range d.vendor.Extras {
-		survey.Libraries = append(survey.Libraries, extra.survey(d.userDirs, (*table).complete))
+	for _, extra := range []Library{d.vendor.BLAS(version), d.vendor.Collectives} {
+		survey.Libraries = append(survey.Libraries, extra.survey(d.dirsBeside(lib), (*table).complete))
 	}
 	if d.vendor.Watcher != nil {
 		survey.Libraries = append(survey.Libraries, d.vendor.Watcher(version).survey(d.userDirs, (*table).complete))

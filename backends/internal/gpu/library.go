@@ -10,6 +10,7 @@ package gpu
 import "C"
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -25,6 +26,7 @@ import (
 type table struct {
 	api     C.gpu_api
 	symbols [C.GPU_FUNCTION_COUNT]string
+	codes   map[int]Code
 	// path is the file that the loader chose.
 	path string
 	// missing names a required symbol that the library lacks, if any.
@@ -47,7 +49,7 @@ func (l Library) open(path string) (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, handles := &table{path: C.GoString(C.gpu_file(handle))}, []C.gpu_handle{handle}
+	t, handles := &table{codes: l.Codes, path: C.GoString(C.gpu_file(handle))}, []C.gpu_handle{handle}
 	if l.Companions != "" {
 		companions, _ := filepath.Glob(filepath.Join(filepath.Dir(t.path), l.Companions))
 		for _, companion := range companions {
@@ -84,6 +86,19 @@ func (t *table) complete() error {
 	return nil
 }
 
+// failure turns a status into an error, for a library that has its own Codes.
+func (t *table) failure(status C.gpu_status) error {
+	if status.code == 0 {
+		return nil
+	}
+	known := t.codes[int(status.code)]
+	text := cmp.Or(known.Name, "failed")
+	if known.Advice != "" {
+		text += "; " + known.Advice
+	}
+	return &driver.Error{Call: t.symbols[status.function], Code: int(status.code), Text: text, Kind: known.Kind}
+}
+
 // find tries each candidate in turn, until one opens and is accepted.
 func (l Library) find(userDirs []string, accept func(*table) error) trail {
 	if l.Variable != "" && os.Getenv(l.Variable) == "" {
@@ -108,6 +123,18 @@ func (l Library) find(userDirs []string, accept func(*table) error) trail {
 		}
 	}
 	return tried
+}
+
+// load returns the first candidate that has every symbol.
+func (l Library) load(userDirs []string) (found *table, _ error) {
+	tried := l.find(userDirs, func(t *table) error {
+		found = t
+		return t.complete()
+	})
+	if err := tried.err(); err != nil {
+		return nil, l.notFound(err)
+	}
+	return found, nil
 }
 
 // survey is find, with the outcome as a report.

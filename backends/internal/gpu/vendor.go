@@ -58,8 +58,10 @@ type Vendor struct {
 	Watcher func(version int) Library
 	// Tracer is the library that takes a profiler's ranges.
 	Tracer Library
-	// Extras are further libraries that a survey looks for.
-	Extras []Library
+	// BLAS returns the library of matrix products that suits a runtime's version.
+	BLAS func(version int) Library
+	// Collectives is NCCL, or its like.
+	Collectives Library
 }
 
 // A Code is one of a vendor's results.
@@ -67,7 +69,8 @@ type Code struct {
 	Name string
 	// Kind is the driver's error for it, or nil.
 	Kind error
-	// State and Advice apply when initialisation returns it. The State defaults to Broken.
+	// State and Advice apply when a runtime's initialisation returns it, and Advice to any of
+	// another library's calls. The State defaults to Broken.
 	State  driver.State
 	Advice string
 }
@@ -94,6 +97,8 @@ type Library struct {
 	// Symbols maps each function of api.h that it supplies to its name there. Optional is
 	// the same for those that an old version may lack.
 	Symbols, Optional map[string]string
+	// Codes names its results, if they are not the runtime's.
+	Codes map[int]Code
 }
 
 // A Target is a set of compiler options, and the format that they produce.

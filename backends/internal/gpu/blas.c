@@ -1,0 +1,97 @@
+//go:build cgo && (cuda || rocm)
+
+#include "blas.h"
+
+#include "signals.h"
+#include "watch.h"
+
+#define CALL(name, ...) GPU_CALL(&blas->api, name, __VA_ARGS__)
+#define TRY(name, ...) GPU_TRY(&blas->api, name, __VA_ARGS__)
+#define HIP GPU_HAS(&blas->api, blas_create)
+
+// What both vendors advise for their largest GPUs.
+static const uint64_t max_workspace = 32 << 20;
+static const float one = 1, zero = 0;
+
+gpu_status gpu_blas_open(gpu_blas *blas) {
+  KEEP_SIGNALS();
+  OWN_CALLS();
+  if (!HIP) return CALL(lt_create, &blas->handle);
+  TRY(blas_create, &blas->handle);
+  // Atomics would make the bits vary. The handle's own workspace is freed now, and not in a capture.
+  gpu_status status = CALL(blas_atomics, blas->handle, GPU_HIP_NO_ATOMICS);
+  if (!status.code) status = CALL(blas_workspace, blas->handle, 0, 0);
+  if (status.code) gpu_blas_close(blas);
+  return status;
+}
+
+gpu_status gpu_blas_close(const gpu_blas *blas) {
+  OWN_CALLS();
+  return HIP ? CALL(blas_destroy, blas->handle) : CALL(lt_destroy, blas->handle);
+}
+
+// cuBLASLt's account of a product. It is only host memory, and is made for each call, so that a
+// plan holds nothing that needs releasing.
+typedef struct {
+  const gpu_blas *blas;
+  gpu_handle operation, a, b, c, preference;
+} descriptors;
+
+static void discard(const descriptors *d) {
+  const gpu_blas *blas = d->blas;
+  if (d->operation) (void)CALL(lt_operation_destroy, d->operation);
+  if (d->a) (void)CALL(lt_layout_destroy, d->a);
+  if (d->b) (void)CALL(lt_layout_destroy, d->b);
+  if (d->c) (void)CALL(lt_layout_destroy, d->c);
+  if (d->preference) (void)CALL(lt_preference_destroy, d->preference);
+}
+
+static gpu_status describe(descriptors *d, const gpu_product *p) {
+  const gpu_blas *blas = d->blas;
+  TRY(lt_operation_create, &d->operation, p->tf32 ? GPU_LT_COMPUTE_TF32 : GPU_LT_COMPUTE_F32, GPU_BLAS_F32);
+  TRY(lt_operation_set, d->operation, GPU_LT_TRANSPOSE_A, &p->a.transposed, sizeof(int));
+  TRY(lt_operation_set, d->operation, GPU_LT_TRANSPOSE_B, &p->b.transposed, sizeof(int));
+  TRY(lt_layout_create, &d->a, p->type, p->a.transposed ? p->k : p->m, p->a.transposed ? p->m : p->k, p->a.stride);
+  TRY(lt_layout_create, &d->b, p->type, p->b.transposed ? p->n : p->k, p->b.transposed ? p->k : p->n, p->b.stride);
+  return CALL(lt_layout_create, &d->c, p->type, p->m, p->n, p->c.stride);
+}
+
+// DESCRIBE declares d, until the function returns.
+#define DESCRIBE(p)                                           \
+  __attribute__((cleanup(discard))) descriptors d = {blas};   \
+  gpu_status described_ = describe(&d, p);                    \
+  if (described_.code) return described_
+
+gpu_status gpu_blas_plan(const gpu_blas *blas, gpu_product *p) {
+  OWN_CALLS();
+  if (HIP) {
+    p->choice.workspace = max_workspace;
+    return GPU_OK;
+  }
+  DESCRIBE(p);
+  TRY(lt_preference_create, &d.preference);
+  TRY(lt_preference_set, d.preference, GPU_LT_MAX_WORKSPACE, &max_workspace, sizeof max_workspace);
+  // The other ways to split a sum round its parts to the result's type.
+  const uint32_t reductions = GPU_LT_REDUCE_IN_COMPUTE_TYPE;
+  TRY(lt_preference_set, d.preference, GPU_LT_REDUCTIONS, &reductions, sizeof reductions);
+  const uint32_t alignments[] = {p->a.alignment, p->b.alignment, p->c.alignment, p->c.alignment};
+  for (int i = 0; i < 4; i++) TRY(lt_preference_set, d.preference, GPU_LT_ALIGNMENT_A + i, &alignments[i], sizeof *alignments);
+
+  int found = 0;
+  TRY(lt_choose, blas->handle, d.operation, d.a, d.b, d.c, d.c, d.preference, 1, &p->choice, &found);
+  return (gpu_status){found ? p->choice.state : GPU_LT_NOT_SUPPORTED, GPU_lt_choose};
+}
+
+gpu_status gpu_blas_multiply(const gpu_blas *blas, const gpu_product *p, gpu_operands at, gpu_handle stream) {
+  OWN_CALLS();
+  if (HIP) {
+    TRY(blas_stream, blas->handle, stream);
+    TRY(blas_workspace, blas->handle, at.workspace, p->choice.workspace);
+    return CALL(blas_multiply, blas->handle, GPU_HIP_AS_IS + p->a.transposed, GPU_HIP_AS_IS + p->b.transposed, p->m, p->n, p->k,
+                &one, at.a, p->type, p->a.stride, at.b, p->type, p->b.stride, &zero, at.c, p->type, p->c.stride,
+                GPU_HIP_COMPUTE_F32, GPU_HIP_DEFAULT_GEMM);
+  }
+  DESCRIBE(p);
+  return CALL(lt_multiply, blas->handle, d.operation, &one, at.a, d.a, at.b, d.b, &zero, at.c, d.c, at.c, d.c,
+              &p->choice.algorithm, at.workspace, p->choice.workspace, stream);
+}

@@ -1,0 +1,102 @@
+//go:build cgo && (cuda || rocm)
+
+package gpu
+
+// #include "blas.h"
+import "C"
+
+import (
+	"sync"
+
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// maxPlans bounds the cache. Planning again gives the same plan, so it is simply emptied.
+const maxPlans = 4096
+
+// A blas is a device's use of the vendor's library, which is looked for at its first product.
+type blas struct {
+	device  *device
+	library func() (*table, error)
+
+	mu     sync.Mutex
+	native *C.gpu_blas
+	plans  map[driver.Product]driver.Plan
+
+	multiplying sync.Mutex
+}
+
+func newBLAS(d *device, dirs []string) *blas {
+	return &blas{
+		device:  d,
+		library: sync.OnceValues(func() (*table, error) { return d.vendor.BLAS(d.version).load(dirs) }),
+		plans:   map[driver.Product]driver.Plan{},
+	}
+}
+
+func (b *blas) Plan(p driver.Product) (driver.Plan, error) {
+	lib, err := b.library()
+	if err != nil {
+		return driver.Plan{}, err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if plan, ok := b.plans[p]; ok {
+		return plan, nil
+	}
+	if b.native == nil {
+		native := &C.gpu_blas{api: lib.api}
+		if err := lib.failure(C.gpu_blas_open(native)); err != nil {
+			return driver.Plan{}, err
+		}
+		b.native = native
+	}
+
+	product := columnMajor(p)
+	if err := lib.failure(C.gpu_blas_plan(b.native, product)); err != nil {
+		return driver.Plan{}, err
+	}
+	if len(b.plans) >= maxPlans {
+		clear(b.plans)
+	}
+	b.plans[p] = driver.Plan{
+		Workspace: int(product.choice.workspace),
+		Enqueue:   func(n kernel.Native) error { return lib.failure(b.multiply(product, n)) },
+	}
+	return b.plans[p], nil
+}
+
+// columnMajor restates C = A × B as Cᵀ = Bᵀ × Aᵀ, which is the same memory read by columns.
+func columnMajor(p driver.Product) *C.gpu_product {
+	matrix := func(m driver.Matrix) C.gpu_matrix {
+		native := C.gpu_matrix{stride: C.int(m.Stride), alignment: C.uint32_t(m.Alignment)}
+		if m.ByColumns {
+			native.transposed = 1
+		}
+		return native
+	}
+	types := [...]C.int{kernel.Float32: C.GPU_BLAS_F32, kernel.Float16: C.GPU_BLAS_F16, kernel.BFloat16: C.GPU_BLAS_BF16}
+	return &C.gpu_product{
+		_type: types[p.DType], m: C.int(p.N), n: C.int(p.M), k: C.int(p.K), tf32: C.bool(p.TF32),
+		a: matrix(p.B), b: matrix(p.A), c: matrix(driver.Matrix{Stride: p.N, Alignment: kernel.MaxAlign}),
+	}
+}
+
+func (b *blas) multiply(p *C.gpu_product, n kernel.Native) C.gpu_status {
+	at := C.gpu_operands{a: C.gpu_addr(n.Reads[1]), b: C.gpu_addr(n.Reads[0]), c: C.gpu_addr(n.Writes[0])}
+	if p.choice.workspace > 0 {
+		at.workspace = C.gpu_addr(n.Writes[1])
+	}
+	b.multiplying.Lock()
+	defer b.multiplying.Unlock()
+	return C.gpu_blas_multiply(b.native, p, at, C.gpu_handle(n.Stream))
+}
+
+func (b *blas) close() error {
+	if b.native == nil {
+		return nil
+	}
+	lib, _ := b.library() // it has been found
+	return b.device.Do(func() error { return lib.failure(C.gpu_blas_close(b.native)) })
+}

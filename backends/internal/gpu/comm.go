@@ -1,0 +1,129 @@
+//go:build cgo && (cuda || rocm)
+
+package gpu
+
+// #include "comm.h"
+import "C"
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+const (
+	// A call that needs no peer is done well within spinFor, which is about the shortest sleep.
+	spinFor = time.Millisecond
+	// abortGrace is how long an abort waits for a call to return. One that takes longer is stuck
+	// behind the very work that is to be aborted.
+	abortGrace = time.Second
+	// leastCloseWait allows for the library's own work in closing, however short the time limit.
+	leastCloseWait = 10 * time.Second
+)
+
+var errAborted = errors.New("the communicator has been aborted")
+
+type communicator struct {
+	device  *device
+	lib     *table
+	native  *C.gpu_comm
+	timeout time.Duration
+
+	turn   chan struct{} // held around the library's calls, which must not overlap
+	ending atomic.Bool
+	ended  chan error
+}
+
+// finish waits for the call that gave the status.
+func (c *communicator) finish(ctx context.Context, status C.gpu_status) error {
+	for start := time.Now(); status.code == C.GPU_COMM_IN_PROGRESS; status = C.gpu_comm_state(c.native) {
+		waited := time.Since(start)
+		if waited > spinFor {
+			time.Sleep(spinFor)
+		}
+		switch {
+		case c.ending.Load():
+			return errAborted
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case waited > c.timeout:
+			return fmt.Errorf("%w: not every rank came within %v", driver.ErrPeer, c.timeout)
+		}
+	}
+	return c.lib.failure(status)
+}
+
+func (c *communicator) Enqueue(op driver.Collective, n kernel.Native) error {
+	c.turn <- struct{}{}
+	defer func() { <-c.turn }()
+	if c.ending.Load() {
+		return errAborted
+	}
+	native := nativeCollective(op)
+	native.source, native.destination = C.gpu_addr(n.Reads[0]), C.gpu_addr(n.Writes[0])
+	return c.finish(context.Background(), C.gpu_comm_enqueue(c.native, &native, C.gpu_handle(n.Stream)))
+}
+
+func nativeCollective(op driver.Collective) C.gpu_collective {
+	functions := map[driver.CollectiveKind]C.int{driver.AllReduce: C.GPU_all_reduce, driver.AllGather: C.GPU_all_gather, driver.Broadcast: C.GPU_broadcast}
+	reductions := map[driver.Reduction]C.int{driver.Sum: C.GPU_COMM_SUM, driver.Max: C.GPU_COMM_MAX, driver.Min: C.GPU_COMM_MIN}
+	types := [...]C.int{
+		kernel.Float32: C.GPU_COMM_F32, kernel.Float16: C.GPU_COMM_F16, kernel.BFloat16: C.GPU_COMM_BF16,
+		kernel.Int32: C.GPU_COMM_I32, kernel.Int64: C.GPU_COMM_I64, kernel.Uint8: C.GPU_COMM_U8,
+	}
+	return C.gpu_collective{
+		function: functions[op.Kind], _type: types[op.DType], reduction: reductions[op.Reduction], root: C.int(op.Root), count: C.size_t(op.Count),
+	}
+}
+
+func (c *communicator) Err() error {
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	default:
+		return nil // the call that has the turn will meet any failure
+	}
+	if c.ending.Load() {
+		return errAborted
+	}
+	if status := C.gpu_comm_state(c.native); status.code != C.GPU_COMM_IN_PROGRESS {
+		return c.lib.failure(status)
+	}
+	return nil
+}
+
+func (c *communicator) Abort() {
+	c.end(func() C.gpu_status { return C.gpu_comm_abort(c.native) })
+}
+
+func (c *communicator) Close() error {
+	c.end(func() C.gpu_status { return C.gpu_comm_destroy(c.native) })
+	limit := max(c.timeout, leastCloseWait)
+	select {
+	case err := <-c.ended:
+		return err
+	case <-time.After(limit):
+		return fmt.Errorf("%w: the communicator did not close within %v", driver.ErrPeer, limit)
+	}
+}
+
+// end begins to free the communicator, unless that has begun. The library's calls for it
+// wait for graphs and for peers, and cannot be cancelled.
+func (c *communicator) end(free func() C.gpu_status) {
+	if c.ending.Swap(true) {
+		return
+	}
+	go func() {
+		select {
+		case c.turn <- struct{}{}:
+			<-c.turn // whoever has it next will see that this is the end
+		case <-time.After(abortGrace):
+		}
+		c.ended <- c.device.Do(func() error { return c.lib.failure(free()) })
+	}()
+}
