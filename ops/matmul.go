@@ -11,13 +11,28 @@ import (
 // tile follows ops.cu.
 const tile = 16
 
-// MatMul returns the product of an m×k matrix and a k×n one.
+// MatMul returns the product of an m×k matrix and a k×n one. It uses cuBLASLt or hipBLAS
+// where that is installed, the product is not tiny, and each operand has adjacent elements along
+// its rows or its columns. Otherwise it uses a plain kernel. Float32 operands keep all their bits.
 func MatMul(s *platform.Scope, a, b *platform.Tensor) *platform.Tensor {
-	floats(s, "MatMul", a, b)
+	return matMul(s, "MatMul", a, b, false)
+}
+
+// MatMulTF32 is [MatMul], but lets float32 operands be rounded to 10 bits of fraction first, so
+// that tensor cores can take them.
+func MatMulTF32(s *platform.Scope, a, b *platform.Tensor) *platform.Tensor {
+	return matMul(s, "MatMulTF32", a, b, a.DType() == platform.Float32)
+}
+
+func matMul(s *platform.Scope, op string, a, b *platform.Tensor, tf32 bool) *platform.Tensor {
+	floats(s, op, a, b)
 	if a.Layout().Rank() != 2 || b.Layout().Rank() != 2 || a.Dim(1) != b.Dim(0) {
-		refuse(s, "MatMul", "%v and %v are not m×k and k×n", a, b)
+		refuse(s, op, "%v and %v are not m×k and k×n", a, b)
 	}
 	out := s.Empty(a.DType(), a.Dim(0), b.Dim(1))
+	if s.Err() != nil || multiplyWithBLAS(s, op, out, a, b, tf32) {
+		return out
+	}
 	tiles := (out.Dim(0) + tile - 1) / tile * ((out.Dim(1) + tile - 1) / tile)
 	s.Launch(matMulKernel, kernel.Grid{Blocks: kernel.Dim3{X: min(tiles, maxBlocks)}, Threads: kernel.Dim3{X: tile, Y: tile}}, out, a, b)
 	return out

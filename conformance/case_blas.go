@@ -1,0 +1,178 @@
+package conformance
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/samber/lo"
+
+	"github.com/reprise/reprise/ops"
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// The products here are large enough for a library. Without one the same results are due.
+func blasChecks() []check {
+	return []check{
+		define("ops/blas-takes-any-layout", blasTakesAnyLayout, opsKernels),
+		define("ops/blas-sums-in-float32", blasSumsInFloat32, opsKernels),
+		define("ops/blas-tf32-only-if-asked", tf32OnlyIfAsked, opsKernels),
+		define("ops/blas-replays-the-same-bits", blasReplaysTheSameBits, opsKernels, graphs),
+		define("ops/blas-is-used-when-present", blasIsUsedWhenPresent, opsKernels, blasLibrary),
+		define("pool/blas-mate-survives-close-and-trim", blasMateSurvivesCloseAndTrim, opsKernels, graphs),
+	}
+}
+
+var blasLibrary = need{"a BLAS library", func(t *trial) bool {
+	return t.caps.BLAS != nil && t.installed(func() error {
+		m := driver.Matrix{Stride: 64, Alignment: kernel.MaxAlign}
+		_, err := t.caps.BLAS.Plan(driver.Product{DType: platform.Float32, M: 64, N: 64, K: 64, A: m, B: m})
+		return err
+	})
+}}
+
+// installed reports whether a call into an optional library finds it.
+func (t *trial) installed(call func() error) bool {
+	err := t.device.Do(call)
+	if errors.Is(err, platform.ErrUnsupported) {
+		return false
+	}
+	t.ok(err)
+	return true
+}
+
+func transposed(a array) array {
+	rows, columns := a.shape[0], a.shape[1]
+	return array{[]int{columns, rows}, lo.Times(len(a.values), func(i int) float64 { return a.values[i%rows*columns+i/rows] })}
+}
+
+func multiplied(a, b array) array {
+	m, k, n := a.shape[0], a.shape[1], b.shape[1]
+	product := array{[]int{m, n}, make([]float64, m*n)}
+	for i := range product.values {
+		for j := range k {
+			product.values[i] += a.values[i/n*k+j] * b.values[j*n+i%n]
+		}
+	}
+	return product
+}
+
+// A storing is a way to keep a matrix: by rows or by columns, with a margin on each side of those.
+type storing struct {
+	byColumns bool
+	margin    int
+}
+
+func (t *trial) matrix(a array, dtype platform.DType, how storing) *tensor {
+	if how.byColumns {
+		return t.view(t.matrix(transposed(a), dtype, storing{margin: how.margin}), platform.Transpose(0, 1))
+	}
+	margin := lo.Times(how.margin, func(int) float32 { return 1000 })
+	var padded []float32
+	for _, row := range lo.Chunk(a.values, a.shape[1]) {
+		padded = append(append(append(padded, margin...), lo.Map(row, func(v float64, _ int) float32 { return float32(v) })...), margin...)
+	}
+	whole := t.resultOf(func(s *scope) *tensor {
+		return ops.Cast(s, platform.Const(s, padded, a.shape[0], a.shape[1]+2*how.margin), dtype)
+	})
+	return t.view(whole, platform.Slice(1, how.margin, how.margin+a.shape[1]))
+}
+
+func (t *trial) resultOf(f func(*scope) *tensor) *tensor {
+	return t.own(t.stream.Run(t.ctx, func(s *scope, _ []*tensor) ([]*tensor, error) { return []*tensor{f(s)}, nil }))[0]
+}
+
+func blasTakesAnyLayout(t *trial) {
+	for _, dtype := range floatTypes {
+		for _, c := range []struct{ m, k, n, wild int }{{48, 64, 40, 0}, {37, 67, 35, 900}, {1, 264, 256, 0}, {259, 257, 1, 0}, {264, 1, 256, 0}} {
+			a, b := draw(1, c.wild, c.m, c.k), draw(2, c.wild, c.k, c.n)
+			want := multiplied(a, b)
+			for _, how := range [][2]storing{{}, {{}, {true, 0}}, {{true, 8}, {false, 8}}, {{false, 1}, {true, 3}}, {{true, 1}, {}}} {
+				t.scoped(func() {
+					x, y := t.matrix(a, dtype, how[0]), t.matrix(b, dtype, how[1])
+					t.near(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x, y) }), dtype, want, sumSlack)
+				})
+			}
+			x, y := t.place(a, dtype, scattered), t.place(b, dtype, dense)
+			t.near(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x.tensor, y.tensor) }), dtype, want, sumSlack)
+		}
+	}
+}
+
+// A library splits so long a sum. Its parts here are large and cancel, so rounding them would show.
+func blasSumsInFloat32(t *trial) {
+	const m, k, n = 8, 1 << 14, 8
+	a := array{[]int{m, k}, lo.Times(m*k, func(i int) float64 { return lo.Ternary(i%k < k/2, 1.0, -1.0) })}
+	b := array{[]int{k, n}, lo.Map(draw(1, 0, k, n).values, func(v float64, _ int) float64 { return 4 + float64(int(v)) })}
+	for _, dtype := range floatTypes {
+		x, y := t.matrix(a, dtype, storing{}), t.matrix(b, dtype, storing{})
+		t.near(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x, y) }), dtype, multiplied(a, b), 0)
+	}
+}
+
+func tf32OnlyIfAsked(t *trial) {
+	const n = 128
+	fine := array{[]int{n, n}, lo.Times(n*n, func(i int) float64 { return 1 + float64(i)*0x1p-23 })}
+	identity := array{[]int{n, n}, lo.Times(n*n, func(i int) float64 { return lo.Ternary(i/n == i%n, 1.0, 0.0) })}
+	x, y := t.matrix(fine, platform.Float32, storing{}), t.matrix(identity, platform.Float32, storing{})
+	// The one that may round comes first, so that a plan which was wrongly shared would show.
+	t.near(t.resultOf(func(s *scope) *tensor { return ops.MatMulTF32(s, x, y) }), platform.Float32, fine, 0x1p-10)
+	t.holds(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x, y) }), read[float32](t, t.stream, x)...)
+}
+
+func blasReplaysTheSameBits(t *trial) {
+	for _, dtype := range floatTypes {
+		for _, margin := range []int{0, 1, 8} {
+			w := t.matrix(draw(1, 0, 2048, 48), dtype, storing{true, margin})
+			step := single(func(s *scope, x *tensor) *tensor { return ops.MatMul(s, x, w) })
+			inexact := func(seed uint64) *tensor {
+				a := draw(seed, 0, 16, 2048)
+				return t.matrix(array{a.shape, lo.Map(a.values, func(v float64, _ int) float64 { return v / 7 })}, dtype, storing{false, margin})
+			}
+			g, x := t.capture(step, inexact(2)), inexact(3)
+			eager := t.own(t.stream.Run(t.ctx, step, x))[0]
+			t.that(bytes.Equal(t.fetch(t.replay(g, x)).Data, t.fetch(eager).Data), "the replay on %v differs from the eager run", x)
+		}
+	}
+}
+
+func blasIsUsedWhenPresent(t *trial) {
+	foreign := 0
+	t.spy.rewrite = func(cmd driver.Command) driver.Command {
+		if _, ok := cmd.(*driver.Foreign); ok {
+			foreign++
+		}
+		return cmd
+	}
+	large, tiny := upload(t, ramp(0, 64*64), 64, 64), upload(t, ramp(0, 4), 2, 2)
+	t.checked(platform.SyncRefuse, func(ctx context.Context) {
+		t.own(t.stream.Run(ctx, func(s *scope, _ []*tensor) ([]*tensor, error) {
+			before := t.memory().InUse
+			ops.MatMul(s, large, large)
+			t.that(t.memory().InUse == before+large.Layout().Span(), "the workspace outlives its product")
+			return []*tensor{ops.MatMul(s, tiny, tiny)}, nil
+		}))
+	})
+	t.that(foreign == 1, "the library was given %d products, want only the large one", foreign)
+}
+
+func blasMateSurvivesCloseAndTrim(t *trial) {
+	a, b := draw(1, 0, 8, 4096), draw(2, 0, 4096, 24)
+	x, w := t.matrix(a, platform.Float32, storing{}), t.matrix(b, platform.Float32, storing{})
+	step := single(func(s *scope, x *tensor) *tensor { return ops.MatMul(s, x, w) })
+	first, mate := t.capture(step, x), t.capture(step, x)
+	largest := t.capture(t.bulky(48*mebibyte), t.vector(1))
+	t.replay(first, x)
+	first.Close()
+	largest.Close()
+	t.ok(t.device.Trim(t.ctx))
+	pattern := ramp(0, 4*mebibyte)
+	fillers := []*tensor{upload(t, pattern), upload(t, pattern), upload(t, pattern)}
+
+	t.near(t.replay(mate, x), platform.Float32, multiplied(a, b), 0x1p-12)
+	for _, filler := range fillers {
+		t.holds(filler, pattern...)
+	}
+}

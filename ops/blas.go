@@ -1,0 +1,65 @@
+package ops
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// Up to this many multiplications the plain kernel is the better choice: a graph can point it at
+// the caller's tensors instead of copying them, and no library has to be loaded.
+const tinyProduct = 1 << 16
+
+// multiplyWithBLAS sets out to a × b, or reports that the library is not the one to do it.
+func multiplyWithBLAS(s *platform.Scope, op string, out, a, b *platform.Tensor, tf32 bool) bool {
+	library := s.Stream().Capabilities().BLAS
+	if library == nil || a.Len() == 0 || b.Dim(1) <= tinyProduct/a.Len() {
+		return false
+	}
+	matrixA, okA := matrixOf(a)
+	matrixB, okB := matrixOf(b)
+	if !okA || !okB {
+		return false
+	}
+	product := driver.Product{DType: a.DType(), M: a.Dim(0), N: b.Dim(1), K: a.Dim(1), A: matrixA, B: matrixB, TF32: tf32}
+	var plan driver.Plan
+	err := s.Stream().Device().Do(func() (err error) {
+		plan, err = library.Plan(product)
+		return err
+	})
+	if errors.Is(err, platform.ErrUnsupported) {
+		return false
+	} else if err != nil {
+		s.Fail(fmt.Errorf("ops.%s at %v: %w", op, kernel.Here(), err))
+	}
+
+	writes := []*platform.Tensor{out}
+	if plan.Workspace > 0 {
+		workspace := s.Empty(platform.Uint8, plan.Workspace)
+		// Left to the scope, an eager step would hold one for each of its products.
+		defer func() { s.Fail(platform.Free(workspace)) }()
+		writes = append(writes, workspace)
+	}
+	s.Foreign("ops."+op, []*platform.Tensor{a, b}, writes, plan.Enqueue)
+	return true
+}
+
+// matrixOf describes t as the library would take it, if it can.
+func matrixOf(t *platform.Tensor) (_ driver.Matrix, ok bool) {
+	l := t.Layout()
+	for outer, inner := range []int{1, 0} {
+		stride := l.Stride(outer)
+		if l.Dim(outer) == 1 {
+			stride = l.Dim(inner)
+		}
+		adjacent := l.Stride(inner) == 1 || l.Dim(inner) == 1
+		if adjacent && stride >= l.Dim(inner) && max(stride, l.Dim(outer)) <= math.MaxInt32 {
+			return driver.Matrix{ByColumns: outer == 1, Stride: stride, Alignment: t.Alignment()}, !t.IsPinned()
+		}
+	}
+	return driver.Matrix{}, false
+}
