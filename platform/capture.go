@@ -26,7 +26,7 @@ type CaptureConfig struct {
 	Inputs []*Tensor
 	// Resident tensors, such as a cache, are used in place on every replay.
 	Resident []*Tensor
-	// Pool defaults to the global pool.
+	// Pool defaults to the global pool, which a step with collectives cannot use.
 	Pool *Pool
 	// Passes defaults to the default pipeline.
 	Passes *pass.Manager
@@ -97,6 +97,9 @@ func (r *recording) capture(ctx context.Context, cfg CaptureConfig, site kernel.
 	if err != nil {
 		return nil, err
 	}
+	if len(r.members) > 0 && cfg.Pool == r.stream.device.platform.global {
+		return nil, invalid("a step with collectives needs a Pool of its own, from NewPool, or its ranks could diverge")
+	}
 	g := &Graph{device: r.stream.device, spaces: spaces, consts: r.consts, outside: r.outside}
 	if cfg.Recheckable {
 		g.recorded = r.graph.Snapshot()
@@ -129,7 +132,11 @@ func (r *recording) compile(g *Graph, rec *replay.Recording, cfg CaptureConfig, 
 			return err
 		}
 	}
-	if g.graph, err = cfg.Pool.on(d).Compile(r.internal, r.stream.order, rec, board, site); err != nil {
+	g.members, rec.Collective = r.members, len(r.members) > 0
+	g.graph, err = r.members.Compile(func() (*replay.Graph, error) {
+		return cfg.Pool.on(d).Compile(r.internal, r.stream.order, rec, board, site)
+	})
+	if err != nil {
 		return err
 	}
 	g.info.Lanes, g.info.PoolBytes, g.info.CopyBytes = g.graph.Lanes(), g.graph.PoolBytes(), g.graph.CopyBytes()

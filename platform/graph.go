@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/internal/assertion"
+	"github.com/reprise/reprise/internal/group"
 	"github.com/reprise/reprise/internal/launchlog"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/replay"
@@ -30,6 +31,7 @@ type Graph struct {
 	entry     *launchlog.Entry  // for each replay
 	span      string
 	asserting *assertion.Graph // nil if no node reports assertions
+	members   group.Members
 	// The garbage collector must not free what only the graph still refers to.
 	outside map[*Tensor]struct{}
 }
@@ -79,6 +81,7 @@ func (g *Graph) Close() {
 		return
 	}
 	g.graph.Close()
+	g.members.Forget(g.graph)
 	releaseConsts()
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/reprise/reprise/internal/group"
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
@@ -25,6 +26,7 @@ type recording struct {
 	outside map[*Tensor]struct{} // the handles that the step closed over
 	consts  []*Tensor            // the pinned source of each Const
 	pauses  []pause
+	members group.Members
 	err     error
 }
 

@@ -125,7 +125,7 @@ func (r *Runner) release(k key, filled bool) {
 func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k key, epoch int) ([]*platform.Tensor, error) {
 	filled := false
 	defer func() { r.release(k, filled) }()
-	out, err := call.run(context.WithValue(ctx, primingKey{}, true), s)
+	out, err := call.run(context.WithValue(r.inLockstep(ctx, ""), primingKey{}, true), s)
 	if err != nil {
 		return nil, err
 	}

@@ -138,7 +138,7 @@ func (r *Runner) runEagerly(ctx context.Context, s *platform.Stream, call *Call,
 	r.mu.Lock()
 	r.stats.Eager[reason]++
 	r.mu.Unlock()
-	return call.run(ctx, s)
+	return call.run(r.inLockstep(ctx, reason), s)
 }
 
 func (c *Call) run(ctx context.Context, s *platform.Stream) ([]*platform.Tensor, error) {

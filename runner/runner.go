@@ -44,7 +44,8 @@ type Config struct {
 	// Evict lets a key that keeps coming take the place of the least recently used graph.
 	// Shapes that merely outnumber the places do not displace each other.
 	Evict bool
-	// Pool defaults to the platform's global pool.
+	// Pool defaults to the platform's global pool. Steps with collectives need another, and
+	// neither Evict nor FallBackToEager.
 	Pool *platform.Pool
 	// Passes says how recordings are rewritten and dumped. Its logger defaults to Logger.
 	Passes pass.Config

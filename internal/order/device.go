@@ -34,10 +34,11 @@ type Device struct {
 	native  driver.Device
 	explain func(cause error) error
 
-	calls  sync.RWMutex // read-held around driver calls, so that Close can outwait them
-	closed atomic.Bool
-	dozing atomic.Bool
-	lost   atomic.Pointer[error]
+	calls   sync.RWMutex // read-held around driver calls, so that Close can outwait them
+	reaping sync.RWMutex // read-held by Reap, so that Release can outwait it
+	closed  atomic.Bool
+	dozing  atomic.Bool
+	lost    atomic.Pointer[error]
 
 	orphaned atomic.Bool // whether orphans has entries
 	leases   sync.Pool
@@ -87,12 +88,21 @@ func (d *Device) Call(f func() error) error {
 // observe returns err, or the first cause if err shows the device to be lost.
 func (d *Device) observe(err error) error {
 	if err != nil && errors.Is(err, driver.ErrDeviceLost) {
-		return d.lose(err)
+		return d.Lose(err)
 	}
 	return err
 }
 
-func (d *Device) lose(cause error) error {
+// Lost returns why the device was lost, or nil.
+func (d *Device) Lost() error {
+	if cause := d.lost.Load(); cause != nil {
+		return *cause
+	}
+	return nil
+}
+
+// Lose gives the device up, and returns the first cause. No work is seen to finish afterwards.
+func (d *Device) Lose(cause error) error {
 	if d.lost.Load() == nil {
 		d.lost.CompareAndSwap(nil, new(d.explain(cause)))
 	}
@@ -142,12 +152,17 @@ func (d *Device) Sync(ctx context.Context) error {
 type Resource struct {
 	closer io.Closer
 	after  Use
+	last   bool
 }
 
 // Own has c closed with the device, unless it is retired sooner. It must be
 // called within the [Device.Call] that made c.
-func (d *Device) Own(c io.Closer) *Resource {
-	r := &Resource{closer: c}
+func (d *Device) Own(c io.Closer) *Resource { return d.own(&Resource{closer: c}) }
+
+// OwnLast is Own for something that the other resources may refer to, and that must outlive them.
+func (d *Device) OwnLast(c io.Closer) *Resource { return d.own(&Resource{closer: c, last: true}) }
+
+func (d *Device) own(r *Resource) *Resource {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.resources[r] = struct{}{}
@@ -165,10 +180,28 @@ func (d *Device) Retire(r *Resource, last Use) {
 	d.Reap()
 }
 
+// Release closes an idle resource now, unless that has been done, but after those that are being reaped.
+func (d *Device) Release(r *Resource) error {
+	return d.Call(func() error {
+		d.reaping.Lock()
+		d.mu.Lock()
+		_, open := d.resources[r]
+		delete(d.resources, r)
+		d.mu.Unlock()
+		d.reaping.Unlock()
+		if !open {
+			return nil
+		}
+		return r.closer.Close()
+	})
+}
+
 // Reap closes the retired resources that are known to be idle.
 func (d *Device) Reap() {
 	// Whatever an unusable device still holds is released by Close.
 	_ = d.Call(func() error {
+		d.reaping.RLock()
+		defer d.reaping.RUnlock()
 		var idle []*Resource
 		d.mu.Lock()
 		d.retired = slices.DeleteFunc(d.retired, func(r *Resource) bool {
@@ -220,7 +253,7 @@ func (d *Device) Close(ctx context.Context, free func() error) error {
 		if err := d.observe(d.spin(ctx, tail.poll)); err != nil && ctx.Err() != nil {
 			return fmt.Errorf("closing %s: its work has not finished: %w", d.name, err)
 		} else if err != nil {
-			undrained = d.lose(err)
+			undrained = d.Lose(err)
 		}
 	}
 
@@ -228,8 +261,12 @@ func (d *Device) Close(ctx context.Context, free func() error) error {
 	resources, errs := slices.Collect(maps.Keys(d.resources)), []error{d.failures}
 	d.resources, d.retired, d.streams, d.events = nil, nil, nil, nil
 	d.mu.Unlock()
-	for _, r := range resources {
-		errs = append(errs, r.closer.Close())
+	for _, last := range []bool{false, true} {
+		for _, r := range resources {
+			if r.last == last {
+				errs = append(errs, r.closer.Close())
+			}
+		}
 	}
 	errs = append(errs, free(), d.native.Close())
 	d.native = nil

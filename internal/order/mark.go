@@ -79,6 +79,9 @@ func (s *Stream) advance(ticket uint64) error {
 		if done, err := m.event.Done(); !done || err != nil {
 			return err
 		}
+		if err := s.device.Lost(); err != nil {
+			return err // the work may have ended only because it was aborted
+		}
 		s.finished.Store(m.ticket)
 		s.marks = slices.Delete(s.marks, 0, 1)
 		s.device.dropMark(m)

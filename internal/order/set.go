@@ -108,3 +108,20 @@ func (s *Set) dissolve(why error) {
 	}
 	s.members, s.disturbed = nil, nil
 }
+
+// Writes returns the unfinished work that writes r's storage, whether by itself or in a set.
+func (r *Ref) Writes() []Use {
+	s := r.storage
+	s.device.mu.Lock()
+	defer s.device.mu.Unlock()
+	var pending uses
+	for _, u := range s.writers {
+		pending.add(u)
+	}
+	for _, m := range s.members {
+		if m.Write {
+			pending.add(m.set.last)
+		}
+	}
+	return pending
+}

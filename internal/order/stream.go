@@ -219,7 +219,7 @@ func (s *Stream) salvage(cause error) error {
 }
 
 func (s *Stream) disordered(cause error) error {
-	return s.device.lose(fmt.Errorf("%s could not be ordered after another stream: %w", s.name, cause))
+	return s.device.Lose(fmt.Errorf("%s could not be ordered after another stream: %w", s.name, cause))
 }
 
 func (s *Stream) await(events []driver.Event) error {

@@ -72,12 +72,15 @@ func (p *Pool) admit(ctx context.Context, stream *order.Stream, g *Graph) error 
 }
 
 // Shrink moves each pool that is much larger than its graphs need to a smaller block,
-// and reports whether there was one.
+// unless it has collectives, and reports whether there was one.
 func (e *Engine) Shrink(ctx context.Context) (shrunk bool, err error) {
 	e.occupied.Range(func(key, _ any) bool {
 		p := key.(*Pool)
 		p.mu.Lock()
 		defer p.mu.Unlock()
+		if slices.ContainsFunc(p.graphs, func(g *Graph) bool { return g.rec.Collective }) {
+			return true
+		}
 		need := 0
 		for _, g := range p.graphs {
 			if g.Err() == nil {

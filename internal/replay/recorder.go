@@ -15,6 +15,9 @@ type Recording struct {
 	ir.Graph
 	// Constants has a digest of each captured buffer that holds values from Go.
 	Constants map[ir.BufferID][sha256.Size]byte
+	// Collective says that other ranks lower it whenever this one does, so it must not be
+	// lowered again for this rank's own reasons.
+	Collective bool
 
 	signature string
 	groups    []group

@@ -1,0 +1,119 @@
+// Package group looks after a device's membership of a group of ranks. It gives up on
+// collectives that do not finish, and destroys a communicator only after its graphs.
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+var errLeft = fmt.Errorf("the communicator: %w", order.ErrClosed)
+
+// A Member guards a driver's communicator. It is safe for concurrent use.
+type Member struct {
+	engine   *replay.Engine
+	group    driver.Group
+	native   driver.Communicator
+	resource *order.Resource
+	token    *order.Ref
+
+	stopWatching context.CancelFunc
+	watching     sync.WaitGroup
+	compiling    sync.WaitGroup
+
+	mu      sync.Mutex
+	leaving bool
+	graphs  map[*replay.Graph]struct{}
+}
+
+// Join waits for the group. Each of the member's collectives must be declared to write token.
+func Join(ctx context.Context, e *replay.Engine, g driver.Group, token *order.Ref) (_ *Member, err error) {
+	m := &Member{engine: e, group: g, graphs: map[*replay.Graph]struct{}{}}
+	if m.token, err = token.Clone(); err != nil {
+		return nil, err
+	}
+	err = e.Device.Call(func() (err error) {
+		if m.native, err = e.Caps.Collectives.Join(ctx, g); err != nil {
+			return err
+		}
+		ctx, m.stopWatching = context.WithCancel(context.WithoutCancel(ctx))
+		m.watching.Go(func() { m.watch(ctx) })
+		m.resource = e.Device.OwnLast(closer(m.destroy))
+		return nil
+	})
+	if err != nil {
+		m.token.Free()
+		return nil, err
+	}
+	return m, nil
+}
+
+// Err returns an error once the member has begun to leave.
+func (m *Member) Err() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.leaving {
+		return errLeft
+	}
+	return nil
+}
+
+// Enqueue is the body of a foreign function. A failure is final, since the other ranks may
+// have gone ahead.
+func (m *Member) Enqueue(op driver.Collective, native kernel.Native) error {
+	if err := m.native.Enqueue(op, native); err != nil {
+		return m.fail(err)
+	}
+	return nil
+}
+
+// CloseGraphs closes every graph that has a collective of the member's, and admits no more.
+func (m *Member) CloseGraphs() {
+	m.mu.Lock()
+	m.leaving = true
+	m.mu.Unlock()
+	m.compiling.Wait()
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for g := range m.graphs {
+		g.Close()
+	}
+	clear(m.graphs)
+}
+
+// Leave waits for the device, and destroys the communicator. It follows CloseGraphs, and the
+// freeing of the caller's token. On a lost device that is left for when the device is closed.
+func (m *Member) Leave(ctx context.Context) error {
+	err := m.engine.Device.Sync(ctx)
+	if err == nil {
+		err = m.engine.Device.Release(m.resource)
+	}
+	if errors.Is(err, order.ErrClosed) {
+		return nil // the device has taken the communicator with it
+	}
+	return err
+}
+
+func (m *Member) destroy() error {
+	m.stopWatching()
+	m.watching.Wait()
+	m.token.Free()
+	if m.engine.Device.Lost() != nil {
+		m.native.Abort()
+	}
+	m.engine.Capturing.Lock() // it frees memory
+	defer m.engine.Capturing.Unlock()
+	return m.native.Close()
+}
+
+type closer func() error
+
+func (c closer) Close() error { return c() }
