@@ -1,0 +1,92 @@
+// The optional libraries in miniature, for tests beside fake.c, whose memory is the host's:
+// cuBLASLt and hipBLAS for float32, and an NCCL in which every other rank is absent.
+//
+//   -DLOG="path"    gets a line for each object that is made or released
+//   -DGEMM=name     the one name under which hipBLAS multiplies
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int note(const char *what, const char *detail) {
+  FILE *log = fopen(LOG, "a");
+  fprintf(log, "%s%s\n", what, detail);
+  return fclose(log);
+}
+
+static int multiply(int ta, int tb, int m, int n, int k, const float *a, int lda, const float *b, int ldb, float *c, int ldc) {
+  for (int j = 0; j < n; j++) {
+    for (int i = 0; i < m; i++) {
+      c[i + j * ldc] = 0;
+      for (int l = 0; l < k; l++) c[i + j * ldc] += a[ta ? l + i * lda : i + l * lda] * b[tb ? j + l * ldb : l + j * ldb];
+    }
+  }
+  return 0;
+}
+
+typedef struct { int rows, columns, stride, attributes[16]; } object;
+enum { WORKSPACE = 4096, INVALID = 7 };
+static int objects;
+
+static int create(object **made, object like) { return objects++, *(*made = malloc(sizeof like)) = like, 0; }
+static int destroy(object *o) { return objects--, free(o), 0; }
+static int set(object *o, int id, const int *value) { return o->attributes[id] = *value, 0; }
+
+int cublasLtCreate(void **handle) { return note("blas open", ""); }
+int cublasLtDestroy(void *handle) { return note("blas closed", objects ? " with leaks" : ""); }
+int cublasLtMatmulDescCreate(object **made) { return create(made, (object){0}); }
+int cublasLtMatmulPreferenceCreate(object **made) { return create(made, (object){0}); }
+int cublasLtMatrixLayoutCreate(object **made, int type, uint64_t rows, uint64_t columns, int64_t stride) {
+  return stride < rows ? INVALID : create(made, (object){rows, columns, stride});
+}
+int cublasLtMatmulDescSetAttribute(object *o, int id, const int *value) { return set(o, id, value); }
+int cublasLtMatmulPreferenceSetAttribute(object *o, int id, const int *value) { return set(o, id, value); }
+int cublasLtMatmulDescDestroy(object *o) { return destroy(o); }
+int cublasLtMatmulPreferenceDestroy(object *o) { return destroy(o); }
+int cublasLtMatrixLayoutDestroy(object *o) { return destroy(o); }
+int cublasLtMatmulAlgoGetHeuristic(void *handle, object *op, object *a, object *b, object *c, object *d, object *wish, int most,
+                                   uint64_t *choice, int *found) {
+  return choice[8] = WORKSPACE, *found = 1, 0;
+}
+int cublasLtMatmul(void *handle, object *op, void *alpha, float *a, object *la, float *b, object *lb, void *beta, float *c, object *lc,
+                   float *d, object *ld, void *algorithm, void *workspace, size_t size) {
+  int ta = op->attributes[3], tb = op->attributes[4], k = ta ? la->rows : la->columns;
+  if (size != WORKSPACE || k != (tb ? lb->columns : lb->rows)) return INVALID;
+  memset(workspace, 1, size);
+  return multiply(ta, tb, ld->rows, ld->columns, k, a, la->stride, b, lb->stride, d, ld->stride);
+}
+
+static void *workspace;
+
+int hipblasCreate(void **handle) { return note("blas open", ""); }
+int hipblasDestroy(void *handle) { return note("blas closed", ""); }
+int hipblasSetAtomicsMode(void *handle, int mode) { return mode; }
+int hipblasSetStream(void *handle, void *stream) { return workspace = NULL, 0; }
+int rocblas_set_workspace(void *handle, void *memory, size_t size) { return workspace = memory, 0; }
+int GEMM(void *handle, int ta, int tb, int m, int n, int k, void *alpha, float *a, int a_type, int lda, float *b, int b_type, int ldb,
+         void *beta, float *c, int c_type, int ldc, int compute, int algorithm) {
+  if (!workspace || compute != 2 || algorithm != 160) return 3;
+  return multiply(ta == 112, tb == 112, m, n, k, a, lda, b, ldb, c, ldc);
+}
+
+// Each call is in progress until its state has been asked for a few times.
+typedef struct { int size, polls; } comm;
+typedef struct { char bytes[128]; } id;
+enum { USAGE = 5, IN_PROGRESS = 7 };
+
+static int begin(comm *c) { return c->polls ? USAGE : (c->polls = 3, IN_PROGRESS); }
+static int copy(void *from, void *to, size_t count, comm *c) { return memcpy(to, from, 4 * count), begin(c); }
+
+int ncclGetUniqueId(id *made) { return strcpy(made->bytes, getenv("NCCL_COMM_ID") ?: "an id"), 0; }
+int ncclCommInitRankConfig(comm **made, int size, id by, int rank, const int *config) {
+  if (config[4]) return USAGE;  // it would block
+  note("joined by ", by.bytes);
+  *(*made = malloc(sizeof **made)) = (comm){size};
+  return begin(*made);
+}
+int ncclCommGetAsyncError(comm *c, int *state) { return *state = c->size > 1 || (c->polls && --c->polls) ? IN_PROGRESS : 0, 0; }
+int ncclCommAbort(comm *c) { return free(c), note("aborted", ""); }
+int ncclCommDestroy(comm *c) { return free(c), note("destroyed", ""); }
+int ncclAllReduce(void *from, void *to, size_t count, int type, int how, comm *c) { return copy(from, to, count, c); }
+int ncclAllGather(void *from, void *to, size_t count, int type, comm *c) { return copy(from, to, count, c); }
+int ncclBroadcast(void *from, void *to, size_t count, int type, int root, comm *c) { return copy(from, to, count, c); }
