@@ -24,7 +24,7 @@ func TestNamesAreUniqueAndGrouped(t *testing.T) {
 	assert.GreaterOrEqual(t, len(names), 100)
 	assert.Empty(t, lo.FindDuplicates(names))
 	for _, name := range names {
-		assert.Regexp(t, `^(clone|key|pool|failure|sync|device|ops|assert|pass|collective)/[a-z0-9-]+$`, name)
+		assert.Regexp(t, `^(clone|key|pool|failure|sync|device|ops|assert|pass|policy|collective)/[a-z0-9-]+$`, name)
 	}
 }
 

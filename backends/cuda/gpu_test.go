@@ -4,6 +4,7 @@ package cuda_test
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -116,6 +117,13 @@ func TestKernelsStartEarlyFromSM90(t *testing.T) {
 
 func TestListingCreatesNoContext(t *testing.T) {
 	d := needGPU(t)
+	// The vendor's libraries that other tests load keep the context for the rest of the process.
+	if os.Getenv("FRESH_PROCESS") == "" {
+		t.Setenv("FRESH_PROCESS", "1")
+		output, err := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$").CombinedOutput()
+		require.NoError(t, err, string(output))
+		return
+	}
 	assert.False(t, lo.Must(d.HasContext(0)))
 	r := rig.New(t, d)
 	assert.True(t, lo.Must(d.HasContext(0)))
