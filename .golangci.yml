@@ -24,6 +24,8 @@ linters:
     thelper:
       test:
         begin: false
+      benchmark:
+        begin: false
       tb:
         begin: false
         name: false

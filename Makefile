@@ -44,9 +44,11 @@ conformance: ## the suite on this machine, as in: make conformance BACKEND=cuda
 	go run -tags $(TAGS) ./cmd/reprise conformance $(backend)
 
 bench: ## Reprise beside PyTorch and C, on an NVIDIA GPU; where there is no Go, it uses make dist's binaries
-	if command -v go >/dev/null; then go build $(release) -o dist/ ./cmd/reprise && go test -c $(release) -o dist/ ./bench; fi
-	dist/bench.test -test.bench . -test.benchtime 2s -test.v
+	if command -v go >/dev/null; then $(MAKE) dist; fi
 	python3 bench/compare.py dist/reprise $(BENCHFLAGS)
+	python3 bench/llama.py dist/llama.test
+	dist/bench.test -test.bench 'Assertions|Report' -test.benchtime 3s -test.v
+	dist/llama.test -test.run '^$$' -test.bench Serving -test.benchtime 20x -test.v
 
 dist: ## binaries, test binaries included, for a GPU machine that has no Go
 	rm -rf dist

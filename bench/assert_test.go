@@ -39,7 +39,7 @@ func newChain(r *rig.Rig, name string, capture platform.Switch, depth int) *chai
 			s.Launch(k, platform.Cover(out.Len()), out, in[0], out.Len())
 			in[0] = out
 		}
-		return in, nil
+		return in, s.Err()
 	}
 	return &chain{
 		Rig: r, runner: lo.Must(runner.New(r, runner.Config{Capture: capture, Logger: r.Log.Logger()})),

@@ -57,11 +57,11 @@ func (t *trial) eagerly(on *platform.Stream, f func(*scope, *tensor) *tensor, x 
 }
 
 // asserted expects a report of that many failures.
-func (t *trial) asserted(err error, total int, words ...string) *platform.AssertionError {
+func (t *trial) asserted(err error, total int, words ...string) []platform.AssertionFailure {
 	t.fails(err, platform.ErrAssertion, words...)
 	report, _ := errors.AsType[*platform.AssertionError](err)
 	t.that(report != nil && report.Total == total, "want %d failures, got: %v", total, err)
-	return report
+	return report.Failures
 }
 
 func (t *trial) readback(x *tensor) error {
@@ -84,7 +84,7 @@ func gatherNamesEverything(t *trial) {
 	}, table)
 
 	f := t.asserted(t.stream.Sync(t.ctx), 1, "the index is out of range", "ops_gather", t.stream.String(),
-		fmt.Sprint("case_assert.go:", line+1), "REPRISE_LAUNCH_STACKS").Failures[0]
+		fmt.Sprint("case_assert.go:", line+1), "REPRISE_LAUNCH_STACKS")[0]
 	t.that(f.Condition == "row >= 0 && row < table.shape[0]" && filepath.Base(filepath.Dir(f.File)) == "ops" && f.Line > 0 && f.Function != "",
 		"the assertion is misplaced: %+v", f.Failure)
 	t.that(f.Thread == kernel.Dim3{X: 4} && f.Block == kernel.Dim3{} && f.Device == t.device && f.Launch.Stack == nil, "the failure is %+v", f)
@@ -99,9 +99,9 @@ func oneThreadOfMany(t *trial) {
 	values := make([]float32, 1024*128)
 	values[937*128+29] = -1
 	t.eagerly(t.stream, t.nonNegative, upload(t, values))
-	report := t.asserted(t.device.Sync(t.ctx), 1, "(29, 0, 0) of block (937, 0, 0)")
-	t.that(len(report.Failures) == 1, "there are %d records", len(report.Failures))
-	t.launchedBy(report.Failures[0], "nonNegative")
+	failures := t.asserted(t.device.Sync(t.ctx), 1, "(29, 0, 0) of block (937, 0, 0)")
+	t.that(len(failures) == 1, "there are %d records", len(failures))
+	t.launchedBy(failures[0], "nonNegative")
 }
 
 func deviceSyncStealsNothing(t *trial) {
@@ -128,8 +128,8 @@ func floodSilencesNobody(t *trial) {
 func floodIsCounted(t *trial) {
 	const callers, threads = 10, 1280
 	x := upload(t, ramp(-threads, threads))
-	whole := func(report *platform.AssertionError) {
-		for _, f := range report.Failures {
+	whole := func(failures []platform.AssertionFailure) {
+		for _, f := range failures {
 			t.that(f.Message == "x is negative" && f.Condition == "x[i] >= 0" && strings.Contains(f.File, "kernels.") &&
 				f.Thread.X < 128 && f.Block.X < threads/128 && f.Launch.Name == t.kernels.nonNegative.Name, "a record is torn: %+v", f)
 		}
@@ -140,16 +140,16 @@ func floodIsCounted(t *trial) {
 		whole(t.asserted(s.Sync(t.ctx), threads, s.String(), "REPRISE_STORED_FAILURES"))
 	})
 	stored := t.device.Debug().StoredFailures
-	report := t.asserted(t.platform.Assertions(), callers*threads, fmt.Sprint(callers*threads-stored, " failed beyond"))
-	t.that(len(report.Failures) == stored, "%d records are stored", len(report.Failures))
-	whole(report)
+	failures := t.asserted(t.platform.Assertions(), callers*threads, fmt.Sprint(callers*threads-stored, " failed beyond"))
+	t.that(len(failures) == stored, "%d records are stored", len(failures))
+	whole(failures)
 }
 
 func recordsAreReused(t *trial) {
 	for i := range 8 {
 		out := t.eagerly(t.stream, t.nonNegative, upload(t, append(make([]float32, i), -1)))
-		report := t.asserted(t.readback(out), 1)
-		t.that(len(report.Failures) == 1 && report.Failures[0].Thread.X == i, "failure %d is reported as: %v", i, report)
+		failures := t.asserted(t.readback(out), 1)
+		t.that(len(failures) == 1 && failures[0].Thread.X == i, "failure %d is reported as: %v", i, failures)
 	}
 }
 
@@ -161,7 +161,7 @@ func replayOutlivesTheLog(t *trial) {
 		t.holds(t.eagerly(t.stream, func(s *scope, x *tensor) *tensor { return t.line(s, 2, x, 0) }, good), 2)
 	}
 	t.ok(f.runner.Close(t.ctx))
-	failure := t.asserted(t.readback(bad), 1, "in a replay of step").Failures[0]
+	failure := t.asserted(t.readback(bad), 1, "in a replay of step")[0]
 	t.launchedBy(failure, "nonNegative")
 	t.that(failure.Launch.Stream == other.String(), "the replay was on %v, not %s", other, failure.Launch.Stream)
 	t.ok(t.stream.Sync(t.ctx))
@@ -220,14 +220,14 @@ func lostLogEntry(t *trial) {
 		return x
 	}, x)
 	b.lift()
-	f := t.asserted(t.stream.Sync(t.ctx), 1, "log entry is gone", "REPRISE_LAUNCH_LOG_SIZE").Failures[0]
+	f := t.asserted(t.stream.Sync(t.ctx), 1, "log entry is gone", "REPRISE_LAUNCH_LOG_SIZE")[0]
 	t.that(f.Launch.Site == kernel.Site{} && f.Launch.Name == t.kernels.nonNegative.Name, "it is laid to %v", f.Launch)
 }
 
 func logOff(t *trial) {
 	f, x := t.subject(single(t.nonNegative)), t.vector(-1)
 	for range 2 {
-		failure := t.asserted(t.readback(f.call(x)), 1, "x is negative", "REPRISE_LAUNCH_LOG is off").Failures[0]
+		failure := t.asserted(t.readback(f.call(x)), 1, "x is negative", "REPRISE_LAUNCH_LOG is off")[0]
 		t.that(failure.Launch.Site == kernel.Site{}, "it is laid to %v", failure.Launch)
 	}
 }
@@ -235,8 +235,9 @@ func logOff(t *trial) {
 func stacksOn(t *trial) {
 	f, x := t.subject(single(func(s *scope, x *tensor) *tensor { return t.nonNegative(s, x) })), t.vector(-1)
 	for range 2 {
-		report := t.asserted(t.readback(f.call(x)), 1, "conformance.stacksOn")
-		t.that(len(report.Failures[0].Launch.Stack) > 2 && !strings.Contains(report.Error(), "REPRISE_LAUNCH_STACKS"), "there is no stack: %v", report)
+		err := t.readback(f.call(x))
+		failures := t.asserted(err, 1, "conformance.stacksOn")
+		t.that(len(failures[0].Launch.Stack) > 2 && !strings.Contains(err.Error(), "REPRISE_LAUNCH_STACKS"), "there is no stack: %v", err)
 	}
 }
 
@@ -324,7 +325,7 @@ func passesKeepAssertions(t *trial) {
 	}), t.vector(2)
 	f := t.behind(t.newRunner(runner.Config{}), step)
 	f.call(x)
-	t.launchedBy(t.asserted(t.readback(f.call(x)), 1).Failures[0], "nonNegative")
+	t.launchedBy(t.asserted(t.readback(f.call(x)), 1)[0], "nonNegative")
 	t.counted(f.runner, 1, 0, 1)
 
 	_, err := t.tryCapture(pass.Config{Passes: []pass.Pass{pass.New("careless", func(g *ir.Graph, _ pass.Env) error {

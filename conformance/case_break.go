@@ -55,7 +55,7 @@ func breakRunsEveryTime(t *trial) {
 
 func breakValuesAreOutsideThePool(t *trial) {
 	x := t.vector(1, 2)
-	mate := t.subject(single(func(s *scope, x *tensor) *tensor {
+	mate := t.subject(single(func(s *scope, _ *tensor) *tensor {
 		return t.line(s, 1, s.View(s.Zeros(platform.Float32, 1024), platform.Slice(0, 0, 2)), 0)
 	})).prime(x)
 	f := t.subject(t.around(func(s *scope, _ *tensor) error {

@@ -23,8 +23,8 @@ func bucketChecks() []check {
 }
 
 // byRows pads the first input, and cuts the first output, along dimension 0.
-func byRows(fill float64, sizes ...int) *runner.Buckets {
-	return &runner.Buckets{Sizes: sizes, Inputs: []runner.Padding{{Fill: fill}}, Outputs: []runner.Axis{{}}}
+func byRows(sizes ...int) *runner.Buckets {
+	return &runner.Buckets{Sizes: sizes, Inputs: []runner.Padding{{}}, Outputs: []runner.Axis{{}}}
 }
 
 func (f subject) in(b *runner.Buckets) subject {
@@ -33,7 +33,7 @@ func (f subject) in(b *runner.Buckets) subject {
 }
 
 func bucketsShareGraphs(t *trial) {
-	f := t.subject(t.lineStep(2, 1)).in(byRows(0, 4, 8))
+	f := t.subject(t.lineStep(2, 1)).in(byRows(4, 8))
 	var out []*tensor
 	for n := range 10 {
 		out = append(out, f.call(upload(t, ramp(float32(n), n))))
@@ -65,7 +65,7 @@ func bucketsFillAnyDimension(t *trial) {
 }
 
 func bucketsWriteBack(t *trial) {
-	inner := t.subject(single(func(s *scope, x *tensor) *tensor { return t.line(s, 10, t.increase(s, x, 1), 0) })).in(byRows(0, 4))
+	inner := t.subject(single(func(s *scope, x *tensor) *tensor { return t.line(s, 10, t.increase(s, x, 1), 0) })).in(byRows(4))
 	outer := t.subject(func(s *scope, in []*tensor) ([]*tensor, error) { return inner.try(s.Context(), s.Stream(), in...) })
 	for _, f := range []subject{inner, outer} {
 		whole := t.vector(0, 1, 5)
@@ -77,7 +77,7 @@ func bucketsWriteBack(t *trial) {
 
 	// An input that is only read is not written back, so it may be a broadcast, or be given twice.
 	x := t.view(t.vector(3), platform.Broadcast(3))
-	both := t.subject(func(s *scope, in []*tensor) ([]*tensor, error) { return []*tensor{t.line(s, 2, in[0], 0), in[1]}, nil }).in(byRows(0, 4))
+	both := t.subject(func(s *scope, in []*tensor) ([]*tensor, error) { return []*tensor{t.line(s, 2, in[0], 0), in[1]}, nil }).in(byRows(4))
 	t.holds(both.call(x, x), 6, 6, 6)
 	y := t.vector(1)
 	t.fails(inner.refusal(y, y), platform.ErrInvalid, "overlaps")
@@ -101,7 +101,7 @@ func bucketsRefuseNonsense(t *trial) {
 }
 
 func prepareThenFreeze(t *trial) {
-	f := t.subject(t.lineStep(2, 0)).in(byRows(0, 1, 2, 4, 16))
+	f := t.subject(t.lineStep(2, 0)).in(byRows(1, 2, 4, 16))
 	other := f.sibling("other", t.lineStep(3, 0))
 	var steps []string
 	f.runner.Freeze()

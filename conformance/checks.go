@@ -30,7 +30,7 @@ func checks() []check {
 	return slices.Concat(
 		cloneChecks(), orderChecks(), keyChecks(), poolChecks(), captureChecks(), failureChecks(),
 		syncChecks(), deviceChecks(), capabilityChecks(), opsChecks(), passChecks(), assertChecks(),
-		bucketChecks(), evictChecks(), breakChecks(),
+		bucketChecks(), evictChecks(), breakChecks(), randomChecks(),
 	)
 }
 

@@ -190,3 +190,45 @@ KERNEL ops_matmul(View out, View a, View b) {
     if (row < rows && column < columns) store(out.data, out.dtype, row * out.strides[0] + column * out.strides[1], sum);
   }
 }
+
+// Random draws, four to a thread. The state is the seed, and the number of draws so far.
+
+struct Words {
+  unsigned w[4];
+};
+
+__device__ Words philox(const i64* state, i64 group) {
+  Words c = {{(unsigned)group, (unsigned)(group >> 32), (unsigned)state[1], (unsigned)(state[1] >> 32)}};
+  unsigned k0 = state[0], k1 = state[0] >> 32;
+  for (int round = 0; round < 10; round++, k0 += 0x9e3779b9, k1 += 0xbb67ae85) {
+    const unsigned long long a = 0xd2511f53ULL * c.w[0], b = 0xcd9e8d57ULL * c.w[2];
+    c = {{(unsigned)(b >> 32) ^ c.w[1] ^ k0, (unsigned)b, (unsigned)(a >> 32) ^ c.w[3] ^ k1, (unsigned)a}};
+  }
+  return c;
+}
+
+KERNEL ops_uniform(View out, const i64* state, i64 n) {
+  const int precision = out.dtype == Float32 ? 24 : out.dtype == Float16 ? 11 : 8;
+  EACH(group, (n + 3) / 4) {
+    const Words r = philox(state, group);
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+      if (4 * group + i < n) store(out.data, out.dtype, 4 * group + i, (r.w[i] >> (32 - precision)) / (float)(1 << precision));
+    }
+  }
+}
+
+KERNEL ops_normal(View out, const i64* state, i64 n) {
+  EACH(group, (n + 3) / 4) {
+    const Words r = philox(state, group);
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+      const float radius = sqrtf(-2 * logf(((r.w[i & 2] >> 8) + 1) * 0x1p-24f)), turn = (r.w[i | 1] >> 8) * 0x1p-23f;
+      if (4 * group + i < n) store(out.data, out.dtype, 4 * group + i, radius * (i % 2 ? cospif(turn) : sinpif(turn)));
+    }
+  }
+}
+
+KERNEL ops_advance(i64* state) {
+  if (thread_index() == 0) state[1]++;
+}

@@ -37,7 +37,7 @@ func (s *Scope) bind(k *kernel.Kernel, grid kernel.Grid, args []any) (*work, err
 	if len(args) != len(k.Params) {
 		return nil, invalid("the kernel takes %d arguments, not %d", len(k.Params), len(args))
 	}
-	if err := grid.Validate(); err != nil {
+	if err := k.Admit(grid); err != nil {
 		return nil, err
 	}
 	w := newWork(ir.Node{Op: ir.Launch, Kernel: k, Grid: grid}, len(args))

@@ -118,9 +118,12 @@ func (h *handler) generate(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	answer, err := h.reader.answer(r.Context(), h.engine, req)
-	if err == nil {
+	switch {
+	case err == nil:
 		respond(w, http.StatusOK, answer)
-	} else if r.Context().Err() == nil {
+	case r.Context().Err() != nil: // it may have closed only its own half, and still be listening
+		refuse(w, http.StatusRequestTimeout, errors.New("the client closed its connection before the answer"))
+	default:
 		h.engine.logger.Error("a request failed", "error", err)
 		refuse(w, lo.Ternary(h.engine.health() == nil, http.StatusInternalServerError, http.StatusServiceUnavailable), err)
 	}

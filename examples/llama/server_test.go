@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -202,6 +203,17 @@ func TestFullQueueAndDroppedClients(t *testing.T) {
 	require.Eventually(t, func() bool { return lo.T2(c.post(empty)).A == http.StatusOK }, patience, time.Millisecond, "the queue is still full")
 	b.release <- nil
 	assert.Equal(t, f.reference([]int32{1, 265}, 4), c.generate("a", 4).IDs)
+}
+
+func TestHalfClosedClientIsNotToldOK(t *testing.T) {
+	f := newFixture(safetensors.F32, true)
+	f.config["max_position_embeddings"] = 1 << 20
+	c := startServer(t, reprisefx.Sim(), "--model", f.save(t), "--max-batch", "1", "--max-context", "100000")
+	conn := lo.Must(net.Dial("tcp", strings.TrimPrefix(c.url, "http://"))).(*net.TCPConn)
+	defer func() { _ = conn.Close() }()
+	require.NoError(t, lo.Must(http.NewRequest(http.MethodPost, c.url+"/generate", strings.NewReader(`{"prompt":"a","max_new_tokens":99000}`))).Write(conn))
+	require.NoError(t, conn.CloseWrite())
+	assert.Contains(t, string(lo.Must(io.ReadAll(conn))), "HTTP/1.1 408")
 }
 
 func TestRequestsThatWaitShareAPaddedBatch(t *testing.T) {

@@ -1,7 +1,6 @@
 package ir
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
@@ -69,7 +68,10 @@ func (g *Graph) verifyNode(n *Node) error {
 }
 
 func verifyLaunch(n *Node) error {
-	if err := cmp.Or(n.Kernel.Validate(), n.Grid.Validate()); err != nil {
+	if err := n.Kernel.Validate(); err != nil {
+		return err
+	}
+	if err := n.Kernel.Admit(n.Grid); err != nil {
 		return err
 	}
 	if len(n.Args) != len(n.Kernel.Params) || n.Grid.Blocks.X == 0 {

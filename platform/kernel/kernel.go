@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -48,6 +49,9 @@ type Kernel struct {
 	// Body does a whole launch's work in Go, for backends that run on the
 	// host. It may be nil. A panic in it is a device fault.
 	Body func(*Call)
+	// SharedBytes, if set, lets a launch ask for that much dynamic shared memory, where that is over
+	// [PortableSharedBytes]. A device that has less refuses to load the kernel.
+	SharedBytes int
 	// Asserts says that the kernel uses REPRISE_ASSERT or [Call.Assert]. Its code then has one
 	// more parameter than Params, a reprise::Asserts, which each launch supplies. A graph never
 	// drops or fuses such a kernel.
@@ -87,6 +91,8 @@ func (k *Kernel) Validate() error {
 		return invalid("the kernel is nil")
 	case k.Name == "":
 		return invalid("the kernel has no name")
+	case k.SharedBytes < 0 || k.SharedBytes > math.MaxInt32:
+		return invalid("kernel %s asks for %d bytes of shared memory", k.Name, k.SharedBytes)
 	case len(k.Params) > MaxParams:
 		return invalid("kernel %s has %d parameters; the limit is %d", k.Name, len(k.Params), MaxParams)
 	}

@@ -44,6 +44,6 @@ func (s Site) String() string {
 func plumbing(function string) bool {
 	name, ours := strings.CutPrefix(function, "github.com/reprise/reprise/")
 	pkg, _, _ := strings.Cut(name, ".")
-	return ours && (pkg == "platform" || pkg == "ops" || pkg == "runner" || pkg == "syncgate" ||
+	return ours && (pkg == "platform" || pkg == "ops" || pkg == "runner" || pkg == "syncgate" || pkg == "triton" ||
 		strings.HasPrefix(pkg, "internal/") && !strings.HasSuffix(pkg, "_test"))
 }

@@ -1,0 +1,112 @@
+// Package triton launches kernels that Triton has compiled ahead of time. It needs no Python.
+package triton
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// A Kernel is one compilation of a Triton function.
+type Kernel struct {
+	kernel          *kernel.Kernel
+	declared        int
+	threads, shared int
+}
+
+// metadata is the part of Triton's JSON that bears on a launch.
+type metadata struct {
+	Name     string `json:"name"`
+	Warps    int    `json:"num_warps"`
+	WarpSize int    `json:"warp_size"`
+	Shared   int    `json:"shared"`
+	Target   struct {
+		WarpSize int `json:"warp_size"`
+	} `json:"target"`
+	// Each of these that Triton knows of is one more pointer in every kernel's signature.
+	GlobalScratch  *int `json:"global_scratch_size"`
+	ProfileScratch *int `json:"profile_scratch_size"`
+
+	Clustered   int               `json:"num_ctas"`
+	Cooperative bool              `json:"launch_cooperative_grid"`
+	Descriptors []json.RawMessage `json:"tensordesc_meta"`
+}
+
+// Load reads NAME.json, and NAME.cubin, NAME.ptx or NAME.hsaco, as Triton leaves them in its cache.
+//
+// params are the function's, less the constexpr ones and any integer that Triton fixed at 1. Give
+// a tensor an Align of 16 if it was compiled as divisible by 16.
+func Load(files fs.FS, name string, params ...kernel.Param) (*Kernel, error) {
+	k, err := load(files, name, params)
+	if err != nil {
+		return nil, fmt.Errorf("loading the Triton kernel %s: %w", name, err)
+	}
+	return k, nil
+}
+
+func load(files fs.FS, name string, params []kernel.Param) (*Kernel, error) {
+	if files == nil || slices.ContainsFunc(params, func(p kernel.Param) bool { return p.Strided }) {
+		return nil, fmt.Errorf("%w: it needs files, and takes pointers rather than views", platform.ErrInvalid)
+	}
+	meta, err := readMetadata(files, name+".json")
+	if err != nil {
+		return nil, err
+	}
+	k := &kernel.Kernel{Name: meta.Name, Params: slices.Clone(params), SharedBytes: meta.Shared}
+	for _, scratch := range []*int{meta.GlobalScratch, meta.ProfileScratch} {
+		if scratch != nil {
+			k.Params = append(k.Params, kernel.Scalar("scratch", kernel.Int64))
+		}
+	}
+	for _, format := range []kernel.Format{kernel.Cubin, kernel.PTX, kernel.CodeObject} {
+		data, err := fs.ReadFile(files, name+"."+string(format))
+		if err == nil {
+			k.Code = append(k.Code, kernel.Code{Format: format, Data: data})
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	if len(k.Code) == 0 {
+		return nil, fmt.Errorf("there is no %s.cubin, .ptx or .hsaco: %w", name, fs.ErrNotExist)
+	}
+	loaded := &Kernel{kernel: k, declared: len(params), threads: meta.Warps * meta.WarpSize, shared: meta.Shared}
+	return loaded, errors.Join(k.Validate(), k.Admit(loaded.grid(kernel.Dim3{X: 1})))
+}
+
+func readMetadata(files fs.FS, name string) (meta metadata, _ error) {
+	data, err := fs.ReadFile(files, name)
+	if err != nil {
+		return meta, err
+	}
+	if err := json.Unmarshal(data, &meta); err != nil {
+		return meta, fmt.Errorf("%w: %s: %w", platform.ErrInvalid, name, err)
+	}
+	meta.WarpSize = max(meta.WarpSize, meta.Target.WarpSize)
+	if min(meta.Warps, meta.WarpSize) < 1 || max(meta.Warps, meta.WarpSize) > kernel.MaxThreads {
+		return meta, fmt.Errorf("%w: %s has %d warps of %d threads", platform.ErrInvalid, name, meta.Warps, meta.WarpSize)
+	}
+	needs := func(size *int) bool { return size != nil && *size != 0 }
+	if meta.Clustered > 1 || meta.Cooperative || len(meta.Descriptors) > 0 || needs(meta.GlobalScratch) || needs(meta.ProfileScratch) {
+		return meta, fmt.Errorf("%w: it needs clusters, a cooperative launch, tensor descriptors or scratch memory", platform.ErrUnsupported)
+	}
+	return meta, nil
+}
+
+func (k *Kernel) grid(programs kernel.Dim3) kernel.Grid {
+	return kernel.Grid{Blocks: programs, Threads: kernel.Dim3{X: k.threads}, SharedBytes: k.shared}
+}
+
+// Launch enqueues a grid of programs, as [platform.Scope.Launch] does.
+func (k *Kernel) Launch(s *platform.Scope, programs kernel.Dim3, args ...any) {
+	if len(args) != k.declared {
+		s.Fail(fmt.Errorf("%s at %v: %w: the kernel takes %d arguments, not %d", k.kernel.Name, kernel.Here(), platform.ErrInvalid, k.declared, len(args)))
+		return
+	}
+	nulls := slices.Repeat([]any{0}, len(k.kernel.Params)-k.declared)
+	s.Launch(k.kernel, k.grid(programs), slices.Concat(args, nulls)...)
+}
