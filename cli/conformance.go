@@ -38,6 +38,7 @@ func (a *app) conformanceCommand() *cobra.Command {
 	flags.IntSliceVar(&f.cfg.Devices, "device", nil, "run on these devices only, by index")
 	flags.IntVar(&f.cfg.MinDevices, "min-devices", 1, "fail unless there are this many devices")
 	flags.DurationVar(&f.cfg.Timeout, "timeout", conformance.DefaultTimeout, "the time limit for each case")
+	flags.DurationVar(&f.cfg.Soak, "soak", 0, "then keep each device under stress for this long; add --run soak to do only that")
 	flags.StringVar(&f.run, "run", "", "run the cases whose names match this `regexp`")
 	flags.BoolVar(&f.list, "list", false, "list the cases, and run none")
 	flags.BoolVar(&f.json, "json", false, "print the report as JSON")
@@ -49,8 +50,8 @@ func (a *app) conformance(ctx context.Context, f conformanceFlags) (err error) {
 	if f.cfg.Run, err = regexp.Compile(f.run); err != nil {
 		return usageError{fmt.Errorf("--run: %w", err)}
 	}
-	if f.cfg.Timeout <= 0 || f.cfg.MinDevices < 0 || slices.ContainsFunc(f.cfg.Devices, func(i int) bool { return i < 0 }) {
-		return usageError{errors.New("--timeout must be positive, and --device and --min-devices cannot be negative")}
+	if f.cfg.Timeout <= 0 || f.cfg.Soak < 0 || f.cfg.MinDevices < 0 || slices.ContainsFunc(f.cfg.Devices, func(i int) bool { return i < 0 }) {
+		return usageError{errors.New("--timeout must be positive, and --soak, --device and --min-devices cannot be negative")}
 	}
 	if _, err := (backends.Config{Backend: a.backend, Drivers: a.Drivers}).Candidates(); err != nil {
 		return setting(err)

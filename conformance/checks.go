@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"slices"
+	"time"
 
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
@@ -13,8 +14,11 @@ type check struct {
 	run   func(*trial)
 	needs []need
 	// isolated says that it needs a process of its own, most often because it kills its context.
-	isolated bool
-	debug    platform.Debug
+	isolated    bool
+	debug       platform.Debug
+	memoryLimit int
+	// lasts is how long it is meant to take, on top of which it has the usual time limit.
+	lasts time.Duration
 }
 
 func (c check) with(debug platform.Debug) check {

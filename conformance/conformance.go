@@ -40,6 +40,9 @@ type Config struct {
 	Run *regexp.Regexp
 	// Timeout limits each case.
 	Timeout time.Duration
+	// Soak, if set, adds the case soak/mixed-load, which keeps each device under stress for that
+	// long and checks every result. Run does not filter it out.
+	Soak time.Duration
 	// Progress, if set, hears of each case as it ends.
 	Progress func(Result)
 
@@ -68,8 +71,8 @@ func selected(run *regexp.Regexp) []check {
 // and is no error. The error is for a run that could not be made, or was cut short
 // by ctx: a filter that matches nothing is one, and so is a backend with no device.
 func Run(ctx context.Context, cfg Config) (Report, error) {
-	if cfg.Driver == nil || cfg.Timeout < 0 {
-		return Report{}, fmt.Errorf("%w: conformance needs a driver, and a time limit that is not negative", platform.ErrInvalid)
+	if cfg.Driver == nil || cfg.Timeout < 0 || cfg.Soak < 0 {
+		return Report{}, fmt.Errorf("%w: conformance needs a driver, and times that are not negative", platform.ErrInvalid)
 	}
 	cfg.Timeout = cmp.Or(cfg.Timeout, DefaultTimeout)
 	backend := cfg.Driver()
@@ -79,6 +82,9 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 	}
 
 	cases := selected(cfg.Run)
+	if cfg.Soak > 0 {
+		cases = append(cases, soakCheck(cfg.Soak))
+	}
 	if len(cases) == 0 {
 		return report, fmt.Errorf("no case matches %q", cfg.Run)
 	}

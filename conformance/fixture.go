@@ -27,7 +27,7 @@ func (t *trial) newStream() *platform.Stream {
 }
 
 func (t *trial) newRunner(cfg runner.Config) *runner.Runner {
-	cfg.Capture, cfg.Logger = cmp.Or(cfg.Capture, platform.On), slog.New(t.logs)
+	cfg.Capture, cfg.Logger = cmp.Or(cfg.Capture, platform.On), cmp.Or(cfg.Logger, slog.New(t.logs))
 	r, err := runner.New(t.platform, cfg)
 	t.ok(err)
 	t.later(func() {

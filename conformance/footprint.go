@@ -5,6 +5,10 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
+	"sync"
+
+	"github.com/samber/lo"
 )
 
 // heapBytes returns the size of Go's live heap.
@@ -50,4 +54,57 @@ func (t *trial) leavesNothing(work func()) {
 	}
 	t.that(false, "memory keeps growing; the last round left %d bytes on the device, %d on Go's heap and %d resident",
 		grown.device, grown.heap, grown.resident)
+}
+
+// threads returns how many the process has, a vendor's included, or 0 where the system does not say.
+func threads() int {
+	tasks, _ := os.ReadDir("/proc/self/task")
+	return len(tasks)
+}
+
+// makeThreads has Go start n threads, which it then keeps. Otherwise their number would creep up
+// whenever more goroutines than ever before happened to be in the driver at once.
+func makeThreads(n int) {
+	var locked, done sync.WaitGroup
+	locked.Add(n)
+	for range n {
+		done.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		})
+	}
+	done.Wait()
+}
+
+// A level is all that a long run could leak.
+type level struct {
+	footprint
+	threads, goroutines int
+}
+
+// growth is how far the least of the late levels is above the most of the early ones. A leak
+// raises them all, while noise does not.
+func growth(early, late []level) level {
+	of := func(field func(level, int) int) int {
+		return slices.Min(lo.Map(late, field)) - slices.Max(lo.Map(early, field))
+	}
+	return level{
+		footprint{
+			of(func(l level, _ int) int { return l.device }), of(func(l level, _ int) int { return l.heap }),
+			of(func(l level, _ int) int { return l.resident }),
+		},
+		of(func(l level, _ int) int { return l.threads }), of(func(l level, _ int) int { return l.goroutines }),
+	}
+}
+
+// flat allows for the high-water marks of caches, which still creep up.
+func (l level) flat() bool {
+	return l.device <= 4<<20 && l.heap <= 1<<20 && l.resident <= 32<<20 && l.threads <= 2 && l.goroutines <= 0
+}
+
+func (l level) String() string {
+	return fmt.Sprintf("device %+d KiB, heap %+d KiB, resident %+d KiB, threads %+d, goroutines %+d",
+		l.device>>10, l.heap>>10, l.resident>>10, l.threads, l.goroutines)
 }

@@ -22,7 +22,7 @@ type Result struct {
 	Name   string `json:"name"`
 	Device int    `json:"device"`
 	Status Status `json:"status"`
-	// Reason says what failed, or which capability is disclaimed.
+	// Reason says what failed, which capability is disclaimed, or what a soak did.
 	Reason  string        `json:"reason"`
 	Elapsed time.Duration `json:"-"`
 }

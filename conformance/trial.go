@@ -37,7 +37,7 @@ type trial struct {
 }
 
 func (cfg Config) runHere(ctx context.Context, c check, index int) Result {
-	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, c.lasts+cfg.Timeout)
 	defer cancel()
 	t := &trial{ctx: ctx, cfg: cfg, spy: newSpy(cfg.Driver()), logs: new(logbook), kernels: newKernels(cfg.Code), result: Result{Status: Pass}}
 
@@ -50,7 +50,7 @@ func (cfg Config) runHere(ctx context.Context, c check, index int) Result {
 			t.checkNoLeak()
 		})
 	}()
-	t.await(ctx, done, "it did not end within "+cfg.Timeout.String())
+	t.await(ctx, done, "it did not end within "+(c.lasts+cfg.Timeout).String())
 
 	// Closing the platform also unblocks a case that is still running.
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), grace)
@@ -82,7 +82,7 @@ func (t *trial) setUp(index int, c check) {
 		LaunchStacks: cmp.Or(c.debug.LaunchStacks, platform.Off), StoredFailures: cmp.Or(c.debug.StoredFailures, 16),
 		SyncLaunches: cmp.Or(c.debug.SyncLaunches, platform.Off),
 	}
-	p, err := platform.New(t.spy, platform.Config{Logger: slog.New(t.logs), Debug: debug})
+	p, err := platform.New(t.spy, platform.Config{Logger: slog.New(t.logs), MemoryLimit: c.memoryLimit, Debug: debug})
 	t.ok(err)
 	t.mu.Lock()
 	t.platform = p
@@ -153,6 +153,18 @@ func (t *trial) conclude(status Status, reason string) {
 	defer t.mu.Unlock()
 	if t.result.Status == Pass {
 		t.result = Result{Status: status, Reason: reason}
+	}
+}
+
+// remark gives a case that passes something to say.
+func (t *trial) remark(text string) { t.conclude(Pass, text) }
+
+// stopIfFailed ends the calling goroutine if another has failed the case.
+func (t *trial) stopIfFailed() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.result.Status == Fail {
+		runtime.Goexit()
 	}
 }
 

@@ -119,7 +119,7 @@ func (h *heap) alloc(ctx context.Context, stream *order.Stream, size int) (*orde
 // search tries ever more costly ways to find a block.
 func (h *heap) search(ctx context.Context, stream *order.Stream, size int) (block *alloc.Block[order.Use], err error) {
 	d := h.device
-	find := func() error {
+	find := func() (err error) {
 		h.Settle()
 		if block = h.Take(size, stream.Next()); block == nil {
 			block, err = h.Grow(size)

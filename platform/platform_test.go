@@ -104,6 +104,28 @@ func TestMemoryLimit(t *testing.T) {
 	assert.NoError(t, platform.Free(small, large, last))
 }
 
+func TestBlockThatASyncFreesUpIsUsed(t *testing.T) {
+	r := rig.With(t, sim.New(sim.Config{}), platform.Config{MemoryLimit: 2 * mebibyte})
+	other, polls := r.NewStream(0), 0
+	lo.Must(r.Stream.Empty(t.Context(), platform.Uint8, mebibyte)) // so that the segment cannot be trimmed
+	slow := &kernel.Kernel{Name: "slow", Params: []kernel.Param{kernel.Out("x", platform.Uint8)}, Body: func(c *kernel.Call) {
+		polls++
+		c.Again = polls < 10
+	}}
+	require.NoError(t, r.Do(func(s *platform.Scope) { s.Launch(slow, platform.Cover(1), s.Empty(platform.Uint8, mebibyte)) }))
+	_, err := other.Empty(t.Context(), platform.Uint8, mebibyte)
+	require.NoError(t, err)
+}
+
+func TestOffsetsPassTwoBillion(t *testing.T) {
+	const n = 1<<31 + 8
+	r := rig.New(t, sim.New(sim.Config{Memory: 2 * n})) // it touches only the pages that are used
+	end := r.View(lo.Must(r.Stream.Empty(t.Context(), platform.Uint8, n)), platform.Slice(0, n-3, n))
+	require.NoError(t, platform.Upload(t.Context(), r.Stream, end, []uint8{1, 2, 3}))
+	g := capture(t, r, end, func(s *platform.Scope, x *platform.Tensor) *platform.Tensor { return ops.Cast(s, x, platform.Float32) })
+	assert.Equal(t, []float32{1, 2, 3}, replay(t, r, g, end))
+}
+
 func TestTrimShrinksAPool(t *testing.T) {
 	r := newSim(t)
 	x := r.Vector(4)

@@ -70,10 +70,17 @@ func (l *idList) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]int32)(l))
 }
 
+// maxJSONBytes is several times the largest published tokenizer.
+const maxJSONBytes = 256 << 20
+
 var byteOrderMark = []byte("\ufeff")
 
 func readJSON[T any](dir, name string, into *T) error {
-	data, err := os.ReadFile(filepath.Join(dir, name))
+	path := filepath.Join(dir, name)
+	if info, err := os.Stat(path); err == nil && info.Size() > maxJSONBytes {
+		return fmt.Errorf("%s has %d bytes; the limit is %d", name, info.Size(), maxJSONBytes)
+	}
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}

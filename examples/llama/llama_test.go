@@ -2,12 +2,14 @@ package main
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/nlpodyssey/safetensors"
@@ -195,6 +197,29 @@ func TestDamagedFilesAreNamed(t *testing.T) {
 			assert.Contains(t, stderr, name)
 		}
 	}
+}
+
+func TestOversizeFilesAreRefused(t *testing.T) {
+	dir := newFixture(safetensors.F32, true).save(t)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "model.safetensors"), binary.LittleEndian.AppendUint64(nil, 1<<40), 0o600))
+	_, _, stderr := llama(t, "--model", dir, "--backend", "cpu", "--max-new-tokens", "1")
+	assert.Contains(t, stderr, "header too large")
+	require.NoError(t, os.Truncate(filepath.Join(dir, "config.json"), maxJSONBytes+1))
+	_, _, stderr = llama(t, "--model", dir, "--backend", "cpu")
+	assert.Contains(t, stderr, "the limit is 268435456")
+}
+
+func TestFilesSavedOnWindowsReadTheSame(t *testing.T) {
+	f := newFixture(safetensors.F32, true)
+	f.shards = 2
+	args := []string{"--model", f.save(t), "--backend", "cpu", "--prompt", "abc", "--max-new-tokens", "5"}
+	want := decoded(t, args...)
+	for _, path := range lo.Must(filepath.Glob(filepath.Join(args[1], "*.json"))) {
+		var indented bytes.Buffer
+		require.NoError(t, json.Indent(&indented, lo.Must(os.ReadFile(path)), "", "\t"))
+		require.NoError(t, os.WriteFile(path, []byte("\ufeff"+strings.ReplaceAll(indented.String()+"\n", "\n", "\r\n")), 0o600))
+	}
+	assert.Equal(t, want, decoded(t, args...))
 }
 
 func TestWrongCalls(t *testing.T) {

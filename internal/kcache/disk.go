@@ -5,9 +5,12 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -29,12 +32,32 @@ func (e entry) read() (kernel.Code, bool) {
 	if e.dir == "" {
 		return kernel.Code{}, false
 	}
-	file, err := os.ReadFile(filepath.Join(e.dir, e.name))
+	file, err := readOwn(filepath.Join(e.dir, e.name))
 	if err != nil || len(file) < sha256.Size || digest(file) != sum(e.name, file[sha256.Size:]) {
 		return kernel.Code{}, false
 	}
 	format, data, ok := bytes.Cut(file[sha256.Size:], []byte("\n"))
 	return kernel.Code{Format: kernel.Format(format), Data: data}, ok
+}
+
+// maxEntryBytes is far above any compiled module.
+const maxEntryBytes = 256 << 20
+
+// readOwn refuses a file that another user could have written, since its code would run as this one.
+func readOwn(path string) ([]byte, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // opening a pipe would wait
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > maxEntryBytes || !private(info) {
+		return nil, fs.ErrPermission
+	}
+	return io.ReadAll(file)
 }
 
 // write replaces the file in one step, so that no reader sees a part of it.

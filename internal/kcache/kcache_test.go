@@ -7,6 +7,9 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/samber/lo"
@@ -76,8 +79,7 @@ func TestKeyCoversSourceAndCompiler(t *testing.T) {
 
 func TestDamagedEntryIsRebuilt(t *testing.T) {
 	dir := t.TempDir()
-	compilations(t, dir, "1", "source")
-	path := lo.Must(filepath.Glob(filepath.Join(dir, "*")))[0]
+	path := entry(t, dir, "source")
 	whole := lo.Must(os.ReadFile(path))
 	for i := range whole {
 		flipped := bytes.Clone(whole)
@@ -88,6 +90,54 @@ func TestDamagedEntryIsRebuilt(t *testing.T) {
 			require.Equal(t, whole, lo.Must(os.ReadFile(path)))
 		}
 	}
+}
+
+// entry returns the file that a source is cached in.
+func entry(t *testing.T, dir, source string) string {
+	compilations(t, dir, "1", source)
+	return lo.Must(filepath.Glob(filepath.Join(dir, "*")))[0]
+}
+
+func FuzzEntry(f *testing.F) {
+	f.Add([]byte("cubin\nPLANTED"), uint(32))
+	f.Add([]byte{}, uint(40))
+	f.Fuzz(func(t *testing.T, tail []byte, keep uint) {
+		dir := t.TempDir()
+		path := entry(t, dir, "source")
+		whole := lo.Must(os.ReadFile(path))
+		changed := slices.Concat(whole[:min(keep, uint(len(whole)))], tail)
+		require.NoError(t, os.WriteFile(path, changed, 0o600))
+		assert.Equal(t, lo.Ternary(bytes.Equal(changed, whole), 0, 1), compilations(t, dir, "1", "source"))
+	})
+}
+
+func TestEntryThatOthersCouldWriteIsRebuilt(t *testing.T) {
+	for name, expose := range map[string]func(string) error{
+		"mode":  func(path string) error { return os.Chmod(path, 0o666) },
+		"owner": func(path string) error { return os.Chown(path, os.Geteuid()+1, -1) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			path := entry(t, dir, "a")
+			if err := expose(path); err != nil {
+				t.Skip(err)
+			}
+			assert.Equal(t, 1, compilations(t, dir, "1", "a"))
+			assert.Equal(t, 0, compilations(t, dir, "1", "a"))
+			assert.Equal(t, os.FileMode(0o600), lo.Must(os.Stat(path)).Mode())
+		})
+	}
+}
+
+func TestConcurrentWritersLeaveOneWholeEntry(t *testing.T) {
+	dir, source := t.TempDir(), strings.Repeat("long ", 1<<16)
+	var wg sync.WaitGroup
+	for range 16 {
+		wg.Go(func() { compilations(t, dir, "1", source) })
+	}
+	wg.Wait()
+	assert.Len(t, lo.Must(os.ReadDir(dir)), 1)
+	assert.Equal(t, 0, compilations(t, dir, "1", source))
 }
 
 func TestUnusableFolderOnlyCostsTime(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -34,7 +35,13 @@ const (
 
 // Text returns configured, or the variable's value if that is empty.
 func Text(variable, configured string) string {
-	return cmp.Or(configured, os.Getenv(variable))
+	return cmp.Or(configured, trim(os.Getenv(variable)))
+}
+
+// trim drops the space around a value, with the carriage return and the byte order mark that
+// an env file from Windows leaves there.
+func trim(value string) string {
+	return strings.TrimFunc(value, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' })
 }
 
 // Keyword returns one of choices, or "" if the setting is unset. what names the
@@ -62,7 +69,7 @@ func Switch[K ~string](variable, what string, configured, unset K) (K, error) {
 func Count(variable, what string, configured, unset, limit int) (int, error) {
 	text := strconv.Itoa(configured)
 	if configured == 0 {
-		what, text = variable, cmp.Or(strings.TrimSpace(os.Getenv(variable)), strconv.Itoa(unset))
+		what, text = variable, cmp.Or(trim(os.Getenv(variable)), strconv.Itoa(unset))
 	}
 	n, err := strconv.Atoi(text)
 	if err != nil || n < 1 || n > limit {
@@ -74,7 +81,7 @@ func Count(variable, what string, configured, unset, limit int) (int, error) {
 // Parse returns the one of choices that value spells, ignoring letter case and
 // surrounding space, or "" if it is blank.
 func Parse[K ~string](what string, value K, choices ...K) (K, error) {
-	word := K(strings.ToLower(strings.TrimSpace(string(value))))
+	word := K(strings.ToLower(trim(string(value))))
 	if word == "" || slices.Contains(choices, word) {
 		return word, nil
 	}
@@ -99,7 +106,7 @@ func Keywords(what string, values []string, choices ...string) (words []string, 
 // lists. A blank entry does not stand for the working folder.
 func Paths(variable string, configured []string) []string {
 	if len(configured) == 0 {
-		configured = filepath.SplitList(os.Getenv(variable))
+		configured = filepath.SplitList(trim(os.Getenv(variable)))
 	}
 	return slices.DeleteFunc(slices.Clone(configured), func(dir string) bool { return strings.TrimSpace(dir) == "" })
 }

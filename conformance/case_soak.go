@@ -1,0 +1,206 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/samber/lo"
+
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/runner"
+)
+
+const (
+	soakWorkers = 64
+	soakMemory  = 96 * mebibyte // the platform's limit
+	// The first rounds are the warm-up, and the last as many are compared with them.
+	soakRounds, soakWarmUp = 8, 3
+)
+
+func soakCheck(duration time.Duration) check {
+	return check{name: "soak/mixed-load", run: func(t *trial) { newSoak(t).run(duration) }, memoryLimit: soakMemory, lasts: duration}
+}
+
+// A soak is many goroutines that make requests of a few runners, under every kind of stress at once.
+type soak struct {
+	*trial
+	streams  []*platform.Stream
+	services []subject
+	idle     int // the bytes in use between requests
+	// squeezes is odd while all the memory is being taken.
+	squeezes atomic.Int64
+
+	checked, cancelled, starved atomic.Int64
+}
+
+func newSoak(t *trial) *soak {
+	s := &soak{trial: t, streams: lo.Times(8, func(int) *platform.Stream { return t.newStream() })}
+	pools, one := []*platform.Pool{nil, t.platform.NewPool(), t.platform.NewPool()}, t.vector(1)
+	// Each computes x + 1 in its own way.
+	steps := []platform.Step{
+		t.lineStep(1, 1), t.bulky(mebibyte), single(func(s *scope, x *tensor) *tensor { return t.increase(s, x, 1) }),
+		single(func(s *scope, x *tensor) *tensor { return t.sum(s, x, s.View(one, platform.Broadcast(x.Len()))) }),
+		single(func(s *scope, x *tensor) *tensor {
+			doubled := t.line(s, 2, x, 0)
+			s.Break("add", func(s *scope, in []*tensor) error {
+				t.increase(s, in[0], 2)
+				return nil
+			}, doubled)
+			return t.line(s, 0.5, doubled, 0)
+		}),
+	}
+	if opsKernels.met(t) && mapped.met(t) {
+		steps = append(steps, single(func(s *scope, x *tensor) *tensor { return t.line(s, 1, t.nonNegative(s, x), 1) }))
+	}
+	for i, step := range steps {
+		f := t.behind(t.newRunner(runner.Config{
+			MaxGraphs: 4, Evict: true, FallBackToEager: true, Pool: pools[i%len(pools)], Logger: slog.New(slog.DiscardHandler),
+		}), step)
+		if i%3 == 2 && opsKernels.met(t) {
+			f = f.in(byRows(4, 8, 16, 32, 64))
+		}
+		s.services = append(s.services, f)
+	}
+	s.idle = t.memory().InUse
+	return s
+}
+
+func (s *soak) run(duration time.Duration) {
+	makeThreads(soakWorkers + 2*runtime.GOMAXPROCS(0))
+	var levels []level
+	for round := range soakRounds {
+		ctx, cancel := context.WithTimeout(s.ctx, duration/soakRounds)
+		s.parallel(soakWorkers+1, func(i int) {
+			defer cancel() // so that one failure ends the round
+			random := rand.New(rand.NewPCG(uint64(round), uint64(i)))
+			for first := true; first || ctx.Err() == nil; first = false {
+				if i == soakWorkers {
+					s.disturb(ctx, random)
+				} else {
+					s.request(random)
+				}
+			}
+		})
+		cancel()
+		s.stopIfFailed()
+		levels = append(levels, s.settle())
+	}
+
+	var captures, hits, evictions int
+	for _, f := range s.services {
+		stats := f.runner.Stats()
+		captures, hits, evictions = captures+stats.Captures, hits+stats.Hits, evictions+stats.Evictions
+	}
+	grown := growth(levels[:soakWarmUp], levels[soakRounds-soakWarmUp:])
+	summary := fmt.Sprintf("%d replays, %d captures, %d evictions; %d requests right, %d cancelled, %d out of memory; growth after warm-up: %v",
+		hits, captures, evictions, s.checked.Load(), s.cancelled.Load(), s.starved.Load(), grown)
+	s.that(grown.flat(), "something keeps growing: %s", summary)
+	s.that(s.checked.Load() > 0 && (hits > 0 || !graphs.met(s.trial)), "too little was done: %s", summary)
+	s.remark(summary)
+}
+
+// request takes a vector through some calls, on any streams, and checks every element.
+func (s *soak) request(random *rand.Rand) {
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	if random.IntN(16) == 0 {
+		defer time.AfterFunc(time.Duration(random.IntN(2000))*time.Microsecond, cancel).Stop()
+	}
+	// A few lengths are in fashion at a time, and now and then there is an odd one.
+	length := 1 + (int(s.checked.Load()/2048)+random.IntN(3))%61
+	if random.IntN(32) == 0 {
+		length = 1 + random.IntN(80)
+	}
+	from, calls, squeezes := float32(random.IntN(1000)), 1+random.IntN(32), s.squeezes.Load()
+
+	got, err := s.chain(ctx, random, ramp(from, length), calls)
+	switch {
+	case errors.Is(err, context.Canceled) && ctx.Err() != nil:
+		s.cancelled.Add(1)
+	case errors.Is(err, platform.ErrOutOfMemory) && (squeezes%2 == 1 || s.squeezes.Load() != squeezes):
+		s.starved.Add(1)
+	default:
+		s.ok(err)
+		same(s.trial, got, ramp(from+float32(calls), length))
+		s.checked.Add(1)
+	}
+}
+
+func (s *soak) chain(ctx context.Context, random *rand.Rand, values []float32, calls int) ([]float32, error) {
+	stream := lo.SampleBy(s.streams, random.IntN)
+	if random.IntN(64) == 0 {
+		var err error
+		if stream, err = s.device.NewStream(); err != nil {
+			return nil, err
+		}
+		defer stream.Close()
+	}
+	x, err := platform.FromSlice(ctx, stream, values)
+	for ; calls > 0 && err == nil; calls-- {
+		if random.IntN(8) == 0 {
+			stream = lo.SampleBy(s.streams, random.IntN)
+		}
+		var out []*tensor
+		out, err = lo.SampleBy(s.services, random.IntN).try(ctx, stream, x)
+		if random.IntN(512) > 0 { // the rest are left to the garbage collector
+			s.ok(platform.Free(x))
+		}
+		x = lo.FirstOrEmpty(out)
+	}
+	if err == nil {
+		err = platform.Download(ctx, stream, x, values)
+	}
+	s.ok(platform.Free(x))
+	return values, err
+}
+
+func (s *soak) disturb(ctx context.Context, random *rand.Rand) {
+	switch random.IntN(8) {
+	case 0:
+		lo.SampleBy(s.services, random.IntN).runner.Invalidate()
+	case 1:
+		s.ok(s.device.Trim(s.ctx))
+	case 2, 3:
+		s.squeeze()
+	default:
+		runtime.GC()
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(20 * time.Millisecond):
+	}
+}
+
+// squeeze takes all the memory that there is, for a moment.
+func (s *soak) squeeze() {
+	s.squeezes.Add(1)
+	defer s.squeezes.Add(1)
+	var held []*tensor
+	for size := 16 * mebibyte; size >= 64<<10; {
+		x, err := s.stream.Empty(s.ctx, platform.Uint8, size)
+		if held = append(held, x); err != nil {
+			s.fails(err, platform.ErrOutOfMemory)
+			size /= 4
+		}
+	}
+	time.Sleep(time.Millisecond)
+	s.ok(errors.Join(platform.Free(held...), s.device.Trim(s.ctx)))
+}
+
+// settle drops the graphs, waits for what was left to the garbage collector, and measures what remains.
+func (s *soak) settle() level {
+	for _, f := range s.services {
+		f.runner.Invalidate()
+	}
+	for start := time.Now(); s.memory().InUse > s.idle; time.Sleep(time.Millisecond) {
+		s.that(time.Since(start) < grace, "%d bytes are still in use after a round", s.memory().InUse)
+		runtime.GC()
+	}
+	return level{s.footprint(), threads(), runtime.NumGoroutine()}
+}
