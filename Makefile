@@ -2,6 +2,7 @@
 # one they say that they were not built.
 TAGS ?= cuda,rocm
 BACKEND ?=
+FUZZTIME ?= 30s
 # The property tests' seed. 0 picks one at random.
 export RAPID_SEED ?= 1
 TOOLS := $(CURDIR)/.tools
@@ -18,7 +19,7 @@ compile = REPRISE_LIBRARY_PATH=$(VENDOR)/cuda-12.0/lib go run -tags cuda ./backe
 ptxgen = $(compile) backends/internal/gpu/copy.cu $(1)/backends/cuda/copy.ptx \
 	$(foreach file,$(filter-out backends/%,$(ptx)),&& $(compile) $(file:.ptx=.cu) $(1)/$(file))
 
-.PHONY: bench run test test-vendor lint conformance dist generate vendor-packages clean
+.PHONY: api fuzz bench run test test-vendor lint conformance dist generate vendor-packages clean
 
 run: ## the demo, on the best backend present
 	go run -tags $(TAGS) ./cmd/reprise demo $(backend)
@@ -33,6 +34,10 @@ test-vendor: vendor-packages ## all that the vendors' real headers and libraries
 	rm -rf $(TOOLS)/ptx && mkdir -p $(addprefix $(TOOLS)/ptx/,$(dir $(ptx)))
 	$(call ptxgen,$(TOOLS)/ptx)
 	for file in $(ptx); do cmp $$file $(TOOLS)/ptx/$$file || exit 1; done
+
+fuzz: ## each fuzz test in turn, for FUZZTIME
+	grep -rHo --include='*_test.go' --exclude-dir='.?*' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 0 $$(dirname $$file) </dev/null || exit 1; done
 
 lint: ## gofmt, go vet and golangci-lint, under every build tag
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' work)); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
