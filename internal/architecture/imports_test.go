@@ -37,6 +37,7 @@ var arrows = map[string][]string{
 	"syncgate":                      {"platform"},
 	"collective":                    {"platform"},
 	"ops":                           {"platform"},
+	"triton":                        {"platform"},
 	"backends":                      {"platform", "backends/cuda", "backends/rocm", "backends/cpu", "backends/sim"},
 	"platform":                      {"platform/pass", "internal/group", "internal/lockstep", "internal/synccheck", "internal/assertion"},
 	"platform/pass":                 {"platform/ir", "platform/driver", "internal/settings"},
