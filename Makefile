@@ -9,17 +9,20 @@ TOOLS := $(CURDIR)/.tools
 VENDOR ?= $(TOOLS)/vendor
 GOLANGCI ?= $(firstword $(wildcard $(TOOLS)/lint/bin/golangci-lint) golangci-lint)
 TAG_SETS := "" cuda rocm cuda,rocm
+MODULE := github.com/reprise/reprise
 MODULES := . examples
 
 backend = $(if $(BACKEND),--backend $(BACKEND))
 release = -tags $(TAGS) -trimpath -ldflags '-s -w'
+
+apidiff = GOWORK=off GOFLAGS=-trimpath go run golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5 -m
 
 ptx = backends/cuda/copy.ptx ops/ops.ptx conformance/kernels.ptx internal/replay/count.ptx runner/pad.ptx
 compile = REPRISE_LIBRARY_PATH=$(VENDOR)/cuda-12.0/lib go run -tags cuda ./backends/cuda/internal/ptxgen
 ptxgen = $(compile) backends/internal/gpu/copy.cu $(1)/backends/cuda/copy.ptx \
 	$(foreach file,$(filter-out backends/%,$(ptx)),&& $(compile) $(file:.ptx=.cu) $(1)/$(file))
 
-.PHONY: api fuzz bench run test test-vendor lint conformance dist generate vendor-packages clean
+.PHONY: api api-record fuzz bench run test test-vendor lint conformance dist generate vendor-packages clean
 
 run: ## the demo, on the best backend present
 	go run -tags $(TAGS) ./cmd/reprise demo $(backend)
@@ -45,6 +48,12 @@ lint: ## gofmt, go vet and golangci-lint, under every build tag
 	for tags in $(TAG_SETS); do for module in $(MODULES); do \
 		(cd $$module && $(GOLANGCI) run --build-tags "$$tags" ./...) || exit 1; done; done
 
+api: ## fails if the public API has changed incompatibly since it was recorded
+	@changes=$$($(apidiff) -incompatible api/exports $(MODULE)) && test -z "$$changes" || { echo "$$changes"; exit 1; }
+
+api-record: api ## records the public API, once something has been added to it
+	$(apidiff) -w api/exports $(MODULE)
+
 conformance: ## the suite on this machine, as in: make conformance BACKEND=cuda
 	go run -tags $(TAGS) ./cmd/reprise conformance $(backend)
 
@@ -52,12 +61,13 @@ bench: ## Reprise beside PyTorch and C, on an NVIDIA GPU; where there is no Go, 
 	if command -v go >/dev/null; then $(MAKE) dist; fi
 	python3 bench/compare.py dist/reprise $(BENCHFLAGS)
 	python3 bench/llama.py dist/llama.test
+	python3 bench/matmul.py dist/bench.test
 	dist/bench.test -test.bench 'Assertions|Report' -test.benchtime 3s -test.v
 	dist/llama.test -test.run '^$$' -test.bench Serving -test.benchtime 20x -test.v
 
 dist: ## binaries, test binaries included, for a GPU machine that has no Go
 	rm -rf dist
-	go build $(release) -o dist/ ./cmd/reprise ./examples/llama
+	go build $(release) -o dist/ ./cmd/reprise ./examples/llama ./examples/triton
 	go test -c $(release) -o dist/ ./backends/cuda ./bench ./examples/llama
 	mkdir dist/hip-on-cuda
 	$(CC) -O2 -Wall -shared -fPIC -o dist/hip-on-cuda/libamdhip64.so.6 backends/rocm/testdata/hip_on_cuda.c -ldl

@@ -63,7 +63,7 @@ func breakValuesAreOutsideThePool(t *trial) {
 		return err
 	})).prime(x)
 	t.holds(f.call(x), 8, 15)
-	t.counted(mate.runner, 1, 0, 1)
+	t.counted(mate.runner, 1, 0, 2)
 }
 
 // While one replay waits in its break, the same graph is replayed, and is then dropped.

@@ -16,7 +16,7 @@ func bucketChecks() []check {
 		define("policy/buckets-share-graphs", bucketsShareGraphs, opsKernels),
 		define("policy/buckets-fill-any-dimension", bucketsFillAnyDimension, opsKernels),
 		define("policy/buckets-write-back", bucketsWriteBack, opsKernels),
-		define("policy/buckets-refuse-nonsense", bucketsRefuseNonsense, opsKernels),
+		define("policy/bad-buckets-are-refused", badBucketsAreRefused, opsKernels),
 		define("policy/prepare-then-freeze", prepareThenFreeze, opsKernels, graphs),
 		define("policy/prepare-needs-room", prepareNeedsRoom, graphs),
 	}
@@ -83,7 +83,7 @@ func bucketsWriteBack(t *trial) {
 	t.fails(inner.refusal(y, y), platform.ErrInvalid, "overlaps")
 }
 
-func bucketsRefuseNonsense(t *trial) {
+func badBucketsAreRefused(t *trial) {
 	f, pads := t.subject(t.lineStep(1, 0)), []runner.Padding{{}}
 	for want, b := range map[string]runner.Buckets{
 		"sizes that rise":    {Sizes: []int{8, 4}, Inputs: pads},

@@ -17,6 +17,8 @@ func evictChecks() []check {
 		define("policy/eviction-follows-the-traffic", evictionFollowsTheTraffic, graphs),
 		define("policy/eviction-does-not-thrash", evictionDoesNotThrash, graphs),
 		define("policy/eviction-spares-replays-in-flight", evictionSparesReplaysInFlight, graphs, async, mapped),
+		define("policy/eviction-outlives-dead-candidates", evictionOutlivesDeadCandidates, graphs),
+		define("policy/invalidation-stops-older-calls", invalidationStopsOlderCalls, graphs),
 		define("policy/invalidation", invalidation, graphs),
 		define("policy/invalidation-during-a-capture", invalidationDuringACapture, graphs),
 		define("policy/hits-pass-a-capture", hitsPassACapture, graphs),
@@ -77,6 +79,25 @@ func evictionSparesReplaysInFlight(t *trial) {
 	for _, later := range out[1:] {
 		t.holds(later, 6, 7)
 	}
+}
+
+func evictionOutlivesDeadCandidates(t *trial) {
+	f, call := t.evicting(2)
+	for i := range 120 {
+		call(1 + i/2)
+	}
+	hits := f.runner.Stats().Hits
+	for i := range 600 {
+		call(63 + i%2)
+	}
+	t.that(f.runner.Stats().Hits > hits+300, "two steady shapes found no room: %+v", f.runner.Stats())
+}
+
+func invalidationStopsOlderCalls(t *trial) {
+	old, long, short := t.subject(t.lineStep(2, 0)), t.vector(1, 1), t.vector(1)
+	err := old.runner.Prepare(t.ctx, t.stream, []runner.Call{old.request(long), old.request(short)}, func(runner.Progress) { old.runner.Invalidate() })
+	t.fails(err, platform.ErrStale, "invalidated")
+	t.holds(old.sibling(old.op, t.lineStep(3, 0)).call(short), 3)
 }
 
 func invalidation(t *trial) {

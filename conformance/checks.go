@@ -34,7 +34,7 @@ func checks() []check {
 	return slices.Concat(
 		cloneChecks(), orderChecks(), keyChecks(), poolChecks(), captureChecks(), failureChecks(),
 		syncChecks(), deviceChecks(), capabilityChecks(), opsChecks(), passChecks(), assertChecks(),
-		bucketChecks(), evictChecks(), breakChecks(), randomChecks(), blasChecks(), collectiveChecks(),
+		bucketChecks(), evictChecks(), breakChecks(), randomChecks(), wrapChecks(), blasChecks(), collectiveChecks(),
 	)
 }
 

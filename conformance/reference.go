@@ -127,13 +127,7 @@ func (t *trial) guarded(op func(*scope) *tensor) *tensor {
 	result := run()
 	shadow := t.place(array{result.Shape(), make([]float64, result.Len())}, result.DType(), dense)
 
-	var address uint64
-	t.ok(t.do(t.stream, func(s *scope) {
-		s.Foreign("address", nil, []*tensor{shadow.tensor}, func(n kernel.Native) error {
-			address = n.Writes[0]
-			return nil
-		})
-	}))
+	address := t.address(shadow.tensor)
 	t.spy.rewrite = func(cmd driver.Command) driver.Command {
 		if launch, ok := cmd.(*driver.Launch); ok {
 			launch.Args[0].Bits = address

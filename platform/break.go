@@ -1,8 +1,10 @@
 package platform
 
 import (
+	"errors"
 	"fmt"
 
+	"github.com/reprise/reprise/internal/priming"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
@@ -35,8 +37,11 @@ type pause struct {
 }
 
 func (p pause) run(s *Scope, tensors []*Tensor) error {
-	_, err := s.stream.Run(s.ctx, func(s *Scope, in []*Tensor) ([]*Tensor, error) { return nil, p.f(s, in) }, tensors...)
-	if err != nil {
+	_, err := s.stream.Run(priming.Suspend(s.ctx), func(s *Scope, in []*Tensor) ([]*Tensor, error) { return nil, p.f(s, in) }, tensors...)
+	switch {
+	case errors.Is(err, ErrFreed):
+		return fmt.Errorf("%s: %w (a break can use only those of the step's tensors that were passed to Break)", p.name, err)
+	case err != nil:
 		return fmt.Errorf("%s: %w", p.name, err)
 	}
 	return nil
@@ -54,6 +59,6 @@ func (s *Scope) recordBreak(p pause, tensors []*Tensor) error {
 	s.rec.mu.Lock()
 	defer s.rec.mu.Unlock()
 	p.node = len(s.rec.graph.Nodes)
-	s.rec.pauses, s.rec.graph.Nodes = append(s.rec.pauses, p), append(s.rec.graph.Nodes, w.node)
-	return nil
+	s.rec.pauses = append(s.rec.pauses, p)
+	return s.rec.graph.Add(w.node)
 }

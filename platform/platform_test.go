@@ -117,6 +117,19 @@ func TestBlockThatASyncFreesUpIsUsed(t *testing.T) {
 	require.NoError(t, err)
 }
 
+func TestEndlessStepIsRefused(t *testing.T) {
+	r, recorded := newSim(t), 0
+	_, err := r.Capture(t.Context(), r.Stream, platform.CaptureConfig{Step: func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
+		for ; s.Err() == nil; recorded++ {
+			s.Zeros(platform.Uint8)
+		}
+		return nil, nil
+	}})
+	require.ErrorIs(t, err, platform.ErrInvalid)
+	assert.ErrorContains(t, err, "limit of 100000")
+	assert.Equal(t, 100_001, recorded)
+}
+
 func TestOffsetsPassTwoBillion(t *testing.T) {
 	const n = 1<<31 + 8
 	r := rig.New(t, sim.New(sim.Config{Memory: 2 * n})) // it touches only the pages that are used

@@ -113,10 +113,10 @@ func (r *recording) writes(id ir.BufferID) (count uint64) {
 	return count
 }
 
-func (r *recording) add(node ir.Node) {
+func (r *recording) add(node ir.Node) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.graph.Nodes = append(r.graph.Nodes, node)
+	return r.graph.Add(node)
 }
 
 // own takes charge of the pinned source of a Const.

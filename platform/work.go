@@ -47,8 +47,7 @@ func (s *Scope) enqueue(w *work) error {
 	d := s.stream.device
 	w.node.Site, w.node.Stack = kernel.Here(), d.stack()
 	if s.rec != nil {
-		s.rec.add(w.node)
-		return nil
+		return s.rec.add(w.node)
 	}
 	if d.turnstile != nil {
 		return d.turnstile.pass(s.ctx, entryOf(&w.node), s.stream, func() (order.Use, error) { return s.submit(w) })

@@ -154,11 +154,11 @@ func (p padded) runOnCopies(
 	return out, err
 }
 
-// checkAliases refuses a result that the copy has falsified, by hiding a write from an overlapping tensor.
+// checkAliases refuses a result that the copy may have falsified, by hiding a write from an overlapping tensor.
 func (p padded) checkAliases(copied int, written func(int) bool) error {
 	for i, t := range slices.Concat(p.Inputs, p.Resident) {
 		if i != copied && (written(i) || written(copied)) && t.Overlaps(p.Inputs[copied]) {
-			return invalid("input %d is padded and overlaps tensor %d, and the step has written one of them", copied, i)
+			return invalid("input %d is padded and overlaps tensor %d, and the step has written to their storage", copied, i)
 		}
 	}
 	return nil

@@ -6,16 +6,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/reprise/reprise/internal/priming"
 	"github.com/reprise/reprise/platform"
 )
 
 // errLookAgain means that the table has changed since a call looked at it. It
 // never leaves Run.
 var errLookAgain = errors.New("look again")
-
-// primingKey marks the context of the eager run that precedes a capture. Calls
-// made within it are about to become a part of that graph, and need none of their own.
-type primingKey struct{}
 
 // miss handles a call that no graph in that version of the table could serve.
 func (r *Runner) miss(ctx context.Context, s *platform.Stream, call Call, k key, version int) ([]*platform.Tensor, error) {
@@ -24,7 +21,7 @@ func (r *Runner) miss(ctx context.Context, s *platform.Stream, call Call, k key,
 	}
 	r.discard(func(g *graph) bool { return errors.Is(g.Err(), platform.ErrStale) })
 
-	o, err := r.reserve(k, version, ctx.Value(preparingKey{}) != nil)
+	o, err := r.reserve(k, version, call.epoch, ctx.Value(preparingKey{}) != nil)
 	closeAll(o.evicted)
 	switch {
 	case err != nil:
@@ -33,7 +30,7 @@ func (r *Runner) miss(ctx context.Context, s *platform.Stream, call Call, k key,
 		r.warnOnce(o.eager, call.Op)
 		return r.runEagerly(ctx, s, &call, o.eager)
 	case o.busy == nil:
-		return r.capture(ctx, s, &call, k, o.epoch)
+		return r.capture(ctx, s, &call, k)
 	}
 	select {
 	case <-o.busy:
@@ -48,11 +45,10 @@ func (r *Runner) miss(ctx context.Context, s *platform.Stream, call Call, k key,
 type outcome struct {
 	busy    <-chan struct{}
 	eager   Reason
-	epoch   int
 	evicted []*graph
 }
 
-func (r *Runner) reserve(k key, version int, preparing bool) (o outcome, _ error) {
+func (r *Runner) reserve(k key, version, epoch int, preparing bool) (o outcome, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch e := r.table.entries[k]; {
@@ -60,6 +56,8 @@ func (r *Runner) reserve(k key, version int, preparing bool) (o outcome, _ error
 		return o, r.refusal
 	case r.table.version != version:
 		return o, errLookAgain
+	case r.table.epoch != epoch: // its step may close over what has been replaced
+		return outcome{eager: Invalidated}, nil
 	case r.frozen && !preparing:
 		return outcome{eager: Frozen}, nil
 	case e != nil && e.capturing != nil:
@@ -77,7 +75,7 @@ func (r *Runner) reserve(k key, version int, preparing bool) (o outcome, _ error
 	if r.table.entries[k] == nil {
 		r.table.entries[k] = new(entry)
 	}
-	r.table.entries[k].capturing, o.epoch = make(chan struct{}), r.table.epoch
+	r.table.entries[k].capturing = make(chan struct{})
 	r.table.slots++
 	return o, nil
 }
@@ -122,10 +120,10 @@ func (r *Runner) release(k key, filled bool) {
 
 // capture runs the call eagerly, which primes lazy state and gives the result, and
 // then captures it for next time.
-func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k key, epoch int) ([]*platform.Tensor, error) {
+func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k key) ([]*platform.Tensor, error) {
 	filled := false
 	defer func() { r.release(k, filled) }()
-	out, err := call.run(context.WithValue(r.inLockstep(ctx, ""), primingKey{}, true), s)
+	out, err := call.run(priming.Begin(r.inLockstep(ctx, "")), s)
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +135,7 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 	})
 	if err == nil {
 		var count int
-		if count, filled = r.add(&graph{Graph: g, key: k, device: s.Device()}, epoch); filled {
+		if count, filled = r.add(&graph{Graph: g, key: k, device: s.Device()}, call.epoch); filled {
 			r.log.Info("captured a graph", "op", call.Op, "graphs", fmt.Sprintf("%d/%d", count, r.cfg.MaxGraphs), "nodes", g.Info().Nodes)
 		} else {
 			g.Close()
@@ -145,7 +143,7 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 		return out, nil
 	}
 	// A reload that frees the old weights under a recording is no fault of the step's.
-	if r.invalidatedSince(epoch) && s.Device().Health() == nil {
+	if r.invalidatedSince(call.epoch) && s.Device().Health() == nil {
 		return out, nil
 	}
 	if r.cfg.FallBackToEager && s.Device().Health() == nil {

@@ -10,8 +10,8 @@ type evictor struct {
 }
 
 type candidate struct {
-	since uint64 // by the table's clock
-	calls int
+	since, last uint64 // its first and latest calls, by the table's clock
+	calls       int
 }
 
 const (
@@ -38,7 +38,7 @@ func (e *evictor) victim(t *table, k key) *graph {
 	if c.since < oldest.used {
 		*c = candidate{since: t.clock}
 	}
-	if c.calls++; c.calls < e.patience {
+	if c.calls, c.last = c.calls+1, t.clock; c.calls < e.patience {
 		return nil
 	}
 
@@ -51,7 +51,7 @@ func (e *evictor) victim(t *table, k key) *graph {
 	return oldest
 }
 
-// makeRoom forgets the least wanted candidate, and of those the oldest, if there are too many.
+// makeRoom forgets the candidate that has gone longest without a call, if there are too many.
 func (e *evictor) makeRoom(limit int) {
 	if len(e.waiting) < limit {
 		return
@@ -59,7 +59,7 @@ func (e *evictor) makeRoom(limit int) {
 	var worst key
 	var least *candidate
 	for k, c := range e.waiting {
-		if least == nil || c.calls < least.calls || c.calls == least.calls && c.since < least.since {
+		if least == nil || c.last < least.last {
 			worst, least = k, c
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/reprise/reprise/platform"
 )
 
-// Progress tells the caller of [Runner.Prepare] of a shape that is ready.
+// Progress tells the caller of [Runner.Prepare] of a shape that it has been through.
 type Progress struct {
 	Done, Total int
 	Op          string
@@ -26,15 +26,17 @@ type preparingKey struct{}
 // call with [Buckets] stands for every size that its inputs fit in. As for any new key, each step
 // runs once on the call's tensors, and its writes stand. progress may be nil.
 //
-// It is an error if the graphs would not all fit in MaxGraphs. A call that can only run eagerly, as on
-// the cpu backend, just runs.
+// It is an error if the graphs would not all fit in MaxGraphs, or if the runner is invalidated
+// meanwhile. A call that can only run eagerly, as on the cpu backend or after FallBackToEager, just runs.
 func (r *Runner) Prepare(ctx context.Context, s *platform.Stream, calls []Call, progress func(Progress)) error {
-	if _, err := r.enter(); err != nil {
+	_, epoch, err := r.enter()
+	if err != nil {
 		return err
 	}
 	defer r.calls.Done()
 	var jobs []padded
 	for _, call := range calls {
+		call.epoch = epoch
 		sized, err := call.sizes(s)
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.cfg.Name, err)
@@ -56,6 +58,9 @@ func (r *Runner) Prepare(ctx context.Context, s *platform.Stream, calls []Call, 
 		}
 		if err = cmp.Or(err, platform.Free(out...)); err != nil {
 			return fmt.Errorf("preparing %s for %v: %w", job.Op, job.shapes(), err)
+		}
+		if r.invalidatedSince(epoch) {
+			return fmt.Errorf("%s was invalidated while it was being prepared: %w", r.cfg.Name, platform.ErrStale)
 		}
 		if progress != nil {
 			progress(Progress{Done: i + 1, Total: len(jobs), Op: job.Op, Shapes: job.shapes(), Elapsed: time.Since(start)})

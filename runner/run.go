@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/reprise/reprise/internal/priming"
 	"github.com/reprise/reprise/platform"
 )
 
@@ -30,17 +31,20 @@ type Call struct {
 	Func platform.Step
 	// Buckets, if set, pads the inputs before the key is taken.
 	Buckets *Buckets
+
+	epoch int // the table's, when the call began
 }
 
 // Run enqueues the call on a stream, by replay if it can, and returns outputs that
 // the caller owns. It does not wait for the device. While one call captures a key,
 // others with that key wait for it.
 func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*platform.Tensor, error) {
-	usual, err := r.enter()
+	usual, epoch, err := r.enter()
 	if err != nil {
 		return nil, err
 	}
 	defer r.calls.Done()
+	call.epoch = epoch
 	if err := call.validate(s); err != nil {
 		return nil, fmt.Errorf("%s: %w", r.cfg.Name, err)
 	}
@@ -87,13 +91,13 @@ func (r *Runner) serve(ctx context.Context, s *platform.Stream, usual *graph, ca
 }
 
 // enter counts a call in, and returns the graph of the last two hits, if they had one.
-func (r *Runner) enter() (usual *graph, _ error) {
+func (r *Runner) enter() (usual *graph, epoch int, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.refusal == nil {
 		r.calls.Add(1)
 	}
-	return r.table.usual, r.refusal
+	return r.table.usual, r.table.epoch, r.refusal
 }
 
 func (c *Call) validate(s *platform.Stream) error {
@@ -118,7 +122,7 @@ func equalsItself(constants any) (equal bool) {
 
 func (r *Runner) eagerReason(ctx context.Context, s *platform.Stream, call *Call) Reason {
 	switch {
-	case ctx.Value(primingKey{}) != nil || platform.Recording(ctx, call.Inputs...) || len(call.Resident) > 0 && platform.Recording(ctx, call.Resident...):
+	case priming.Active(ctx) || platform.Recording(ctx, call.Inputs...) || len(call.Resident) > 0 && platform.Recording(ctx, call.Resident...):
 		return Nested
 	case r.cfg.Capture == platform.Off:
 		return CaptureOff

@@ -19,12 +19,13 @@ const (
 	Full         Reason = "full"          // its key is new, and there is no room
 	Frozen       Reason = "frozen"        // its key is new, and the runner is frozen
 	Oversize     Reason = "oversize"      // it is longer than its largest bucket
+	Invalidated  Reason = "invalidated"   // its key is new, and it began before an Invalidate
 	Fallback     Reason = "fallback"      // its key failed to capture
 )
 
 // Reasons lists them all.
 func Reasons() []Reason {
-	return []Reason{NoInputs, HostInputs, CaptureOff, SyncLaunches, Unsupported, Nested, Full, Frozen, Oversize, Fallback}
+	return []Reason{NoInputs, HostInputs, CaptureOff, SyncLaunches, Unsupported, Nested, Full, Frozen, Oversize, Invalidated, Fallback}
 }
 
 // Stats counts a runner's calls.

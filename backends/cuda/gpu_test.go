@@ -3,6 +3,7 @@
 package cuda_test
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/backends/cuda"
+	"github.com/reprise/reprise/backends/internal/gputest"
 	"github.com/reprise/reprise/conformance"
 	"github.com/reprise/reprise/conformance/conformancetest"
 	"github.com/reprise/reprise/internal/intercept"
@@ -88,6 +90,37 @@ func TestCodeFormats(t *testing.T) {
 		assert.ErrorContains(t, r.Stream.Device().Load(k), want)
 	}
 	assert.NoError(t, r.Stream.Device().Health())
+}
+
+func TestSharedMemoryBeyondThePortableLimit(t *testing.T) {
+	const bytes = 64 << 10
+	r := rig.New(t, needGPU(t))
+	k := &kernel.Kernel{Name: "far", SharedBytes: bytes, Params: []kernel.Param{kernel.InOut("x", kernel.Float32)}, Code: []kernel.Code{source(`
+		extern __shared__ volatile float shared[];
+		extern "C" __global__ void far(float* x) { shared[16383] = *x + 1; *x = shared[16383]; }`)}}
+	x, one := r.Vector(1), kernel.Dim3{X: 1}
+	require.NoError(t, r.Do(func(s *platform.Scope) { s.Launch(k, kernel.Grid{Blocks: one, Threads: one, SharedBytes: bytes}, x) }))
+	assert.Equal(t, []float32{2}, r.Read(x))
+	greedy := *k
+	greedy.SharedBytes = 1 << 30
+	assert.ErrorIs(t, r.Stream.Device().Load(&greedy), platform.ErrUnsupported)
+}
+
+func TestWrapsTheDriversOwnAllocation(t *testing.T) {
+	const libcuda = gputest.Library("libcuda.so.1")
+	r, freed := rig.New(t, needGPU(t)), errors.New("it was not released")
+	theirs, addr := gputest.Pageable[uint64](t)
+	require.NoError(t, r.Stream.Device().Do(func() error { return libcuda.Call("cuMemAlloc_v2", addr, 8) }))
+	x := lo.Must(platform.Wrap(t.Context(), r.Stream, platform.Borrowed{
+		Addr: *theirs, DType: platform.Float32, Shape: []int{2}, Release: func() { freed = libcuda.Call("cuMemFree_v2", *theirs) },
+	}))
+	require.NoError(t, r.Do(func(s *platform.Scope) { ops.Fill(s, x, 3) }))
+	assert.Equal(t, []float32{3, 3}, r.Read(x))
+	require.NoError(t, errors.Join(platform.Free(x), r.Stream.Device().Sync(t.Context())))
+	require.NoError(t, freed)
+
+	_, err := platform.Wrap(t.Context(), r.Stream, platform.Borrowed{Addr: addr, DType: platform.Float32})
+	assert.ErrorContains(t, err, "not device memory")
 }
 
 func TestKernelsStartEarlyFromSM90(t *testing.T) {

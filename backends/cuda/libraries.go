@@ -42,6 +42,8 @@ func runtimeLibrary() gpu.Library {
 			"context_state":      "cuDevicePrimaryCtxGetState",
 			"memory_info":        "cuMemGetInfo_v2",
 			"pointer_attributes": "cuPointerGetAttributes",
+			"address_range":      "cuMemGetAddressRange_v2",
+			"function_set":       "cuFuncSetAttribute",
 			"alloc":              "cuMemAlloc_v2",
 			"free":               "cuMemFree_v2",
 			"host_alloc":         "cuMemHostAlloc",

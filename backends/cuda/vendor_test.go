@@ -49,7 +49,10 @@ func TestVendorHeaders(t *testing.T) {
 			"function": "func", "grid": "gridDimX", "block": "blockDimX", "shared": "sharedMemBytes",
 			"params": "kernelParams", "extra": "extra", "kernel": "kern", "context": "ctx",
 		})
-		c.Equal(map[string]string{"GPU_CUDA_EARLY_START": "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION"})
+		c.Equal(map[string]string{
+			"GPU_CUDA_EARLY_START":  "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION",
+			"GPU_CUDA_SHARED_LIMIT": "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES", "GPU_CUDA_POINTER_DEVICE": "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL",
+		})
 		c.Struct("gpu_launch_attribute", "CUlaunchAttribute", map[string]string{"id": "id", "value.flag": "value.programmaticStreamSerializationAllowed"})
 		c.Struct("gpu_launch_config", "CUlaunchConfig", map[string]string{
 			"grid": "gridDimX", "block": "blockDimX", "shared": "sharedMemBytes", "stream": "hStream", "attributes": "attrs", "attribute_count": "numAttrs",

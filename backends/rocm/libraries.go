@@ -33,6 +33,7 @@ func runtimeLibrary() gpu.Library {
 			"device_current":    "hipGetDevice",
 			"device_select":     "hipSetDevice",
 			"memory_info":       "hipMemGetInfo",
+			"address_range":     "hipMemGetAddressRange",
 			"alloc":             "hipMalloc",
 			"free":              "hipFree",
 			"host_alloc":        "hipHostMalloc",

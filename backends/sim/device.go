@@ -98,7 +98,7 @@ func (d *device) violation(format string, args ...any) error {
 func (d *device) Capabilities() driver.Capabilities {
 	return driver.Capabilities{
 		Async: true, GoBodies: true, MappedMemory: true, NodeUpdate: true, Poison: true,
-		Graphs: d, Checker: d, Watcher: watcher{d.driver}, BLAS: blas{d.driver}, Collectives: d,
+		Graphs: d, Checker: d, Importer: d, Watcher: watcher{d.driver}, BLAS: blas{d.driver}, Collectives: d,
 	}
 }
 
@@ -135,6 +135,15 @@ func (d *device) Free(m driver.Memory) error {
 			if !a.observed() && d.lost == nil {
 				return d.violation("use after free: memory was freed while %s may still use it", host.Describe(a.cmd))
 			}
+		}
+		return nil
+	})
+}
+
+func (d *device) Import(addr driver.Addr, size int) error {
+	return d.call("Importer.Import", func() error {
+		if r, err := d.memory.Find(addr, size); err != nil || r.Space != driver.DeviceSpace {
+			return fmt.Errorf("%w: it is not within an allocation of device memory", kernel.ErrInvalid)
 		}
 		return nil
 	})

@@ -174,6 +174,8 @@ API(cuEventRecord, hipEventRecord)(object *event, object *stream) { OURS(stream)
 API(cuEventQuery, hipEventQuery)(object *event) { OURS(event); FAIL("event_query"); return 0; }
 API(cuModuleLoadDataEx, hipModuleLoadDataEx)(object **module) { return create(module, NULL); }
 API(cuModuleUnload, hipModuleUnload)(object *module) { return destroy(module); }
+API(cuMemGetAddressRange_v2, hipMemGetAddressRange)(uintptr_t *base, size_t *size, uintptr_t addr) { return INVALID_VALUE; }
+int cuFuncSetAttribute(uintptr_t function, int attribute, int value) { return INVALID_VALUE; }
 API(cuModuleGetFunction, hipModuleGetFunction)(uintptr_t *function, object *module, const char *name) {
   OURS(module);
   return *function = strcmp(name, "reprise_copy_many") ? 2 : 1, 0;

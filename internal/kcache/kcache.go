@@ -121,7 +121,7 @@ func (c *Cache) load(k *kernel.Kernel, code kernel.Code) (driver.Function, error
 	}
 	module, err := c.modules.get(sum(string(code.Format)+" "+code.File, code.Data), func() (module driver.Module, err error) {
 		if code.Format == kernel.Source && c.caps.Compiler != nil {
-			if code, err = c.compile(code.Text()); err != nil {
+			if code, err = c.compile(Named(code)); err != nil {
 				return nil, err
 			}
 		}
@@ -153,6 +153,14 @@ func (c *Cache) compile(source []byte) (kernel.Code, error) {
 		c.cfg.Logger.Debug("compiled code was not cached", "error", err)
 	}
 	return code, nil
+}
+
+// Named returns what a compiler is given: the source, under its file's name.
+func Named(source kernel.Code) []byte {
+	if source.File == "" {
+		return source.Data
+	}
+	return append(fmt.Appendf(nil, "#line 1 %q\n", source.File), source.Data...)
 }
 
 func sum(label string, data []byte) digest {

@@ -50,6 +50,7 @@ type Device struct {
 	resources map[*Resource]struct{}
 	retired   []*Resource
 	failures  error // the first failure to release something
+	loans     []*loan
 	orphans   []*Ref
 	leaked    int
 }

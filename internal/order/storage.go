@@ -56,29 +56,6 @@ func (d *Device) NewStorage(block Block, size int) *Ref {
 	return &s.first
 }
 
-// Borrow returns the first reference to memory that is no allocator's. release, if not nil,
-// is called when the last is freed, with the points after which the memory is idle.
-func (d *Device) Borrow(addr driver.Addr, size int, release func(after []Use)) *Ref {
-	return d.NewStorage(borrowed{addr, release}, size)
-}
-
-type borrowed struct {
-	addr    driver.Addr
-	release func(after []Use)
-}
-
-func (b borrowed) Addr() driver.Addr { return b.addr }
-
-func (borrowed) Host() []byte { return nil }
-
-func (borrowed) Fence() Use { return Use{} }
-
-func (b borrowed) Free(after []Use) {
-	if b.release != nil {
-		b.release(after)
-	}
-}
-
 // Storage returns what r refers to, or referred to.
 func (r *Ref) Storage() *Storage { return r.storage }
 
@@ -99,7 +76,7 @@ func (s *Storage) retain(through *Ref) (*Ref, error) {
 }
 
 // Free drops the reference, if it has not been dropped, and makes stale the
-// sets that relied on it. It never calls the driver.
+// sets that relied on it. It never calls the driver, unless the memory is borrowed.
 func (r *Ref) Free() {
 	s := r.storage
 	s.device.mu.Lock()

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"crypto/sha256"
+	"fmt"
 	"slices"
 
 	"github.com/reprise/reprise/internal/order"
@@ -103,6 +104,15 @@ func overlapping(inputs []*Operand) [][]int {
 		sets = append(sets, set)
 	}
 	return sets
+}
+
+// Add appends a node.
+func (r *Recording) Add(n ir.Node) error {
+	if len(r.Nodes) == ir.MaxNodes {
+		return fmt.Errorf("%w: the step has more operations than the limit of %d for a graph; capture it in pieces", kernel.ErrInvalid, ir.MaxNodes)
+	}
+	r.Nodes = append(r.Nodes, n)
+	return nil
 }
 
 // NewBuffer adds a buffer.

@@ -31,6 +31,7 @@ type Capabilities struct {
 	Checker     Checker
 	Watcher     Watcher
 	Tracer      Tracer
+	Importer    Importer
 	BLAS        BLAS
 	Collectives Collectives
 }
@@ -58,6 +59,13 @@ type Binder interface {
 	// Do calls f on a locked thread with the context current, and then restores
 	// the one that was, even if f panics.
 	Do(f func() error) error
+}
+
+// An Importer lets work use device memory that another library allocated.
+type Importer interface {
+	// Import checks that size bytes, size > 0, are this device's. If not, the error is of the
+	// kind [kernel.ErrInvalid].
+	Import(addr Addr, size int) error
 }
 
 // A Watcher sees other libraries make the host wait for the device.

@@ -10,6 +10,9 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
+// MaxNodes is the most that a graph can have.
+const MaxNodes = 100_000
+
 // A Graph is a recorded step.
 type Graph struct {
 	Name    string

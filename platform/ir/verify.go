@@ -9,6 +9,9 @@ import (
 
 // Verify reports the first thing about the graph that could not be run.
 func (g *Graph) Verify() error {
+	if len(g.Nodes) > MaxNodes {
+		return fmt.Errorf("it has %d nodes; the limit is %d", len(g.Nodes), MaxNodes)
+	}
 	for id, b := range g.Buffers {
 		if b.Kind > Captured || b.Size < 0 || b.Size > kernel.MaxBytes || b.Pinned && b.Kind != Captured {
 			return fmt.Errorf("buffer %d is malformed: %+v", id, b)

@@ -177,14 +177,6 @@ type Code struct {
 	EarlyStart bool
 }
 
-// Text returns what a compiler is given: the source, under its file's name.
-func (c Code) Text() []byte {
-	if c.File == "" {
-		return c.Data
-	}
-	return append(fmt.Appendf(nil, "#line 1 %q\n", c.File), c.Data...)
-}
-
 // A Foreign function enqueues another library's work on a native stream.
 type Foreign func(Native) error
 

@@ -97,6 +97,7 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
   X(context_state, (int, unsigned *, int *))                                                      \
   X(memory_info, (size_t *, size_t *))                                                            \
   X(pointer_attributes, (unsigned, int *, void **, gpu_addr))                                     \
+  X(address_range, (gpu_addr *, size_t *, gpu_addr))                                              \
   X(alloc, (gpu_addr *, size_t))                                                                  \
   X(free, (gpu_addr))                                                                             \
   X(host_alloc, (void **, size_t, unsigned))                                                      \
@@ -114,6 +115,7 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
   X(module_load, (gpu_handle *, const void *, unsigned, int *, void **))                          \
   X(module_unload, (gpu_handle))                                                                  \
   X(module_function, (gpu_handle *, gpu_handle, const char *))                                    \
+  X(function_set, (gpu_handle, int, int))                                                         \
   X(function_param, (gpu_handle, size_t, size_t *, size_t *))                                     \
   X(launch, (gpu_handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,    \
              gpu_handle, void **, void **))                                                       \
@@ -242,7 +244,7 @@ enum { GPU_COMM_IN_PROGRESS = 7, GPU_COMM_CONFIG_VERSION = 21400 };
 #define GPU_PARAM_SIZE ((void *)2)
 
 // Numbers that are CUDA's alone.
-enum { GPU_CUDA_EARLY_START = 6 };
+enum { GPU_CUDA_EARLY_START = 6, GPU_CUDA_SHARED_LIMIT = 8, GPU_CUDA_POINTER_DEVICE = 9 };
 enum {
   GPU_LT_COMPUTE_F32 = 68,
   GPU_LT_COMPUTE_TF32 = 77,

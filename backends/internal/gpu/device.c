@@ -69,6 +69,15 @@ gpu_status gpu_alloc(const gpu_device *d, size_t size, gpu_addr *addr) { FORWARD
 
 gpu_status gpu_free(const gpu_device *d, gpu_addr addr) { FORWARD(free, addr); }
 
+gpu_status gpu_find_allocation(const gpu_device *d, gpu_addr addr, gpu_allocation *found) {
+  BIND();
+  gpu_addr base;
+  size_t size;
+  TRY(address_range, &base, &size, addr);
+  *found = (gpu_allocation){base + size, -1};
+  return HIP ? GPU_OK : CALL(pointer_attributes, 1, &(int){GPU_CUDA_POINTER_DEVICE}, &(void *){&found->device}, addr);
+}
+
 gpu_status gpu_host_alloc(const gpu_device *d, size_t size, void **host) {
   // Without coherence, an AMD GPU and the host see each other's writes only between kernels.
   FORWARD(host_alloc, host, size, GPU_HOST_PORTABLE | GPU_HOST_MAPPED | (HIP ? GPU_HIP_HOST_COHERENT : 0));
@@ -135,6 +144,12 @@ gpu_status gpu_module_unload(const gpu_device *d, gpu_handle module) { FORWARD(m
 
 gpu_status gpu_module_function(const gpu_device *d, gpu_handle module, const char *name, gpu_handle *function) {
   FORWARD(module_function, function, module, name);
+}
+
+// HIP lets every kernel have all the shared memory that there is.
+gpu_status gpu_allow_shared(const gpu_device *d, gpu_handle function, int bytes) {
+  BIND();
+  return HIP ? GPU_OK : CALL(function_set, function, GPU_CUDA_SHARED_LIMIT, bytes);
 }
 
 gpu_status gpu_param_size(const gpu_device *d, gpu_handle function, size_t index, size_t *size) {

@@ -93,7 +93,7 @@ func (d *device) Capabilities() driver.Capabilities {
 	return driver.Capabilities{
 		Async: true, Formats: slices.Clone(d.vendor.Formats), MappedMemory: true, FaultsAbort: d.vendor.FaultsAbort,
 		NodeUpdate: true, EarlyStart: d.has(C.GPU_launch_with) && d.vendor.StartsEarly(d.compiler.architecture, d.version),
-		Graphs: d, Compiler: d.compiler, Binder: d, Watcher: d.watcher, Tracer: d.tracer, BLAS: d.blas, Collectives: d.collectives,
+		Graphs: d, Compiler: d.compiler, Binder: d, Importer: d, Watcher: d.watcher, Tracer: d.tracer, BLAS: d.blas, Collectives: d.collectives,
 	}
 }
 

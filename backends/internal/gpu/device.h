@@ -25,6 +25,11 @@ typedef struct {
   gpu_handle source, exec;
 } gpu_graph;
 
+typedef struct {
+  gpu_addr end;
+  int device;  // -1 where the vendor does not say
+} gpu_allocation;
+
 gpu_status gpu_retain(gpu_device *d);
 gpu_status gpu_release(const gpu_device *d);
 // These two bracket foreign code, on a locked thread.
@@ -34,6 +39,7 @@ gpu_status gpu_leave(const gpu_device *d, gpu_handle previous);
 gpu_status gpu_free_memory(const gpu_device *d, size_t *bytes);
 gpu_status gpu_alloc(const gpu_device *d, size_t size, gpu_addr *addr);
 gpu_status gpu_free(const gpu_device *d, gpu_addr addr);
+gpu_status gpu_find_allocation(const gpu_device *d, gpu_addr addr, gpu_allocation *found);
 gpu_status gpu_host_alloc(const gpu_device *d, size_t size, void **host);
 gpu_status gpu_host_free(const gpu_device *d, void *host);
 
@@ -52,6 +58,7 @@ gpu_status gpu_run(const gpu_device *d, gpu_handle stream, const gpu_launch *lau
 gpu_status gpu_module_load(const gpu_device *d, const char *image, gpu_handle *module, char *log, size_t size);
 gpu_status gpu_module_unload(const gpu_device *d, gpu_handle module);
 gpu_status gpu_module_function(const gpu_device *d, gpu_handle module, const char *name, gpu_handle *function);
+gpu_status gpu_allow_shared(const gpu_device *d, gpu_handle function, int bytes);
 gpu_status gpu_param_size(const gpu_device *d, gpu_handle function, size_t index, size_t *size);
 
 gpu_status gpu_capture_begin(const gpu_device *d, gpu_handle stream);

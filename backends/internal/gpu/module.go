@@ -7,9 +7,11 @@ import "C"
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
@@ -19,6 +21,9 @@ type module struct {
 	*device
 	handle C.gpu_handle
 	code   kernel.Code
+
+	mu     sync.Mutex
+	shared map[driver.Function]int // the limits that have been raised
 }
 
 func (d *device) Load(code kernel.Code) (driver.Module, error) {
@@ -35,7 +40,9 @@ func (d *device) Load(code kernel.Code) (driver.Module, error) {
 		}
 		return nil, err
 	}
-	return &module{d, handle, kernel.Code{Format: code.Format, Data: bytes.Clone(code.Data)}}, nil
+	return &module{
+		device: d, handle: handle, code: kernel.Code{Format: code.Format, Data: bytes.Clone(code.Data)}, shared: map[driver.Function]int{},
+	}, nil
 }
 
 func (m *module) find(name string) (driver.Function, error) {
@@ -61,7 +68,21 @@ func (m *module) Function(k *kernel.Kernel) (driver.Function, error) {
 	if m.has(C.GPU_function_param) {
 		err = m.checkParams(function, k)
 	}
-	return function, err
+	return function, cmp.Or(err, m.allowShared(function, k.SharedBytes))
+}
+
+// allowShared only ever raises a function's limit, since several kernels may describe it.
+func (m *module) allowShared(function driver.Function, bytes int) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if bytes <= max(m.shared[function], kernel.PortableSharedBytes) {
+		return nil
+	}
+	if err := m.check(C.gpu_allow_shared(m.c, C.gpu_handle(function), C.int(bytes))); err != nil {
+		return fmt.Errorf("%w: the device does not give a block %d bytes of shared memory: %w", driver.ErrUnsupported, bytes, err)
+	}
+	m.shared[function] = bytes
+	return nil
 }
 
 // admit refuses a kernel that needs a newer runtime.

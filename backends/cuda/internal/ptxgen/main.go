@@ -12,6 +12,7 @@ import (
 	"os"
 
 	"github.com/reprise/reprise/backends/cuda"
+	"github.com/reprise/reprise/internal/kcache"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
@@ -32,7 +33,7 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	ptx, err := cuda.CompilePTX(cuda.Config{}, kernel.Code{Data: source, File: args[0]}.Text(), oldest)
+	ptx, err := cuda.CompilePTX(cuda.Config{}, kcache.Named(kernel.Code{Data: source, File: args[0]}), oldest)
 	if err != nil {
 		return err
 	}

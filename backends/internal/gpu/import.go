@@ -1,0 +1,31 @@
+//go:build cgo && (cuda || rocm)
+
+package gpu
+
+// #include "device.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// Import walks the allocations under the bytes, since a library that maps memory may use several.
+func (d *device) Import(addr driver.Addr, size int) error {
+	for at, end := addr, addr+driver.Addr(size); at < end; {
+		var found C.gpu_allocation
+		switch err := d.check(C.gpu_find_allocation(d.c, C.gpu_addr(at), &found)); {
+		case errors.Is(err, driver.ErrDeviceLost):
+			return err
+		case err != nil || driver.Addr(found.end) <= at:
+			return errors.Join(fmt.Errorf("%w: byte %d of it is not device memory", kernel.ErrInvalid, at-addr), err)
+		case found.device >= 0 && int(found.device) != d.index:
+			return fmt.Errorf("%w: it is on device %d", kernel.ErrInvalid, found.device)
+		}
+		at = driver.Addr(found.end)
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+package conformance
+
+import (
+	"sync/atomic"
+
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+var importer = need{"other libraries' memory", func(t *trial) bool { return t.caps.Importer != nil }}
+
+func wrapChecks() []check {
+	return []check{
+		define("device/wrapped-memory-is-used-in-place", wrappedMemoryIsUsedInPlace, importer),
+		define("device/wrapped-memory-is-released-when-idle", wrappedMemoryIsReleasedWhenIdle, importer, async, mapped),
+		define("device/wrong-addresses-are-refused", wrongAddressesAreRefused, importer),
+	}
+}
+
+// address returns where a tensor is, which lets it stand in for another library's memory.
+func (t *trial) address(x *tensor) (addr uint64) {
+	t.ok(t.do(t.stream, func(s *scope) {
+		s.Foreign("address", nil, []*tensor{x}, func(n kernel.Native) error {
+			addr = n.Writes[0]
+			return nil
+		})
+	}))
+	return addr
+}
+
+func (t *trial) wrap(addr uint64, n int, release func()) (*tensor, error) {
+	return platform.Wrap(t.ctx, t.stream, platform.Borrowed{Addr: addr, DType: platform.Float32, Shape: []int{n}, Release: release})
+}
+
+func wrappedMemoryIsUsedInPlace(t *trial) {
+	theirs := t.vector(0, 1, 2, 3)
+	x := t.ownOne(t.wrap(t.address(theirs)+4, 2, nil))
+	t.that(x.Alignment() == 4, "the alignment is %d", x.Alignment())
+	f := t.subject(single(func(s *scope, x *tensor) *tensor { return t.line(s, 2, t.increase(s, x, 10), 0) }))
+	t.holds(f.call(x), 22, 24)
+	t.holds(f.call(x), 42, 44)
+	t.holds(theirs, 0, 21, 22, 3)
+	t.counted(f.runner, 1, 0, 1)
+}
+
+func wrappedMemoryIsReleasedWhenIdle(t *trial) {
+	var releases atomic.Int32
+	addr, other := t.address(t.vector(1)), t.newStream()
+	x := t.ownOne(t.wrap(addr, 1, func() { releases.Add(1) }))
+	b := t.stall(other)
+	t.ok(t.do(other, func(s *scope) { t.increase(s, x, 1) }))
+	t.ok(platform.Free(x))
+
+	// A new tensor over the same bytes follows the old one's work.
+	again := t.ownOne(t.wrap(addr, 1, nil))
+	t.stuck(t.stream)
+	t.that(releases.Load() == 0, "it was released while in use")
+	b.lift()
+	t.holds(again, 2)
+	t.ok(t.device.Sync(t.ctx))
+	t.that(releases.Load() == 1, "it was released %d times", releases.Load())
+
+	t.ownOne(t.wrap(t.address(t.vector(1)), 1, func() { releases.Add(1) }))
+	t.ok(t.platform.Close(t.ctx))
+	t.that(releases.Load() == 2, "closing the platform did not release it")
+}
+
+func wrongAddressesAreRefused(t *trial) {
+	addr, released := t.address(t.vector(1, 2)), false
+	t.ownOne(t.wrap(addr, 2, nil))
+	for want, c := range map[string]struct {
+		addr uint64
+		n    int
+	}{
+		"already wrapped":    {addr + 4, 1},
+		"cannot be at":       {addr + 1, 1},
+		"at 0x1000 on":       {0x1000, 1},
+		"f32[1099511627776]": {addr + 8, 1 << 40},
+	} {
+		_, err := t.wrap(c.addr, c.n, func() { released = true })
+		t.fails(err, platform.ErrInvalid, want)
+	}
+	t.ok(t.device.Sync(t.ctx))
+	t.that(!released, "memory that was refused has been released")
+}

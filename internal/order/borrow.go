@@ -1,0 +1,90 @@
+package order
+
+import (
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/platform/driver"
+)
+
+// ErrBorrowed means that some of the bytes already have storage, which would not know of the new one's work.
+var ErrBorrowed = errors.New("it overlaps memory that is already wrapped; use a view of that tensor")
+
+// A loan is memory that is no allocator's.
+type loan struct {
+	device   *Device
+	from, to driver.Addr
+	base     driver.Addr
+	release  func()
+	resource *Resource
+	holds    atomic.Int32 // its resources that have not been closed
+
+	// These are guarded by the device's lock.
+	freed bool
+	after []Use
+}
+
+// Borrow returns the first reference to storage that begins at base, and has size bytes from offset
+// on. release is called once the last reference has been freed and the device has finished with them,
+// or else with the device's Close. Borrow must be called within [Device.Call].
+func (d *Device) Borrow(base driver.Addr, offset, size int, release func()) (*Ref, error) {
+	l := &loan{device: d, base: base, from: base + driver.Addr(offset), to: base + driver.Addr(offset+size), release: release}
+	ref := d.NewStorage(l, offset+size)
+	d.mu.Lock()
+	for _, other := range d.loans {
+		if max(l.from, other.from) >= min(l.to, other.to) {
+			continue
+		}
+		if !other.freed {
+			d.mu.Unlock()
+			return nil, ErrBorrowed
+		}
+		for _, u := range other.after {
+			ref.storage.writers.add(u)
+		}
+	}
+	d.loans = append(d.loans, l)
+	d.mu.Unlock()
+	l.resource = l.hold()
+	return ref, nil
+}
+
+func (l *loan) hold() *Resource {
+	l.holds.Add(1)
+	return l.device.Own(l)
+}
+
+func (l *loan) Addr() driver.Addr { return l.base }
+
+func (*loan) Host() []byte { return nil }
+
+func (*loan) Fence() Use { return Use{} }
+
+// Free retires a resource behind each stream's last use.
+func (l *loan) Free(after []Use) {
+	d := l.device
+	d.mu.Lock()
+	l.freed, l.after = true, slices.Clone(after)
+	d.mu.Unlock()
+	// A device that is past use releases the loan when it is closed.
+	_ = d.Call(func() error {
+		for _, u := range after {
+			d.Retire(l.hold(), u)
+		}
+		d.Retire(l.resource, Use{})
+		return nil
+	})
+}
+
+func (l *loan) Close() error {
+	if l.holds.Add(-1) > 0 {
+		return nil
+	}
+	d := l.device
+	d.mu.Lock()
+	d.loans = slices.DeleteFunc(d.loans, func(other *loan) bool { return other == l })
+	d.mu.Unlock()
+	l.release()
+	return nil
+}
