@@ -198,7 +198,8 @@ struct Asserts {
   unsigned long long number;
 };
 
-#if defined(__HIP__) || __CUDA_ARCH__ >= 600
+// These need be atomic only among the device's threads. Over PCIe, CUDA offers no more than that.
+#ifdef __HIP__
 #define REPRISE_ATOMIC(op) atomic##op##_system
 #else
 #define REPRISE_ATOMIC(op) atomic##op
