@@ -91,7 +91,7 @@ func (a *app) conformance(ctx context.Context, f conformanceFlags) (err error) {
 }
 
 func (a *app) listCases(f conformanceFlags) error {
-	names := conformance.List(f.cfg.Run)
+	names := conformance.List(f.cfg)
 	switch {
 	case len(names) == 0:
 		return fmt.Errorf("no case matches %q", f.run)

@@ -69,6 +69,20 @@ func TestThreeRanksReduce(t *testing.T) {
 	}
 }
 
+func TestStepThatFailsHalfWayCannotFallOutOfStep(t *testing.T) {
+	r, failure := newRanks(t, sim.New(sim.Config{}), 2, 0)[0], errors.New("bad request")
+	require.ErrorIs(t, r.Do(func(s *platform.Scope) { s.Fail(failure) }), failure)
+	require.NoError(t, r.Stream.Device().Health(), "a step that has made no collective may be tried again")
+
+	require.ErrorIs(t, r.Do(func(s *platform.Scope) {
+		lo.Must(s.Stream().Run(s.Context(), r.sum, r.x...))
+		s.Fail(failure)
+	}), failure)
+	_, err := r.Stream.Run(t.Context(), r.sum, r.x...)
+	require.ErrorIs(t, err, platform.ErrDeviceLost)
+	assert.ErrorContains(t, err, "out of step")
+}
+
 func TestSilentPeerIsAnErrorAndNotGarbage(t *testing.T) {
 	for name, run := range map[string]func(rank) *platform.Tensor{
 		"eager":  func(r rank) *platform.Tensor { return lo.Must(r.Stream.Run(t.Context(), r.sum, r.x...))[0] },

@@ -104,10 +104,11 @@ func prepareThenFreeze(t *trial) {
 	f := t.subject(t.lineStep(2, 0)).in(byRows(1, 2, 4, 16))
 	other := f.sibling("other", t.lineStep(3, 0))
 	var steps []string
+	calls := []runner.Call{other.request(upload(t, ramp(0, 8))), f.request(t.vector(1))}
 	f.runner.Freeze()
-	t.ok(f.runner.Prepare(t.ctx, t.stream, []runner.Call{other.request(upload(t, ramp(0, 8))), f.request(t.vector(1))}, func(p runner.Progress) {
+	t.ok(f.runner.Prepare(t.ctx, t.stream, runner.Preparation{Calls: calls, Progress: func(p runner.Progress) {
 		steps = append(steps, fmt.Sprintf("%d/%d %s%v", p.Done, p.Total, p.Op, p.Shapes))
-	}))
+	}}))
 	same(t, steps, []string{"1/5 step[[16]]", "2/5 other[[8]]", "3/5 step[[4]]", "4/5 step[[2]]", "5/5 step[[1]]"})
 
 	// Whatever its alignment, an input lands in a graph that is ready.
@@ -123,7 +124,7 @@ func prepareThenFreeze(t *trial) {
 
 func prepareNeedsRoom(t *trial) {
 	f := t.behind(t.newRunner(runner.Config{MaxGraphs: 1, Evict: true}), t.lineStep(2, 0))
-	err := f.runner.Prepare(t.ctx, t.stream, []runner.Call{f.request(t.vector(1)), f.request(t.vector(1, 2))}, nil)
+	err := f.runner.Prepare(t.ctx, t.stream, runner.Preparation{Calls: []runner.Call{f.request(t.vector(1)), f.request(t.vector(1, 2))}})
 	t.fails(err, platform.ErrInvalid, "MaxGraphs", "[[1]]")
 	t.holds(f.call(t.vector(3, 4)), 6, 8)
 	t.counted(f.runner, 1, 0, 1)

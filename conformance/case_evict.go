@@ -95,7 +95,9 @@ func evictionOutlivesDeadCandidates(t *trial) {
 
 func invalidationStopsOlderCalls(t *trial) {
 	old, long, short := t.subject(t.lineStep(2, 0)), t.vector(1, 1), t.vector(1)
-	err := old.runner.Prepare(t.ctx, t.stream, []runner.Call{old.request(long), old.request(short)}, func(runner.Progress) { old.runner.Invalidate() })
+	err := old.runner.Prepare(t.ctx, t.stream, runner.Preparation{
+		Calls: []runner.Call{old.request(long), old.request(short)}, Progress: func(runner.Progress) { old.runner.Invalidate() },
+	})
 	t.fails(err, platform.ErrStale, "invalidated")
 	t.holds(old.sibling(old.op, t.lineStep(3, 0)).call(short), 3)
 }
@@ -108,7 +110,7 @@ func invalidation(t *trial) {
 	w = t.vector(7) // the old one lives on, so its graph is not stale
 	f.runner.Invalidate()
 	t.holds(f.call(x), 21)
-	t.ok(f.runner.Prepare(t.ctx, t.stream, []runner.Call{f.request(x)}, nil))
+	t.ok(f.runner.Prepare(t.ctx, t.stream, runner.Preparation{Calls: []runner.Call{f.request(x)}}))
 	t.holds(f.call(x), 21)
 	t.holds(before, 6)
 	t.counted(f.runner, 2, 0, 2)

@@ -42,7 +42,7 @@ func (t *trial) tryCapture(cfg pass.Config, step platform.Step, in ...*tensor) (
 	cfg.Logger = slog.New(t.logs)
 	passes, err := pass.NewManager(cfg)
 	t.ok(err)
-	g, err := t.platform.Capture(t.ctx, t.stream, platform.CaptureConfig{Name: "step", Step: step, Inputs: in, Passes: passes})
+	g, err := t.platform.Capture(t.ctx, t.stream, platform.CaptureConfig{Name: "step", Step: step, Inputs: in, Pipeline: passes})
 	if err == nil {
 		t.later(g.Close)
 	}

@@ -29,7 +29,7 @@ func (t *trial) address(x *tensor) (addr uint64) {
 }
 
 func (t *trial) wrap(addr uint64, n int, release func()) (*tensor, error) {
-	return platform.Wrap(t.ctx, t.stream, platform.Borrowed{Addr: addr, DType: platform.Float32, Shape: []int{n}, Release: release})
+	return t.stream.Wrap(t.ctx, platform.Borrowed{Addr: addr, DType: platform.Float32, Shape: []int{n}, Release: release})
 }
 
 func wrappedMemoryIsUsedInPlace(t *trial) {

@@ -73,7 +73,7 @@ func (cfg Config) askChild(ctx context.Context, req request) (result Result, err
 	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout+2*grace)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, self, args...)
-	cmd.Env, cmd.WaitDelay = append(os.Environ(), childVariable+"="+string(encoded)), time.Second
+	cmd.Env, cmd.WaitDelay = append(childEnvironment(), childVariable+"="+string(encoded)), time.Second
 	output, exit := cmd.CombinedOutput()
 
 	last := output[max(len(output)-2000, 0):]

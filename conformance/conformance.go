@@ -57,14 +57,17 @@ type Config struct {
 	reply func(Result) error // set in a child process
 }
 
-// List returns the names of the cases that run selects, or of all if it is nil. Each
-// begins with its group and a slash.
-func List(run *regexp.Regexp) []string {
-	return lo.Map(selected(run), func(c check, _ int) string { return c.name })
+// List returns the names of the cases that Run would run. Each begins with its group and a slash.
+func List(cfg Config) []string {
+	return lo.Map(cfg.selected(), func(c check, _ int) string { return c.name })
 }
 
-func selected(run *regexp.Regexp) []check {
-	return slices.DeleteFunc(checks(), func(c check) bool { return run != nil && !run.MatchString(c.name) })
+func (cfg Config) selected() []check {
+	cases := slices.DeleteFunc(checks(), func(c check) bool { return cfg.Run != nil && !cfg.Run.MatchString(c.name) })
+	if cfg.Soak > 0 {
+		cases = append(cases, soakCheck(cfg.Soak))
+	}
+	return cases
 }
 
 // Run runs the selected cases on each device. A case that fails is in the report,
@@ -81,10 +84,7 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 		return report, cfg.serveParent(ctx, backend.Name())
 	}
 
-	cases := selected(cfg.Run)
-	if cfg.Soak > 0 {
-		cases = append(cases, soakCheck(cfg.Soak))
-	}
+	cases := cfg.selected()
 	if len(cases) == 0 {
 		return report, fmt.Errorf("no case matches %q", cfg.Run)
 	}

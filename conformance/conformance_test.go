@@ -20,7 +20,7 @@ import (
 )
 
 func TestNamesAreUniqueAndGrouped(t *testing.T) {
-	names := conformance.List(nil)
+	names := conformance.List(conformance.Config{})
 	assert.GreaterOrEqual(t, len(names), 100)
 	assert.Empty(t, lo.FindDuplicates(names))
 	for _, name := range names {

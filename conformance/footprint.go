@@ -21,8 +21,11 @@ func heapBytes() int {
 }
 
 // residentBytes returns the process's resident memory, which includes what a vendor's
-// library holds, or 0 where the system does not say.
+// library holds, or 0 where the system does not say or a sanitizer's own records would count.
 func residentBytes() int {
+	if sanitized() {
+		return 0
+	}
 	debug.FreeOSMemory()
 	var size, resident int
 	statm, _ := os.ReadFile("/proc/self/statm")

@@ -181,7 +181,7 @@ func (p program) run(t *trial, r *runner.Runner) [][]uint32 {
 		return call
 	}
 	if p.prepare && p.slots == 0 {
-		t.ok(r.Prepare(t.ctx, t.stream, lo.Map(p.calls, func(c randomCall, _ int) runner.Call { return request(c) }), nil))
+		t.ok(r.Prepare(t.ctx, t.stream, runner.Preparation{Calls: lo.Map(p.calls, func(c randomCall, _ int) runner.Call { return request(c) })}))
 		r.Freeze()
 	}
 	for round := range rounds {

@@ -3,7 +3,8 @@
 //
 // Each takes the step's scope, and reports an error through it. Inputs may be any
 // view. Arithmetic takes f32, f16 or bf16, works in float32, and rounds once to the
-// inputs' type. Results are new, contiguous tensors that the scope owns.
+// inputs' type. Results are new, contiguous tensors that the scope owns. A negative
+// dimension counts from the end.
 package ops
 
 import (

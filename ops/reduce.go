@@ -8,8 +8,7 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// Sum adds x up along a dimension, which the result lacks. Here and below, a
-// negative dimension counts from the end.
+// Sum adds x up along a dimension, which the result lacks.
 func Sum(s *platform.Scope, x *platform.Tensor, dim int) *platform.Tensor {
 	a := along(s, "Sum", x, dim)
 	return a.launch(sumKernel, s.Empty(x.DType(), a.rest...))

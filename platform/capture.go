@@ -28,8 +28,8 @@ type CaptureConfig struct {
 	Resident []*Tensor
 	// Pool defaults to the global pool, which a step with collectives cannot use.
 	Pool *Pool
-	// Passes defaults to the default pipeline.
-	Passes *pass.Manager
+	// Pipeline defaults to that of the zero [pass.Config].
+	Pipeline *pass.Manager
 	// Recheckable keeps what [Graph.Recheck] needs.
 	Recheckable bool
 }
@@ -48,9 +48,9 @@ func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*
 		return nil, fmt.Errorf("%w: %s has no graphs", ErrUnsupported, p.Name())
 	}
 
-	if cfg.Passes == nil {
+	if cfg.Pipeline == nil {
 		var err error
-		if cfg.Passes, err = pass.NewManager(pass.Config{Logger: p.cfg.Logger}); err != nil {
+		if cfg.Pipeline, err = pass.NewManager(pass.Config{Logger: p.cfg.Logger}); err != nil {
 			return nil, err
 		}
 	}
@@ -120,7 +120,7 @@ func (r *recording) capture(ctx context.Context, cfg CaptureConfig, site kernel.
 // compile runs the passes on the recording, or on a part of it, and lowers that into g.
 func (r *recording) compile(g *Graph, rec *replay.Recording, cfg CaptureConfig, site kernel.Site) error {
 	d := g.device
-	timings, err := cfg.Passes.Run(&rec.Graph, pass.Target{Device: d.info, Load: d.loadGenerated, Tracer: d.caps.Tracer})
+	timings, err := cfg.Pipeline.Run(&rec.Graph, pass.Target{Device: d.info, Load: d.loadGenerated, Tracer: d.caps.Tracer})
 	if err != nil {
 		return err
 	}

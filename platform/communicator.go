@@ -12,7 +12,8 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// A Communicator is a device's membership of a group. Hosts use it through package collective.
+// A Communicator is a device's membership of a group. It and [Stream.Join] are what package
+// collective is built on, and hosts use that.
 type Communicator struct {
 	member *group.Member
 	size   int
@@ -68,9 +69,7 @@ func (c *Communicator) Enqueue(s *Scope, op driver.Collective, x *Tensor) *Tenso
 	if s.Err() != nil || op.Count == 0 {
 		return out
 	}
-	if s.rec != nil {
-		s.rec.involve(c.member)
-	}
+	s.involve(c.member)
 	s.Foreign(string(op.Kind), []*Tensor{x}, []*Tensor{out, c.token}, func(n kernel.Native) error { return c.member.Enqueue(op, n) })
 	return out
 }
@@ -102,11 +101,29 @@ func (c *Communicator) Close(ctx context.Context) error {
 	return c.member.Leave(ctx)
 }
 
-// involve notes that the recording has a collective of m's.
-func (r *recording) involve(m *group.Member) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !slices.Contains(r.members, m) {
-		r.members = append(r.members, m)
+// involve notes that the step has made collectives of these members'. s may be nil.
+func (s *Scope) involve(members ...*group.Member) {
+	switch {
+	case s == nil || len(members) == 0:
+	case s.rec != nil:
+		s.rec.mu.Lock()
+		defer s.rec.mu.Unlock()
+		s.rec.members = s.rec.members.With(members...)
+	default:
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.members = s.members.With(members...)
+	}
+}
+
+// keepInStep follows an eager step. If that failed, the collectives that it made cannot be taken back.
+func (s *Scope) keepInStep(parent *Scope, failure error) {
+	s.mu.Lock()
+	members := s.members
+	s.mu.Unlock()
+	if failure != nil {
+		members.Abandon(failure)
+	} else {
+		parent.involve(members...)
 	}
 }

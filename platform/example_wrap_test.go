@@ -11,13 +11,13 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-func ExampleWrap() {
+func ExampleStream_Wrap() {
 	ctx, p := context.Background(), lo.Must(platform.New(sim.New(sim.Config{}), platform.Config{}))
 	defer func() { _ = p.Close(ctx) }()
 	device := lo.Must(p.Device(0))
 	stream := lo.Must(device.NewStream())
 
-	frame := lo.Must(platform.Wrap(ctx, stream, platform.Borrowed{
+	frame := lo.Must(stream.Wrap(ctx, platform.Borrowed{
 		Addr: decodeFrame(ctx, stream), DType: platform.Uint8, Shape: []int{2, 2},
 		Release: func() { fmt.Println("the decoder has its frame back") },
 	}))

@@ -129,6 +129,7 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 	for _, t := range out {
 		t.ownedBy(parent)
 	}
+	parent.involve(g.members...)
 	return out, nil
 }
 
@@ -179,7 +180,8 @@ func newTensors(n int) []*Tensor {
 	return list
 }
 
-// AppendSignature appends to b what a graph captured on s requires of its tensors:
+// AppendSignature is for those who keep a table of graphs, as package runner does. It appends to b
+// what a graph captured on s requires of its tensors:
 // the device; each input's type, shape, strides, alignment, and overlap with the
 // other inputs; and the identity of each resident. The bytes are for comparing
 // within one platform, and have no other meaning.

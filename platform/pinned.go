@@ -103,7 +103,7 @@ func signal(word *atomic.Uint32, access kernel.Access, packed []byte) {
 func (t *Tensor) runs() iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
 		l := t.Layout()
-		run, size := l.Run(), l.DType().Size()
+		run, size := l.RunLength(), l.DType().Size()
 		for i := 0; i < l.Len(); i += run {
 			if !yield(t.operand.Offset+l.Offset(i)*size, run*size) {
 				return

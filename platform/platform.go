@@ -27,7 +27,7 @@ import (
 	"github.com/reprise/reprise/platform/driver"
 )
 
-// A Platform is one backend and its devices.
+// A Platform is one backend and its devices. It never gains methods, so a host may wrap one.
 type Platform interface {
 	// Name returns the backend's name.
 	Name() string

@@ -2,10 +2,12 @@ package platform
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/reprise/reprise/internal/assertion"
+	"github.com/reprise/reprise/internal/group"
 	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
@@ -30,11 +32,14 @@ type Scope struct {
 	call    *assertion.Call  // shared with the steps nested in it
 	watcher driver.Watcher   // nil unless the check is strict
 
-	mu    sync.Mutex
-	err   error
-	owned []*Tensor
-	ended bool
+	mu      sync.Mutex
+	err     error
+	owned   []*Tensor
+	members group.Members // whose collectives it has made eagerly
+	ended   bool
 }
+
+var errUnfinished = errors.New("it panicked, or exited its goroutine")
 
 type scopeKey struct{}
 
@@ -91,6 +96,8 @@ func (s *Stream) Run(ctx context.Context, step Step, in ...*Tensor) ([]*Tensor, 
 		u.lent = true
 		lent[i] = u.ownedBy(scope)
 	}
+	err := errUnfinished
+	defer func() { scope.keepInStep(parent, err) }()
 	out, err := scope.run(step, lent)
 	for _, t := range out {
 		t.ownedBy(parent)

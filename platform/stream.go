@@ -42,8 +42,9 @@ func (d *Device) NewStream() (*Stream, error) {
 // Device returns the stream's device.
 func (s *Stream) Device() *Device { return s.device.Device }
 
-// Capabilities returns what the stream's device can do. The interfaces in it are
-// for comparing with nil; calling them bypasses the platform's safeguards.
+// Capabilities returns what the stream's device can do. BLAS.Plan, Collectives.NewID and the
+// Compiler may be called within [Device.Do]. The other interfaces are the platform's to call, and are
+// here to be compared with nil.
 func (s *Stream) Capabilities() driver.Capabilities { return s.device.caps }
 
 func (s *Stream) String() string { return s.name }

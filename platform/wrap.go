@@ -2,7 +2,6 @@ package platform
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 
@@ -18,8 +17,12 @@ type Borrowed struct {
 	// Shape is row-major and dense. For other strides, take a view of the result.
 	Shape []int
 	// Release, if set, is called once the last handle has been freed and the device has finished with
-	// the memory: by the next [Device.Sync] at the latest, or when the platform closes. It runs inside
-	// one of Reprise's calls, with the context current, and must not call Reprise.
+	// the memory: by the next [Device.Sync] at the latest. Closing the platform calls it too, and on a
+	// lost device does not wait first. Each Wrap calls its own, so wrapping the same memory again
+	// needs another reference from its owner.
+	//
+	// It runs inside one of Reprise's calls, perhaps [Free], with the context current and after any
+	// capture that is being lowered. It must not call Reprise.
 	Release func()
 }
 
@@ -28,7 +31,7 @@ type Borrowed struct {
 //
 // Reprise cannot see that library's work. It must have finished, or have been enqueued on s by
 // [Scope.Foreign]; until Release, any more of it has to go through Foreign too.
-func Wrap(ctx context.Context, s *Stream, memory Borrowed) (*Tensor, error) {
+func (s *Stream) Wrap(ctx context.Context, memory Borrowed) (*Tensor, error) {
 	if err := s.direct(ctx, "wrapped memory"); err != nil {
 		return nil, err
 	}
@@ -60,7 +63,7 @@ func Wrap(ctx context.Context, s *Stream, memory Borrowed) (*Tensor, error) {
 				d.release(memory.Release)
 			}
 		})
-		if errors.Is(err, order.ErrBorrowed) {
+		if err != nil {
 			return invalid("%v", err)
 		}
 		// Counting as a write puts other streams behind whatever on this one made the contents.

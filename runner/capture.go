@@ -130,7 +130,7 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 
 	// One request that gives up now must not count as a failure of the runner.
 	g, err := r.platform.Capture(context.WithoutCancel(ctx), s, platform.CaptureConfig{
-		Name: call.Op, Step: call.Func, Inputs: call.Inputs, Resident: call.Resident, Pool: r.cfg.Pool, Passes: r.passes,
+		Name: call.Op, Step: call.Func, Inputs: call.Inputs, Resident: call.Resident, Pool: r.cfg.Pool, Pipeline: r.passes,
 		Recheckable: r.cfg.RecheckEvery > 0,
 	})
 	if err == nil {

@@ -21,6 +21,8 @@ func (r *Runner) inLockstep(ctx context.Context, eager Reason) context.Context {
 		remedy = "raise MaxGraphs, since this key would run eagerly"
 	case eager == Frozen:
 		remedy = "Prepare this key, since it would run eagerly"
+	case eager == Invalidated:
+		remedy = "call Invalidate only between calls"
 	default:
 		return ctx
 	}

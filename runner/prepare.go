@@ -19,23 +19,30 @@ type Progress struct {
 	Elapsed time.Duration
 }
 
+// A Preparation says what [Runner.Prepare] is to capture.
+type Preparation struct {
+	// A call with [Buckets] stands for every size that its inputs fit in.
+	Calls []Call
+	// Progress, if set, is called after each shape.
+	Progress func(Progress)
+}
+
 // preparingKey marks the context of a call that may capture though the runner is frozen.
 type preparingKey struct{}
 
-// Prepare captures calls ahead of traffic, the largest first so that the pool grows only once. A
-// call with [Buckets] stands for every size that its inputs fit in. As for any new key, each step
-// runs once on the call's tensors, and its writes stand. progress may be nil.
+// Prepare captures calls ahead of traffic, the largest first so that the pool grows only once. As
+// for any new key, each step runs once on the call's tensors, and its writes stand.
 //
 // It is an error if the graphs would not all fit in MaxGraphs, or if the runner is invalidated
 // meanwhile. A call that can only run eagerly, as on the cpu backend or after FallBackToEager, just runs.
-func (r *Runner) Prepare(ctx context.Context, s *platform.Stream, calls []Call, progress func(Progress)) error {
+func (r *Runner) Prepare(ctx context.Context, s *platform.Stream, p Preparation) error {
 	_, epoch, err := r.enter()
 	if err != nil {
 		return err
 	}
 	defer r.calls.Done()
 	var jobs []padded
-	for _, call := range calls {
+	for _, call := range p.Calls {
 		call.epoch = epoch
 		sized, err := call.sizes(s)
 		if err != nil {
@@ -62,8 +69,8 @@ func (r *Runner) Prepare(ctx context.Context, s *platform.Stream, calls []Call, 
 		if r.invalidatedSince(epoch) {
 			return fmt.Errorf("%s was invalidated while it was being prepared: %w", r.cfg.Name, platform.ErrStale)
 		}
-		if progress != nil {
-			progress(Progress{Done: i + 1, Total: len(jobs), Op: job.Op, Shapes: job.shapes(), Elapsed: time.Since(start)})
+		if p.Progress != nil {
+			p.Progress(Progress{Done: i + 1, Total: len(jobs), Op: job.Op, Shapes: job.shapes(), Elapsed: time.Since(start)})
 		}
 	}
 	return nil

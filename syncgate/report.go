@@ -11,6 +11,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/reprise/reprise/internal/synccheck"
+	"github.com/reprise/reprise/platform/kernel"
 )
 
 // A Report lists the syncs that were tried under a gate's checks, the longest wait first.
@@ -19,10 +20,11 @@ type Report []Sync
 // A Sync sums up the syncs of one kind from one line. If some were allowed and some were not,
 // the line has one of each.
 type Sync struct {
-	// Site is the file and line, and Op names the call.
-	Site, Op string
-	Allowed  bool
-	Count    int
+	Site kernel.Site
+	// Op names the call.
+	Op      string
+	Allowed bool
+	Count   int
 	// Waited is the total time. A sync that was refused adds none.
 	Waited time.Duration
 }
@@ -31,7 +33,7 @@ type Sync struct {
 func (g *Gate) Report() Report {
 	report := lo.Map(g.ledger.Entries(), func(e synccheck.Entry, _ int) Sync { return Sync(e) })
 	slices.SortFunc(report, func(a, b Sync) int {
-		return cmp.Or(cmp.Compare(b.Waited, a.Waited), cmp.Compare(a.Site, b.Site), cmp.Compare(a.Op, b.Op))
+		return cmp.Or(cmp.Compare(b.Waited, a.Waited), cmp.Compare(a.Site.String(), b.Site.String()), cmp.Compare(a.Op, b.Op))
 	})
 	return report
 }

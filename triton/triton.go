@@ -57,7 +57,7 @@ func load(files fs.FS, name string, params []kernel.Param) (*Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &kernel.Kernel{Name: meta.Name, Params: slices.Clone(params), SharedBytes: meta.Shared}
+	k := &kernel.Kernel{Name: meta.Name, Params: slices.Clone(params), MaxSharedBytes: meta.Shared}
 	for _, scratch := range []*int{meta.GlobalScratch, meta.ProfileScratch} {
 		if scratch != nil {
 			k.Params = append(k.Params, kernel.Scalar("scratch", kernel.Int64))

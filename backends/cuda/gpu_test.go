@@ -95,14 +95,14 @@ func TestCodeFormats(t *testing.T) {
 func TestSharedMemoryBeyondThePortableLimit(t *testing.T) {
 	const bytes = 64 << 10
 	r := rig.New(t, needGPU(t))
-	k := &kernel.Kernel{Name: "far", SharedBytes: bytes, Params: []kernel.Param{kernel.InOut("x", kernel.Float32)}, Code: []kernel.Code{source(`
+	k := &kernel.Kernel{Name: "far", MaxSharedBytes: bytes, Params: []kernel.Param{kernel.InOut("x", kernel.Float32)}, Code: []kernel.Code{source(`
 		extern __shared__ volatile float shared[];
 		extern "C" __global__ void far(float* x) { shared[16383] = *x + 1; *x = shared[16383]; }`)}}
 	x, one := r.Vector(1), kernel.Dim3{X: 1}
 	require.NoError(t, r.Do(func(s *platform.Scope) { s.Launch(k, kernel.Grid{Blocks: one, Threads: one, SharedBytes: bytes}, x) }))
 	assert.Equal(t, []float32{2}, r.Read(x))
 	greedy := *k
-	greedy.SharedBytes = 1 << 30
+	greedy.MaxSharedBytes = 1 << 30
 	assert.ErrorIs(t, r.Stream.Device().Load(&greedy), platform.ErrUnsupported)
 }
 
@@ -111,7 +111,7 @@ func TestWrapsTheDriversOwnAllocation(t *testing.T) {
 	r, freed := rig.New(t, needGPU(t)), errors.New("it was not released")
 	theirs, addr := gputest.Pageable[uint64](t)
 	require.NoError(t, r.Stream.Device().Do(func() error { return libcuda.Call("cuMemAlloc_v2", addr, 8) }))
-	x := lo.Must(platform.Wrap(t.Context(), r.Stream, platform.Borrowed{
+	x := lo.Must(r.Stream.Wrap(t.Context(), platform.Borrowed{
 		Addr: *theirs, DType: platform.Float32, Shape: []int{2}, Release: func() { freed = libcuda.Call("cuMemFree_v2", *theirs) },
 	}))
 	require.NoError(t, r.Do(func(s *platform.Scope) { ops.Fill(s, x, 3) }))
@@ -119,7 +119,7 @@ func TestWrapsTheDriversOwnAllocation(t *testing.T) {
 	require.NoError(t, errors.Join(platform.Free(x), r.Stream.Device().Sync(t.Context())))
 	require.NoError(t, freed)
 
-	_, err := platform.Wrap(t.Context(), r.Stream, platform.Borrowed{Addr: addr, DType: platform.Float32})
+	_, err := r.Stream.Wrap(t.Context(), platform.Borrowed{Addr: addr, DType: platform.Float32})
 	assert.ErrorContains(t, err, "not device memory")
 }
 
@@ -136,7 +136,7 @@ func TestKernelsStartEarlyFromSM90(t *testing.T) {
 	}
 	x := []*platform.Tensor{r.Vector(1)}
 	g := lo.Must(r.Capture(t.Context(), r.Stream, platform.CaptureConfig{
-		Inputs: x, Passes: lo.Must(pass.NewManager(pass.Config{Disable: []string{pass.Fusion}})),
+		Inputs: x, Pipeline: lo.Must(pass.NewManager(pass.Config{Disable: []string{pass.Fusion}})),
 		Step: func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
 			for range 10 {
 				in[0] = ops.Add(s, in[0], in[0])

@@ -25,8 +25,8 @@ func New(cfg Config) driver.Driver {
 	return newDriver(settings.Paths(settings.LibraryPath, cfg.LibraryPath))
 }
 
-// Compile compiles C++ with hipRTC to a code object for an architecture, such as
+// CompileCodeObject compiles C++ with hipRTC to a code object for an architecture, such as
 // "gfx942". It needs no GPU.
-func Compile(cfg Config, source []byte, architecture string) ([]byte, error) {
+func CompileCodeObject(cfg Config, source []byte, architecture string) ([]byte, error) {
 	return compile(settings.Paths(settings.LibraryPath, cfg.LibraryPath), source, architecture)
 }

@@ -66,7 +66,7 @@ func TestVendorCompilesEveryKernel(t *testing.T) {
 		// The kernels share work through block barriers alone, so the warp's size cannot matter.
 		assert.NotRegexp(t, `warpSize|__shfl|__ballot|__syncwarp`, string(source), path)
 		for _, architecture := range []string{"gfx90a", "gfx942", "gfx1100"} {
-			code, err := Compile(cfg, source, architecture)
+			code, err := CompileCodeObject(cfg, source, architecture)
 			require.NoError(t, err, "%s for %s", path, architecture)
 			file, err := gpu.ReadObject(code)
 			require.NoError(t, err)
@@ -74,8 +74,8 @@ func TestVendorCompilesEveryKernel(t *testing.T) {
 		}
 	}
 
-	_, err := Compile(cfg, []byte("__global__ void f() { nonsense(); }"), "gfx942")
+	_, err := CompileCodeObject(cfg, []byte("__global__ void f() { nonsense(); }"), "gfx942")
 	require.ErrorContains(t, err, "undeclared identifier 'nonsense'")
-	_, err = Compile(cfg, []byte("__global__ void f() {}"), "gfx9999")
+	_, err = CompileCodeObject(cfg, []byte("__global__ void f() {}"), "gfx9999")
 	assert.ErrorIs(t, err, driver.ErrUnsupported)
 }

@@ -12,24 +12,18 @@ import (
 	"github.com/reprise/reprise/conformance"
 )
 
-const soakCase = "soak/mixed-load"
-
 // Run runs each case as a subtest, so -run selects among them, as in
 // -run TestConformance/pool/. It sets cfg.ChildArgs to run the calling test again.
 func Run(t *testing.T, cfg conformance.Config) {
 	t.Helper()
-	names := conformance.List(cfg.Run)
-	soak := cfg.Soak
-	if soak > 0 {
-		names = append(names, soakCase)
-	}
+	names, soak := conformance.List(cfg), cfg.Soak
 	if len(names) == 0 {
 		t.Fatalf("no case matches %q", cfg.Run)
 	}
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
 			cfg.Run, cfg.ChildArgs = regexp.MustCompile(exactly(name)), []string{"-test.run=" + only(t.Name())}
-			cfg.Soak = lo.Ternary(name == soakCase, soak, 0)
+			cfg.Soak = lo.Ternary(strings.HasPrefix(name, "soak/"), soak, 0)
 			report, err := conformance.Run(t.Context(), cfg)
 			if err != nil {
 				t.Fatal(err)

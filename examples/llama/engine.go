@@ -130,9 +130,9 @@ func (e *engine) prepare(ctx context.Context) (err error) {
 	if call.Inputs, err = sendCursors(ctx, e.stream, nil); err != nil {
 		return err
 	}
-	err = e.runner.Prepare(ctx, e.stream, []runner.Call{call}, func(p runner.Progress) {
+	err = e.runner.Prepare(ctx, e.stream, runner.Preparation{Calls: []runner.Call{call}, Progress: func(p runner.Progress) {
 		e.logger.Info("prepared a batch size", "size", p.Shapes[0][0], "done", p.Done, "of", p.Total, "elapsed", p.Elapsed)
-	})
+	}})
 	e.runner.Freeze()
 	return errors.Join(err, platform.Free(call.Inputs...), e.stream.Sync(ctx))
 }

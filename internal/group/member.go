@@ -84,7 +84,7 @@ func (m *Member) CloseGraphs() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for g := range m.graphs {
-		g.Close()
+		g.CloseFor(fmt.Errorf("its communicator is %w; after joining again, Invalidate its runner", order.ErrClosed))
 	}
 	clear(m.graphs)
 }

@@ -1,6 +1,11 @@
 package group
 
-import "github.com/reprise/reprise/internal/replay"
+import (
+	"fmt"
+	"slices"
+
+	"github.com/reprise/reprise/internal/replay"
+)
 
 // Members are those whose collectives are in one recording. Most recordings have none.
 type Members []*Member
@@ -33,6 +38,24 @@ func (m *Member) beginCompiling() error {
 	}
 	m.compiling.Add(1)
 	return nil
+}
+
+// With returns the members of both.
+func (ms Members) With(more ...*Member) Members {
+	for _, m := range more {
+		if !slices.Contains(ms, m) {
+			ms = append(ms, m)
+		}
+	}
+	return ms
+}
+
+// Abandon gives the groups up after a step has made only some of its collectives. This rank's
+// next one would otherwise be paired with the wrong one of its peers'.
+func (ms Members) Abandon(cause error) {
+	for _, m := range ms {
+		_ = m.fail(fmt.Errorf("a step failed after a collective, so this rank is out of step with its group: %w", cause)) // the step's caller has the cause
+	}
 }
 
 // Forget lets go of a graph that its owner has closed.

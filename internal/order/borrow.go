@@ -8,8 +8,8 @@ import (
 	"github.com/reprise/reprise/platform/driver"
 )
 
-// ErrBorrowed means that some of the bytes already have storage, which would not know of the new one's work.
-var ErrBorrowed = errors.New("it overlaps memory that is already wrapped; use a view of that tensor")
+// errBorrowed means that some of the bytes already have storage, which would not know of the new one's work.
+var errBorrowed = errors.New("it overlaps memory that is already wrapped; use a view of that tensor")
 
 // A loan is memory that is no allocator's.
 type loan struct {
@@ -38,7 +38,7 @@ func (d *Device) Borrow(base driver.Addr, offset, size int, release func()) (*Re
 		}
 		if !other.freed {
 			d.mu.Unlock()
-			return nil, ErrBorrowed
+			return nil, errBorrowed
 		}
 		for _, u := range other.after {
 			ref.storage.writers.add(u)

@@ -146,7 +146,14 @@ func (d *Device) Sync(ctx context.Context) error {
 		}
 	}
 	d.Reap()
+	d.outwaitReapers()
 	return d.Err()
+}
+
+// outwaitReapers returns once what other goroutines had begun to close is closed.
+func (d *Device) outwaitReapers() {
+	d.reaping.Lock()
+	defer d.reaping.Unlock()
 }
 
 // A Resource is a driver object that must be closed before its device is.
@@ -170,7 +177,7 @@ func (d *Device) own(r *Resource) *Resource {
 	return r
 }
 
-// Retire has r closed once its last use is done. It never waits.
+// Retire has r closed once its last use is done. It never waits for the device.
 func (d *Device) Retire(r *Resource, last Use) {
 	d.mu.Lock()
 	r.after = last

@@ -146,8 +146,11 @@ func (g *Graph) CopyBytes() int {
 }
 
 // Close refuses further replays, and releases the graph once the others finish.
-func (g *Graph) Close() {
-	g.close(fmt.Errorf("graph %s: %w", g.rec.Name, order.ErrClosed))
+func (g *Graph) Close() { g.CloseFor(order.ErrClosed) }
+
+// CloseFor is Close, with the reason that replays will be given.
+func (g *Graph) CloseFor(why error) {
+	g.close(fmt.Errorf("graph %s: %w", g.rec.Name, why))
 	g.pool.remove(g)
 }
 

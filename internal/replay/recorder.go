@@ -161,7 +161,7 @@ func (r *Recording) Overlap(a, b ir.Ref) bool {
 }
 
 func overlapAt(a ir.Ref, at place, b ir.Ref, bt place) bool {
-	return at.storage == bt.storage && a.Extent().Shift(at.offset).Overlaps(b.Extent().Shift(bt.offset))
+	return at.storage == bt.storage && shift(a.Extent(), at.offset).Overlaps(shift(b.Extent(), bt.offset))
 }
 
 // Finish ends the recording.
@@ -190,7 +190,7 @@ func (g *group) place(inputs []*Operand) place {
 // collides reports whether copying the group from there would hide a write.
 func (r *Recording) collides(g *group, at place) bool {
 	c := r.captured[at.storage]
-	return c != nil && (g.written.Shift(at.offset).Overlaps(c.touched) || g.touched.Shift(at.offset).Overlaps(c.written))
+	return c != nil && (shift(g.written, at.offset).Overlaps(c.touched) || shift(g.touched, at.offset).Overlaps(c.written))
 }
 
 // fits reports whether inputs overlap the captured storage as the recorded ones did.
@@ -233,3 +233,5 @@ func (r *Recording) rebase(from, to ir.BufferID, offset int) {
 		move(&r.Outputs[i])
 	}
 }
+
+func shift(e ir.Extent, by int) ir.Extent { return ir.Extent{From: e.From + by, To: e.To + by} }

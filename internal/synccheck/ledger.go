@@ -64,10 +64,11 @@ func (l *Ledger) first(v *visit) bool {
 
 // An Entry sums up the syncs of one kind from one line.
 type Entry struct {
-	Site, Op string
-	Allowed  bool
-	Count    int
-	Waited   time.Duration
+	Site    kernel.Site // the first from the line
+	Op      string
+	Allowed bool
+	Count   int
+	Waited  time.Duration
 }
 
 func (l *Ledger) enter(op string, site kernel.Site, allowed bool, level Level) *Entry {
@@ -75,7 +76,7 @@ func (l *Ledger) enter(op string, site kernel.Site, allowed bool, level Level) *
 	line := l.lineOf(site)
 	i := slices.IndexFunc(line.entries, func(e *Entry) bool { return e.Op == op && e.Allowed == allowed })
 	if i < 0 {
-		i, line.entries = len(line.entries), append(line.entries, &Entry{Site: line.name, Op: op, Allowed: allowed})
+		i, line.entries = len(line.entries), append(line.entries, &Entry{Site: site, Op: op, Allowed: allowed})
 	}
 	entry, warn := line.entries[i], !allowed && level == Warn && !line.warned
 	entry.Count++

@@ -51,6 +51,7 @@ type Compiler interface {
 // A Checker hears of the host's own accesses to pinned memory, so that it can refuse
 // one that races with the device. A real GPU has no use for it.
 type Checker interface {
+	// HostAccess is called just before the access. An error prevents it.
 	HostAccess(Range, kernel.Site) error
 }
 

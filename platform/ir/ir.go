@@ -148,6 +148,3 @@ func (e Extent) Hull(o Extent) Extent {
 		return Extent{min(e.From, o.From), max(e.To, o.To)}
 	}
 }
-
-// Shift returns the extent moved up by n bytes.
-func (e Extent) Shift(n int) Extent { return Extent{e.From + n, e.To + n} }

@@ -43,18 +43,6 @@ func (d DType) Size() int {
 // IsFloat reports whether d is a floating-point type.
 func (d DType) IsFloat() bool { return d == Float32 || d == Float16 || d == BFloat16 }
 
-// Round returns v as a floating-point type holds it.
-func (d DType) Round(v float32) float32 {
-	switch d {
-	case Float16:
-		return ToF16(v).Float32()
-	case BFloat16:
-		return ToBF16(v).Float32()
-	default:
-		return v
-	}
-}
-
 func (d DType) String() string {
 	if names := [...]string{"any", "f32", "f16", "bf16", "i32", "i64", "u8"}; int(d) < len(names) {
 		return names[d]

@@ -49,9 +49,9 @@ type Kernel struct {
 	// Body does a whole launch's work in Go, for backends that run on the
 	// host. It may be nil. A panic in it is a device fault.
 	Body func(*Call)
-	// SharedBytes, if set, lets a launch ask for that much dynamic shared memory, where that is over
+	// MaxSharedBytes, if set, lets a launch ask for that much dynamic shared memory, where that is over
 	// [PortableSharedBytes]. A device that has less refuses to load the kernel.
-	SharedBytes int
+	MaxSharedBytes int
 	// Asserts says that the kernel uses REPRISE_ASSERT or [Call.Assert]. Its code then has one
 	// more parameter than Params, a reprise::Asserts, which each launch supplies. A graph never
 	// drops or fuses such a kernel.
@@ -73,17 +73,6 @@ type Elementwise struct {
 	Func func(values []float32) float32
 }
 
-// ElementwiseParams returns the indices of the parameters whose values [Elementwise] uses.
-func (k *Kernel) ElementwiseParams() []int {
-	var indices []int
-	for i, p := range k.Params {
-		if p.Access == Read || p.Access == 0 && p.DType == Float32 {
-			indices = append(indices, i)
-		}
-	}
-	return indices
-}
-
 // Validate reports what is wrong with the description, if anything.
 func (k *Kernel) Validate() error {
 	switch {
@@ -91,8 +80,8 @@ func (k *Kernel) Validate() error {
 		return invalid("the kernel is nil")
 	case k.Name == "":
 		return invalid("the kernel has no name")
-	case k.SharedBytes < 0 || k.SharedBytes > math.MaxInt32:
-		return invalid("kernel %s asks for %d bytes of shared memory", k.Name, k.SharedBytes)
+	case k.MaxSharedBytes < 0 || k.MaxSharedBytes > math.MaxInt32:
+		return invalid("kernel %s asks for %d bytes of shared memory", k.Name, k.MaxSharedBytes)
 	case len(k.Params) > MaxParams:
 		return invalid("kernel %s has %d parameters; the limit is %d", k.Name, len(k.Params), MaxParams)
 	}
@@ -174,6 +163,7 @@ type Code struct {
 	// EarlyStart says that each thread of the kernel calls the header's await_inputs before it
 	// writes memory, or reads any that its graph writes; that at least one does call it; and that Data is
 	// source or was compiled for sm_90 or later. In a graph on such a GPU, the kernel is then started while the one before it is still running.
+	// Calling start_next first lets the kernel after it do the same.
 	EarlyStart bool
 }
 

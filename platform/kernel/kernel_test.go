@@ -38,7 +38,7 @@ func TestViews(t *testing.T) {
 
 	columns, skip := lo.Must2(base.Slice(-1, 1, 3))
 	assert.Equal(t, []int{0, 1, 3, 4}, offsets(columns))
-	assert.Equal(t, [3]int{2, 10, 2}, [3]int{skip, columns.Span(), columns.Run()})
+	assert.Equal(t, [3]int{2, 10, 2}, [3]int{skip, columns.Span(), columns.RunLength()})
 	assert.False(t, columns.Contiguous())
 
 	row, skip := lo.Must2(base.Index(0, 1))

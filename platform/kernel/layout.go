@@ -129,8 +129,8 @@ func (l Layout) axis(d int) (int, bool) {
 	return d, uint(d) < uint(rank)
 }
 
-// Run returns how many elements at a time, in row-major order, are adjacent in memory.
-func (l Layout) Run() int { return l.get().run }
+// RunLength returns how many elements at a time, in row-major order, are adjacent in memory.
+func (l Layout) RunLength() int { return l.get().run }
 
 // Contiguous reports whether the elements are adjacent, in row-major order.
 func (l Layout) Contiguous() bool { return l.Len() == 0 || l.g.run == l.g.len }

@@ -49,7 +49,7 @@ func Example() {
 
 func capture(t testing.TB, r *rig.Rig, name string, cfg pass.Config, step platform.Step, in ...*platform.Tensor) *platform.Graph {
 	cfg.Logger = r.Log.Logger()
-	g, err := r.Capture(t.Context(), r.Stream, platform.CaptureConfig{Name: name, Step: step, Inputs: in, Passes: lo.Must(pass.NewManager(cfg))})
+	g, err := r.Capture(t.Context(), r.Stream, platform.CaptureConfig{Name: name, Step: step, Inputs: in, Pipeline: lo.Must(pass.NewManager(cfg))})
 	require.NoError(t, err)
 	return g
 }

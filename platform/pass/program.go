@@ -45,7 +45,7 @@ func newProgram(members []member, needed func(ir.BufferID) bool) *program {
 	p := &program{members: members}
 	for _, m := range members {
 		s := step{kernel: m.Kernel, dtype: m.Args[0].Ref.Layout.DType()}
-		for _, i := range m.Kernel.ElementwiseParams() {
+		for _, i := range elementwiseParams(m.Kernel) {
 			if arg := m.Args[i]; arg.Access != 0 {
 				s.args = append(s.args, p.read(arg.Ref))
 			} else {
@@ -172,7 +172,7 @@ func (p *program) run(c *kernel.Call) {
 			for _, v := range s.args {
 				args = append(args, values[v])
 			}
-			values[s.result] = s.dtype.Round(s.kernel.Elementwise.Func(args))
+			values[s.result] = rounded(s.dtype, s.kernel.Elementwise.Func(args))
 		}
 		for t, o := range p.tensors {
 			if arg := &c.Args[t]; o.stored {
@@ -180,4 +180,26 @@ func (p *program) run(c *kernel.Call) {
 			}
 		}
 	}
+}
+
+// rounded returns v as a floating-point type holds it.
+func rounded(dtype kernel.DType, v float32) float32 {
+	switch dtype {
+	case kernel.Float16:
+		return kernel.ToF16(v).Float32()
+	case kernel.BFloat16:
+		return kernel.ToBF16(v).Float32()
+	default:
+		return v
+	}
+}
+
+// elementwiseParams returns the indices of the parameters whose values [kernel.Elementwise] uses.
+func elementwiseParams(k *kernel.Kernel) (indices []int) {
+	for i, p := range k.Params {
+		if p.Access == kernel.Read || p.Access == 0 && p.DType == kernel.Float32 {
+			indices = append(indices, i)
+		}
+	}
+	return indices
 }

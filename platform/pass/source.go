@@ -20,7 +20,7 @@ func (p *program) source(k *kernel.Kernel, width int) []byte {
 	for _, s := range p.steps {
 		if !slices.Contains(functions, s.kernel) {
 			var params []string
-			for _, i := range s.kernel.ElementwiseParams() {
+			for _, i := range elementwiseParams(s.kernel) {
 				params = append(params, "float "+s.kernel.Params[i].Name)
 			}
 			line("__device__ inline float op%d(%s) { return %s; }", len(functions), strings.Join(params, ", "), s.kernel.Elementwise.Expr)

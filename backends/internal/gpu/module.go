@@ -68,7 +68,7 @@ func (m *module) Function(k *kernel.Kernel) (driver.Function, error) {
 	if m.has(C.GPU_function_param) {
 		err = m.checkParams(function, k)
 	}
-	return function, cmp.Or(err, m.allowShared(function, k.SharedBytes))
+	return function, cmp.Or(err, m.allowShared(function, k.MaxSharedBytes))
 }
 
 // allowShared only ever raises a function's limit, since several kernels may describe it.

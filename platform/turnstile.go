@@ -1,0 +1,40 @@
+package platform
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/internal/launchlog"
+	"github.com/reprise/reprise/internal/order"
+)
+
+// A turnstile lets work through one piece at a time, under [Debug.SyncLaunches].
+type turnstile struct {
+	turn chan struct{}
+	// The work that went through last, until it is seen to have finished.
+	pending order.Use
+	suspect atomic.Pointer[launchlog.Entry]
+}
+
+// pass submits work that has the device to itself, and waits for it. That wait is no fault of
+// the step's, so the gate does not hear of it.
+func (t *turnstile) pass(ctx context.Context, work launchlog.Entry, s *Stream, submit func() (order.Use, error)) (err error) {
+	select {
+	case t.turn <- struct{}{}:
+		defer func() { <-t.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if err := t.pending.Wait(ctx); err != nil { // its own wait may have been cancelled
+		return err
+	}
+	work.Stream = s.name
+	t.suspect.Store(&work)
+	if t.pending, err = submit(); err == nil {
+		if err := t.pending.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	t.suspect.Store(nil)
+	return err
+}
