@@ -23,7 +23,7 @@ func ExampleStream_Wrap() {
 	}))
 	pixels := make([]uint8, 4)
 	lo.Must0(platform.Download(ctx, stream, frame, pixels))
-	fmt.Println(pixels)
+	fmt.Printf("%d\n", pixels)
 	lo.Must0(platform.Free(frame))
 	lo.Must0(device.Sync(ctx))
 	// Output:
