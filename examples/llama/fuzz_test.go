@@ -13,6 +13,7 @@ import (
 // fuzzFile replaces one file of a good model. The command must then decode or refuse, and never
 // crash or lose the device.
 func fuzzFile(f *testing.F, name string, shards int) {
+	f.Helper()
 	model := newFixture(safetensors.BF16, true)
 	model.shards = shards
 	dir := model.save(f)
