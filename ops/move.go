@@ -83,7 +83,9 @@ func Gather(s *platform.Scope, table, indices *platform.Tensor) *platform.Tensor
 	return out
 }
 
-var gatherKernel = asserting(newKernel("gather", func(c *kernel.Call) {
+var gatherKernel = asserting(newKernel("gather", gatherBody, result(), operand("table"), operand("indices"), count("width"), count("n")))
+
+func gatherBody(c *kernel.Call) {
 	out, table, indices, width := cursorOf(c, 0), cursorOf(c, 1), cursorOf(c, 2), c.Int(3)
 	for i := range out.Layout.Len() {
 		row := indices.LoadInt(indices.at(i / width))
@@ -97,7 +99,7 @@ var gatherKernel = asserting(newKernel("gather", func(c *kernel.Call) {
 			clear(out.bytes(i))
 		}
 	}
-}, result(), operand("table"), operand("indices"), count("width"), count("n")))
+}
 
 func asserting(k *kernel.Kernel) *kernel.Kernel {
 	k.Asserts = true

@@ -39,9 +39,9 @@ type Config struct {
 	// Seed chooses how the work of different streams interleaves.
 	Seed uint64
 	// Inject, if set, is called before each driver call, with the name of its
-	// interface and method in package driver, as in "Stream.Submit".
-	// An error fails the call; one that wraps
-	// [driver.ErrDeviceLost] is fatal. A call that releases something still does.
+	// interface and method in package driver, as in "Stream.Submit". An error fails
+	// the call; one that wraps [driver.ErrDeviceLost] is fatal. A call that releases
+	// something still does.
 	Inject func(call string) error
 }
 

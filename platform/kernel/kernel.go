@@ -160,10 +160,10 @@ type Code struct {
 	Data   []byte
 	// File names source in the compiler's messages and in failed assertions.
 	File string
-	// EarlyStart says that each thread of the kernel calls the header's await_inputs before it
-	// writes memory, or reads any that its graph writes; that at least one does call it; and that Data is
-	// source or was compiled for sm_90 or later. In a graph on such a GPU, the kernel is then started while the one before it is still running.
-	// Calling start_next first lets the kernel after it do the same.
+	// EarlyStart lets a graph on sm_90 or later start the kernel while the one before it is still
+	// running. Data must be source, or have been compiled for such a GPU. At least one thread must
+	// call the header's await_inputs, and each must before it writes memory or reads any that the
+	// graph writes. Calling start_next first lets the next kernel start early too.
 	EarlyStart bool
 }
 
