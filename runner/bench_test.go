@@ -41,6 +41,7 @@ func BenchmarkOverhead(b *testing.B) {
 	for name, call := range map[string]func(){
 		"single/replay": overhead(b, platform.On, 1, 1),
 		"wide/replay":   overhead(b, platform.On, 8, 4),
+		"single/eager":  overhead(b, platform.Off, 1, 1),
 		"chain/eager":   overhead(b, platform.Off, 1, 32),
 	} {
 		b.Run(name, func(b *testing.B) {

@@ -1,30 +1,43 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/reprise/reprise/internal/lockstep"
+	"github.com/reprise/reprise/platform"
 )
 
-// inLockstep forbids collectives to a call that one rank might capture while another does not.
-// eager is why the call will not be captured, if it will not.
-func (r *Runner) inLockstep(ctx context.Context, eager Reason) context.Context {
-	var remedy string
+// divergences returns, by why a call will not be captured, the error for a collective in it: one rank
+// might capture what another does not. The empty reason is for a call that will be.
+func divergences(cfg Config, global *platform.Pool) map[Reason]error {
+	var always string
 	switch {
-	case r.cfg.Pool == r.platform.GlobalPool():
-		remedy = "give it a Pool of its own, from NewPool"
-	case r.cfg.Evict:
-		remedy = "turn Evict off"
-	case r.cfg.FallBackToEager:
-		remedy = "turn FallBackToEager off"
-	case eager == Full:
-		remedy = "raise MaxGraphs, since this key would run eagerly"
-	case eager == Frozen:
-		remedy = "Prepare this key, since it would run eagerly"
-	case eager == Invalidated:
-		remedy = "call Invalidate only between calls"
-	default:
-		return ctx
+	case cfg.Pool == global:
+		always = "give it a Pool of its own, from NewPool"
+	case cfg.Evict:
+		always = "turn Evict off"
+	case cfg.FallBackToEager:
+		always = "turn FallBackToEager off"
 	}
-	return lockstep.Forbid(ctx, invalid("%s cannot run collectives, for its ranks could diverge; %s", r.cfg.Name, remedy))
+	remedies := map[Reason]string{
+		Full:        "raise MaxGraphs, since this key would run eagerly",
+		Frozen:      "Prepare this key, since it would run eagerly",
+		Invalidated: "call Invalidate only between calls",
+	}
+	errs := map[Reason]error{}
+	for _, reason := range append(Reasons(), "") {
+		if remedy := cmp.Or(always, remedies[reason]); remedy != "" {
+			errs[reason] = invalid("%s cannot run collectives, for its ranks could diverge; %s", cfg.Name, remedy)
+		}
+	}
+	return errs
+}
+
+// inLockstep forbids collectives to a call that could make ranks diverge.
+func (r *Runner) inLockstep(ctx context.Context, eager Reason) context.Context {
+	if err := r.divergences[eager]; err != nil {
+		return lockstep.Forbid(ctx, err)
+	}
+	return ctx
 }

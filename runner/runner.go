@@ -68,10 +68,11 @@ func invalid(format string, args ...any) error {
 
 // A Runner keeps the graphs of one component. It is safe for concurrent use.
 type Runner struct {
-	platform platform.Platform
-	cfg      Config
-	log      *slog.Logger
-	passes   *pass.Manager
+	platform    platform.Platform
+	cfg         Config
+	log         *slog.Logger
+	passes      *pass.Manager
+	divergences map[Reason]error
 
 	calls sync.WaitGroup
 
@@ -107,14 +108,15 @@ func New(p platform.Platform, cfg Config) (*Runner, error) {
 		return nil, err
 	}
 	return &Runner{
-		platform: p,
-		cfg:      cfg,
-		log:      log,
-		passes:   passes,
-		table:    table{entries: map[key]*entry{}},
-		evictor:  evictor{patience: leastPatience, waiting: map[key]*candidate{}},
-		warned:   map[Reason]bool{},
-		stats:    Stats{Eager: map[Reason]int{}, PassTimes: map[string]time.Duration{}},
+		platform:    p,
+		cfg:         cfg,
+		log:         log,
+		passes:      passes,
+		divergences: divergences(cfg, p.GlobalPool()),
+		table:       table{entries: map[key]*entry{}},
+		evictor:     evictor{patience: leastPatience, waiting: map[key]*candidate{}},
+		warned:      map[Reason]bool{},
+		stats:       Stats{Eager: map[Reason]int{}, PassTimes: map[string]time.Duration{}},
 	}, nil
 }
 
