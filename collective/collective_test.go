@@ -83,6 +83,18 @@ func TestStepThatFailsHalfWayCannotFallOutOfStep(t *testing.T) {
 	assert.ErrorContains(t, err, "out of step")
 }
 
+func TestCloseDuringAStepHarmsNothing(t *testing.T) {
+	for _, whole := range []bool{false, true} {
+		r := newRanks(t, sim.New(sim.Config{}), 1, 0)[0]
+		require.ErrorIs(t, r.Do(func(s *platform.Scope) {
+			r.comm.AllReduce(s, r.x[0], collective.Sum)
+			require.NoError(t, lo.Ternary(whole, r.Close, r.comm.Close)(t.Context()))
+			r.comm.AllReduce(s, r.x[0], collective.Sum)
+		}), platform.ErrClosed)
+		assert.NotErrorIs(t, r.Stream.Device().Health(), platform.ErrDeviceLost)
+	}
+}
+
 func TestSilentPeerIsAnErrorAndNotGarbage(t *testing.T) {
 	for name, run := range map[string]func(rank) *platform.Tensor{
 		"eager":  func(r rank) *platform.Tensor { return lo.Must(r.Stream.Run(t.Context(), r.sum, r.x...))[0] },

@@ -54,8 +54,18 @@ func (ms Members) With(more ...*Member) Members {
 // next one would otherwise be paired with the wrong one of its peers'.
 func (ms Members) Abandon(cause error) {
 	for _, m := range ms {
-		_ = m.fail(fmt.Errorf("a step failed after a collective, so this rank is out of step with its group: %w", cause)) // the step's caller has the cause
+		_ = m.engine.Device.Call(func() error { return m.abandon(cause) }) // the step's caller has the cause
 	}
+}
+
+// abandon spares a member that is leaving, which has no next collective.
+func (m *Member) abandon(cause error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.leaving {
+		return nil
+	}
+	return m.fail(fmt.Errorf("a step failed after a collective, so this rank is out of step with its group: %w", cause))
 }
 
 // Forget lets go of a graph that its owner has closed.
