@@ -69,7 +69,7 @@ func (t *Tracker) start() error {
 	}
 	t.board, t.addr = board.New(memory.Host, t.cfg.Stored), memory.Addr
 	t.started.Store(true)
-	t.cfg.Device.Own(closer(func() error {
+	t.cfg.Device.Own(order.CloserFunc(func() error {
 		t.mu.Lock()
 		defer t.unlock()
 		t.collect()
@@ -78,7 +78,3 @@ func (t *Tracker) start() error {
 	}))
 	return nil
 }
-
-type closer func() error
-
-func (c closer) Close() error { return c() }

@@ -45,7 +45,7 @@ func Join(ctx context.Context, e *replay.Engine, g driver.Group, token *order.Re
 		}
 		ctx, m.stopWatching = context.WithCancel(context.WithoutCancel(ctx))
 		m.watching.Go(func() { m.watch(ctx) })
-		m.resource = e.Device.OwnLast(closer(m.destroy))
+		m.resource = e.Device.OwnLast(order.CloserFunc(m.destroy))
 		return nil
 	})
 	if err != nil {
@@ -113,7 +113,3 @@ func (m *Member) destroy() error {
 	defer m.engine.Capturing.Unlock()
 	return m.native.Close()
 }
-
-type closer func() error
-
-func (c closer) Close() error { return c() }

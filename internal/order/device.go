@@ -163,6 +163,12 @@ type Resource struct {
 	last   bool
 }
 
+// A CloserFunc is a function that a device can own.
+type CloserFunc func() error
+
+// Close calls f.
+func (f CloserFunc) Close() error { return f() }
+
 // Own has c closed with the device, unless it is retired sooner. It must be
 // called within the [Device.Call] that made c.
 func (d *Device) Own(c io.Closer) *Resource { return d.own(&Resource{closer: c}) }
