@@ -3,6 +3,8 @@ package ops
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -79,7 +81,7 @@ func Gather(s *platform.Scope, table, indices *platform.Tensor) *platform.Tensor
 	}
 	row := table.Shape()[1:]
 	out := s.Empty(table.DType(), slices.Concat(indices.Shape(), row)...)
-	s.Launch(gatherKernel, cover(out.Len()), out, table, indices, product(row), out.Len())
+	s.Launch(gatherKernel, cover(out.Len()), out, table, indices, lo.Product(row), out.Len())
 	return out
 }
 
@@ -104,12 +106,4 @@ func gatherBody(c *kernel.Call) {
 func asserting(k *kernel.Kernel) *kernel.Kernel {
 	k.Asserts = true
 	return k
-}
-
-func product(shape []int) int {
-	n := 1
-	for _, d := range shape {
-		n *= d
-	}
-	return n
 }

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -48,7 +50,7 @@ func along(s *platform.Scope, op string, x *platform.Tensor, dim int) axis {
 		return a
 	}
 	dim = (dim + len(shape)) % len(shape)
-	a.n, a.inner = shape[dim], product(shape[dim+1:])
+	a.n, a.inner = shape[dim], lo.Product(shape[dim+1:])
 	a.rest = slices.Delete(shape, dim, dim+1)
 	return a
 }
@@ -61,7 +63,7 @@ func (a axis) nonEmpty() axis {
 }
 
 func (a axis) launch(k *kernel.Kernel, out *platform.Tensor) *platform.Tensor {
-	lanes := product(a.rest)
+	lanes := lo.Product(a.rest)
 	grid := kernel.Grid{Blocks: kernel.Dim3{X: min(lanes, maxBlocks)}, Threads: kernel.Dim3{X: blockThreads}}
 	a.s.Launch(k, grid, out, a.x, lanes, a.n, a.inner)
 	return out

@@ -3,6 +3,8 @@ package runner
 import (
 	_ "embed"
 
+	"github.com/samber/lo"
+
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -33,10 +35,7 @@ func resize(s *platform.Scope, out, in *platform.Tensor, dim int, fill uint64) {
 
 func resizeBody(c *kernel.Call) {
 	out, in, dim := &c.Args[0], &c.Args[1], c.Int(2)
-	inner, size := 1, out.Layout.DType().Size()
-	for _, n := range out.Layout.Shape()[dim+1:] {
-		inner *= n
-	}
+	inner, size := lo.Product(out.Layout.Shape()[dim+1:]), out.Layout.DType().Size()
 	wide, narrow := out.Layout.Dim(dim)*inner, in.Layout.Dim(dim)*inner
 	for i := range c.Int(4) {
 		element := c.Args[3].Data

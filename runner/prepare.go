@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/reprise/reprise/platform"
 )
 
@@ -112,11 +114,7 @@ func (p padded) shapes() [][]int {
 
 func (p padded) bytes() (total int) {
 	for i, shape := range p.shapes() {
-		size := p.Inputs[i].DType().Size()
-		for _, n := range shape {
-			size *= n
-		}
-		total += size
+		total += lo.Product(shape) * p.Inputs[i].DType().Size()
 	}
 	return total
 }
