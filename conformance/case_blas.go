@@ -80,10 +80,6 @@ func (t *trial) matrix(a array, dtype platform.DType, how storing) *tensor {
 	return t.view(whole, platform.Slice(1, how.margin, how.margin+a.shape[1]))
 }
 
-func (t *trial) resultOf(f func(*scope) *tensor) *tensor {
-	return t.own(t.stream.Run(t.ctx, func(s *scope, _ []*tensor) ([]*tensor, error) { return []*tensor{f(s)}, nil }))[0]
-}
-
 func blasTakesAnyLayout(t *trial) {
 	for _, dtype := range floatTypes {
 		for _, c := range []struct{ m, k, n, wild int }{{48, 64, 40, 0}, {37, 67, 35, 900}, {1, 264, 256, 0}, {259, 257, 1, 0}, {264, 1, 256, 0}} {

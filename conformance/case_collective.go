@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"context"
 	"time"
 
 	"github.com/reprise/reprise/collective"
@@ -33,11 +32,7 @@ var collectives = need{"a library of collectives", func(t *trial) bool {
 func (t *trial) join(s *platform.Stream, cfg collective.Config) *collective.Communicator {
 	c, err := collective.Join(t.ctx, s, cfg)
 	t.ok(err)
-	t.later(func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), grace/2)
-		defer cancel()
-		_ = c.Close(ctx) // if it fails, so does the platform's
-	})
+	t.closeLater(c.Close)
 	return c
 }
 

@@ -21,7 +21,7 @@ func randomChecks() []check {
 type distribution func(*scope, *tensor, platform.DType, ...int) *tensor
 
 func (t *trial) seed(seed int64) *tensor {
-	return t.own(t.stream.Run(t.ctx, func(s *scope, _ []*tensor) ([]*tensor, error) { return []*tensor{ops.Seed(s, seed)}, nil }))[0]
+	return t.resultOf(func(s *scope) *tensor { return ops.Seed(s, seed) })
 }
 
 func (t *trial) sample(from distribution, state *tensor, dtype platform.DType, n int) []float32 {
@@ -57,7 +57,7 @@ func uniformDraws(t *trial) {
 	// These are the generator's published words for a zero key and counter.
 	same(t, t.sample(ops.Uniform, t.seed(0), platform.Float32, 4), lo.Map([]uint32{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8},
 		func(word uint32, _ int) float32 { return float32(word>>8) / (1 << 24) }))
-	for _, dtype := range []platform.DType{platform.Float32, platform.Float16, platform.BFloat16} {
+	for _, dtype := range floatTypes {
 		values := t.sample(ops.Uniform, t.seed(-3), dtype, 20_001)
 		t.that(slices.Min(values) >= 0 && slices.Max(values) < 1, "%v draws run from %v to %v", dtype, slices.Min(values), slices.Max(values))
 		t.moment(values, "the share below a quarter", 0.25, 3.0/16, func(v float64) float64 { return lo.Ternary(v < 0.25, 1.0, 0) })
@@ -67,7 +67,7 @@ func uniformDraws(t *trial) {
 }
 
 func normalDraws(t *trial) {
-	for _, dtype := range []platform.DType{platform.Float32, platform.Float16, platform.BFloat16} {
+	for _, dtype := range floatTypes {
 		values := t.sample(ops.Normal, t.seed(1<<40), dtype, 50_003)
 		t.moment(values, "the mean", 0, 1, func(v float64) float64 { return v })
 		t.moment(values, "the variance", 1, 2, func(v float64) float64 { return v * v })

@@ -30,12 +30,17 @@ func (t *trial) newRunner(cfg runner.Config) *runner.Runner {
 	cfg.Capture, cfg.Logger = cmp.Or(cfg.Capture, platform.On), cmp.Or(cfg.Logger, slog.New(t.logs))
 	r, err := runner.New(t.platform, cfg)
 	t.ok(err)
+	t.closeLater(r.Close)
+	return r
+}
+
+// closeLater gives something half of the grace period to close in, at the end.
+func (t *trial) closeLater(end func(context.Context) error) {
 	t.later(func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), grace/2)
 		defer cancel()
-		_ = r.Close(ctx) // it fails only if the case is stuck, which has been reported
+		_ = end(ctx) // it fails only if the case is stuck or the platform's Close will, and both are reported
 	})
-	return r
 }
 
 // own frees the tensors at the end, unless the case has done so.
@@ -152,6 +157,11 @@ func (t *trial) do(on *platform.Stream, step func(*scope)) error {
 		return nil, nil
 	})
 	return err
+}
+
+// resultOf runs a step that has one output and no inputs, eagerly.
+func (t *trial) resultOf(f func(*scope) *tensor) *tensor {
+	return t.own(t.stream.Run(t.ctx, func(s *scope, _ []*tensor) ([]*tensor, error) { return []*tensor{f(s)}, nil }))[0]
 }
 
 // increase adds c to x in place.

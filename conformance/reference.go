@@ -121,10 +121,7 @@ func (t *trial) intact(p placed) {
 // guarded runs an operation twice. The second time the driver is handed the middle of
 // some guard bytes as the kernel's output, and those must come through unchanged.
 func (t *trial) guarded(op func(*scope) *tensor) *tensor {
-	run := func() *tensor {
-		return t.own(t.stream.Run(t.ctx, func(s *scope, _ []*tensor) ([]*tensor, error) { return []*tensor{op(s)}, nil }))[0]
-	}
-	result := run()
+	result := t.resultOf(op)
 	shadow := t.place(array{result.Shape(), make([]float64, result.Len())}, result.DType(), dense)
 
 	address := t.address(shadow.tensor)
@@ -134,7 +131,7 @@ func (t *trial) guarded(op func(*scope) *tensor) *tensor {
 		}
 		return cmd
 	}
-	run()
+	t.resultOf(op)
 	t.spy.rewrite = nil
 
 	t.intact(shadow)

@@ -25,7 +25,6 @@ import (
 	"github.com/reprise/reprise/internal/rig"
 	"github.com/reprise/reprise/ops"
 	"github.com/reprise/reprise/platform"
-	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/runner"
 )
 
@@ -47,9 +46,7 @@ func twoRanks(t *testing.T, launcher func(number int) []string, body func(*rank)
 		body(&rank{rig.New(t, d), t, number, os.NewFile(3, "from"), os.NewFile(4, "to")})
 		return
 	}
-	if nccl, _ := lo.Find(d.(driver.Surveyor).Survey().Libraries, func(l driver.Library) bool { return l.Name == "NCCL" }); nccl.Path == "" {
-		t.Skip("this test needs NCCL")
-	}
+	needLibrary(t, "NCCL")
 	ctx, cancel := context.WithTimeout(t.Context(), 45*time.Second)
 	defer cancel()
 	read0, write1 := lo.Must2(os.Pipe())
