@@ -69,15 +69,19 @@ func (c *communicator) Enqueue(op driver.Collective, n kernel.Native) error {
 	return c.finish(context.Background(), C.gpu_comm_enqueue(c.native, &native, C.gpu_handle(n.Stream)))
 }
 
-func nativeCollective(op driver.Collective) C.gpu_collective {
-	functions := map[driver.CollectiveKind]C.int{driver.AllReduce: C.GPU_all_reduce, driver.AllGather: C.GPU_all_gather, driver.Broadcast: C.GPU_broadcast}
-	reductions := map[driver.Reduction]C.int{driver.Sum: C.GPU_COMM_SUM, driver.Max: C.GPU_COMM_MAX, driver.Min: C.GPU_COMM_MIN}
-	types := [...]C.int{
+var (
+	commFunctions  = map[driver.CollectiveKind]C.int{driver.AllReduce: C.GPU_all_reduce, driver.AllGather: C.GPU_all_gather, driver.Broadcast: C.GPU_broadcast}
+	commReductions = map[driver.Reduction]C.int{driver.Sum: C.GPU_COMM_SUM, driver.Max: C.GPU_COMM_MAX, driver.Min: C.GPU_COMM_MIN}
+	commTypes      = [...]C.int{
 		kernel.Float32: C.GPU_COMM_F32, kernel.Float16: C.GPU_COMM_F16, kernel.BFloat16: C.GPU_COMM_BF16,
 		kernel.Int32: C.GPU_COMM_I32, kernel.Int64: C.GPU_COMM_I64, kernel.Uint8: C.GPU_COMM_U8,
 	}
+)
+
+func nativeCollective(op driver.Collective) C.gpu_collective {
 	return C.gpu_collective{
-		function: functions[op.Kind], _type: types[op.DType], reduction: reductions[op.Reduction], root: C.int(op.Root), count: C.size_t(op.Count),
+		function: commFunctions[op.Kind], _type: commTypes[op.DType], reduction: commReductions[op.Reduction],
+		root: C.int(op.Root), count: C.size_t(op.Count),
 	}
 }
 
