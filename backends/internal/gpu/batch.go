@@ -66,6 +66,11 @@ func (b *batch) put(bits uint64, size int) {
 	b.params = binary.LittleEndian.AppendUint64(b.params, bits)[:end]
 }
 
+func (b *batch) putWords(words ...int64) {
+	b.align(8)
+	b.params = append(b.params, kernel.Bytes(words)...)
+}
+
 func (b *batch) align(size int) {
 	b.params = append(b.params, make([]byte, -len(b.params)&(size-1))...)
 }
@@ -93,11 +98,8 @@ func (b *batch) addLaunch(c *driver.Launch) {
 			b.putView(arg.Layout)
 		}
 	}
-	if c.Kernel.Asserts {
-		b.put(uint64(c.Asserts.Board), 8)
-		b.put(uint64(c.Asserts.Tickets), 8)
-		b.put(uint64(c.Asserts.Replays), 8)
-		b.put(c.Asserts.Number, 8)
+	if a := &c.Asserts; c.Kernel.Asserts {
+		b.putWords(int64(a.Board), int64(a.Tickets), int64(a.Replays), int64(a.Number))
 	}
 	b.end(c.Function, c.Grid, offset)
 	if c.Early {
@@ -115,7 +117,7 @@ func (b *batch) putView(l kernel.Layout) {
 	for d := range l.Rank() {
 		words[1+d], words[1+kernel.MaxRank+d] = int64(l.Dim(d)), int64(l.Stride(d))
 	}
-	b.params = append(b.params, kernel.Bytes(words[:])...)
+	b.putWords(words[:]...)
 }
 
 func (b *batch) addCopies(function driver.Function, transfers []driver.Transfer) {
@@ -126,7 +128,7 @@ func (b *batch) addCopies(function driver.Function, transfers []driver.Transfer)
 		largest = max(largest, t.Size)
 	}
 	offset := len(b.params)
-	b.params = append(b.params, kernel.Bytes(words[:])...)
+	b.putWords(words[:]...)
 	b.end(function, kernel.Grid{
 		Blocks:  kernel.Dim3{X: min((largest+copyBlockBytes-1)/copyBlockBytes, maxCopyBlocks), Y: len(transfers)},
 		Threads: kernel.Dim3{X: copyThreads},
