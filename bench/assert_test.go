@@ -25,13 +25,15 @@ func assertKernel(name string, params ...kernel.Param) *kernel.Kernel {
 // A chain is calls of one kernel, depth times over, on inputs that take turns.
 type chain struct {
 	*rig.Rig
-	runner       *runner.Runner
-	calls        []runner.Call
-	turn         int
-	host, steady []time.Duration
+	runner *runner.Runner
+	calls  []runner.Call
+	turn   int
+	*samples
 }
 
-func newChain(r *rig.Rig, name string, capture platform.Switch, depth int) *chain {
+type samples struct{ host, steady []time.Duration }
+
+func newChain(r *rig.Rig, name string, capture platform.Switch, depth int, to *samples) *chain {
 	k := assertKernel(name, kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32), kernel.Scalar("n", kernel.Int32))
 	step := func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
 		for range depth {
@@ -42,7 +44,7 @@ func newChain(r *rig.Rig, name string, capture platform.Switch, depth int) *chai
 		return in, s.Err()
 	}
 	return &chain{
-		Rig: r, runner: lo.Must(runner.New(r, runner.Config{Capture: capture, Logger: r.Log.Logger()})),
+		Rig: r, samples: to, runner: lo.Must(runner.New(r, runner.Config{Capture: capture, Logger: r.Log.Logger()})),
 		calls: lo.Times(3, func(int) runner.Call {
 			return runner.Call{Op: name, Inputs: []*platform.Tensor{r.Vector(make([]float32, 1024)...)}, Func: step}
 		}),
@@ -72,15 +74,22 @@ func (c *chain) sample(b *testing.B) {
 	c.steady = append(c.steady, steady)
 }
 
-// The two kernels take turns in a random order, since a host's speed drifts by more than the difference.
+// copies is how many chains each kernel has. Two graphs of one kernel differ by a few percent on the host.
+const copies = 16
+
+// The chains take turns in a random order, since a host's speed drifts by more than the difference.
 func BenchmarkPassingAssertions(b *testing.B) {
 	for _, capture := range []platform.Switch{platform.On, platform.Off} {
 		for _, depth := range []int{1, 32} {
 			b.Run(fmt.Sprintf("capture=%s/kernels=%d", capture, depth), func(b *testing.B) {
 				r := onGPU(b)
-				plain, asserting := newChain(r, "plain", capture, depth), newChain(r, "asserting", capture, depth)
+				var plain, asserting samples
+				var chains []*chain
+				for range copies {
+					chains = append(chains, newChain(r, "plain", capture, depth, &plain), newChain(r, "asserting", capture, depth, &asserting))
+				}
 				for b.Loop() {
-					for _, c := range lo.Samples([]*chain{plain, asserting}, 2) {
+					for _, c := range lo.Samples(chains, len(chains)) {
 						c.sample(b)
 					}
 				}
