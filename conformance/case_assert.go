@@ -33,6 +33,7 @@ func assertChecks() []check {
 		on("replay-outlives-the-log", replayOutlivesTheLog, graphs).with(smallLog),
 		on("queued-replays-are-told-apart", queuedReplaysAreToldApart, graphs, async),
 		on("tickets-go-round", ticketsGoRound),
+		on("verdicts-outlive-tickets", verdictsOutliveTickets),
 		on("lost-log-entry", lostLogEntry, async).with(smallLog),
 		on("log-off", logOff).with(platform.Debug{LaunchLog: platform.Off}),
 		on("stacks-on", stacksOn).with(platform.Debug{LaunchStacks: platform.On}),
@@ -206,6 +207,28 @@ func ticketsGoRound(t *trial) {
 	t.asserted(t.stream.Sync(t.ctx), 2)
 	t.asserted(t.readback(early), 1)
 	t.asserted(t.readback(late), 1)
+}
+
+// Each call ends before the next, so a few tickets serve them all, whether they pass or fail.
+func verdictsOutliveTickets(t *trial) {
+	f := t.subject(single(t.nonNegative)).prime(t.vector(1, 1))
+	inputs := []*tensor{t.vector(1, 1), t.vector(-1, 1), t.vector(-1, -1)} // by how many fail
+	failures := slices.Repeat([]int{0, 1, 0, 0, 2, 1, 0}, 3)
+	expect := func(out *tensor, failed int) {
+		if failed == 0 {
+			t.holds(out, 1, 1)
+		} else {
+			t.asserted(t.readback(out), failed)
+		}
+	}
+	out := make([]*tensor, len(failures))
+	for i, failed := range failures {
+		out[i] = f.call(inputs[failed])
+		expect(out[i], failed)
+	}
+	for i, failed := range failures {
+		expect(out[i], failed)
+	}
 }
 
 func lostLogEntry(t *trial) {

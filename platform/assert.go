@@ -103,10 +103,10 @@ func (d *openDevice) assertingLaunches(g *ir.Graph) *assertion.Graph {
 	return &assertion.Graph{Name: g.Name, Launches: launches}
 }
 
-// callOn returns the call that the step's work on a device is a part of, or nil. s may be nil.
-func (s *Scope) callOn(d *openDevice) *assertion.Call {
+// callOn returns the call that the step's work on a device is a part of, if any. s may be nil.
+func (s *Scope) callOn(d *openDevice) assertion.Call {
 	if s == nil || s.stream.device != d {
-		return nil
+		return assertion.Call{}
 	}
 	return s.call
 }

@@ -105,16 +105,13 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 	}
 	parent, given := scopeOf(ctx), len(operands)
 	call := parent.callOn(s.device)
-	if call == nil && g.asserting != nil {
-		call = new(assertion.Call)
-	}
 	out := newTensors(len(g.spaces))
 	for i, space := range g.spaces {
-		out[i].device, out[i].space, out[i].call = g.device, space, call
+		out[i].device, out[i].space = g.device, space
 		operands = append(operands, &out[i].operand)
 	}
 	launch := func() (order.Use, error) {
-		return g.launch(ctx, s, call, operands[:len(inputs)], operands[len(inputs):given], operands[given:])
+		return g.launch(ctx, s, &call, operands[:len(inputs)], operands[len(inputs):given], operands[given:])
 	}
 	if turnstile := g.device.turnstile; turnstile == nil {
 		_, err = launch()
@@ -127,13 +124,14 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 		return nil, err
 	}
 	for _, t := range out {
+		t.call = call
 		t.ownedBy(parent)
 	}
 	parent.involve(g.members...)
 	return out, nil
 }
 
-// launch logs a replay and enqueues it, under a ticket if it asserts.
+// launch logs a replay and enqueues it, under a ticket if it asserts. Outside a step, that sets call.
 func (g *Graph) launch(ctx context.Context, s *Stream, call *assertion.Call, inputs, resident, outputs []*replay.Operand) (order.Use, error) {
 	if !g.graph.Serves(inputs, resident) {
 		return order.Use{}, ErrMismatch
@@ -142,10 +140,11 @@ func (g *Graph) launch(ctx context.Context, s *Stream, call *assertion.Call, inp
 	if g.asserting == nil {
 		return g.graph.Replay(ctx, s.order, inputs, outputs, 0)
 	}
-	ticket, err := g.device.asserts.Issue(ctx, &assertion.Origin{Call: call, Stream: &s.failed, Graph: g.asserting})
+	ticket, err := g.device.asserts.Issue(ctx, &assertion.Origin{Call: *call, Stream: &s.failed, Graph: g.asserting})
 	if err != nil {
 		return order.Use{}, err
 	}
+	*call = ticket.Call()
 	use, err := g.graph.Replay(ctx, s.order, inputs, outputs, ticket.Number)
 	g.device.asserts.Submitted(ticket, use)
 	return use, err

@@ -29,7 +29,7 @@ type Scope struct {
 	stream  *Stream
 	check   *synccheck.Check // nil unless the step is being checked
 	rec     *recording       // nil when eager
-	call    *assertion.Call  // shared with the steps nested in it
+	call    assertion.Call   // shared with the steps nested in it
 	watcher driver.Watcher   // nil unless the check is strict
 
 	mu      sync.Mutex
@@ -81,7 +81,7 @@ func (s *Stream) Run(ctx context.Context, step Step, in ...*Tensor) ([]*Tensor, 
 
 	scope := s.newScope(ctx, rec)
 	defer scope.end()
-	if scope.call = parent.callOn(s.device); scope.call == nil {
+	if scope.call = parent.callOn(s.device); scope.call.IsZero() {
 		scope.call = assertion.NewStep()
 	}
 	if err := scope.startWatching(parent); err != nil {

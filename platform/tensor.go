@@ -40,11 +40,11 @@ type Tensor struct {
 	operand replay.Operand
 	buffer  ir.BufferID
 	device  *openDevice
-	space   driver.Space
 
-	call    *assertion.Call // what made it, if that may assert
-	scope   *Scope          // nil if the caller owns it
-	lent    bool            // it stands for a step's input
+	call    assertion.Call // what made it, if that may assert
+	scope   *Scope         // nil if the caller owns it
+	space   driver.Space
+	lent    bool // it stands for a step's input
 	freed   atomic.Bool
 	lease   *order.Lease // set while the caller owns it
 	lineage *lineage     // nil unless it is the caller's view of another tensor

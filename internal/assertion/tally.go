@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/internal/launchlog"
-	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
@@ -23,33 +22,6 @@ type Tally struct {
 	Total  int
 	// First has the launch alone, which is known even when the board had no room for a record.
 	First *Failure
-}
-
-// A Call is the work behind some tensors. The zero Call serves one replay; a step needs [NewStep].
-type Call struct {
-	tally *Tally
-	end   order.Use    // of a replay
-	ends  *[]order.Use // of a step, which may use several streams and goroutines
-}
-
-// NewStep returns a call that any number of launches and replays can share.
-func NewStep() *Call {
-	step := new(struct {
-		Call
-		list []order.Use
-	})
-	step.ends = &step.list
-	return &step.Call
-}
-
-func (c *Call) extend(use order.Use) {
-	for i, end := range *c.ends {
-		if merged, ok := end.Merge(use); ok {
-			(*c.ends)[i] = merged
-			return
-		}
-	}
-	*c.ends = append(*c.ends, use)
 }
 
 // A Stream holds the failures that its next sync will report.
@@ -94,14 +66,15 @@ func (t *Tracker) collect() {
 }
 
 func (t *Tracker) tallies(o *Origin) [4]*Tally {
-	if o.Call.tally == nil {
-		o.Call.tally = new(Tally)
+	call := o.Call.account
+	if call.tally == nil {
+		call.tally = new(Tally)
 	}
 	unheard := &o.Stream.unheard
 	if o.Stream.closed {
 		unheard = &t.orphaned
 	}
-	return [...]*Tally{o.Call.tally, &o.Stream.own, unheard, &t.all}
+	return [...]*Tally{call.tally, &o.Stream.own, unheard, &t.all}
 }
 
 func (t *Tracker) count(o *Origin, more int) {
@@ -153,29 +126,6 @@ func (t *Tracker) read(pick func() Tally) Tally {
 
 // All returns the device's failures so far.
 func (t *Tracker) All() Tally { return t.read(func() Tally { return t.all }) }
-
-// Of returns a call's failures so far. c may be nil.
-func (t *Tracker) Of(c *Call) Tally {
-	return t.read(func() Tally {
-		if c == nil || c.tally == nil {
-			return Tally{}
-		}
-		return *c.tally
-	})
-}
-
-// Ends returns the points by which a call's assertions have all run. c may be nil.
-func (t *Tracker) Ends(c *Call) []order.Use {
-	if c == nil || !t.started.Load() {
-		return nil
-	}
-	if c.ends == nil {
-		return []order.Use{c.end}
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Clone(*c.ends)
-}
 
 // Report returns a stream's failures since the last time.
 func (t *Tracker) Report(s *Stream) Tally {

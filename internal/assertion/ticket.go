@@ -15,17 +15,27 @@ import (
 type Ticket struct {
 	Number int
 
-	origin      Origin
-	issues      uint32
-	submissions atomic.Uint32 // equal to issues once use is set
-	use         order.Use
-	counted     int
+	submissions atomic.Uint64 // equal to own.turn once end is set
+	end         [1]order.Use  // the array behind own.ends
+	own         account
 	next        *Ticket
+	counted     int
+	origin      Origin
 }
+
+func newTicket(number int) *Ticket {
+	k := &Ticket{Number: number}
+	k.own.ends, k.next = k.end[:], k
+	return k
+}
+
+// Call returns the call that the ticket was issued to. It may be asked until [Tracker.Submitted].
+func (k *Ticket) Call() Call { return k.origin.Call }
 
 // An Origin is the launch or the replay that holds a ticket.
 type Origin struct {
-	Call   *Call
+	// Call is zero for a lone replay, which the ticket then gives one.
+	Call   Call
 	Stream *Stream
 	// Graph is set for a replay, and Kernel and Logged for an eager launch.
 	Graph  *Graph
@@ -67,8 +77,8 @@ func (t *Tracker) next(origin *Origin) (k *Ticket, poll bool) {
 	switch {
 	case t.newest != nil && t.newest.next.idle():
 		k = t.newest.next
-		if t.collect(); k.counted > 0 && !t.closed {
-			t.board.Clear(k.Number)
+		if t.collect(); k.counted > 0 {
+			k = t.replace(k)
 		}
 	case len(t.tickets) < board.Tickets:
 		k = t.add()
@@ -77,19 +87,33 @@ func (t *Tracker) next(origin *Origin) (k *Ticket, poll bool) {
 		t.newest = t.newest.next
 		return nil, true
 	}
-	t.newest, k.origin, k.counted = k, *origin, 0
-	k.issues++
+	t.newest, k.origin = k, *origin
+	if k.own.turn++; origin.Call.IsZero() {
+		k.origin.Call = Call{&k.own, k.own.turn}
+	}
 	return k, poll
 }
 
-func (k *Ticket) idle() bool { return k.submissions.Load() == k.issues && k.use.Done() }
+func (k *Ticket) idle() bool { return k.submissions.Load() == k.own.turn && k.end[0].Done() }
+
+// replace gives a new ticket the number and the place of the oldest, whose account has to keep its failures.
+func (t *Tracker) replace(oldest *Ticket) *Ticket {
+	k := newTicket(oldest.Number)
+	if oldest.next != oldest {
+		k.next, t.newest.next = oldest.next, k
+	}
+	t.tickets[k.Number], oldest.next = k, nil
+	if !t.closed {
+		t.board.Clear(k.Number)
+	}
+	return k
+}
 
 // add puts a new ticket in the circle. Now and then it goes in behind the oldest, which a
 // stalled stream could otherwise keep at the front for ever.
 func (t *Tracker) add() *Ticket {
-	k := &Ticket{Number: len(t.tickets)}
+	k := newTicket(len(t.tickets))
 	if t.tickets = append(t.tickets, k); t.newest == nil {
-		k.next = k
 		return k
 	}
 	if len(t.tickets)%16 == 0 {
@@ -101,13 +125,11 @@ func (t *Tracker) add() *Ticket {
 
 // Submitted says when the ticket's work ends. That is the zero Use if it was never enqueued.
 func (t *Tracker) Submitted(k *Ticket, use order.Use) {
-	if call := k.origin.Call; call.ends == nil {
-		call.end = use
-	} else {
+	if step := k.origin.Call.account; step != &k.own {
 		t.mu.Lock()
-		call.extend(use)
+		step.extend(use)
 		t.mu.Unlock()
 	}
-	k.use = use
+	k.end[0] = use
 	k.submissions.Add(1)
 }

@@ -36,7 +36,8 @@ var (
 type counter struct {
 	board            driver.Addr
 	replays, tickets *order.Ref
-	sent             int
+	announced        *[board.Tickets]uint16 // tickets, as the host sees it
+	sent             uint
 	astray           bool // the device may disagree with sent
 }
 
@@ -57,6 +58,7 @@ func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording
 		return nil, err
 	}
 
+	c.announced = (*[board.Tickets]uint16)(unsafe.Pointer(&c.tickets.Storage().Host[0]))
 	rec.Capture(Operand{Ref: c.tickets})
 	replays := rec.Capture(Operand{Ref: c.replays, Layout: layout})
 	for i := range rec.Nodes {
@@ -78,7 +80,7 @@ func (c *counter) asserts(node int) driver.Asserts {
 
 // announce leaves the ticket of the replay that is about to be sent.
 func (c *counter) announce(ticket int) {
-	(*[board.Tickets]uint16)(unsafe.Pointer(&c.tickets.Storage().Host[0]))[c.sent%board.Tickets] = uint16(ticket)
+	c.announced[c.sent%board.Tickets] = uint16(ticket)
 	c.sent++
 }
 
