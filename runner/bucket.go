@@ -93,6 +93,13 @@ type padded struct {
 	length, size int
 }
 
+// shape returns an input's shape once it is padded.
+func (p padded) shape(pad Padding) []int {
+	shape := p.Inputs[pad.Index].Shape()
+	shape[(pad.Dim+len(shape))%len(shape)] = p.size
+	return shape
+}
+
 func (p padded) run(ctx context.Context, s *platform.Stream, serve func(Call) ([]*platform.Tensor, error)) (out []*platform.Tensor, err error) {
 	// An input that is just as its copy would be needs none.
 	pads := slices.DeleteFunc(slices.Clone(p.Buckets.Inputs), func(pad Padding) bool {
@@ -119,10 +126,9 @@ func (p padded) runOnCopies(
 ) ([]*platform.Tensor, error) {
 	copies, err := s.Run(ctx, func(s *platform.Scope, in []*platform.Tensor) (copies []*platform.Tensor, _ error) {
 		for _, pad := range pads {
-			t, shape := in[pad.Index], in[pad.Index].Shape()
-			shape[(pad.Dim+len(shape))%len(shape)] = p.size
+			t := in[pad.Index]
 			fill, _ := t.DType().Bits(pad.Fill) // it has been checked
-			copies = append(copies, s.Empty(t.DType(), shape...))
+			copies = append(copies, s.Empty(t.DType(), p.shape(pad)...))
 			resize(s, copies[len(copies)-1], t, pad.Dim, fill)
 		}
 		return copies, nil

@@ -105,8 +105,7 @@ func (p padded) shapes() [][]int {
 	}
 	if p.Buckets != nil {
 		for _, pad := range p.Buckets.Inputs {
-			shape := shapes[pad.Index]
-			shape[(pad.Dim+len(shape))%len(shape)] = p.size
+			shapes[pad.Index] = p.shape(pad)
 		}
 	}
 	return shapes
