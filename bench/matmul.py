@@ -16,6 +16,8 @@ from collections.abc import Callable
 
 import torch
 
+from compare import verdict
+
 N = 4096
 WARM_UP, PRODUCTS = 20, 200
 TARGET = 1.05
@@ -77,10 +79,9 @@ def main() -> None:
     print(f"bf16 {N}³ on {torch.cuda.get_device_name()}, beside PyTorch {torch.__version__}")
     for mode in modes:
         ours, theirs = (statistics.median(times[program, mode]) for program in ("reprise", "pytorch"))
-        verdict = "met" if ours / theirs <= TARGET else "MISSED"
         print(
             f"{mode:6}  Reprise {ours:.1f} µs ({2 * N**3 / ours / 1e6:.0f} TFLOP/s)  PyTorch {theirs:.1f} µs"
-            f"  ratio {ours / theirs:.3f} (at most {TARGET}: {verdict})"
+            f"  ratio {verdict(ours / theirs, TARGET, at_most=True)}"
         )
 
 
