@@ -77,16 +77,19 @@ func (c *chain) sample(b *testing.B) {
 // copies is how many chains each kernel has. Two graphs of one kernel differ by a few percent on the host.
 const copies = 16
 
-// The chains take turns in a random order, since a host's speed drifts by more than the difference.
+// The chains are made, and take turns, in a random order, since a host's speed drifts by more than the difference.
 func BenchmarkPassingAssertions(b *testing.B) {
 	for _, capture := range []platform.Switch{platform.On, platform.Off} {
 		for _, depth := range []int{1, 32} {
 			b.Run(fmt.Sprintf("capture=%s/kernels=%d", capture, depth), func(b *testing.B) {
 				r := onGPU(b)
-				var plain, asserting samples
+				plain, asserting := new(samples), new(samples)
+				kernels := lo.Entries(map[string]*samples{"plain": plain, "asserting": asserting})
 				var chains []*chain
 				for range copies {
-					chains = append(chains, newChain(r, "plain", capture, depth, &plain), newChain(r, "asserting", capture, depth, &asserting))
+					for _, k := range lo.Samples(kernels, len(kernels)) {
+						chains = append(chains, newChain(r, k.Key, capture, depth, k.Value))
+					}
 				}
 				for b.Loop() {
 					for _, c := range lo.Samples(chains, len(chains)) {
