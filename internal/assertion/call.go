@@ -18,7 +18,7 @@ type Call struct {
 type account struct {
 	turn  uint64
 	tally *Tally
-	ends  []order.Use // a step may use several streams
+	ends  order.Uses // a step may use several streams
 }
 
 // NewStep returns a call that any number of launches and replays can share, from any goroutine.
@@ -29,16 +29,6 @@ func (c Call) IsZero() bool { return c.account == nil }
 
 // open is false for a call that is known to have ended with no failure. The caller holds the tracker's lock.
 func (c Call) open() bool { return !c.IsZero() && c.account.turn == c.turn }
-
-func (a *account) extend(use order.Use) {
-	for i, end := range a.ends {
-		if merged, ok := end.Merge(use); ok {
-			a.ends[i] = merged
-			return
-		}
-	}
-	a.ends = append(a.ends, use)
-}
 
 // Of returns a call's failures so far.
 func (t *Tracker) Of(c Call) Tally {

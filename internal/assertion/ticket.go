@@ -127,7 +127,7 @@ func (t *Tracker) add() *Ticket {
 func (t *Tracker) Submitted(k *Ticket, use order.Use) {
 	if step := k.origin.Call.account; step != &k.own {
 		t.mu.Lock()
-		step.extend(use)
+		step.ends.Add(use)
 		t.mu.Unlock()
 	}
 	k.end[0] = use

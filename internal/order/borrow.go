@@ -41,7 +41,7 @@ func (d *Device) Borrow(base driver.Addr, offset, size int, release func()) (*Re
 			return nil, errBorrowed
 		}
 		for _, u := range other.after {
-			ref.storage.writers.add(u)
+			ref.storage.writers.Add(u)
 		}
 	}
 	d.loans = append(d.loans, l)

@@ -101,9 +101,9 @@ func (s *Set) dissolve(why error) {
 		storage.members = slices.DeleteFunc(storage.members, func(other *member) bool { return other == m })
 		if m.Write {
 			storage.writes += s.uses
-			storage.writers.add(s.last)
+			storage.writers.Add(s.last)
 		} else {
-			storage.readers.add(s.last)
+			storage.readers.Add(s.last)
 		}
 	}
 	s.members, s.disturbed = nil, nil
@@ -114,13 +114,13 @@ func (r *Ref) Writes() []Use {
 	s := r.storage
 	s.device.mu.Lock()
 	defer s.device.mu.Unlock()
-	var pending uses
+	var pending Uses
 	for _, u := range s.writers {
-		pending.add(u)
+		pending.Add(u)
 	}
 	for _, m := range s.members {
 		if m.Write {
-			pending.add(m.set.last)
+			pending.Add(m.set.last)
 		}
 	}
 	return pending

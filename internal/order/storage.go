@@ -29,8 +29,8 @@ type Storage struct {
 	block   Block
 	refs    int
 	writes  uint64 // bar those of its present sets
-	writers uses   // more than one only after a set has dissolved
-	readers uses
+	writers Uses   // more than one only after a set has dissolved
+	readers Uses
 	members []*member // its places in sets
 
 	// Room for the usual case, which saves three allocations.
@@ -51,7 +51,7 @@ func (d *Device) NewStorage(block Block, size int) *Ref {
 	s.first.storage, s.writers, s.readers = s, s.inline[0:0:1], s.inline[1:1:2]
 	if block != nil {
 		s.Addr, s.Host = block.Addr(), block.Host()
-		s.writers.add(block.Fence())
+		s.writers.Add(block.Fence())
 	}
 	return &s.first
 }
@@ -95,7 +95,7 @@ func (r *Ref) Free() {
 	s.device.mu.Unlock()
 	if last && s.block != nil {
 		for _, u := range s.writers {
-			s.readers.add(u)
+			s.readers.Add(u)
 		}
 		s.block.Free(s.readers)
 	}
@@ -134,6 +134,6 @@ func (s *Storage) touch(use Use, write bool) {
 		s.writes++
 		s.writers, s.readers = append(s.writers[:0], use), s.readers[:0]
 	} else {
-		s.readers.add(use)
+		s.readers.Add(use)
 	}
 }

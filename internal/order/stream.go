@@ -27,8 +27,8 @@ type Stream struct {
 	handover  *sync.Cond // signals a rise in submitted
 
 	submitting sync.Mutex
-	awaited    uses // what the stream has already been told to wait for
-	needs      uses // scratch, like the next two
+	awaited    Uses // what the stream has already been told to wait for
+	needs      Uses // scratch, like the next two
 	held       []*mark
 	waits      []driver.Event
 
@@ -167,7 +167,7 @@ func (s *Stream) claim(job Job, touches []Touch) (Use, error) {
 func (s *Stream) need(points ...Use) {
 	for _, u := range points {
 		if u.stream != s && !s.awaited.implies(u) {
-			s.needs.add(u)
+			s.needs.Add(u)
 		}
 	}
 }
@@ -180,7 +180,7 @@ func (s *Stream) dispatch(use Use, marked bool, send func(driver.Replay) error) 
 		}
 		if m != nil {
 			s.held, s.waits = append(s.held, m), append(s.waits, m.event)
-			s.awaited.add(Use{need.stream, m.ticket})
+			s.awaited.Add(Use{need.stream, m.ticket})
 		}
 	}
 

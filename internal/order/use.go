@@ -92,10 +92,11 @@ func (d *Device) doze() {
 	runtime.Gosched()
 }
 
-// uses holds the latest unfinished point of each of some streams.
-type uses []Use
+// Uses holds the latest unfinished point of each of some streams.
+type Uses []Use
 
-func (l *uses) add(u Use) {
+// Add includes u, unless it is known to have passed.
+func (l *Uses) Add(u Use) {
 	if u.Done() {
 		return
 	}
@@ -108,6 +109,6 @@ func (l *uses) add(u Use) {
 	*l = append(*l, u)
 }
 
-func (l uses) implies(u Use) bool {
+func (l Uses) implies(u Use) bool {
 	return slices.ContainsFunc(l, func(v Use) bool { return v.stream == u.stream && v.ticket >= u.ticket })
 }
