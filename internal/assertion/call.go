@@ -21,6 +21,9 @@ type account struct {
 	ends  order.Uses // a step may use several streams
 }
 
+// newLoan returns an account for a ticket to lend. Its one end is that of the ticket's last use.
+func newLoan(turn uint64) *account { return &account{turn: turn, ends: make(order.Uses, 1)} }
+
 // NewStep returns a call that any number of launches and replays can share, from any goroutine.
 func NewStep() Call { return Call{account: new(account)} }
 

@@ -15,18 +15,11 @@ import (
 type Ticket struct {
 	Number int
 
-	submissions atomic.Uint64 // equal to own.turn once end is set
-	end         [1]order.Use  // the array behind own.ends
-	own         account
+	submissions atomic.Uint64 // equal to own.turn once own's end is set
+	own         *account
 	next        *Ticket
 	counted     int
 	origin      Origin
-}
-
-func newTicket(number int) *Ticket {
-	k := &Ticket{Number: number}
-	k.own.ends, k.next = k.end[:], k
-	return k
 }
 
 // Call returns the call that the ticket was issued to. It may be asked until [Tracker.Submitted].
@@ -70,16 +63,17 @@ func (t *Tracker) Issue(ctx context.Context, origin *Origin) (*Ticket, error) {
 	}
 }
 
-// next reuses the oldest ticket if it can, so that the few in use stay in the host's caches.
+// next reuses a ticket if it can. The newest is tried first, because it is still in the host's caches.
 func (t *Tracker) next(origin *Origin) (k *Ticket, poll bool) {
 	t.mu.Lock()
 	defer t.unlock()
 	switch {
-	case t.newest != nil && t.newest.next.idle():
-		k = t.newest.next
-		if t.collect(); k.counted > 0 {
-			k = t.replace(k)
-		}
+	case t.newest == nil:
+		k = t.add()
+	case t.newest.idle():
+		k = t.reuse(t.newest)
+	case t.newest.next.idle():
+		k = t.reuse(t.newest.next)
 	case len(t.tickets) < board.Tickets:
 		k = t.add()
 		poll = len(t.tickets)%pollEvery == 0
@@ -89,22 +83,20 @@ func (t *Tracker) next(origin *Origin) (k *Ticket, poll bool) {
 	}
 	t.newest, k.origin = k, *origin
 	if k.own.turn++; origin.Call.IsZero() {
-		k.origin.Call = Call{&k.own, k.own.turn}
+		k.origin.Call = Call{k.own, k.own.turn}
 	}
 	return k, poll
 }
 
-func (k *Ticket) idle() bool { return k.submissions.Load() == k.own.turn && k.end[0].Done() }
+func (k *Ticket) idle() bool { return k.submissions.Load() == k.own.turn && k.own.ends[0].Done() }
 
-// replace gives a new ticket the number and the place of the oldest, whose account has to keep its failures.
-func (t *Tracker) replace(oldest *Ticket) *Ticket {
-	k := newTicket(oldest.Number)
-	if oldest.next != oldest {
-		k.next, t.newest.next = oldest.next, k
-	}
-	t.tickets[k.Number], oldest.next = k, nil
-	if !t.closed {
-		t.board.Clear(k.Number)
+// reuse settles an idle ticket's last use. If that failed, its call keeps the account.
+func (t *Tracker) reuse(k *Ticket) *Ticket {
+	if t.collect(); k.counted > 0 {
+		k.own, k.counted = newLoan(k.own.turn), 0
+		if !t.closed {
+			t.board.Clear(k.Number)
+		}
 	}
 	return k
 }
@@ -112,8 +104,9 @@ func (t *Tracker) replace(oldest *Ticket) *Ticket {
 // add puts a new ticket in the circle. Now and then it goes in behind the oldest, which a
 // stalled stream could otherwise keep at the front for ever.
 func (t *Tracker) add() *Ticket {
-	k := newTicket(len(t.tickets))
+	k := &Ticket{Number: len(t.tickets), own: newLoan(0)}
 	if t.tickets = append(t.tickets, k); t.newest == nil {
+		k.next = k
 		return k
 	}
 	if len(t.tickets)%16 == 0 {
@@ -125,11 +118,11 @@ func (t *Tracker) add() *Ticket {
 
 // Submitted says when the ticket's work ends. That is the zero Use if it was never enqueued.
 func (t *Tracker) Submitted(k *Ticket, use order.Use) {
-	if step := k.origin.Call.account; step != &k.own {
+	if step := k.origin.Call.account; step != k.own {
 		t.mu.Lock()
 		step.ends.Add(use)
 		t.mu.Unlock()
 	}
-	k.end[0] = use
+	k.own.ends[0] = use
 	k.submissions.Add(1)
 }
