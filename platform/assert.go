@@ -72,14 +72,14 @@ func (d *openDevice) reports(n *ir.Node) bool { return n.Asserts() && d.caps.Map
 // submitAsserting submits a launch under a ticket of its own.
 func (s *Stream) submitAsserting(ctx context.Context, origin assertion.Origin, cmd *driver.Launch, touches []order.Touch) (use order.Use, err error) {
 	tracker := s.device.asserts
-	if cmd.Asserts.Board, err = tracker.Start(); err != nil {
+	if _, err = tracker.Start(); err != nil {
 		return use, err
 	}
 	ticket, err := tracker.Issue(ctx, &origin)
 	if err != nil {
 		return use, err
 	}
-	cmd.Asserts.Number = uint64(ticket.Number)
+	cmd.Asserts.Route = tracker.Route(ticket)
 	use, err = s.order.Submit(order.Job{}, cmd, touches...)
 	tracker.Submitted(ticket, use)
 	return use, err

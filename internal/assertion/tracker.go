@@ -61,13 +61,18 @@ func (t *Tracker) Start() (driver.Addr, error) {
 	return t.addr, err
 }
 
+// Route returns the address of the route for an eager launch under the ticket.
+func (t *Tracker) Route(k *Ticket) driver.Addr {
+	return t.addr + driver.Addr(board.RouteOffset(t.cfg.Stored, k.Number))
+}
+
 // start bypasses the allocator, whose figures are the user's own.
 func (t *Tracker) start() error {
 	memory, err := t.cfg.Native.Alloc(driver.PinnedSpace, board.Size(t.cfg.Stored))
 	if err != nil {
 		return err
 	}
-	t.board, t.addr = board.New(memory.Host, t.cfg.Stored), memory.Addr
+	t.board, t.addr = board.New(memory.Host, uint64(memory.Addr), t.cfg.Stored), memory.Addr
 	t.started.Store(true)
 	t.cfg.Device.Own(order.CloserFunc(func() error {
 		t.mu.Lock()

@@ -47,7 +47,24 @@ func (t *text) String() string {
 	return string(s)
 }
 
-// A Board is a view of the memory: a header, the records, and a count for each ticket.
+// A Route is reprise::Route, which a kernel's last argument points at. It is not the argument itself
+// because every byte of that adds to a launch's time, while only a failure reads this.
+type Route struct {
+	Board uint64
+	// In a graph, Tickets is a list in pinned memory that has an entry for each replay, Replays is
+	// 4 bytes of device memory that index it, and Number is the node. Otherwise the first two
+	// are 0, and Number is the ticket.
+	Tickets, Replays, Number uint64
+}
+
+// RouteBytes is the size of a [Route].
+const RouteBytes = int(unsafe.Sizeof(Route{}))
+
+// RouteAt returns the route at the start of memory.
+func RouteAt(memory []byte) *Route { return (*Route)(unsafe.Pointer(&memory[:RouteBytes][0])) }
+
+// A Board is a view of the memory: a header, the records, and a count for each ticket. After those
+// comes each ticket's route, for a launch outside a graph.
 type Board struct {
 	*header
 	records []record
@@ -55,15 +72,23 @@ type Board struct {
 }
 
 // Size returns the bytes of a board on which a launch can leave that many records.
-func Size(shared int) int { return countsOffset(shared+spareRecords) + 8*Tickets }
+func Size(shared int) int { return RouteOffset(shared, Tickets) }
+
+// RouteOffset returns where such a board has a ticket's route.
+func RouteOffset(shared, ticket int) int {
+	return countsOffset(shared+spareRecords) + 8*Tickets + ticket*RouteBytes
+}
 
 func countsOffset(capacity int) int {
 	return int(unsafe.Sizeof(header{})) + capacity*int(unsafe.Sizeof(record{}))
 }
 
-// New lays an empty board out in [Size] bytes.
-func New(memory []byte, shared int) Board {
+// New lays an empty board out in [Size] bytes, which the device knows by addr.
+func New(memory []byte, addr uint64, shared int) Board {
 	clear(memory)
+	for ticket := range Tickets {
+		*RouteAt(memory[RouteOffset(shared, ticket):]) = Route{Board: addr, Number: uint64(ticket)}
+	}
 	h := (*header)(unsafe.Pointer(&memory[0]))
 	h.capacity, h.shared = uint32(shared+spareRecords), uint32(shared)
 	return At(memory)

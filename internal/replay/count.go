@@ -34,22 +34,31 @@ var (
 // device, and the host leaves each one's ticket at that place in pinned memory, which only a failure
 // reads. Patching the ticket in instead would add a tenth to a replay's time on the host.
 type counter struct {
-	board            driver.Addr
-	replays, tickets *order.Ref
-	announced        *[board.Tickets]uint16 // tickets, as the host sees it
-	sent             uint
-	astray           bool // the device may disagree with sent
+	replays   *order.Ref
+	pinned    *order.Ref             // the tickets, and then a route for each asserting node
+	announced *[board.Tickets]uint16 // the tickets, as the host sees them
+	asserts   map[int]driver.Asserts // by node
+	sent      uint
+	astray    bool // the device may disagree with sent
 }
+
+const ticketsBytes = 2 * board.Tickets
 
 // count has the recording count its replays, and each asserting node read that count through
 // an argument beyond its kernel's own.
 func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording, to driver.Addr) (_ *counter, err error) {
 	layout, _ := kernel.NewLayout(kernel.Int32)
-	c := &counter{board: to}
+	var asserting []int
+	for i := range rec.Nodes {
+		if rec.Nodes[i].Asserts() {
+			asserting = append(asserting, i)
+		}
+	}
+	c := &counter{asserts: map[int]driver.Asserts{}}
 	if c.replays, err = e.Alloc(ctx, stream, layout.Span()); err != nil {
 		return nil, err
 	}
-	if c.tickets, err = e.AllocPinned(ctx, stream, 2*board.Tickets); err == nil {
+	if c.pinned, err = e.AllocPinned(ctx, stream, ticketsBytes+len(asserting)*board.RouteBytes); err == nil {
 		zero := &driver.Fill{Dst: c.replays.Storage().Addr, Size: layout.Span()}
 		_, err = stream.Submit(order.Job{}, zero, order.Touch{Ref: c.replays, Write: true})
 	}
@@ -58,13 +67,13 @@ func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording
 		return nil, err
 	}
 
-	c.announced = (*[board.Tickets]uint16)(unsafe.Pointer(&c.tickets.Storage().Host[0]))
-	rec.Capture(Operand{Ref: c.tickets})
+	c.announced = (*[board.Tickets]uint16)(unsafe.Pointer(&c.pinned.Storage().Host[0]))
+	rec.Capture(Operand{Ref: c.pinned})
 	replays := rec.Capture(Operand{Ref: c.replays, Layout: layout})
-	for i := range rec.Nodes {
-		if n := &rec.Nodes[i]; n.Asserts() {
-			n.Args = append(slices.Clip(n.Args), ir.Arg{Access: kernel.Read, Ref: replays})
-		}
+	for _, node := range asserting {
+		n := &rec.Nodes[node]
+		n.Args = append(slices.Clip(n.Args), ir.Arg{Access: kernel.Read, Ref: replays})
+		c.route(node, to)
 	}
 	one := kernel.Dim3{X: 1}
 	rec.Nodes = append(rec.Nodes, ir.Node{
@@ -74,8 +83,11 @@ func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording
 	return c, nil
 }
 
-func (c *counter) asserts(node int) driver.Asserts {
-	return driver.Asserts{Board: c.board, Tickets: c.tickets.Storage().Addr, Replays: c.replays.Storage().Addr, Number: uint64(node)}
+// route gives a node the next route, which leads to that board.
+func (c *counter) route(node int, to driver.Addr) {
+	pinned, replays, at := c.pinned.Storage(), c.replays.Storage().Addr, ticketsBytes+len(c.asserts)*board.RouteBytes
+	*board.RouteAt(pinned.Host[at:]) = board.Route{Board: uint64(to), Tickets: uint64(pinned.Addr), Replays: uint64(replays), Number: uint64(node)}
+	c.asserts[node] = driver.Asserts{Route: pinned.Addr + driver.Addr(at), Replays: replays}
 }
 
 // announce leaves the ticket of the replay that is about to be sent.
@@ -89,7 +101,7 @@ func (c *counter) free() {
 	if c == nil {
 		return
 	}
-	if c.replays.Free(); c.tickets != nil {
-		c.tickets.Free()
+	if c.replays.Free(); c.pinned != nil {
+		c.pinned.Free()
 	}
 }

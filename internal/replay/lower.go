@@ -175,7 +175,7 @@ func (b *builder) command(i int) (cmd driver.Command, addresses []address) {
 		after := g.plan.After[i]
 		c.Early = g.functions[i].EarlyStart && len(after) == 1 && g.rec.Nodes[after[0]].Op == ir.Launch
 		if n.Asserts() && g.counter != nil {
-			c.Asserts = g.counter.asserts(i)
+			c.Asserts = g.counter.asserts[i]
 		}
 		field = func(arg int) *driver.Addr { return (*driver.Addr)(&c.Args[arg].Bits) }
 	case *driver.Copy:

@@ -3,7 +3,7 @@ package kernel
 import "runtime"
 
 // assertsBytes is the size of reprise::Asserts.
-const assertsBytes = 32
+const assertsBytes = 8
 
 // A Failure is one thread's failed assertion, as the kernel recorded it. Each text is cut to
 // 127 bytes.

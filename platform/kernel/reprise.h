@@ -189,13 +189,18 @@ struct Board {
   unsigned capacity, shared;
 };
 
-// Asserts is where a launch reports to, and which launch it is. In a graph, number is the node and
+// A Route is where a launch reports to, and which launch it is. In a graph, number is the node and
 // tickets[*replays] the replay's ticket; otherwise number is the ticket.
-struct Asserts {
+struct Route {
   Board* board;
   const volatile unsigned short* tickets;
   const volatile unsigned* replays;
   unsigned long long number;
+};
+
+// Asserts is an asserting kernel's last parameter. The route is in mapped pinned memory.
+struct Asserts {
+  const volatile Route* route;
 };
 
 // These need be atomic only among the device's threads. Over PCIe, CUDA offers no more than that.
@@ -225,9 +230,10 @@ __device__ inline void put_text(char* to, const char* text, bool tail) {
 
 // fail counts a failure, records it if there is room, and returns false. It is inlined because a
 // kernel that can make a call takes longer to launch.
-__device__ __attribute__((always_inline)) inline bool fail(Asserts to, const char* condition, const char* message,
+__device__ __attribute__((always_inline)) inline bool fail(Asserts asserts, const char* condition, const char* message,
                                                            const char* file, int line, const char* function) {
-  if (!to.board) return false;
+  if (!asserts.route) return false;
+  const Route to = {asserts.route->board, asserts.route->tickets, asserts.route->replays, asserts.route->number};
   const unsigned capacity = to.board->capacity, ticket = to.replays ? to.tickets[*to.replays] : to.number;
   Record* records = (Record*)(to.board + 1);
   const unsigned long long earlier = REPRISE_ATOMIC(Add)((unsigned long long*)(records + capacity) + ticket, 1ULL);

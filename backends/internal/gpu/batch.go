@@ -98,8 +98,8 @@ func (b *batch) addLaunch(c *driver.Launch) {
 			b.putView(arg.Layout)
 		}
 	}
-	if a := &c.Asserts; c.Kernel.Asserts {
-		b.putWords(int64(a.Board), int64(a.Tickets), int64(a.Replays), int64(a.Number))
+	if c.Kernel.Asserts {
+		b.put(uint64(c.Asserts.Route), 8)
 	}
 	b.end(c.Function, c.Grid, offset)
 	if c.Early {
