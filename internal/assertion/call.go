@@ -1,10 +1,6 @@
 package assertion
 
-import (
-	"slices"
-
-	"github.com/reprise/reprise/internal/order"
-)
+import "github.com/reprise/reprise/internal/order"
 
 // A Call is the work behind some tensors: a step, or a replay that is no part of one. The zero Call
 // has no assertions.
@@ -18,14 +14,19 @@ type Call struct {
 type account struct {
 	turn  uint64
 	tally *Tally
-	ends  order.Uses // a step may use several streams
+	ends  order.Uses   // a step may use several streams
+	first [1]order.Use // the array that ends begins in; in a ticket's account, the end of its last use
 }
 
-// newLoan returns an account for a ticket to lend. Its one end is that of the ticket's last use.
-func newLoan(turn uint64) *account { return &account{turn: turn, ends: make(order.Uses, 1)} }
+// newAccount returns an account with one end, which is long past.
+func newAccount(turn uint64) *account {
+	a := &account{turn: turn}
+	a.ends = a.first[:]
+	return a
+}
 
 // NewStep returns a call that any number of launches and replays can share, from any goroutine.
-func NewStep() Call { return Call{account: new(account)} }
+func NewStep() Call { return Call{account: newAccount(0)} }
 
 // IsZero reports whether c is the zero Call.
 func (c Call) IsZero() bool { return c.account == nil }
@@ -43,8 +44,8 @@ func (t *Tracker) Of(c Call) Tally {
 	})
 }
 
-// Ends returns the points by which a call's assertions have all run.
-func (t *Tracker) Ends(c Call) []order.Use {
+// Ends returns the points by which a call's assertions have all run, less those known to have passed.
+func (t *Tracker) Ends(c Call) (ends order.Uses) {
 	if c.IsZero() || !t.started.Load() {
 		return nil
 	}
@@ -53,5 +54,8 @@ func (t *Tracker) Ends(c Call) []order.Use {
 	if !c.open() {
 		return nil
 	}
-	return slices.Clone(c.account.ends)
+	for _, end := range c.account.ends {
+		ends.Add(end)
+	}
+	return ends
 }

@@ -1,7 +1,6 @@
 package assertion
 
 import (
-	"cmp"
 	"context"
 	"runtime"
 	"sync/atomic"
@@ -42,58 +41,62 @@ type Graph struct {
 	Launches map[int]launchlog.Entry
 }
 
-// pollEvery is how many tickets are made between polls of the device, which are what shows
-// that older ones have finished.
-const pollEvery = 256
+// batch is how many tickets are made before the device is polled, which is what shows that older
+// ones have finished.
+const batch = 256
 
 // Issue returns a ticket of a started tracker. The caller submits work under it, and then
 // calls [Tracker.Submitted]. If every ticket is in flight Issue waits, as a full queue would.
 func (t *Tracker) Issue(ctx context.Context, origin *Origin) (*Ticket, error) {
-	for {
-		k, poll := t.next(origin)
-		if !poll {
+	for polled := false; ; polled = true {
+		if k := t.next(origin, polled); k != nil {
 			return k, nil
 		}
-		if err := cmp.Or(t.cfg.Device.Poll(), ctx.Err()); k != nil {
-			return k, nil // the submission will meet any error itself
-		} else if err != nil {
+		if polled {
+			if err := ctx.Err(); err != nil {
+				return nil, err
+			}
+			runtime.Gosched()
+		}
+		if err := t.cfg.Device.Poll(); err != nil {
 			return nil, err
 		}
-		runtime.Gosched()
 	}
 }
 
-// next reuses a ticket if it can. The newest is tried first, because it is still in the host's caches.
-func (t *Tracker) next(origin *Origin) (k *Ticket, poll bool) {
+// next returns nil if the device must be polled first. It keeps to the fewest tickets, and tries the
+// newest first, so that they stay in the host's caches.
+func (t *Tracker) next(origin *Origin, polled bool) (k *Ticket) {
 	t.mu.Lock()
 	defer t.unlock()
-	switch {
-	case t.newest == nil:
+	switch made := len(t.tickets); {
+	case made == 0:
 		k = t.add()
 	case t.newest.idle():
 		k = t.reuse(t.newest)
 	case t.newest.next.idle():
 		k = t.reuse(t.newest.next)
-	case len(t.tickets) < board.Tickets:
-		k = t.add()
-		poll = len(t.tickets)%pollEvery == 0
-	default:
+	case made == board.Tickets:
 		t.newest = t.newest.next
-		return nil, true
+		return nil
+	case made%batch == 0 && !polled:
+		return nil
+	default:
+		k = t.add()
 	}
 	t.newest, k.origin = k, *origin
 	if k.own.turn++; origin.Call.IsZero() {
 		k.origin.Call = Call{k.own, k.own.turn}
 	}
-	return k, poll
+	return k
 }
 
-func (k *Ticket) idle() bool { return k.submissions.Load() == k.own.turn && k.own.ends[0].Done() }
+func (k *Ticket) idle() bool { return k.submissions.Load() == k.own.turn && k.own.first[0].Done() }
 
 // reuse settles an idle ticket's last use. If that failed, its call keeps the account.
 func (t *Tracker) reuse(k *Ticket) *Ticket {
 	if t.collect(); k.counted > 0 {
-		k.own, k.counted = newLoan(k.own.turn), 0
+		k.own, k.counted = newAccount(k.own.turn), 0
 		if !t.closed {
 			t.board.Clear(k.Number)
 		}
@@ -104,7 +107,7 @@ func (t *Tracker) reuse(k *Ticket) *Ticket {
 // add puts a new ticket in the circle. Now and then it goes in behind the oldest, which a
 // stalled stream could otherwise keep at the front for ever.
 func (t *Tracker) add() *Ticket {
-	k := &Ticket{Number: len(t.tickets), own: newLoan(0)}
+	k := &Ticket{Number: len(t.tickets), own: newAccount(0)}
 	if t.tickets = append(t.tickets, k); t.newest == nil {
 		k.next = k
 		return k
@@ -123,6 +126,6 @@ func (t *Tracker) Submitted(k *Ticket, use order.Use) {
 		step.ends.Add(use)
 		t.mu.Unlock()
 	}
-	k.own.ends[0] = use
+	k.own.first[0] = use
 	k.submissions.Add(1)
 }
