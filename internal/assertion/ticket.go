@@ -1,6 +1,7 @@
 package assertion
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"sync/atomic"
@@ -52,27 +53,26 @@ func (t *Tracker) Issue(ctx context.Context, origin *Origin) (*Ticket, error) {
 		if k := t.next(origin, polled); k != nil {
 			return k, nil
 		}
-		if polled {
-			if err := ctx.Err(); err != nil {
-				return nil, err
-			}
-			runtime.Gosched()
+		err := cmp.Or(t.cfg.Device.Poll(), ctx.Err())
+		if !polled {
+			continue // a ticket can probably be made, and the submission will meet any error that concerns it
 		}
-		if err := t.cfg.Device.Poll(); err != nil {
+		if err != nil {
 			return nil, err
 		}
+		runtime.Gosched()
 	}
 }
 
-// next returns nil if the device must be polled first. It keeps to the fewest tickets, and tries the
-// newest first, so that they stay in the host's caches.
+// next returns nil if the device must be polled first. It reuses tickets, the newest first, so that they
+// stay in the host's caches.
 func (t *Tracker) next(origin *Origin, polled bool) (k *Ticket) {
 	t.mu.Lock()
 	defer t.unlock()
 	switch made := len(t.tickets); {
 	case made == 0:
 		k = t.add()
-	case t.newest.idle():
+	case !polled && t.newest.idle(): // after a poll the circle must move on, or the next launch polls too
 		k = t.reuse(t.newest)
 	case t.newest.next.idle():
 		k = t.reuse(t.newest.next)

@@ -12,21 +12,37 @@ import (
 	"github.com/reprise/reprise/internal/board"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/rig"
+	"github.com/reprise/reprise/platform/driver"
 )
 
 // A desk issues tickets for a device whose work ends at once, though only a poll shows it.
 type desk struct {
 	*assertion.Tracker
 	t      *testing.T
+	native *polled
 	stream *order.Stream
 }
 
+// polled is a device, and its events too. It counts their polls, which all end in err.
+type polled struct {
+	driver.Device
+	polls int
+	err   error
+}
+
+func (p *polled) NewEvent() (driver.Event, error) { return p, nil }
+
+func (p *polled) Done() (bool, error) {
+	p.polls++
+	return p.err == nil, p.err
+}
+
 func newDesk(t *testing.T) desk {
-	native := lo.Must(rig.Null().Open(0))
+	native := &polled{Device: lo.Must(rig.Null().Open(0))}
 	device := order.NewDevice("null:0", native, nil)
 	tracker := assertion.New(assertion.Config{Device: device, Native: native, Stored: 1})
 	lo.Must(tracker.Start())
-	return desk{tracker, t, lo.Must(device.NewStream("stream"))}
+	return desk{tracker, t, native, lo.Must(device.NewStream("stream"))}
 }
 
 func (d desk) issue() *assertion.Ticket {
@@ -54,6 +70,21 @@ func TestWorkThatSyncsKeepsToOneTicket(t *testing.T) {
 		require.NoError(t, d.stream.Tail().Wait(t.Context()))
 		assert.Equal(t, last, d.use(d.issue()))
 	}
+}
+
+func TestStalledTicketDoesNotMakeEveryLaunchPoll(t *testing.T) {
+	d := newDesk(t)
+	stalled := d.issue()
+	assert.NotContains(t, d.burst(10_000), stalled.Number)
+	assert.Less(t, d.native.polls, 100)
+}
+
+func TestFailedPollRefusesNoTicketThatCanBeMade(t *testing.T) {
+	d := newDesk(t)
+	d.native.err = assert.AnError
+	assert.Len(t, lo.Uniq(d.burst(board.Tickets)), board.Tickets)
+	_, err := d.Issue(t.Context(), new(assertion.Origin))
+	assert.ErrorIs(t, err, assert.AnError)
 }
 
 func TestIssueWaitsWhileEveryTicketIsHeld(t *testing.T) {
