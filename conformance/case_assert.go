@@ -32,6 +32,7 @@ func assertChecks() []check {
 		on("records-are-reused", recordsAreReused).with(platform.Debug{StoredFailures: 2}),
 		on("replay-outlives-the-log", replayOutlivesTheLog, graphs).with(smallLog),
 		on("queued-replays-are-told-apart", queuedReplaysAreToldApart, graphs, async),
+		on("nodes-are-told-apart", nodesAreToldApart, graphs),
 		on("tickets-go-round", ticketsGoRound),
 		on("verdicts-outlive-tickets", verdictsOutliveTickets),
 		on("lost-log-entry", lostLogEntry, async).with(smallLog),
@@ -193,6 +194,22 @@ func queuedReplaysAreToldApart(t *trial) {
 			}
 		}
 		t.asserted(t.stream.Sync(t.ctx), 3)
+	}
+}
+
+func nodesAreToldApart(t *trial) {
+	table := upload(t, ramp(1, 2), 2, 1)
+	f := t.subject(func(s *scope, in []*tensor) ([]*tensor, error) {
+		return []*tensor{t.nonNegative(s, in[0]), ops.Gather(s, table, in[1])}, nil
+	})
+	goodValue, goodRow := t.vector(1), upload(t, []int32{1})
+	f.prime(goodValue, goodRow)
+	for name, in := range map[string][]*tensor{
+		t.kernels.nonNegative.Name: {t.vector(-1), goodRow},
+		"ops_gather":               {goodValue, upload(t, []int32{2})},
+	} {
+		launch := t.asserted(t.readback(f.on(t.stream, in...)[0]), 1, "in a replay of step")[0].Launch
+		t.that(launch.Name == name, "a failure in %s is laid to %v", name, launch)
 	}
 }
 

@@ -70,10 +70,10 @@ func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording
 	c.announced = (*[board.Tickets]uint16)(unsafe.Pointer(&c.pinned.Storage().Host[0]))
 	rec.Capture(Operand{Ref: c.pinned})
 	replays := rec.Capture(Operand{Ref: c.replays, Layout: layout})
-	for _, node := range asserting {
+	for i, node := range asserting {
 		n := &rec.Nodes[node]
 		n.Args = append(slices.Clip(n.Args), ir.Arg{Access: kernel.Read, Ref: replays})
-		c.route(node, to)
+		c.asserts[node] = c.putRoute(i, node, to)
 	}
 	one := kernel.Dim3{X: 1}
 	rec.Nodes = append(rec.Nodes, ir.Node{
@@ -83,11 +83,11 @@ func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording
 	return c, nil
 }
 
-// route gives a node the next route, which leads to that board.
-func (c *counter) route(node int, to driver.Addr) {
-	pinned, replays, at := c.pinned.Storage(), c.replays.Storage().Addr, ticketsBytes+len(c.asserts)*board.RouteBytes
+// putRoute writes the i-th route, which leads from the node to that board.
+func (c *counter) putRoute(i, node int, to driver.Addr) driver.Asserts {
+	pinned, replays, at := c.pinned.Storage(), c.replays.Storage().Addr, ticketsBytes+i*board.RouteBytes
 	*board.RouteAt(pinned.Host[at:]) = board.Route{Board: uint64(to), Tickets: uint64(pinned.Addr), Replays: uint64(replays), Number: uint64(node)}
-	c.asserts[node] = driver.Asserts{Route: pinned.Addr + driver.Addr(at), Replays: replays}
+	return driver.Asserts{Route: pinned.Addr + driver.Addr(at), Replays: replays}
 }
 
 // announce leaves the ticket of the replay that is about to be sent.

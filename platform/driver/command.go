@@ -32,7 +32,7 @@ type Launch struct {
 	Grid     kernel.Grid
 	// Args has one entry for each of the kernel's parameters.
 	Args []Arg
-	// Asserts has one more argument, if the kernel asserts.
+	// Asserts.Route follows Args, if the kernel asserts.
 	Asserts Asserts
 	// Early is set only in a graph, for a kernel that follows one other kernel and waits for
 	// it itself, and so may be started before that has finished.

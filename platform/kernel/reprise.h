@@ -182,7 +182,7 @@ struct Record {
   char condition[Text], message[Text], file[Text], function[Text];
 };
 
-// A Board is in mapped pinned memory. Its records follow it, and then a count for each ticket.
+// A Board is in mapped pinned memory. Its records follow it, and then the tickets' counts and routes.
 struct Board {
   unsigned long long failed;
   // A launch may fill the first shared records. The rest are for launches' first failures.
