@@ -1,6 +1,7 @@
 package assertion_test
 
 import (
+	"cmp"
 	"context"
 	"testing"
 
@@ -10,54 +11,51 @@ import (
 
 	"github.com/reprise/reprise/internal/assertion"
 	"github.com/reprise/reprise/internal/board"
+	"github.com/reprise/reprise/internal/intercept"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/rig"
-	"github.com/reprise/reprise/platform/driver"
 )
 
 // A desk issues tickets for a device whose work ends at once, though only a poll shows it.
 type desk struct {
 	*assertion.Tracker
-	t      *testing.T
-	native *polled
-	stream *order.Stream
+	t       *testing.T
+	stream  *order.Stream
+	polls   int
+	pollErr error // fails every poll
 }
 
-// polled is a device, and its events too. It counts their polls, which all end in err.
-type polled struct {
-	driver.Device
-	polls int
-	err   error
-}
-
-func (p *polled) NewEvent() (driver.Event, error) { return p, nil }
-
-func (p *polled) Done() (bool, error) {
-	p.polls++
-	return p.err == nil, p.err
-}
-
-func newDesk(t *testing.T) desk {
-	native := &polled{Device: lo.Must(rig.Null().Open(0))}
+func newDesk(t *testing.T) *desk {
+	d := &desk{t: t}
+	native := lo.Must(intercept.Wrap(rig.Null(), d.watch).Open(0))
 	device := order.NewDevice("null:0", native, nil)
-	tracker := assertion.New(assertion.Config{Device: device, Native: native, Stored: 1})
-	lo.Must(tracker.Start())
-	return desk{tracker, t, native, lo.Must(device.NewStream("stream"))}
+	d.Tracker = assertion.New(assertion.Config{Device: device, Native: native, Stored: 1})
+	lo.Must(d.Start())
+	d.stream = lo.Must(device.NewStream("stream"))
+	return d
 }
 
-func (d desk) issue() *assertion.Ticket {
+func (d *desk) watch(c *intercept.Call, do func() error) error {
+	if c.Method != intercept.Done {
+		return do()
+	}
+	d.polls++
+	return cmp.Or(d.pollErr, do())
+}
+
+func (d *desk) issue() *assertion.Ticket {
 	k, err := d.Issue(d.t.Context(), new(assertion.Origin))
 	require.NoError(d.t, err)
 	return k
 }
 
 // use submits work under the ticket, and returns its number.
-func (d desk) use(k *assertion.Ticket) int {
+func (d *desk) use(k *assertion.Ticket) int {
 	d.Submitted(k, lo.Must(d.stream.Submit(order.Job{}, nil)))
 	return k.Number
 }
 
-func (d desk) burst(n int) []int { return lo.Times(n, func(int) int { return d.use(d.issue()) }) }
+func (d *desk) burst(n int) []int { return lo.Times(n, func(int) int { return d.use(d.issue()) }) }
 
 func TestWorkThatNeverSyncsKeepsToFewTickets(t *testing.T) {
 	assert.Less(t, lo.Max(newDesk(t).burst(4*board.Tickets)), 512)
@@ -76,12 +74,12 @@ func TestStalledTicketDoesNotMakeEveryLaunchPoll(t *testing.T) {
 	d := newDesk(t)
 	stalled := d.issue()
 	assert.NotContains(t, d.burst(10_000), stalled.Number)
-	assert.Less(t, d.native.polls, 100)
+	assert.Less(t, d.polls, 100)
 }
 
 func TestFailedPollRefusesNoTicketThatCanBeMade(t *testing.T) {
 	d := newDesk(t)
-	d.native.err = assert.AnError
+	d.pollErr = assert.AnError
 	assert.Len(t, lo.Uniq(d.burst(board.Tickets)), board.Tickets)
 	_, err := d.Issue(t.Context(), new(assertion.Origin))
 	assert.ErrorIs(t, err, assert.AnError)
