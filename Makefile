@@ -30,6 +30,7 @@ run: ## the demo, on the best backend present
 test: ## every test, with no need of a GPU or a vendor's library
 	go test -race -tags $(TAGS) work
 	go test ./backends ./backends/cuda ./backends/rocm ./cli
+	go test -run HitAllocates ./runner
 
 test-vendor: vendor-packages ## all that the vendors' real headers and libraries can show without a GPU
 	REPRISE_TEST_VENDOR=$(VENDOR) go test -count=1 -tags cuda,rocm -run Vendor ./backends/cuda ./backends/rocm

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/samber/lo"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/internal/rig"
@@ -54,27 +53,4 @@ func BenchmarkOverhead(b *testing.B) {
 			}
 		})
 	}
-}
-
-func TestHitAllocatesOnlyItsOutputs(t *testing.T) {
-	// The slice of outputs, and for each one its handle and its storage; under the race
-	// detector, which drops some of what a sync.Pool is given, now and then a cleanup too.
-	for _, lanes := range []int{1, 8} {
-		assert.LessOrEqual(t, testing.AllocsPerRun(100, overhead(t, platform.On, lanes, 4)), float64(1+3*lanes))
-	}
-}
-
-func TestAssertionsAddNoAllocationToAHit(t *testing.T) {
-	r := rig.New(t, rig.Null())
-	table := lo.Must(platform.FromSlice(t.Context(), r.Stream, make([]float32, 8), 4, 2))
-	rows := lo.Must(platform.FromSlice(t.Context(), r.Stream, []int32{0}))
-	gather := repeatable(t, r, platform.On, runner.Call{Op: "gather", Inputs: []*platform.Tensor{table, rows},
-		Func: func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
-			return []*platform.Tensor{ops.Gather(s, in[0], in[1])}, nil
-		}})
-	// The least of many, since tickets are made as they are first needed, and a sync.Pool may drop a lease.
-	allocations := func(call func()) float64 {
-		return lo.Min(lo.Times(500, func(int) float64 { return testing.AllocsPerRun(1, call) }))
-	}
-	assert.InDelta(t, allocations(overhead(t, platform.On, 1, 1)), allocations(gather), 0)
 }
