@@ -3,6 +3,7 @@
 TAGS ?= cuda,rocm
 BACKEND ?=
 FUZZTIME ?= 30s
+HIP ?= 6.3.3 6.1.0
 # The property tests' seed. 0 picks one at random.
 export RAPID_SEED ?= 1
 TOOLS := $(CURDIR)/.tools
@@ -22,7 +23,7 @@ compile = REPRISE_LIBRARY_PATH=$(VENDOR)/cuda-12.0/lib go run -tags cuda ./backe
 ptxgen = $(compile) backends/internal/gpu/copy.cu $(1)/backends/cuda/copy.ptx \
 	$(foreach file,$(filter-out backends/%,$(ptx)),&& $(compile) $(file:.ptx=.cu) $(1)/$(file))
 
-.PHONY: api api-record fuzz bench run test test-vendor lint conformance dist generate vendor-packages clean
+.PHONY: api api-record fuzz bench run test test-rocm test-vendor lint conformance dist generate vendor-packages clean
 
 run: ## the demo, on the best backend present
 	go run -tags $(TAGS) ./cmd/reprise demo $(backend)
@@ -31,6 +32,13 @@ test: ## every test, with no need of a GPU or a vendor's library
 	go test -race -tags $(TAGS) work
 	go test ./backends ./backends/cuda ./backends/rocm ./cli
 	go test -run HitAllocates ./runner
+
+test-rocm: ## the rocm backend on real releases of HIP, over a stand-in for the device; or HIP=7
+	for hip in $(HIP); do \
+		go="backends/rocm/standin/run $(TOOLS)/rocm $$hip"; \
+		$$go run ./cmd/reprise conformance --min-devices 2 --timeout 5m && \
+		$$go test -count=1 ./backends/rocm ./examples/llama && \
+		$$go test -count=1 -run StandIn ./conformance || exit 1; done
 
 test-vendor: vendor-packages ## all that the vendors' real headers and libraries can show without a GPU
 	REPRISE_TEST_VENDOR=$(VENDOR) go test -count=1 -tags cuda,rocm -run Vendor ./backends/cuda ./backends/rocm
@@ -70,9 +78,6 @@ dist: ## binaries, test binaries included, for a GPU machine that has no Go
 	rm -rf dist
 	go build $(release) -o dist/ ./cmd/reprise ./examples/llama ./examples/triton
 	go test -c $(release) -o dist/ ./backends/cuda ./bench ./examples/llama
-	mkdir dist/hip-on-cuda
-	$(CC) -O2 -Wall -shared -fPIC -o dist/hip-on-cuda/libamdhip64.so.6 backends/rocm/testdata/hip_on_cuda.c -ldl
-	cp dist/hip-on-cuda/libamdhip64.so.6 dist/hip-on-cuda/libhiprtc.so.6
 
 generate: vendor-packages ## the embedded PTX, by NVRTC 12.0 so that every supported driver loads it
 	$(call ptxgen,.)

@@ -29,6 +29,9 @@ extern "C" __global__ void conformance_wide_double(Four* out, const Four* x, i64
 // or deadlocked cannot leave the GPU spinning.
 extern "C" __global__ void conformance_stall(volatile int* flag) {
   for (int reads = 0; *flag == 0 && reads < 1 << 26; reads++) {
+#ifdef __AMDGCN__
+    __builtin_amdgcn_s_sleep(1);
+#endif
   }
 }
 
