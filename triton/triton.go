@@ -25,16 +25,32 @@ type metadata struct {
 	Warps    int    `json:"num_warps"`
 	WarpSize int    `json:"warp_size"`
 	Shared   int    `json:"shared"`
+	Version  string `json:"triton_version"`
 	Target   struct {
-		WarpSize int `json:"warp_size"`
+		Backend  string `json:"backend"`
+		WarpSize int    `json:"warp_size"`
 	} `json:"target"`
-	// Each of these that Triton knows of is one more pointer in every kernel's signature.
 	GlobalScratch  *int `json:"global_scratch_size"`
 	ProfileScratch *int `json:"profile_scratch_size"`
 
 	Clustered   int               `json:"num_ctas"`
 	Cooperative bool              `json:"launch_cooperative_grid"`
 	Descriptors []json.RawMessage `json:"tensordesc_meta"`
+}
+
+// hiddenPointers returns how many pointers Triton has added to the function's parameters. Version 3.3 added one for
+// global scratch memory, and a later one another for the profiler's. AMD's JSON has no key for the first.
+func (m metadata) hiddenPointers() int {
+	var major, minor int
+	_, _ = fmt.Sscanf(m.Version, "%d.%d", &major, &minor) // the earliest versions do not say
+	switch {
+	case m.ProfileScratch != nil:
+		return 2
+	case m.GlobalScratch != nil, m.Target.Backend == "hip" && slices.Compare([]int{major, minor}, []int{3, 3}) >= 0:
+		return 1
+	default:
+		return 0
+	}
 }
 
 // Load reads NAME.json, and NAME.cubin, NAME.ptx or NAME.hsaco, as Triton leaves them in its cache.
@@ -58,10 +74,8 @@ func load(files fs.FS, name string, params []kernel.Param) (*Kernel, error) {
 		return nil, err
 	}
 	k := &kernel.Kernel{Name: meta.Name, Params: slices.Clone(params), MaxSharedBytes: meta.Shared}
-	for _, scratch := range []*int{meta.GlobalScratch, meta.ProfileScratch} {
-		if scratch != nil {
-			k.Params = append(k.Params, kernel.Scalar("scratch", kernel.Int64))
-		}
+	for range meta.hiddenPointers() {
+		k.Params = append(k.Params, kernel.Scalar("scratch", kernel.Int64))
 	}
 	for _, format := range []kernel.Format{kernel.Cubin, kernel.PTX, kernel.CodeObject} {
 		data, err := fs.ReadFile(files, name+"."+string(format))

@@ -38,9 +38,16 @@ func TestLaunchFollowsTheMetadata(t *testing.T) {
 		}
 		return do()
 	}))
+	const head = `{"name":"f_0","shared":98304,`
+	const nvidia = head + `"num_warps":4,"target":{"backend":"cuda","warp_size":32}`
+	const amd = head + `"num_warps":2,"warp_size":64,"target":{"backend":"hip"}`
 	for metadata, hidden := range map[string]int{
-		`{"name":"f_0","num_warps":4,"shared":98304,"target":{"warp_size":32}}`:                                       0,
-		`{"name":"f_0","num_warps":2,"shared":98304,"warp_size":64,"global_scratch_size":0,"profile_scratch_size":0}`: 2,
+		nvidia + `}`:                         0,
+		nvidia + `,"global_scratch_size":0}`: 1,
+		nvidia + `,"global_scratch_size":0,"profile_scratch_size":0}`: 2,
+		amd + `,"triton_version":"3.2.0"}`:                            0,
+		amd + `,"triton_version":"3.3.1"}`:                            1,
+		amd + `,"triton_version":"3.6.0","profile_scratch_size":0}`:   2,
 	} {
 		k := lo.Must(triton.Load(compiled(metadata), "f", kernel.Scalar("n", kernel.Int32)))
 		require.NoError(t, r.Do(func(s *platform.Scope) { k.Launch(s, kernel.Dim3{X: 3}, 7) }))
