@@ -192,6 +192,10 @@ func (d *demo) plantSync(ctx context.Context) error {
 
 // plantBadIndex fails an assertion in one request, and shows that the next is served.
 func (d *demo) plantBadIndex(ctx context.Context) error {
+	if d.stream.Capabilities().NoMappedAtomics {
+		d.show("assert", "not tried: without PCIe atomics %v cannot report a failed assertion", d.stream.Device())
+		return nil
+	}
 	_, err := d.lookUp(ctx, 9)
 	caught, ok := errors.AsType[*platform.AssertionError](err)
 	if !ok {

@@ -20,7 +20,7 @@ import (
 
 func assertChecks() []check {
 	on := func(name string, run func(*trial), needs ...need) check {
-		return define("assert/"+name, run, append(needs, opsKernels, mapped)...)
+		return define("assert/"+name, run, append(needs, opsKernels, reportsAssertions)...)
 	}
 	smallLog := platform.Debug{LaunchLogSize: 4}
 	return []check{

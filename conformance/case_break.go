@@ -20,7 +20,7 @@ func breakChecks() []check {
 		define("policy/break-fails-once", breakFailsOnce, graphs),
 		define("policy/break-goes-stale-as-a-whole", breakGoesStaleAsAWhole, graphs),
 		define("policy/break-is-gated", breakIsGated, graphs, async),
-		define("policy/break-keeps-assertions", breakKeepsAssertions, graphs, opsKernels, mapped),
+		define("policy/break-keeps-assertions", breakKeepsAssertions, graphs, opsKernels, reportsAssertions),
 	}
 }
 

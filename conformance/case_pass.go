@@ -249,7 +249,7 @@ func branchesRunSideBySide(t *trial) {
 		return append(ends, t.sum(s, ends[0], ends[lanes-1]), shared), nil
 	}
 	g := t.capture(step, upload(t, ramp(0, n)))
-	t.that(g.Info().Lanes > 1, "the graph is %+v", g.Info())
+	t.hasLanes(g, lanes)
 	for _, from := range ramp(0, 3) {
 		out := t.own(g.Replay(t.ctx, t.stream, []*tensor{upload(t, ramp(from, n))}, nil))
 		for lane, y := range out[:lanes] {

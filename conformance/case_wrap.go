@@ -14,6 +14,8 @@ func wrapChecks() []check {
 		define("device/wrapped-memory-is-used-in-place", wrappedMemoryIsUsedInPlace, importer),
 		define("device/wrapped-memory-is-released-when-idle", wrappedMemoryIsReleasedWhenIdle, importer, async, mapped),
 		define("device/wrong-addresses-are-refused", wrongAddressesAreRefused, importer),
+		define("device/pinned-memory-cannot-be-wrapped", pinnedMemoryCannotBeWrapped, importer),
+		define("device/another-devices-memory-cannot-be-wrapped", anotherDevicesMemoryCannotBeWrapped, importer, twoDevices),
 	}
 }
 
@@ -82,4 +84,15 @@ func wrongAddressesAreRefused(t *trial) {
 	}
 	t.ok(t.device.Sync(t.ctx))
 	t.that(!released, "memory that was refused has been released")
+}
+
+func pinnedMemoryCannotBeWrapped(t *trial) {
+	_, err := t.wrap(t.address(t.pinned(platform.Float32, 4)), 4, nil)
+	t.fails(err, platform.ErrInvalid)
+}
+
+func anotherDevicesMemoryCannotBeWrapped(t *trial) {
+	ours := platform.Borrowed{Addr: t.address(t.vector(1)), DType: platform.Float32, Shape: []int{1}}
+	_, err := t.otherDevice().Wrap(t.ctx, ours)
+	t.fails(err, platform.ErrInvalid)
 }

@@ -35,6 +35,7 @@ func checks() []check {
 		cloneChecks(), orderChecks(), keyChecks(), poolChecks(), captureChecks(), failureChecks(),
 		syncChecks(), deviceChecks(), capabilityChecks(), opsChecks(), passChecks(), assertChecks(),
 		bucketChecks(), evictChecks(), breakChecks(), randomChecks(), wrapChecks(), blasChecks(), collectiveChecks(),
+		branchChecks(), codeChecks(),
 	)
 }
 
@@ -45,9 +46,12 @@ type need struct {
 }
 
 var (
-	graphs     = need{"graphs", func(t *trial) bool { return t.caps.Graphs != nil }}
-	async      = need{"asynchronous streams", func(t *trial) bool { return t.caps.Async }}
-	mapped     = need{"mapped memory", func(t *trial) bool { return t.caps.MappedMemory }}
+	graphs            = need{"graphs", func(t *trial) bool { return t.caps.Graphs != nil }}
+	async             = need{"asynchronous streams", func(t *trial) bool { return t.caps.Async }}
+	mapped            = need{"mapped memory", func(t *trial) bool { return t.caps.MappedMemory }}
+	reportsAssertions = need{"mapped memory with atomics", func(t *trial) bool {
+		return t.caps.MappedMemory && !t.caps.NoMappedAtomics
+	}}
 	twoDevices = need{"a second device", func(t *trial) bool { return t.platform.DeviceCount() > 1 }}
 	opsKernels = need{"PTX, C++ and Go bodies, which are all that ops has", func(t *trial) bool {
 		return t.caps.GoBodies || t.caps.Compiler != nil || slices.Contains(t.caps.Formats, kernel.PTX)

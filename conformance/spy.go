@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/reprise/reprise/internal/intercept"
@@ -18,6 +19,8 @@ type spy struct {
 	calls  map[intercept.Method]int
 	held   map[string]int // objects, by kind
 	opened []int
+	// parents has, for each node of the latest capture, the nodes that it follows.
+	parents map[driver.Node][]driver.Node
 }
 
 func newSpy(d driver.Driver) *spy {
@@ -40,8 +43,13 @@ func (s *spy) watch(c *intercept.Call, do func() error) error {
 	if kind := c.Method.Creates(); kind != "" && err == nil {
 		s.held[kind]++
 	}
-	if c.Method == intercept.Open {
+	switch c.Method {
+	case intercept.Open:
 		s.opened = append(s.opened, c.Index)
+	case intercept.BeginCapture:
+		s.parents = map[driver.Node][]driver.Node{}
+	case intercept.Add:
+		s.parents[c.Node] = slices.Clone(c.After)
 	}
 	return err
 }
@@ -63,4 +71,17 @@ func (s *spy) live() map[string]int {
 	defer s.mu.Unlock()
 	maps.DeleteFunc(s.held, func(_ string, n int) bool { return n == 0 })
 	return maps.Clone(s.held)
+}
+
+// leaves counts the nodes of the latest capture that no other follows.
+func (s *spy) leaves() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	leaves := maps.Clone(s.parents)
+	for _, parents := range s.parents {
+		for _, parent := range parents {
+			delete(leaves, parent)
+		}
+	}
+	return len(leaves)
 }

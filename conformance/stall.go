@@ -23,9 +23,9 @@ func (t *trial) newBarrier() barrier {
 	return b
 }
 
-func (b barrier) enqueue(s *scope) {
-	s.Launch(b.t.kernels.stall, kernel.Grid{Blocks: kernel.Dim3{X: 1}, Threads: kernel.Dim3{X: 1}}, b.flag)
-}
+var oneThread = kernel.Grid{Blocks: kernel.Dim3{X: 1}, Threads: kernel.Dim3{X: 1}}
+
+func (b barrier) enqueue(s *scope) { s.Launch(b.t.kernels.stall, oneThread, b.flag) }
 
 func (b barrier) lift() { b.t.ok(platform.WritePinned(b.flag, []int32{1})) }
 

@@ -66,8 +66,19 @@ func (s *Stream) follow(t *Tensor) error {
 	return nil
 }
 
-// reports says whether the node's assertions can reach the host.
-func (d *openDevice) reports(n *ir.Node) bool { return n.Asserts() && d.caps.MappedMemory }
+// reports says whether the node has assertions that can reach the host. It warns once if the bus is what stops them.
+func (d *openDevice) reports(n *ir.Node) bool {
+	if !n.Asserts() || !d.caps.MappedMemory {
+		return false
+	}
+	if d.caps.NoMappedAtomics {
+		d.unreported.Do(func() {
+			d.platform.cfg.Logger.Warn("the device has no PCIe atomics, so failed assertions will not be reported",
+				"device", d.name, "kernel", n.Label())
+		})
+	}
+	return !d.caps.NoMappedAtomics
+}
 
 // submitAsserting submits a launch under a ticket of its own.
 func (s *Stream) submitAsserting(ctx context.Context, origin assertion.Origin, cmd *driver.Launch, touches []order.Touch) (use order.Use, err error) {

@@ -41,7 +41,8 @@ type openDevice struct {
 	asserts   *assertion.Tracker
 	turnstile *turnstile // nil unless launches are synced
 
-	unfusable           sync.Once
+	unfusable           sync.Once // for the warning of each
+	unreported          sync.Once
 	streams, recordings atomic.Int64 // how many there have been
 }
 

@@ -32,6 +32,9 @@ var (
 	ErrDeviceLost = driver.ErrDeviceLost
 	// ErrUncapturable marks a step that did what a graph cannot repeat.
 	ErrUncapturable = errors.New("the step cannot be captured")
+	// ErrDisturbed marks a capture that was tried several times, and each time was invalidated by a call that captures
+	// forbid, such as another library's sync of the whole device. Trying later may work.
+	ErrDisturbed = replay.ErrDisturbed
 	// ErrStale marks a graph that refers to a freed tensor. Capture it again.
 	ErrStale = order.ErrStale
 	// ErrInterrupted marks a failed replay of a graph with breaks. What came before the

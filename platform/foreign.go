@@ -13,8 +13,8 @@ import (
 // native stream and the address of each tensor in reads and writes; a tensor in
 // writes may be read too. f must not wait for the device, nor call Reprise.
 //
-// Under capture f runs while the graph is lowered, and again if its pool moves,
-// but not on replay. A panic in f is an error.
+// Under capture f runs while the graph is lowered, and again if its pool moves or another
+// thread disturbs the capture, but not on replay. A panic in f is an error.
 func (s *Scope) Foreign(name string, reads, writes []*Tensor, f kernel.Foreign) {
 	if s.Err() == nil {
 		s.failed("Foreign", s.foreign(name, reads, writes, f))

@@ -146,6 +146,11 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 	if r.invalidatedSince(call.epoch) && s.Device().Health() == nil {
 		return out, nil
 	}
+	if errors.Is(err, platform.ErrDisturbed) {
+		r.countFailure()
+		r.log.Warn("capture was disturbed; the key's next call will try again", "op", call.Op, "error", err)
+		return out, nil
+	}
 	if r.cfg.FallBackToEager && s.Device().Health() == nil {
 		r.fallBack(k)
 		r.log.Warn("capture failed; this key will run eagerly", "op", call.Op, "error", err)
@@ -184,6 +189,12 @@ func (r *Runner) add(g *graph, epoch int) (count int, added bool) {
 		r.stats.PassTimes[t.Pass] += t.Elapsed
 	}
 	return r.table.graphs, true
+}
+
+func (r *Runner) countFailure() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stats.Failed++
 }
 
 func (r *Runner) fallBack(k key) {

@@ -28,6 +28,7 @@ func codes() map[int]gpu.Code {
 			"reboot after an upgrade, and in a container use the host's libcuda"},
 		804: {Name: "CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE", Advice: "a forward-compatibility libcuda is loaded, " +
 			"which this GPU does not support; take the compat folder off the library path"},
+		901: {Name: "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED", Kind: driver.ErrCaptureInvalidated},
 		999: {Name: "CUDA_ERROR_UNKNOWN", Advice: "the nvidia_uvm module is often missing or stuck, as after a suspend; " +
 			"reload it or reboot, and set CUDA_VISIBLE_DEVICES before the process starts"},
 	}

@@ -72,6 +72,7 @@ func runtimeLibrary() gpu.Library {
 			"exec_launch":        "cuGraphLaunch",
 		},
 		Optional: map[string]string{
+			"function_get":   "cuFuncGetAttribute",
 			"launch_with":    "cuLaunchKernelEx",
 			"function_param": "cuFuncGetParamInfo", // from 12.4
 		},

@@ -11,6 +11,12 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
+// paramSizes gives only the count. The driver is asked for the sizes.
+func paramSizes(code kernel.Code, name string) ([]int, bool) {
+	count, known := countParams(code, name)
+	return make([]int, count), known
+}
+
 // countParams reads the code itself. The driver tells the count only by failing a query
 // past the end, which compute-sanitizer reports as an error.
 func countParams(code kernel.Code, name string) (count int, known bool) {

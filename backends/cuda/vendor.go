@@ -32,7 +32,7 @@ func vendor() *gpu.Vendor {
 		Describe:           describe,
 		Formats:            []kernel.Format{kernel.PTX, kernel.Cubin},
 		CopyKernel:         kernel.Code{Format: kernel.PTX, Data: copyPTX},
-		CountParams:        countParams,
+		ParamSizes:         paramSizes,
 		LargeParamsVersion: 12010,
 		// Programmatic dependent launch came with sm_90, and to graphs with 12.3.
 		StartsEarly: func(architecture string, version int) bool { return capability(architecture) >= 90 && version >= 12030 },
@@ -61,13 +61,18 @@ func compilePTX(dirs []string, source []byte, capability int) ([]byte, error) {
 
 // Values of CUdevice_attribute.
 const (
-	attributeWarpSize = 10
-	attributeMajor    = 75
-	attributeMinor    = 76
+	attributeWarpSize  = 10
+	attributeMajor     = 75
+	attributeMinor     = 76
+	attributeMaxShared = 97
 )
 
-func describe(q gpu.Query) (string, int) {
-	return fmt.Sprintf("sm_%d%d", q.Attribute(attributeMajor), q.Attribute(attributeMinor)), q.Attribute(attributeWarpSize)
+func describe(q gpu.Query) gpu.Description {
+	return gpu.Description{
+		Architecture: fmt.Sprintf("sm_%d%d", q.Attribute(attributeMajor), q.Attribute(attributeMinor)),
+		WarpSize:     q.Attribute(attributeWarpSize),
+		SharedBytes:  q.Attribute(attributeMaxShared),
+	}
 }
 
 func capability(architecture string) int {

@@ -47,18 +47,7 @@ func TestVendorNCCL(t *testing.T) {
 		Headers: []string{"nccl.h"},
 		Flags:   []string{"-I" + dir + "/include", "-I" + gputest.Dir(t, "cuda-12.9/targets/x86_64-linux/include"), "-I" + cccl(t)},
 	}
-	library := vendor().Collectives
-	c.Prototypes(library)
-	for code, known := range library.Codes {
-		c.That("%s == %d", known.Name, code)
-	}
-	c.Equal(map[string]string{
-		"GPU_COMM_U8": "ncclUint8", "GPU_COMM_I32": "ncclInt32", "GPU_COMM_I64": "ncclInt64",
-		"GPU_COMM_F16": "ncclFloat16", "GPU_COMM_F32": "ncclFloat32", "GPU_COMM_BF16": "ncclBfloat16",
-		"GPU_COMM_SUM": "ncclSum", "GPU_COMM_MAX": "ncclMax", "GPU_COMM_MIN": "ncclMin", "GPU_COMM_IN_PROGRESS": "ncclInProgress",
-		"GPU_COMM_CONFIG_VERSION": "NCCL_VERSION(2, 14, 0)", "GPU_COMM_CONFIG_MAGIC": "ncclConfig_t NCCL_CONFIG_INITIALIZER.magic",
-	})
-	c.Prefix("gpu_comm_config", "ncclConfig_t", map[string]string{"size": "size", "magic": "magic", "version": "version", "blocking": "blocking"})
+	c.Collectives(vendor().Collectives)
 	require.Empty(t, c.Compile(t))
 
 	survey := New(Config{LibraryPath: []string{dir + "/lib"}}).(driver.Surveyor).Survey()

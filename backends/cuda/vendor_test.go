@@ -34,6 +34,7 @@ func TestVendorHeaders(t *testing.T) {
 		c.That("CU_DEVICE_ATTRIBUTE_WARP_SIZE == %d", attributeWarpSize)
 		c.That("CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR == %d", attributeMajor)
 		c.That("CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR == %d", attributeMinor)
+		c.That("CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN == %d", attributeMaxShared)
 		c.That("sizeof(CUuuid) == 16 && CU_LAUNCH_PARAM_END_AS_INT == 0")
 		c.Equal(map[string]string{
 			"GPU_STREAM_NON_BLOCKING": "CU_STREAM_NON_BLOCKING", "GPU_EVENT_NO_TIMING": "CU_EVENT_DISABLE_TIMING",
@@ -51,7 +52,10 @@ func TestVendorHeaders(t *testing.T) {
 		})
 		c.Equal(map[string]string{
 			"GPU_CUDA_EARLY_START":  "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION",
-			"GPU_CUDA_SHARED_LIMIT": "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES", "GPU_CUDA_POINTER_DEVICE": "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL",
+			"GPU_CUDA_SHARED_LIMIT": "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES",
+			"GPU_POINTER_DEVICE":    "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL", "GPU_ERROR_OUT_OF_MEMORY": "CUDA_ERROR_OUT_OF_MEMORY",
+			"GPU_FUNCTION_MAX_THREADS":   "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK",
+			"GPU_FUNCTION_STATIC_SHARED": "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES",
 		})
 		c.Struct("gpu_launch_attribute", "CUlaunchAttribute", map[string]string{"id": "id", "value.flag": "value.programmaticStreamSerializationAllowed"})
 		c.Struct("gpu_launch_config", "CUlaunchConfig", map[string]string{

@@ -27,6 +27,7 @@ func codes() map[int]gpu.Code {
 		710: {Name: "hipErrorAssert", Kind: driver.ErrDeviceLost},
 		719: {Name: "hipErrorLaunchFailure", Kind: driver.ErrDeviceLost},
 		801: {Name: "hipErrorNotSupported", Kind: driver.ErrUnsupported},
+		901: {Name: "hipErrorStreamCaptureInvalidated", Kind: driver.ErrCaptureInvalidated},
 		999: {Name: "hipErrorUnknown", Advice: "run again with AMD_LOG_LEVEL=3, and look for amdgpu in the kernel's log"},
 	}
 }

@@ -3,12 +3,19 @@
 package rocm
 
 import (
+	"slices"
+
 	"github.com/reprise/reprise/backends/internal/gpu"
 	"github.com/reprise/reprise/platform/driver"
 )
 
+// dirs has two kinds of wheel: AMD puts HIP in the first, and hipBLAS and RCCL in one for each family of GPUs.
 func dirs() []string {
-	return append([]string{"$ROCM_PATH/lib", "$HIP_PATH/lib", "/opt/rocm/lib", "/opt/rocm-*/lib"}, gpu.PackageDirs("_rocm_sdk_core/lib")...)
+	return slices.Concat(
+		[]string{"$ROCM_PATH/lib", "$HIP_PATH/lib", "/opt/rocm/lib", "/opt/rocm-*/lib"},
+		gpu.PackageDirs("_rocm_sdk_core/lib"),
+		gpu.PackageDirs("_rocm_sdk_libraries*/lib"),
+	)
 }
 
 // runtimeLibrary uses none of HIP's context calls, which are deprecated.
@@ -61,6 +68,24 @@ func runtimeLibrary() gpu.Library {
 			"exec_patch_hip":    "hipGraphExecKernelNodeSetParams",
 			"exec_launch":       "hipGraphLaunch",
 		},
+		Optional: map[string]string{
+			"pointer_attributes": "hipDrvPointerGetAttributes",
+			"function_get":       "hipFuncGetAttribute",
+			"stream_sync":        "hipStreamSynchronize",
+			"graph_nodes":        "hipGraphGetNodes",
+			"graph_edges":        "hipGraphGetEdges",
+			"graph_add_edges":    "hipGraphAddDependencies",
+			"graph_remove_edges": "hipGraphRemoveDependencies",
+		},
+	}
+}
+
+// codeObjectManager is the library with which HIP reads and builds code.
+func codeObjectManager() *gpu.Library {
+	return &gpu.Library{
+		Name:    "the code object manager (comgr)",
+		Files:   []string{"libamd_comgr.so.3", "libamd_comgr.so.2"},
+		Symbols: map[string]string{"rtc_isa_count": "amd_comgr_get_isa_count"},
 	}
 }
 

@@ -1,8 +1,8 @@
 // Package rocm is the backend for AMD GPUs, over HIP 6 and 7 and hipRTC. It is built with
 // the rocm tag and cgo; otherwise its driver only says that it was not built.
 //
-// The libraries are opened at run time, so building needs no part of ROCm. This backend
-// has not been run on an AMD GPU: "reprise conformance" would qualify it on one.
+// The libraries are opened at run time, so building needs no part of ROCm. This backend has run on HIP's real
+// runtime over a stand-in for the device, and never on an AMD GPU: "reprise conformance" would qualify it on one.
 package rocm
 
 import (

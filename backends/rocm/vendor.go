@@ -30,17 +30,30 @@ func vendor() *gpu.Vendor {
 		UUID:       uuid,
 		Describe:   describe,
 		Formats:    []kernel.Format{kernel.CodeObject},
-		RenewAfter: 2048,
-		MaxThreads: math.MaxUint32,
+		ParamSizes: paramSizes,
+		Dependency: codeObjectManager(),
+		// Every release from 6.0 to 7.2 loses edges of a graph that has branches.
+		SingleChain: true,
+		// Instantiation recurses, and takes about a third of this in 7.2.
+		StackPerNode: 1 << 10,
+		FreesAtSync:  freesAtSync,
+		RenewAfter:   2048,
+		MaxThreads:   math.MaxUint32,
 		// Before 7.0 every kernel exception aborts, and a bad address may after it.
 		FaultsAbort: true,
 		Compiler:    compilerLibrary,
 		Target:      target,
 		Tracer:      tracerLibrary(),
 		BLAS:        blasLibrary,
+		CheckBLAS:   checkRocBLAS,
 		Collectives: gpu.NCCL("RCCL", "librccl.so.1", dirs()),
+
+		CapturedCollectivesVersion: 6*major + 1*minor,
 	}
 }
+
+// freesAtSync holds from 6.2.0 to 6.3.1. It covers all of 6.3, whose patch releases differ only in a build number.
+func freesAtSync(version int) bool { return version >= 6*major+2*minor && version < 6*major+4*minor }
 
 func newDriver(dirs []string) driver.Driver { return gpu.New(vendor(), dirs) }
 
@@ -72,16 +85,23 @@ func uuid(u [16]byte, pci string) string {
 
 // Offsets in the hipDeviceProp_t of hipGetDevicePropertiesR0600, which HIP 7 keeps.
 const (
-	warpSizeOffset = 308
-	archNameOffset = 1160
+	sharedBytesOffset = 296
+	warpSizeOffset    = 308
+	hostAtomicsOffset = 664
+	archNameOffset    = 1160
 )
 
-func describe(q gpu.Query) (string, int) {
+func describe(q gpu.Query) gpu.Description {
 	properties := q.Properties()
 	name, _, _ := bytes.Cut(properties[archNameOffset:], []byte{0})
 	// What follows a colon is features, and code that names none runs with any.
 	processor, _, _ := strings.Cut(string(name), ":")
-	return processor, int(binary.NativeEndian.Uint32(properties[warpSizeOffset:]))
+	return gpu.Description{
+		Architecture:    processor,
+		WarpSize:        int(binary.NativeEndian.Uint32(properties[warpSizeOffset:])),
+		SharedBytes:     int(binary.NativeEndian.Uint64(properties[sharedBytesOffset:])),
+		NoMappedAtomics: binary.NativeEndian.Uint32(properties[hostAtomicsOffset:]) == 0,
+	}
 }
 
 // target looks before it leaps: hipRTC crashes on an architecture that it does not know.

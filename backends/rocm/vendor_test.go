@@ -15,35 +15,6 @@ import (
 	"github.com/reprise/reprise/platform/driver"
 )
 
-func TestVendorHeaders(t *testing.T) {
-	c := gputest.Check{
-		Headers: []string{"hip/hip_runtime_api.h", "hip/hiprtc.h", "amd_comgr/amd_comgr.h"},
-		Flags:   []string{"-D__HIP_PLATFORM_AMD__", "-D__HIP_DISABLE_CPP_FUNCTIONS__", "-I" + gputest.Dir(t, "hip-headers/usr/include"), "-idirafter", gputest.Dir(t, "hip/include")},
-	}
-	// The headers are 5.2.3's. These three came later, and follow AMD's current header.
-	c.Prototypes(runtimeLibrary(), "hipDrvGetErrorName", "hipDrvGetErrorString", "hipGetDevicePropertiesR0600")
-	c.Prototypes(compilerLibrary(0))
-	for code, known := range codes() {
-		c.That("%s == %d", known.Name, code)
-	}
-	c.That("sizeof(hipUUID) == 16")
-	c.Equal(map[string]string{
-		"GPU_STREAM_NON_BLOCKING": "hipStreamNonBlocking", "GPU_EVENT_NO_TIMING": "hipEventDisableTiming",
-		"GPU_HOST_PORTABLE": "hipHostMallocPortable", "GPU_HOST_MAPPED": "hipHostMallocMapped", "GPU_HIP_HOST_COHERENT": "hipHostMallocCoherent",
-		"GPU_CAPTURE_THREAD_LOCAL": "hipStreamCaptureModeThreadLocal", "GPU_CAPTURE_ACTIVE": "hipStreamCaptureStatusActive",
-		"GPU_CAPTURE_SET_DEPENDENCIES": "hipStreamSetCaptureDependencies", "GPU_HIP_COPY_INFERRED": "hipMemcpyDefault",
-		"GPU_JIT_ERROR_LOG": "hipJitOptionErrorLogBuffer", "GPU_JIT_ERROR_LOG_SIZE": "hipJitOptionErrorLogBufferSizeBytes",
-		"GPU_ERROR_NOT_READY": "hipErrorNotReady", "GPU_ERROR_CAPTURE_INVALIDATED": "hipErrorStreamCaptureInvalidated",
-	})
-	c.Pointers(map[string]string{
-		"GPU_PARAM_BUFFER": "HIP_LAUNCH_PARAM_BUFFER_POINTER", "GPU_PARAM_SIZE": "HIP_LAUNCH_PARAM_BUFFER_SIZE", "GPU_HIP_PARAM_END": "HIP_LAUNCH_PARAM_END",
-	})
-	c.Struct("gpu_hip_node_params", "hipKernelNodeParams", map[string]string{
-		"function": "func", "grid": "gridDim", "block": "blockDim", "shared": "sharedMemBytes", "params": "kernelParams", "extra": "extra",
-	})
-	require.Empty(t, c.Compile(t))
-}
-
 func TestVendorRuntimeHasEverySymbol(t *testing.T) {
 	dir := gputest.Dir(t, "hip/lib")
 	d := New(Config{LibraryPath: []string{dir}})

@@ -49,9 +49,13 @@ func (d *Driver) Synchronize(native kernel.Native) error {
 	dev := call.device
 	watcher{d}.saw("Synchronize")
 	return dev.call("Driver.Synchronize", func() error {
-		if dev.capture != nil {
-			dev.capture.invalidate(fmt.Errorf("%s synchronised the context", host.Describe(call.cmd)))
-			return dev.capture.invalid
+		if c := dev.capture; c != nil {
+			cause := fmt.Errorf("%s synchronised the context", host.Describe(call.cmd))
+			if native.Stream != c.handle { // a function that ruins its own capture would do so again
+				cause = fmt.Errorf("%w from another stream: %w", driver.ErrCaptureInvalidated, cause)
+			}
+			c.invalidate(cause)
+			return c.invalid
 		}
 		dev.advance(dev.backlog)
 		return dev.lost

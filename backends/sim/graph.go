@@ -37,7 +37,7 @@ func (d *device) BeginCapture() (begun driver.Capture, err error) {
 
 func (c *capture) invalidate(cause error) {
 	if c.invalid == nil {
-		c.invalid = fmt.Errorf("the capture was invalidated: %w", cause)
+		c.invalid = fmt.Errorf("the capture failed: %w", cause)
 	}
 }
 

@@ -56,12 +56,12 @@ int cublasLtMatmul(void *handle, object *op, void *alpha, float *a, object *la, 
   return multiply(ta, tb, ld->rows, ld->columns, k, a, la->stride, b, lb->stride, d, ld->stride);
 }
 
-static void *workspace;
+static void *workspace, *kept_stream;
 
 int hipblasCreate(void **handle) { return note("blas open", ""); }
-int hipblasDestroy(void *handle) { return note("blas closed", ""); }
+int hipblasDestroy(void *handle) { return note("blas closed", kept_stream ? " with a stream" : ""); }
 int hipblasSetAtomicsMode(void *handle, int mode) { return mode; }
-int hipblasSetStream(void *handle, void *stream) { return workspace = NULL, 0; }
+int hipblasSetStream(void *handle, void *stream) { return kept_stream = stream, workspace = NULL, 0; }
 int rocblas_set_workspace(void *handle, void *memory, size_t size) { return workspace = memory, 0; }
 int GEMM(void *handle, int ta, int tb, int m, int n, int k, void *alpha, float *a, int a_type, int lda, float *b, int b_type, int ldb,
          void *beta, float *c, int c_type, int ldc, int compute, int algorithm) {

@@ -6,9 +6,11 @@
 //   -DINIT=code     what initialisation returns
 //   -DOLD           leaves out cuFuncGetParamInfo; -DBARE leaves out the graph calls too
 //   -DSIGNALS       installs signal handlers, as LLVM does
+//   -DFREES_AT_SYNC frees an executable graph only when its last stream is synced, as HIP 6.2 does
 //   -DLOG="path"    gets a line for each context that is made or released
 //   FAKE_FAIL=name:code  in the environment, fails the step of that name
 #define _GNU_SOURCE
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -53,8 +55,12 @@ typedef struct { char *dst, *src; int64_t size; } transfer;
 typedef struct { transfer list[16]; unsigned count; } node;
 
 // One type stands for streams, events, modules and graphs.
-typedef struct {
-  int device;
+typedef struct object {
+  int device, destroyed;
+  struct object *stream;  // the last that an event or an executable was on
+  int unfreed;            // the destroyed executables that wait for this stream's sync
+  const char *image;      // a module's code, which HIP keeps a pointer to, and its first byte
+  char first_byte;
   const int *capturer;  // the capturing thread's own variable
   int count, patches;
   node nodes[32];
@@ -69,7 +75,14 @@ static int bound(void) {
 }
 
 #define BOUND if (!bound()) return NO_CONTEXT
-#define OURS(o) BOUND; if (!(o) || (o)->device != current) return INVALID_HANDLE
+#define OURS(o) BOUND; if (!(o) || (o)->destroyed || (o)->device != current) return INVALID_HANDLE
+
+// HIP looks at the stream of an event that it is given.
+#ifdef HIP
+#define FOLLOW(event) if ((event)->stream && (event)->stream->destroyed) note("a destroyed stream was used", 0)
+#else
+#define FOLLOW(event)
+#endif
 
 static int create(object **made, const object *like) {
   BOUND;
@@ -82,7 +95,7 @@ static int create(object **made, const object *like) {
 
 static int destroy(object *o) {
   OURS(o);
-  free(o);
+  o->destroyed = 1;  // it is not freed, so that a later use shows
   if (--live == 0) note("live", 0);
   return 0;
 }
@@ -115,6 +128,7 @@ int hipGetDevice(int *device) { return *device = current, 0; }
 int hipSetDevice(int device) { return current = device, 0; }
 int hipGetDevicePropertiesR0600(char *properties, int device) {
   *(int *)(properties + 308) = device ? 32 : 64;
+  *(int *)(properties + 664) = 1;  // it has PCIe atomics
   return strcpy(properties + 1160, device ? "gfx1100" : "gfx942:sramecc+:xnack-"), 0;
 }
 
@@ -167,13 +181,30 @@ API(cuMemFreeHost, hipHostFree)(void *memory) { BOUND; return free(memory), 0; }
 
 API(cuStreamCreate, hipStreamCreateWithFlags)(object **stream, unsigned flags) { return create(stream, NULL); }
 API(cuStreamDestroy_v2, hipStreamDestroy)(object *stream) { return stream->capturer ? INVALID_VALUE : destroy(stream); }
-API(cuStreamWaitEvent, hipStreamWaitEvent)(object *stream, object *event, unsigned flags) { OURS(stream); OURS(event); return 0; }
+API(cuStreamWaitEvent, hipStreamWaitEvent)(object *stream, object *event, unsigned flags) {
+  OURS(stream);
+  OURS(event);
+  FOLLOW(event);
+  return 0;
+}
 API(cuEventCreate, hipEventCreateWithFlags)(object **event, unsigned flags) { return create(event, NULL); }
 API(cuEventDestroy_v2, hipEventDestroy)(object *event) { return destroy(event); }
-API(cuEventRecord, hipEventRecord)(object *event, object *stream) { OURS(stream); OURS(event); return 0; }
-API(cuEventQuery, hipEventQuery)(object *event) { OURS(event); FAIL("event_query"); return 0; }
-API(cuModuleLoadDataEx, hipModuleLoadDataEx)(object **module) { return create(module, NULL); }
-API(cuModuleUnload, hipModuleUnload)(object *module) { return destroy(module); }
+API(cuEventRecord, hipEventRecord)(object *event, object *stream) {
+  OURS(stream);
+  OURS(event);
+  event->stream = stream;
+  return 0;
+}
+API(cuEventQuery, hipEventQuery)(object *event) { OURS(event); FOLLOW(event); FAIL("event_query"); return 0; }
+API(cuModuleLoadDataEx, hipModuleLoadDataEx)(object **module, const char *image) {
+  return create(module, &(object){.image = image, .first_byte = *image});
+}
+API(cuModuleUnload, hipModuleUnload)(object *module) {
+#ifdef HIP
+  if (*module->image != module->first_byte) note("a module's image was freed", 0);
+#endif
+  return destroy(module);
+}
 API(cuMemGetAddressRange_v2, hipMemGetAddressRange)(uintptr_t *base, size_t *size, uintptr_t addr) { return INVALID_VALUE; }
 int cuFuncSetAttribute(uintptr_t function, int attribute, int value) { return INVALID_VALUE; }
 API(cuModuleGetFunction, hipModuleGetFunction)(uintptr_t *function, object *module, const char *name) {
@@ -245,7 +276,28 @@ API(cuGraphInstantiateWithFlags, hipGraphInstantiateWithFlags)(object **exec, ob
   return create(exec, graph);
 }
 API(cuGraphDestroy, hipGraphDestroy)(object *graph) { return destroy(graph); }
+#ifdef FREES_AT_SYNC
+static pthread_mutex_t freeing = PTHREAD_MUTEX_INITIALIZER;
+
+int hipGraphExecDestroy(object *exec) {
+  if (!exec->stream) return destroy(exec);
+  FOLLOW(exec);
+  pthread_mutex_lock(&freeing);
+  exec->stream->unfreed++;
+  pthread_mutex_unlock(&freeing);
+  return 0;
+}
+
+int hipStreamSynchronize(object *stream) {
+  OURS(stream);
+  pthread_mutex_lock(&freeing);
+  for (; stream->unfreed > 0; stream->unfreed--, live--) note("freed an executable", 1);
+  pthread_mutex_unlock(&freeing);
+  return 0;
+}
+#else
 API(cuGraphExecDestroy, hipGraphExecDestroy)(object *exec) { return destroy(exec); }
+#endif
 
 #ifdef HIP
 typedef struct { unsigned block[3]; void **extra; uintptr_t function; unsigned grid[3]; } node_params;
@@ -263,6 +315,7 @@ API(cuGraphExecKernelNodeSetParams_v2, hipGraphExecKernelNodeSetParams)(object *
 API(cuGraphLaunch, hipGraphLaunch)(object *exec, object *stream) {
   OURS(exec);
   OURS(stream);
+  exec->stream = stream;
   for (int i = 0; i < exec->count; i++) run(&exec->nodes[i]);
   return 0;
 }

@@ -28,6 +28,7 @@ func eachBackend(t *testing.T, f func(t *testing.T, backend string)) {
 	for _, backend := range []string{"cpu", "sim", "cuda", "rocm"} {
 		t.Run(backend, func(t *testing.T) {
 			if _, err := (backends.Config{Backend: backend}).Choose(); err != nil {
+				require.NotEqual(t, backend, os.Getenv("REPRISE_BACKEND"), "the backend that was asked for is missing: %v", err)
 				t.Skip(err)
 			}
 			f(t, backend)

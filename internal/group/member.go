@@ -66,12 +66,13 @@ func (m *Member) Err() error {
 }
 
 // Enqueue is the body of a foreign function. A failure is final, since the other ranks may
-// have gone ahead.
+// have gone ahead. A refusal is not, since they make the same one.
 func (m *Member) Enqueue(op driver.Collective, native kernel.Native) error {
-	if err := m.native.Enqueue(op, native); err != nil {
-		return m.fail(err)
+	err := m.native.Enqueue(op, native)
+	if err == nil || errors.Is(err, driver.ErrUnsupported) {
+		return err
 	}
-	return nil
+	return m.fail(err)
 }
 
 // CloseGraphs closes every graph that has a collective of the member's, and admits no more.

@@ -77,6 +77,7 @@ type Call struct {
 	Capabilities driver.Capabilities // a result of Open
 	Command      driver.Command      // an argument of Submit and Add
 	After        []driver.Node       // an argument of Add
+	Node         driver.Node         // the result of Add
 	Replay       driver.Replay       // the argument of Launch
 	Memory       driver.Memory       // the result of Alloc, and the argument of Free
 	Done         bool                // the result of Done

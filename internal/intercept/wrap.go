@@ -164,7 +164,11 @@ type capture struct {
 
 func (c capture) Add(cmd driver.Command, after []driver.Node) (driver.Node, error) {
 	call := &Call{Method: Add, Command: cmd, After: after}
-	return value(c.hook, call, func() (driver.Node, error) { return c.inner.Add(call.Command, call.After) })
+	err := c.hook(call, func() (err error) {
+		call.Node, err = c.inner.Add(call.Command, call.After)
+		return err
+	})
+	return call.Node, err
 }
 
 func (c capture) End() (driver.Graph, error) {

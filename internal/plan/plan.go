@@ -28,6 +28,8 @@ type Options struct {
 	Patchable func(*ir.Node) bool
 	// Early marks the nodes that can start before the one that they follow has finished.
 	Early []bool
+	// MaxLanes, if positive, bounds [Plan.Lanes].
+	MaxLanes int
 }
 
 // New plans g.
@@ -39,7 +41,15 @@ func New(g *ir.Graph, opts Options) Plan {
 	if slices.ContainsFunc(g.Nodes, func(n ir.Node) bool { return n.Anchored() }) {
 		return plan // the time of such a node cannot be guessed
 	}
-	if parallel := branch(g); parallel.count > 1 && parallel.time(g, opts.Early) < serial.time(g, opts.Early) {
+	limit := maxLanes
+	if opts.MaxLanes > 0 {
+		limit = min(limit, opts.MaxLanes)
+	}
+	if limit == 1 {
+		return plan
+	}
+	parallel := branch(g, limit)
+	if parallel.count > 1 && parallel.time(g, opts.Early) < serial.time(g, opts.Early) {
 		// Lanes share no bytes, which is not worth much more memory.
 		if wider := place(g, usage, rebound, parallel); wider.Size <= plan.Size+max(plan.Size/8, 1<<20) {
 			return wider

@@ -56,7 +56,15 @@ func TestLiveBuffersNeverOverlap(t *testing.T) {
 	defer func() { assert.Positive(t, branched) }()
 	rapid.Check(t, func(t *rapid.T) {
 		g, patchable := drawGraph(t), rapid.Bool().Draw(t, "patchable")
-		p := plan.New(g, plan.Options{Patchable: func(*ir.Node) bool { return patchable }, Early: make([]bool, len(g.Nodes))})
+		opts := plan.Options{
+			Patchable: func(*ir.Node) bool { return patchable },
+			Early:     make([]bool, len(g.Nodes)),
+			MaxLanes:  rapid.SampledFrom([]int{0, 0, 1, 2, 3}).Draw(t, "lanes"),
+		}
+		p := plan.New(g, opts)
+		if opts.MaxLanes > 0 {
+			require.LessOrEqual(t, p.Lanes, opts.MaxLanes)
+		}
 		branched += p.Lanes - 1
 		holder, started := make([]ir.BufferID, p.Size), map[ir.BufferID]bool{}
 		use := func(id ir.BufferID) {

@@ -35,15 +35,15 @@ func oneLane(nodes int) lanes {
 	return l
 }
 
-// branch puts each node behind one that it depends on, if that is the end of a lane.
-func branch(g *ir.Graph) lanes {
+// branch puts each node behind one that it depends on, if that is the end of a lane. It makes at most limit lanes.
+func branch(g *ir.Graph, limit int) lanes {
 	l := lanes{of: make([]int, len(g.Nodes)), after: g.Dependencies()}
 	var ends []int
 	for i, after := range l.after {
 		lane := slices.IndexFunc(ends, func(end int) bool { return slices.Contains(after, end) })
 		switch {
 		case lane >= 0:
-		case len(ends) < maxLanes:
+		case len(ends) < limit:
 			lane, ends = len(ends), append(ends, i)
 		default:
 			lane = slices.Index(ends, slices.Min(ends))

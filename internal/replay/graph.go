@@ -67,9 +67,8 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 			early[i] = g.functions[i].EarlyStart
 		}
 	}
-	g.plan = plan.New(&rec.Graph, plan.Options{Early: early, Patchable: func(n *ir.Node) bool {
-		return n.Op == ir.Launch && p.engine.Caps.NodeUpdate || g.copiesOnDevice(n)
-	}})
+	patchable := func(n *ir.Node) bool { return n.Op == ir.Launch && p.engine.Caps.NodeUpdate || g.copiesOnDevice(n) }
+	g.plan = plan.New(&rec.Graph, plan.Options{Early: early, Patchable: patchable, MaxLanes: p.engine.Caps.MaxLanes})
 	usage := rec.Usage()
 	g.route(usage)
 

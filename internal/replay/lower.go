@@ -1,9 +1,14 @@
 package replay
 
 import (
+	"errors"
+	"fmt"
+	"time"
+
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
 )
 
 // A lowering is a graph made executable in one pool block.
@@ -61,8 +66,47 @@ func (l *lowering) retire(d *order.Device, last order.Use) {
 	}
 }
 
-// lower captures g natively, with its buffers in block.
+// ErrDisturbed means that every native capture of a graph was invalidated, through no known fault of the graph's.
+var ErrDisturbed = errors.New("something kept syncing the whole device while the graph was captured")
+
+const maxLowerings = 5
+
+// lower captures g natively, with its buffers in block. It tries again if the capture is invalidated, since another
+// thread's call can do that. One rank cannot capture collectives again without the others.
 func (g *Graph) lower(block *order.Ref) (*lowering, error) {
+	alwaysForeign := true
+	for attempt := 1; ; attempt++ {
+		l, err := g.lowerOnce(block)
+		if !errors.Is(err, driver.ErrCaptureInvalidated) || g.rec.Collective {
+			return l, err
+		}
+		if _, foreign := errors.AsType[foreignError](err); !foreign {
+			alwaysForeign = false
+		}
+		switch {
+		case attempt < maxLowerings:
+			time.Sleep(time.Millisecond << (attempt - 1))
+		case alwaysForeign:
+			return nil, err
+		default:
+			return nil, disturbedError{err}
+		}
+	}
+}
+
+// A disturbedError hides any foreignError in its cause, which would lay the blame on the graph.
+type disturbedError struct{ cause error }
+
+func (e disturbedError) Error() string { return fmt.Sprintf("%v: %v", ErrDisturbed, e.cause) }
+
+func (e disturbedError) Unwrap() []error {
+	if vendors, ok := errors.AsType[*driver.Error](e.cause); ok {
+		return []error{ErrDisturbed, vendors}
+	}
+	return []error{ErrDisturbed}
+}
+
+func (g *Graph) lowerOnce(block *order.Ref) (*lowering, error) {
 	if err := g.Err(); err != nil {
 		return nil, err
 	}
@@ -123,10 +167,12 @@ func (b *builder) build(capture driver.Capture) error {
 			}
 		}
 		cmd, addresses := b.command(i)
-		if native[i], err = b.add(cmd, after, addresses); err != nil {
-			if g.rec.Nodes[i].Op == ir.Foreign {
-				return foreignError{err}
-			}
+		if foreign, ok := cmd.(*driver.Foreign); ok {
+			native[i], err = b.addForeign(foreign, after)
+		} else {
+			native[i], err = b.add(cmd, after, addresses)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -147,6 +193,25 @@ func (b *builder) add(cmd driver.Command, after []driver.Node, addresses []addre
 		b.l.variable = append(b.l.variable, variableNode{Patch: driver.Patch{Node: node, Command: cmd}, addresses: addresses})
 	}
 	return node, err
+}
+
+// addForeign blames a failure on the function, unless that returned no error and the capture was merely invalidated.
+func (b *builder) addForeign(cmd *driver.Foreign, after []driver.Node) (driver.Node, error) {
+	var returned error
+	enqueue := cmd.Func
+	cmd.Func = func(native kernel.Native) error {
+		returned = enqueue(native)
+		return returned
+	}
+	node, err := b.capture.Add(cmd, after)
+	switch {
+	case err == nil:
+		return node, nil
+	case returned == nil && errors.Is(err, driver.ErrCaptureInvalidated):
+		return node, fmt.Errorf("during %s at %v: %w", cmd.Name, cmd.Site, err)
+	default:
+		return node, foreignError{err}
+	}
 }
 
 // addMoves adds one node for all the moves, if there are any. callers picks the side of a

@@ -10,7 +10,8 @@ import (
 // Asserts says where a launch reports its failed assertions.
 type Asserts struct {
 	// Route is the kernel's last argument, the header's reprise::Asserts. It points at pinned memory that a
-	// failing thread reads. It is 0 on a device without mapped memory, where failures go unreported.
+	// failing thread reads. It is 0 on a device without mapped memory, or without atomics on it, where
+	// failures go unreported.
 	Route Addr
 	// Replays is not an argument. In a graph it is the 4 bytes of device memory that the route leads on to.
 	Replays Addr

@@ -14,10 +14,16 @@ type Capabilities struct {
 	GoBodies bool
 	// MappedMemory means that kernels can use pinned memory in place.
 	MappedMemory bool
+	// NoMappedAtomics means that kernels' atomics do not work on that memory, as across a bus without PCIe atomics.
+	// Failed assertions then go unreported.
+	NoMappedAtomics bool
 	// NodeUpdate means that a [Patch] can give a [*Launch] new tensor addresses.
 	NodeUpdate bool
 	// EarlyStart means that the device honours [Launch.Early].
 	EarlyStart bool
+	// MaxLanes, if set, is the most chains of nodes that a graph may run side by side. With 1, each node
+	// follows the one before it: that is for a runtime that loses the edges of a graph with branches.
+	MaxLanes int
 	// Poison asks for every tensor that is allocated eagerly to be filled with
 	// [PoisonByte], so that reading it before writing it shows.
 	Poison bool

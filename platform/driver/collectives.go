@@ -30,7 +30,8 @@ type Group struct {
 // A Communicator is a device's membership of a group.
 type Communicator interface {
 	// Enqueue is called from a [kernel.Foreign] function, whose first read is the source and whose
-	// first write is the destination. It may wait for the other ranks.
+	// first write is the destination. It may wait for the other ranks. An error of the kind [ErrUnsupported]
+	// means that nothing was sent; any other is final.
 	Enqueue(Collective, kernel.Native) error
 	// Err returns a failure that will keep enqueued work from finishing, or nil. It never waits.
 	Err() error

@@ -12,6 +12,9 @@ var (
 	ErrOutOfMemory = errors.New("out of memory")
 	// ErrDeviceLost is final: only a new process can use the device again.
 	ErrDeviceLost = errors.New("device lost")
+	// ErrCaptureInvalidated means that the vendor ended the open capture because of a call that captures forbid, such
+	// as a sync of the whole device. Another thread may have made that call, so capturing again can work.
+	ErrCaptureInvalidated = errors.New("the capture was invalidated")
 	// ErrPeer means that another rank of a group did not come in time, or has gone.
 	ErrPeer = errors.New("a peer is missing")
 	// ErrUnsupported means that this backend or machine lacks the ability.

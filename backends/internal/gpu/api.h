@@ -108,6 +108,7 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
   X(stream_create, (gpu_handle *, unsigned))                                                      \
   X(stream_destroy, (gpu_handle))                                                                 \
   X(stream_wait, (gpu_handle, gpu_handle, unsigned))                                              \
+  X(stream_sync, (gpu_handle))                                                                    \
   X(event_create, (gpu_handle *, unsigned))                                                       \
   X(event_destroy, (gpu_handle))                                                                  \
   X(event_record, (gpu_handle, gpu_handle))                                                       \
@@ -116,6 +117,7 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
   X(module_unload, (gpu_handle))                                                                  \
   X(module_function, (gpu_handle *, gpu_handle, const char *))                                    \
   X(function_set, (gpu_handle, int, int))                                                         \
+  X(function_get, (int *, int, gpu_handle))                                                       \
   X(function_param, (gpu_handle, size_t, size_t *, size_t *))                                     \
   X(launch, (gpu_handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,    \
              gpu_handle, void **, void **))                                                       \
@@ -125,6 +127,10 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
   X(capture_info, (gpu_handle, int *, uint64_t *, gpu_handle *, const gpu_handle **, size_t *))   \
   X(capture_depend, (gpu_handle, gpu_handle *, size_t, unsigned))                                 \
   X(graph_destroy, (gpu_handle))                                                                  \
+  X(graph_nodes, (gpu_handle, gpu_handle *, size_t *))                                            \
+  X(graph_edges, (gpu_handle, gpu_handle *, gpu_handle *, size_t *))                              \
+  X(graph_add_edges, (gpu_handle, const gpu_handle *, const gpu_handle *, size_t))                \
+  X(graph_remove_edges, (gpu_handle, const gpu_handle *, const gpu_handle *, size_t))             \
   X(graph_instantiate, (gpu_handle *, gpu_handle, unsigned long long))                            \
   X(exec_destroy, (gpu_handle))                                                                   \
   X(exec_patch, (gpu_handle, gpu_handle, const gpu_node_params *))                                \
@@ -224,12 +230,20 @@ enum {
   GPU_CAPTURE_THREAD_LOCAL = 1,
   GPU_CAPTURE_SET_DEPENDENCIES = 1,
   GPU_CAPTURE_ACTIVE = 1,
+  GPU_FUNCTION_MAX_THREADS = 0,
+  GPU_FUNCTION_STATIC_SHARED = 1,
+  GPU_POINTER_MEMORY_TYPE = 2,
+  GPU_POINTER_DEVICE = 9,
   GPU_JIT_ERROR_LOG = 5,
   GPU_JIT_ERROR_LOG_SIZE = 6,
   GPU_ERROR_INVALID_VALUE = 1,
+  GPU_ERROR_OUT_OF_MEMORY = 2,
   GPU_ERROR_NOT_READY = 600,
   GPU_ERROR_CAPTURE_INVALIDATED = 901,
 };
+
+// The values of GPU_POINTER_MEMORY_TYPE. A driver knows nothing of pageable memory. HIP agrees up to the device's.
+enum { GPU_MEMORY_PAGEABLE, GPU_MEMORY_HOST, GPU_MEMORY_DEVICE, GPU_MEMORY_ARRAY, GPU_MEMORY_UNIFIED };
 
 // The BLAS libraries' types.
 enum { GPU_BLAS_F32 = 0, GPU_BLAS_F16 = 2, GPU_BLAS_BF16 = 14 };
@@ -244,7 +258,7 @@ enum { GPU_COMM_IN_PROGRESS = 7, GPU_COMM_CONFIG_VERSION = 21400 };
 #define GPU_PARAM_SIZE ((void *)2)
 
 // Numbers that are CUDA's alone.
-enum { GPU_CUDA_EARLY_START = 6, GPU_CUDA_SHARED_LIMIT = 8, GPU_CUDA_POINTER_DEVICE = 9 };
+enum { GPU_CUDA_EARLY_START = 6, GPU_CUDA_SHARED_LIMIT = 8 };
 enum {
   GPU_LT_COMPUTE_F32 = 68,
   GPU_LT_COMPUTE_TF32 = 77,

@@ -42,12 +42,6 @@ func (b *batch) packed() *C.uint8_t { return (*C.uint8_t)(first(b.params)) }
 func (b *batch) add(d *device, cmd driver.Command) error {
 	switch c := cmd.(type) {
 	case *driver.Launch:
-		blocks, threads := c.Grid.Blocks.Extents(), c.Grid.Threads.Extents()
-		for i := range blocks {
-			if limit := d.vendor.MaxThreads; limit > 0 && blocks[i]*threads[i] > limit {
-				return fmt.Errorf("%w: %s takes at most %d threads in a dimension of a grid", kernel.ErrInvalid, d.vendor.Name, limit)
-			}
-		}
 		b.addLaunch(c)
 	case *driver.CopyMany:
 		for transfers := range slices.Chunk(c.Transfers, transfersPerLaunch) {

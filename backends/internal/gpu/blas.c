@@ -82,14 +82,21 @@ gpu_status gpu_blas_plan(const gpu_blas *blas, gpu_product *p) {
   return (gpu_status){found ? p->choice.state : GPU_LT_NOT_SUPPORTED, GPU_lt_choose};
 }
 
+static gpu_status multiply_on_hip(const gpu_blas *blas, const gpu_product *p, gpu_operands at) {
+  TRY(blas_workspace, blas->handle, at.workspace, p->choice.workspace);
+  return CALL(blas_multiply, blas->handle, GPU_HIP_AS_IS + p->a.transposed, GPU_HIP_AS_IS + p->b.transposed, p->m, p->n,
+              p->k, &one, at.a, p->type, p->a.stride, at.b, p->type, p->b.stride, &zero, at.c, p->type, p->c.stride,
+              GPU_HIP_COMPUTE_F32, GPU_HIP_DEFAULT_GEMM);
+}
+
 gpu_status gpu_blas_multiply(const gpu_blas *blas, const gpu_product *p, gpu_operands at, gpu_handle stream) {
   OWN_CALLS();
   if (HIP) {
     TRY(blas_stream, blas->handle, stream);
-    TRY(blas_workspace, blas->handle, at.workspace, p->choice.workspace);
-    return CALL(blas_multiply, blas->handle, GPU_HIP_AS_IS + p->a.transposed, GPU_HIP_AS_IS + p->b.transposed, p->m, p->n, p->k,
-                &one, at.a, p->type, p->a.stride, at.b, p->type, p->b.stride, &zero, at.c, p->type, p->c.stride,
-                GPU_HIP_COMPUTE_F32, GPU_HIP_DEFAULT_GEMM);
+    gpu_status multiplied = multiply_on_hip(blas, p, at);
+    // rocBLAS looks at the handle's old stream when it is given a new one, and by then this one may be destroyed.
+    gpu_status forgotten = CALL(blas_stream, blas->handle, 0);
+    return multiplied.code ? multiplied : forgotten;
   }
   DESCRIBE(p);
   return CALL(lt_multiply, blas->handle, d.operation, &one, at.a, d.a, at.b, d.b, &zero, at.c, d.c, at.c, d.c,

@@ -3,6 +3,7 @@
 package gpu
 
 // #include "blas.h"
+// #include "library.h"
 import "C"
 
 import (
@@ -28,11 +29,15 @@ type blas struct {
 }
 
 func newBLAS(d *device, dirs []string) *blas {
-	return &blas{
-		device:  d,
-		library: sync.OnceValues(func() (*table, error) { return d.vendor.BLAS(d.version).load(dirs) }),
-		plans:   map[driver.Product]driver.Plan{},
+	load := func() (*table, error) {
+		lib, err := d.vendor.BLAS(d.version).load(dirs)
+		if err != nil || d.vendor.CheckBLAS == nil {
+			return lib, err
+		}
+		file := C.GoString(C.gpu_file_of(lib.api.functions[C.GPU_blas_workspace]))
+		return lib, d.vendor.CheckBLAS(file, d.description.Architecture)
 	}
+	return &blas{device: d, library: sync.OnceValues(load), plans: map[driver.Product]driver.Plan{}}
 }
 
 func (b *blas) Plan(p driver.Product) (driver.Plan, error) {

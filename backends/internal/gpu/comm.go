@@ -59,6 +59,9 @@ func (c *communicator) finish(ctx context.Context, status C.gpu_status) error {
 }
 
 func (c *communicator) Enqueue(op driver.Collective, n kernel.Native) error {
+	if err := c.device.checkCapturable(n.Stream); err != nil {
+		return err
+	}
 	c.turn <- struct{}{}
 	defer func() { <-c.turn }()
 	if c.ending.Load() {
@@ -67,6 +70,16 @@ func (c *communicator) Enqueue(op driver.Collective, n kernel.Native) error {
 	native := nativeCollective(op)
 	native.source, native.destination = C.gpu_addr(n.Reads[0]), C.gpu_addr(n.Writes[0])
 	return c.finish(context.Background(), C.gpu_comm_enqueue(c.native, &native, C.gpu_handle(n.Stream)))
+}
+
+// checkCapturable refuses a collective in a capture, if the library would take it and then replay it wrongly.
+func (d *device) checkCapturable(stream uintptr) error {
+	v := d.vendor
+	if d.version >= v.CapturedCollectivesVersion || stream != d.captureStream.Load() {
+		return nil
+	}
+	return fmt.Errorf("%w: %s cannot be captured before version %s, and this is %s; upgrade, or turn capture off",
+		driver.ErrUnsupported, v.Collectives.Name, v.Version(v.CapturedCollectivesVersion), v.Version(d.version))
 }
 
 var (

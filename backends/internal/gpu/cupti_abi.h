@@ -14,10 +14,6 @@ enum {
   GPU_CUPTI_FIRST_NEW_ID = 784,
 };
 
-// CU_POINTER_ATTRIBUTE_MEMORY_TYPE, and its values. The driver knows nothing of pageable memory.
-enum { GPU_POINTER_MEMORY_TYPE = 2 };
-enum { GPU_MEMORY_PAGEABLE, GPU_MEMORY_HOST, GPU_MEMORY_DEVICE, GPU_MEMORY_ARRAY, GPU_MEMORY_UNIFIED };
-
 // The start of CUpti_CallbackData.
 typedef struct {
   int site;

@@ -2,6 +2,8 @@
 
 #include "device.h"
 
+#include <pthread.h>
+
 #include "signals.h"
 #include "watch.h"
 
@@ -74,8 +76,11 @@ gpu_status gpu_find_allocation(const gpu_device *d, gpu_addr addr, gpu_allocatio
   gpu_addr base;
   size_t size;
   TRY(address_range, &base, &size, addr);
-  *found = (gpu_allocation){base + size, -1};
-  return HIP ? GPU_OK : CALL(pointer_attributes, 1, &(int){GPU_CUDA_POINTER_DEVICE}, &(void *){&found->device}, addr);
+  *found = (gpu_allocation){.end = base + size, .device = -1};
+  if (!GPU_HAS(&d->api, pointer_attributes)) return GPU_OK;
+  int attributes[] = {GPU_POINTER_DEVICE, GPU_POINTER_MEMORY_TYPE};
+  void *values[] = {&found->device, &found->memory_type};
+  return CALL(pointer_attributes, 2, attributes, values, addr);
 }
 
 gpu_status gpu_host_alloc(const gpu_device *d, size_t size, void **host) {
@@ -90,6 +95,8 @@ gpu_status gpu_stream_create(const gpu_device *d, gpu_handle *stream) {
 }
 
 gpu_status gpu_stream_destroy(const gpu_device *d, gpu_handle stream) { FORWARD(stream_destroy, stream); }
+
+gpu_status gpu_stream_sync(const gpu_device *d, gpu_handle stream) { FORWARD(stream_sync, stream); }
 
 gpu_status gpu_stream_wait(const gpu_device *d, gpu_handle stream, gpu_handle event) {
   FORWARD(stream_wait, stream, event, 0);
@@ -114,8 +121,8 @@ gpu_status gpu_fill(const gpu_device *d, gpu_handle stream, gpu_addr dst, unsign
   FORWARD(fill, dst, value, size, stream);
 }
 
-// PACKED is the list of extra options that passes a launch's parameters. Given
-// their size, the runtime reads nothing beyond them, whatever the kernel expects.
+// PACKED is the list of extra options that passes a launch's parameters. HIP ignores their size, and reads
+// whatever the code expects, so a kernel's declaration is checked against its code when it is loaded.
 #define PACKED(l, params)                                                                          \
   ((l)->size ? (void *[]){GPU_PARAM_BUFFER, (params) + (l)->offset, GPU_PARAM_SIZE, (void *)&(l)->size,  \
                           HIP ? GPU_HIP_PARAM_END : NULL}                                          \
@@ -146,6 +153,10 @@ gpu_status gpu_module_function(const gpu_device *d, gpu_handle module, const cha
   FORWARD(module_function, function, module, name);
 }
 
+gpu_status gpu_function_attribute(const gpu_device *d, gpu_handle function, int attribute, int *value) {
+  FORWARD(function_get, value, attribute, function);
+}
+
 // HIP lets every kernel have all the shared memory that there is.
 gpu_status gpu_allow_shared(const gpu_device *d, gpu_handle function, int bytes) {
   BIND();
@@ -173,27 +184,60 @@ gpu_status gpu_capture_follow(const gpu_device *d, gpu_handle stream, gpu_handle
   FORWARD(capture_depend, stream, nodes, count, GPU_CAPTURE_SET_DEPENDENCIES);
 }
 
-gpu_status gpu_capture_end(const gpu_device *d, gpu_handle stream, int instantiate, gpu_graph *graph) {
-  BIND();
-  gpu_handle made = 0;
-  TRY(capture_end, stream, &made);
-  graph->source = made;
-  if (!instantiate) return GPU_OK;
-  TRY(graph_instantiate, &made, graph->source, 0);
-  graph->exec = made;
-  return GPU_OK;
+gpu_status gpu_capture_end(const gpu_device *d, gpu_handle stream, gpu_handle *source) {
+  FORWARD(capture_end, stream, source);
+}
+
+gpu_status gpu_graph_nodes(const gpu_device *d, gpu_handle source, gpu_handle *nodes, size_t *count) {
+  FORWARD(graph_nodes, source, nodes, count);
+}
+
+gpu_status gpu_graph_edges(const gpu_device *d, gpu_handle source, gpu_handle *from, gpu_handle *to, size_t *count) {
+  FORWARD(graph_edges, source, from, to, count);
+}
+
+gpu_status gpu_add_edges(const gpu_device *d, gpu_handle source, gpu_handle *from, gpu_handle *to, size_t count) {
+  FORWARD(graph_add_edges, source, from, to, count);
+}
+
+gpu_status gpu_remove_edges(const gpu_device *d, gpu_handle source, gpu_handle *from, gpu_handle *to, size_t count) {
+  FORWARD(graph_remove_edges, source, from, to, count);
 }
 
 gpu_status gpu_instantiate(const gpu_device *d, gpu_handle source, gpu_handle *exec) {
   FORWARD(graph_instantiate, exec, source, 0);
 }
 
-gpu_status gpu_graph_destroy(const gpu_device *d, gpu_graph graph) {
-  BIND();
-  gpu_status exec = graph.exec ? CALL(exec_destroy, graph.exec) : GPU_OK;
-  gpu_status source = graph.source ? CALL(graph_destroy, graph.source) : GPU_OK;
-  return exec.code ? exec : source;
+typedef struct {
+  const gpu_device *device;
+  gpu_handle source, *exec;
+  gpu_status status;
+} instantiation;
+
+static void *instantiate(void *argument) {
+  // Go's handlers need a signal stack, which this thread lacks.
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, NULL);
+  instantiation *job = argument;
+  job->status = gpu_instantiate(job->device, job->source, job->exec);
+  return NULL;
 }
+
+gpu_status gpu_instantiate_on_thread(const gpu_device *d, gpu_handle source, gpu_handle *exec, size_t stack_bytes) {
+  instantiation job = {d, source, exec, {GPU_ERROR_OUT_OF_MEMORY, GPU_graph_instantiate}};
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, stack_bytes);
+  pthread_t thread;
+  if (pthread_create(&thread, &attributes, instantiate, &job) == 0) pthread_join(thread, NULL);
+  pthread_attr_destroy(&attributes);
+  return job.status;
+}
+
+gpu_status gpu_graph_destroy(const gpu_device *d, gpu_handle source) { FORWARD(graph_destroy, source); }
+
+gpu_status gpu_exec_destroy(const gpu_device *d, gpu_handle exec) { FORWARD(exec_destroy, exec); }
 
 // The vendors' structs have the same fields in different orders.
 #define NODE_FIELDS                                                                                 \

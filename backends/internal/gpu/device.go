@@ -10,6 +10,8 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/reprise/reprise/platform/driver"
@@ -22,6 +24,7 @@ var copySource []byte
 type device struct {
 	*library
 	c           *C.gpu_device
+	description Description
 	compiler    deviceCompiler
 	index       int
 	watcher     driver.Watcher
@@ -31,6 +34,10 @@ type device struct {
 
 	copyModule driver.Module
 	copyKernel driver.Function
+
+	launchLimits  sync.Map       // from a driver.Function to its launchLimits
+	captureStream atomic.Uintptr // the handle of the open capture's stream, or 0
+	syncing       sync.WaitGroup // the goroutines of stream.syncSoon
 }
 
 // Open retains the device's primary context, which other libraries share.
@@ -39,11 +46,17 @@ func (d *Driver) Open(index int) (driver.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	info, handle, err := lib.describe(index)
+	p, err := lib.describe(index)
 	if err != nil {
 		return nil, err
 	}
-	dev := &device{library: lib, c: &C.gpu_device{api: lib.api, handle: handle}, compiler: deviceCompiler{d, info.Architecture}, index: index}
+	dev := &device{
+		library:     lib,
+		c:           &C.gpu_device{api: lib.api, handle: p.handle},
+		description: p.Description,
+		compiler:    deviceCompiler{d, p.Architecture},
+		index:       index,
+	}
 	if d.vendor.Watcher != nil {
 		dev.watcher = &watcher{runtime: lib, userDirs: d.userDirs}
 	}
@@ -81,6 +94,7 @@ func (d deviceCompiler) copyKernel() (kernel.Code, error) {
 }
 
 func (d *device) Close() error {
+	d.syncing.Wait()
 	err := d.blas.close()
 	if d.copyModule != nil {
 		err = errors.Join(err, d.copyModule.Close())
@@ -90,11 +104,22 @@ func (d *device) Close() error {
 }
 
 func (d *device) Capabilities() driver.Capabilities {
-	return driver.Capabilities{
-		Async: true, Formats: slices.Clone(d.vendor.Formats), MappedMemory: true, FaultsAbort: d.vendor.FaultsAbort,
-		NodeUpdate: true, EarlyStart: d.has(C.GPU_launch_with) && d.vendor.StartsEarly(d.compiler.architecture, d.version),
-		Graphs: d, Compiler: d.compiler, Binder: d, Importer: d, Watcher: d.watcher, Tracer: d.tracer, BLAS: d.blas, Collectives: d.collectives,
+	caps := driver.Capabilities{
+		Async:           true,
+		Formats:         slices.Clone(d.vendor.Formats),
+		MappedMemory:    true,
+		NoMappedAtomics: d.description.NoMappedAtomics,
+		NodeUpdate:      true,
+		EarlyStart:      d.has(C.GPU_launch_with) && d.vendor.StartsEarly(d.description.Architecture, d.version),
+		FaultsAbort:     d.vendor.FaultsAbort,
+
+		Graphs: d, Compiler: d.compiler, Binder: d, Importer: d, Watcher: d.watcher, Tracer: d.tracer,
+		BLAS: d.blas, Collectives: d.collectives,
 	}
+	if d.vendor.SingleChain {
+		caps.MaxLanes = 1
+	}
+	return caps
 }
 
 func (d *device) Do(f func() error) (err error) {

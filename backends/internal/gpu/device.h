@@ -20,14 +20,10 @@ typedef struct {
   size_t offset, size;
 } gpu_launch;
 
-// The graph is kept because patching its executable needs it.
-typedef struct {
-  gpu_handle source, exec;
-} gpu_graph;
-
 typedef struct {
   gpu_addr end;
   int device;  // -1 where the vendor does not say
+  int memory_type;
 } gpu_allocation;
 
 gpu_status gpu_retain(gpu_device *d);
@@ -45,6 +41,7 @@ gpu_status gpu_host_free(const gpu_device *d, void *host);
 
 gpu_status gpu_stream_create(const gpu_device *d, gpu_handle *stream);
 gpu_status gpu_stream_destroy(const gpu_device *d, gpu_handle stream);
+gpu_status gpu_stream_sync(const gpu_device *d, gpu_handle stream);
 gpu_status gpu_stream_wait(const gpu_device *d, gpu_handle stream, gpu_handle event);
 gpu_status gpu_event_create(const gpu_device *d, gpu_handle *event);
 gpu_status gpu_event_destroy(const gpu_device *d, gpu_handle event);
@@ -58,6 +55,7 @@ gpu_status gpu_run(const gpu_device *d, gpu_handle stream, const gpu_launch *lau
 gpu_status gpu_module_load(const gpu_device *d, const char *image, gpu_handle *module, char *log, size_t size);
 gpu_status gpu_module_unload(const gpu_device *d, gpu_handle module);
 gpu_status gpu_module_function(const gpu_device *d, gpu_handle module, const char *name, gpu_handle *function);
+gpu_status gpu_function_attribute(const gpu_device *d, gpu_handle function, int attribute, int *value);
 gpu_status gpu_allow_shared(const gpu_device *d, gpu_handle function, int bytes);
 gpu_status gpu_param_size(const gpu_device *d, gpu_handle function, size_t index, size_t *size);
 
@@ -66,10 +64,19 @@ gpu_status gpu_capture_begin(const gpu_device *d, gpu_handle stream);
 // and lasts until the next call on the stream.
 gpu_status gpu_capture_frontier(const gpu_device *d, gpu_handle stream, const gpu_handle **nodes, size_t *count);
 gpu_status gpu_capture_follow(const gpu_device *d, gpu_handle stream, gpu_handle *nodes, size_t count);
-// gpu_capture_end may leave parts in graph for gpu_graph_destroy even if it fails.
-gpu_status gpu_capture_end(const gpu_device *d, gpu_handle stream, int instantiate, gpu_graph *graph);
+gpu_status gpu_capture_end(const gpu_device *d, gpu_handle stream, gpu_handle *source);
+
+// With null arrays, these two only count.
+gpu_status gpu_graph_nodes(const gpu_device *d, gpu_handle source, gpu_handle *nodes, size_t *count);
+gpu_status gpu_graph_edges(const gpu_device *d, gpu_handle source, gpu_handle *from, gpu_handle *to, size_t *count);
+gpu_status gpu_add_edges(const gpu_device *d, gpu_handle source, gpu_handle *from, gpu_handle *to, size_t count);
+gpu_status gpu_remove_edges(const gpu_device *d, gpu_handle source, gpu_handle *from, gpu_handle *to, size_t count);
+
 gpu_status gpu_instantiate(const gpu_device *d, gpu_handle source, gpu_handle *exec);
-gpu_status gpu_graph_destroy(const gpu_device *d, gpu_graph graph);
+// This does the same on a new thread that has a stack of that size.
+gpu_status gpu_instantiate_on_thread(const gpu_device *d, gpu_handle source, gpu_handle *exec, size_t stack_bytes);
+gpu_status gpu_graph_destroy(const gpu_device *d, gpu_handle source);
+gpu_status gpu_exec_destroy(const gpu_device *d, gpu_handle exec);
 // record may be 0.
 gpu_status gpu_replay(const gpu_device *d, gpu_handle exec, gpu_handle stream, const gpu_handle *waits, size_t wait_count,
                       const gpu_launch *patches, size_t patch_count, uint8_t *params, gpu_handle record);

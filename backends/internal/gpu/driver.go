@@ -111,9 +111,11 @@ func (d *Driver) Devices() ([]driver.Info, error) {
 	}
 	infos := make([]driver.Info, len(lib.opened))
 	for i := range infos {
-		if infos[i], _, err = lib.describe(i); err != nil {
+		p, err := lib.describe(i)
+		if err != nil {
 			return nil, d.unavailable(driver.Broken, "", fmt.Errorf("device %d: %w", i, err))
 		}
+		infos[i] = p.info
 	}
 	if d.vendor.CopyKernel.Data != nil {
 		return infos, nil

@@ -24,6 +24,11 @@ const char *gpu_file(gpu_handle library) {
   return dlinfo((void *)library, RTLD_DI_LINKMAP, &map) ? NULL : map->l_name;
 }
 
+const char *gpu_file_of(uintptr_t function) {
+  Dl_info info;
+  return dladdr((void *)function, &info) ? info.dli_fname : NULL;
+}
+
 const char *gpu_function_name(int function) {
 #define X(name, ...) #name,
   static const char *const names[] = {GPU_FUNCTIONS(X) GPU_TRACE_FUNCTIONS(X)};

@@ -4,7 +4,7 @@ package gpu
 
 /*
 #cgo CFLAGS: -std=gnu11 -Wall
-#cgo LDFLAGS: -ldl
+#cgo LDFLAGS: -ldl -pthread
 #include "library.h"
 */
 import "C"

@@ -9,6 +9,8 @@ gpu_handle gpu_open(const char *path, char *error, size_t size);
 uintptr_t gpu_symbol(gpu_handle library, const char *name);
 // gpu_file returns the file that the loader chose, or NULL.
 const char *gpu_file(gpu_handle library);
+// gpu_file_of returns the file that a function is in, or NULL.
+const char *gpu_file_of(uintptr_t function);
 const char *gpu_function_name(int function);
 
 typedef struct {

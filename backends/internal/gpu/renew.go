@@ -27,7 +27,7 @@ type savedPatch struct {
 }
 
 type retiredExec struct {
-	exec C.gpu_handle
+	exec executable
 	idle *event
 }
 
@@ -64,7 +64,7 @@ func (g *graph) retire(s *stream, waits []driver.Event) (err error) {
 	g.renewal.retired = slices.DeleteFunc(g.renewal.retired, func(old retiredExec) bool {
 		done, _ := old.idle.Done() // a failure will surface in the launch
 		if done {
-			err = errors.Join(err, g.destroy(old))
+			err = errors.Join(err, g.destroyRetired(old))
 		}
 		return done
 	})
@@ -78,17 +78,18 @@ func (g *graph) retire(s *stream, waits []driver.Event) (err error) {
 	if err != nil {
 		return err
 	}
-	var exec C.gpu_handle
+	var exec executable
 	if err = s.Record(idle); err == nil {
-		err = g.check(C.gpu_instantiate(g.c, g.native.source, &exec))
+		exec, err = g.instantiate()
 	}
 	if err != nil {
 		return errors.Join(err, idle.Close())
 	}
-	g.renewal.retired, g.native.exec = append(g.renewal.retired, retiredExec{g.native.exec, idle.(*event)}), exec
+	g.renewal.retired = append(g.renewal.retired, retiredExec{g.exec, idle.(*event)})
+	g.exec = exec
 	return nil
 }
 
-func (g *graph) destroy(old retiredExec) error {
-	return errors.Join(g.check(C.gpu_graph_destroy(g.c, C.gpu_graph{exec: old.exec})), old.idle.Close())
+func (g *graph) destroyRetired(old retiredExec) error {
+	return errors.Join(g.destroy(old.exec), old.idle.Close())
 }

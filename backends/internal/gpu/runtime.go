@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync/atomic"
 	"unsafe"
 
@@ -45,13 +46,29 @@ func start(v *Vendor, t *table) (*library, error) {
 	}
 	if status := C.gpu_start(&l.api, &devices); status.code != 0 {
 		code := v.Codes[int(status.code)]
-		return nil, &rejectionError{cmp.Or(code.State, driver.Broken), code.Advice, l.check(status)}
+		return nil, l.blameDependency(&rejectionError{cmp.Or(code.State, driver.Broken), code.Advice, l.check(status)})
 	}
 	if devices == 0 {
-		return nil, &rejectionError{state: driver.NoDevice, error: errors.New("it reports no device")}
+		return nil, l.blameDependency(&rejectionError{state: driver.NoDevice, error: errors.New("it reports no device")})
 	}
 	l.version, l.opened = int(version), make([]atomic.Int32, devices)
 	return l, nil
+}
+
+// blameDependency corrects a report of no device, if the true cause is that the runtime's dependency is missing.
+func (l *library) blameDependency(r *rejectionError) *rejectionError {
+	if r.state != driver.NoDevice || l.vendor.Dependency == nil {
+		return r
+	}
+	dependency := *l.vendor.Dependency
+	// A runtime that links its dependency answers for its symbols.
+	dependency.Files = append([]string{filepath.Base(l.path)}, dependency.Files...)
+	tried := dependency.find([]string{filepath.Dir(l.path)}, (*table).complete)
+	if tried.err() == nil {
+		return r
+	}
+	advice := fmt.Sprintf("the runtime cannot start without %s; install it in %s", dependency.Name, filepath.Dir(l.path))
+	return &rejectionError{driver.Broken, advice, r.error}
 }
 
 // check turns a status into an error.
@@ -67,19 +84,27 @@ func (l *library) check(status C.gpu_status) error {
 	return &driver.Error{Call: l.symbols[status.function], Code: int(status.code), Text: text, Kind: known.Kind}
 }
 
-func (l *library) describe(index int) (info driver.Info, handle C.int, err error) {
+// A profile is all that is known of a device before it is opened.
+type profile struct {
+	Description
+	info   driver.Info
+	handle C.int
+}
+
+func (l *library) describe(index int) (p profile, err error) {
 	var raw C.gpu_description
 	if err := l.check(C.gpu_describe(&l.api, C.int(index), &raw)); err != nil {
-		return info, 0, err
+		return p, err
 	}
-	info = driver.Info{
+	p.handle = raw.handle
+	p.info = driver.Info{
 		Name:          C.GoString(&raw.name[0]),
 		UUID:          l.vendor.UUID(*(*[16]byte)(unsafe.Pointer(&raw.uuid)), C.GoString(&raw.pci[0])),
 		PCI:           C.GoString(&raw.pci[0]),
 		Memory:        int(raw.memory),
 		DriverVersion: l.vendor.Version(l.version),
 	}
-	info.Architecture, info.WarpSize = l.vendor.Describe(Query{
+	p.Description = l.vendor.Describe(Query{
 		Attribute: func(id int) int {
 			var value C.int
 			err = cmp.Or(err, l.check(C.gpu_attribute(&l.api, raw.handle, C.int(id), &value)))
@@ -91,18 +116,20 @@ func (l *library) describe(index int) (info driver.Info, handle C.int, err error
 			return properties
 		},
 	})
-	return info, raw.handle, err
+	p.info.Architecture = p.Architecture
+	p.info.WarpSize = p.WarpSize
+	return p, err
 }
 
 func (l *library) hasContext(index int) (bool, error) {
 	if !l.has(C.GPU_context_state) {
 		return l.opened[index].Load() > 0, nil
 	}
-	_, handle, err := l.describe(index)
+	p, err := l.describe(index)
 	if err != nil {
 		return false, err
 	}
 	var active C.int
-	err = l.check(C.gpu_context_active(&l.api, handle, &active))
+	err = l.check(C.gpu_context_active(&l.api, p.handle, &active))
 	return active != 0, err
 }

@@ -5,12 +5,64 @@ package gpu
 // #include "device.h"
 import "C"
 
-import "github.com/reprise/reprise/platform/driver"
+import (
+	"errors"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/platform/driver"
+)
 
 type stream struct {
 	*device
 	handle C.gpu_handle
 	batch  batch
+	// users counts the stream's owner, and each streamRef to it. The last to go destroys it.
+	users atomic.Int32
+	// wantedSyncs counts the calls of syncSoon that no sync has served yet.
+	wantedSyncs atomic.Int32
+}
+
+// A streamRef keeps a stream from being destroyed. HIP's events and executable graphs point at the stream that they
+// were last on, and it follows that pointer without checking.
+type streamRef struct{ stream *stream }
+
+// set makes the reference keep s instead, or nothing if s is nil.
+func (r *streamRef) set(s *stream) error {
+	old := r.stream
+	if old == s {
+		return nil
+	}
+	r.stream = s
+	if s != nil {
+		s.users.Add(1)
+	}
+	if old == nil {
+		return nil
+	}
+	return old.release()
+}
+
+func (s *stream) release() error {
+	if s.users.Add(-1) > 0 {
+		return nil
+	}
+	return s.check(C.gpu_stream_destroy(s.c, s.handle))
+}
+
+// syncSoon has the vendor sync the stream, on a goroutine of its own so that no caller waits. See
+// [Vendor.FreesAtSync].
+func (s *stream) syncSoon() {
+	if s.wantedSyncs.Add(1) > 1 {
+		return
+	}
+	s.users.Add(1)
+	s.syncing.Go(func() {
+		// Any failure of the device's reaches the stream's own work too.
+		for wanted := s.wantedSyncs.Load(); wanted > 0; wanted = s.wantedSyncs.Add(-wanted) {
+			C.gpu_stream_sync(s.c, s.handle)
+		}
+		_ = s.release()
+	})
 }
 
 func (d *device) NewStream() (driver.Stream, error) {
@@ -24,7 +76,9 @@ func (d *device) NewStream() (driver.Stream, error) {
 func (d *device) newStream() (*stream, error) {
 	var handle C.gpu_handle
 	err := d.check(C.gpu_stream_create(d.c, &handle))
-	return &stream{device: d, handle: handle}, err
+	s := &stream{device: d, handle: handle}
+	s.users.Store(1)
+	return s, err
 }
 
 func (s *stream) Submit(cmd driver.Command) error { return s.submit(cmd, nil) }
@@ -32,6 +86,10 @@ func (s *stream) Submit(cmd driver.Command) error { return s.submit(cmd, nil) }
 // submit calls launched, if it is not nil, after each kernel launch.
 func (s *stream) submit(cmd driver.Command, launched func() error) error {
 	switch c := cmd.(type) {
+	case *driver.Launch:
+		if err := s.checkLaunch(c); err != nil {
+			return err
+		}
 	case *driver.Copy:
 		return s.check(C.gpu_copy(s.c, s.handle, C.gpu_addr(c.Dst), C.gpu_addr(c.Src), C.size_t(c.Size)))
 	case *driver.Fill:
@@ -56,18 +114,23 @@ func (s *stream) submit(cmd driver.Command, launched func() error) error {
 }
 
 func (s *stream) Record(e driver.Event) error {
-	return s.check(C.gpu_event_record(s.c, e.(*event).handle, s.handle))
+	own := e.(*event)
+	if err := s.check(C.gpu_event_record(s.c, own.handle, s.handle)); err != nil {
+		return err
+	}
+	return own.recordedOn.set(s)
 }
 
 func (s *stream) Wait(e driver.Event) error {
 	return s.check(C.gpu_stream_wait(s.c, s.handle, e.(*event).handle))
 }
 
-func (s *stream) Close() error { return s.check(C.gpu_stream_destroy(s.c, s.handle)) }
+func (s *stream) Close() error { return s.release() }
 
 type event struct {
 	*device
-	handle C.gpu_handle
+	handle     C.gpu_handle
+	recordedOn streamRef
 }
 
 func (d *device) NewEvent() (driver.Event, error) {
@@ -75,7 +138,7 @@ func (d *device) NewEvent() (driver.Event, error) {
 	if err := d.check(C.gpu_event_create(d.c, &handle)); err != nil {
 		return nil, err
 	}
-	return &event{d, handle}, nil
+	return &event{device: d, handle: handle}, nil
 }
 
 func (e *event) Done() (bool, error) {
@@ -86,4 +149,7 @@ func (e *event) Done() (bool, error) {
 	return status.code == 0, e.check(status)
 }
 
-func (e *event) Close() error { return e.check(C.gpu_event_destroy(e.c, e.handle)) }
+func (e *event) Close() error {
+	err := e.check(C.gpu_event_destroy(e.c, e.handle))
+	return errors.Join(err, e.recordedOn.set(nil))
+}

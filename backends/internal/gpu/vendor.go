@@ -18,6 +18,8 @@ type Vendor struct {
 	// Runtime is the library that drives the device, from MinVersion on.
 	Runtime    Library
 	MinVersion int
+	// Dependency, if set, is a library that the runtime opens by itself. Without it the runtime reports no device.
+	Dependency *Library
 	// Version spells a version.
 	Version func(int) string
 	// Codes holds the result codes that need more than reporting.
@@ -30,14 +32,15 @@ type Vendor struct {
 	// UUID spells a device's identifier.
 	UUID func(raw [16]byte, pci string) string
 	// Describe reads what differs by vendor.
-	Describe func(Query) (architecture string, warpSize int)
+	Describe func(Query) Description
 
 	// Formats is what the runtime loads.
 	Formats []kernel.Format
 	// CopyKernel is copy.cu in one of them. If it is empty, the source is compiled.
 	CopyKernel kernel.Code
-	// CountParams, if set, reads from code how many parameters an entry point has.
-	CountParams func(code kernel.Code, name string) (count int, known bool)
+	// ParamSizes, if set, reads from code the size of each of an entry point's parameters. A size
+	// that it cannot tell is 0.
+	ParamSizes func(code kernel.Code, name string) (sizes []int, known bool)
 	// LargeParamsVersion is the first version that takes more than 4,096 bytes of
 	// parameters, or 0 if none does.
 	LargeParamsVersion int
@@ -45,6 +48,13 @@ type Vendor struct {
 	MaxThreads int
 	// StartsEarly, if set, reports whether graphs can start a kernel early there.
 	StartsEarly func(architecture string, version int) bool
+	// SingleChain says that the runtime cannot be trusted with a graph that has branches.
+	SingleChain bool
+	// StackPerNode, if set, is the bytes of stack that instantiating a graph may take for each node.
+	StackPerNode int
+	// FreesAtSync, if set, reports whether that version frees a destroyed executable graph only when the host syncs
+	// the stream that it last ran on.
+	FreesAtSync func(version int) bool
 	// RenewAfter, if set, is how many patches an executable graph takes before it is replaced.
 	RenewAfter int
 	// FaultsAbort says that a kernel's fault may end the process.
@@ -60,8 +70,23 @@ type Vendor struct {
 	Tracer Library
 	// BLAS returns the library of matrix products that suits a runtime's version.
 	BLAS func(version int) Library
+	// CheckBLAS, if set, says why the library in that file, which takes the workspace, must not be given products on
+	// an architecture.
+	CheckBLAS func(file, architecture string) error
 	// Collectives is NCCL, or its like.
 	Collectives Library
+	// CapturedCollectivesVersion is the first version whose collectives can be captured.
+	CapturedCollectivesVersion int
+}
+
+// A Description is the facts about a device that each vendor gives in its own way.
+type Description struct {
+	Architecture string
+	WarpSize     int
+	// SharedBytes is the most shared memory that a block can have, or 0 if that is not known.
+	SharedBytes int
+	// NoMappedAtomics is as in [driver.Capabilities].
+	NoMappedAtomics bool
 }
 
 // A Code is one of a vendor's results.

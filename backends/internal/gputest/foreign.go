@@ -1,4 +1,4 @@
-//go:build cgo && cuda
+//go:build cgo && (cuda || rocm)
 
 package gputest
 

@@ -1,0 +1,72 @@
+package conformance
+
+import (
+	_ "embed"
+
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+//go:embed limits.cu
+var limitsSource []byte
+
+var compiler = need{"a run-time compiler", func(t *trial) bool { return !t.caps.GoBodies && t.compiles() }}
+
+// These cases hold a kernel's declaration and its launches to what its code and the device allow.
+func codeChecks() []check {
+	return []check{
+		define("failure/wrong-parameters-are-refused", wrongParametersAreRefused, compiler),
+		define("failure/launch-bounds-are-kept", launchBoundsAreKept, compiler),
+		define("device/shared-memory-is-bounded", sharedMemoryIsBounded, compiler),
+	}
+}
+
+func limitsKernel(name string, params ...kernel.Param) *kernel.Kernel {
+	code := kernel.Code{Format: kernel.Source, Data: limitsSource, File: "conformance/limits.cu"}
+	return &kernel.Kernel{Name: name, Params: params, Code: []kernel.Code{code}}
+}
+
+func block(threads, sharedBytes int) kernel.Grid {
+	return kernel.Grid{Blocks: kernel.Dim3{X: 1}, Threads: kernel.Dim3{X: threads}, SharedBytes: sharedBytes}
+}
+
+func wrongParametersAreRefused(t *trial) {
+	out, x := kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32)
+	t.ok(t.device.Load(limitsKernel("copy_64", out, x)))
+	t.fails(t.device.Load(limitsKernel("copy_64", out)), platform.ErrInvalid, "1 parameters are declared", "has 2")
+	t.fails(t.device.Load(limitsKernel("copy_64", out, x, x)), platform.ErrInvalid, "3 parameters are declared", "has 2")
+}
+
+func launchBoundsAreKept(t *trial) {
+	k := limitsKernel("copy_64", kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32))
+	copyWith := func(threads int) platform.Step {
+		return single(func(s *scope, x *tensor) *tensor {
+			out := s.Empty(platform.Float32, 1)
+			s.Launch(k, block(threads, 0), out, x)
+			return out
+		})
+	}
+	x := t.vector(7)
+	_, err := t.stream.Run(t.ctx, copyWith(128), x)
+	t.fails(err, platform.ErrInvalid, "128 threads", "allow 64")
+	if graphs.met(t) {
+		_, err = t.tryCapture(without(), copyWith(128), x)
+		t.fails(err, platform.ErrInvalid, "128 threads", "allow 64")
+	}
+	t.holds(t.own(t.stream.Run(t.ctx, copyWith(64), x))[0], 7)
+}
+
+func sharedMemoryIsBounded(t *trial) {
+	const static, dynamic = 16 << 10, 40 << 10 // together they are over the portable limit
+	k := limitsKernel("sum_through_shared", kernel.Out("out", kernel.Float32), kernel.Scalar("words", kernel.Int32))
+	sum := t.resultOf(func(s *scope) *tensor {
+		out := s.Empty(platform.Float32, 1)
+		s.Launch(k, block(64, dynamic), out, dynamic/4)
+		return out
+	})
+	t.holds(sum, static/4+2*dynamic/4)
+
+	greedy := *k
+	greedy.MaxSharedBytes = 1 << 30
+	t.fails(t.device.Load(&greedy), platform.ErrUnsupported, "shared memory")
+}
