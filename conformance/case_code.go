@@ -10,14 +10,14 @@ import (
 //go:embed limits.cu
 var limitsSource []byte
 
-var compiler = need{"a run-time compiler", func(t *trial) bool { return !t.caps.GoBodies && t.compiles() }}
+var checksCode = need{"checks of compiled code", func(t *trial) bool { return t.caps.ChecksCode && t.compiles() }}
 
 // These cases hold a kernel's declaration and its launches to what its code and the device allow.
 func codeChecks() []check {
 	return []check{
-		define("failure/wrong-parameters-are-refused", wrongParametersAreRefused, compiler),
-		define("failure/launch-bounds-are-kept", launchBoundsAreKept, compiler),
-		define("device/shared-memory-is-bounded", sharedMemoryIsBounded, compiler),
+		define("failure/wrong-parameters-are-refused", wrongParametersAreRefused, checksCode),
+		define("failure/launch-bounds-are-kept", launchBoundsAreKept, checksCode),
+		define("device/shared-memory-is-bounded", sharedMemoryIsBounded, checksCode),
 	}
 }
 
@@ -33,8 +33,8 @@ func block(threads, sharedBytes int) kernel.Grid {
 func wrongParametersAreRefused(t *trial) {
 	out, x := kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32)
 	t.ok(t.device.Load(limitsKernel("copy_64", out, x)))
-	t.fails(t.device.Load(limitsKernel("copy_64", out)), platform.ErrInvalid, "1 parameters are declared", "has 2")
-	t.fails(t.device.Load(limitsKernel("copy_64", out, x, x)), platform.ErrInvalid, "3 parameters are declared", "has 2")
+	t.fails(t.device.Load(limitsKernel("copy_64", out)), platform.ErrInvalid)
+	t.fails(t.device.Load(limitsKernel("copy_64", out, x, x)), platform.ErrInvalid)
 }
 
 func launchBoundsAreKept(t *trial) {
@@ -48,10 +48,10 @@ func launchBoundsAreKept(t *trial) {
 	}
 	x := t.vector(7)
 	_, err := t.stream.Run(t.ctx, copyWith(128), x)
-	t.fails(err, platform.ErrInvalid, "128 threads", "allow 64")
+	t.fails(err, platform.ErrInvalid)
 	if graphs.met(t) {
 		_, err = t.tryCapture(without(), copyWith(128), x)
-		t.fails(err, platform.ErrInvalid, "128 threads", "allow 64")
+		t.fails(err, platform.ErrInvalid)
 	}
 	t.holds(t.own(t.stream.Run(t.ctx, copyWith(64), x))[0], 7)
 }
@@ -68,5 +68,5 @@ func sharedMemoryIsBounded(t *trial) {
 
 	greedy := *k
 	greedy.MaxSharedBytes = 1 << 30
-	t.fails(t.device.Load(&greedy), platform.ErrUnsupported, "shared memory")
+	t.fails(t.device.Load(&greedy), platform.ErrUnsupported)
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/reprise/reprise/internal/priming"
 	"github.com/reprise/reprise/platform"
 )
@@ -147,8 +149,11 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 		return out, nil
 	}
 	if errors.Is(err, platform.ErrDisturbed) {
-		r.countFailure()
-		r.log.Warn("capture was disturbed; the key's next call will try again", "op", call.Op, "error", err)
+		if r.countDisturbance(k) < maxDisturbances {
+			r.log.Warn("capture was disturbed; the key's next call will try again", "op", call.Op, "error", err)
+			return out, nil
+		}
+		r.log.Warn("capture keeps being disturbed; this key will run eagerly", "op", call.Op, "error", err)
 		return out, nil
 	}
 	if r.cfg.FallBackToEager && s.Device().Health() == nil {
@@ -191,16 +196,27 @@ func (r *Runner) add(g *graph, epoch int) (count int, added bool) {
 	return r.table.graphs, true
 }
 
-func (r *Runner) countFailure() {
+// maxDisturbances is how many captures of a key may be disturbed before it stays eager. Its own foreign function may
+// be what disturbs them.
+const maxDisturbances = 3
+
+// countDisturbance returns how often the key's capture has been disturbed.
+func (r *Runner) countDisturbance(k key) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.stats.Failed++
+	r.table.disturbed = remember(r.table.disturbed, k)
+	count := lo.Count(r.table.disturbed, k)
+	if count >= maxDisturbances {
+		r.table.fallbacks = remember(r.table.fallbacks, k)
+	}
+	return count
 }
 
 func (r *Runner) fallBack(k key) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.table.fallbacks = append(r.table.fallbacks[max(len(r.table.fallbacks)+1-maxFallbacks, 0):], k)
+	r.table.fallbacks = remember(r.table.fallbacks, k)
 	r.stats.Failed++
 }
 

@@ -63,3 +63,20 @@ func TestAFunctionThatAlwaysInvalidatesItsCaptureStopsTheRunner(t *testing.T) {
 	require.ErrorIs(t, err, runner.ErrCaptureFailed)
 	assert.ErrorIs(t, run.Err(), runner.ErrRefused)
 }
+
+// A library's C function may sync the device and return nothing, which looks just like another thread's sync.
+func TestAKeyThatIsAlwaysDisturbedStaysEager(t *testing.T) {
+	machine := sim.New(sim.Config{})
+	r := rig.New(t, machine)
+	call := doubling(r, func(kernel.Native) error {
+		_ = r.Do(func(s *platform.Scope) { s.Foreign("sync", nil, nil, machine.Synchronize) })
+		return nil
+	})
+	run := lo.Must(runner.New(r, runner.Config{Logger: r.Log.Logger()}))
+	for range 10 {
+		out := lo.Must(run.Run(t.Context(), r.Stream, call))
+		assert.Equal(t, []float32{2}, r.Read(out[0]))
+	}
+	assert.Equal(t, 3, run.Stats().Failed)
+	assert.Equal(t, 7, run.Stats().Eager[runner.Fallback])
+}

@@ -132,7 +132,7 @@ func (r *Runner) Freeze() {
 func (r *Runner) Invalidate() {
 	r.mu.Lock()
 	r.table.epoch++
-	r.table.fallbacks = nil
+	r.table.fallbacks, r.table.disturbed = nil, nil
 	dropped := r.table.remove(func(*graph) bool { return true })
 	r.mu.Unlock()
 	closeAll(dropped)

@@ -34,8 +34,14 @@ type graph struct {
 	used uint64 // by the table's clock
 }
 
-// maxFallbacks bounds the failed keys that are remembered. The oldest is forgotten first.
-const maxFallbacks = 256
+// remember appends k to a list of failed keys, and forgets the oldest if the list is full.
+func remember(keys []key, k key) []key {
+	const limit = 256
+	if len(keys) == limit {
+		keys = keys[1:]
+	}
+	return append(keys, k)
+}
 
 // A table is guarded by its runner's lock.
 type table struct {
@@ -45,6 +51,8 @@ type table struct {
 	slots int
 	// fallbacks holds the keys that failed to capture, and are not to be tried again.
 	fallbacks []key
+	// disturbed holds a key once for each of its captures that was disturbed.
+	disturbed []key
 	// version rises whenever a graph is added.
 	version int
 	// epoch rises whenever the runner is invalidated, and clock with every use of a graph.

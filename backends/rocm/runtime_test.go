@@ -266,3 +266,12 @@ func TestMissingComgrIsNamed(t *testing.T) {
 	}
 	passedInChild(t, "REPRISE_LIBRARY_PATH="+lacking)
 }
+
+func TestManagedMemoryCanBeWrapped(t *testing.T) {
+	r, hip := onStandIn(t), hip(t)
+	addr, out := gputest.Pageable[uint64](t)
+	const attachGlobal = 1
+	require.NoError(t, r.Stream.Device().Do(func() error { return hip.Call("hipMallocManaged", out, 256, attachGlobal) }))
+	_, err := r.Stream.Wrap(t.Context(), platform.Borrowed{Addr: *addr, DType: platform.Float32, Shape: []int{64}})
+	require.NoError(t, err)
+}

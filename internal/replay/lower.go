@@ -72,8 +72,9 @@ var ErrDisturbed = errors.New("something kept syncing the whole device while the
 const maxLowerings = 5
 
 // lower captures g natively, with its buffers in block. It tries again if the capture is invalidated, since another
-// thread's call can do that. One rank cannot capture collectives again without the others.
-func (g *Graph) lower(block *order.Ref) (*lowering, error) {
+// thread's call can do that. One rank cannot capture collectives again without the others, so a pool that has any is
+// never [ErrDisturbed]. The caller holds the pool's lock.
+func (g *Graph) lower(block *order.Ref, collectives bool) (*lowering, error) {
 	alwaysForeign := true
 	for attempt := 1; ; attempt++ {
 		l, err := g.lowerOnce(block)
@@ -86,7 +87,7 @@ func (g *Graph) lower(block *order.Ref) (*lowering, error) {
 		switch {
 		case attempt < maxLowerings:
 			time.Sleep(time.Millisecond << (attempt - 1))
-		case alwaysForeign:
+		case alwaysForeign || collectives:
 			return nil, err
 		default:
 			return nil, disturbedError{err}

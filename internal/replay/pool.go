@@ -62,13 +62,17 @@ func (p *Pool) admit(ctx context.Context, stream *order.Stream, g *Graph) error 
 		// Growing by at least an eighth bounds the work of a long rising series.
 		return p.move(ctx, stream, granules(max(g.plan.Size, p.Bytes()+p.Bytes()/8)), g)
 	}
-	l, err := g.lower(p.block)
+	l, err := g.lower(p.block, p.hasCollectives())
 	if err != nil {
 		return err
 	}
 	g.current.Store(l)
 	p.graphs = append(p.graphs, g)
 	return nil
+}
+
+func (p *Pool) hasCollectives() bool {
+	return slices.ContainsFunc(p.graphs, func(g *Graph) bool { return g.rec.Collective })
 }
 
 // Shrink moves each pool that is much larger than its graphs need to a smaller block,
@@ -78,7 +82,7 @@ func (e *Engine) Shrink(ctx context.Context) (shrunk bool, err error) {
 		p := key.(*Pool)
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if slices.ContainsFunc(p.graphs, func(g *Graph) bool { return g.rec.Collective }) {
+		if p.hasCollectives() {
 			return true
 		}
 		need := 0
@@ -118,9 +122,11 @@ func (p *Pool) move(ctx context.Context, stream *order.Stream, size int, newcome
 			block.Free()
 		}
 	}()
+	collectives := p.hasCollectives() || newcomer != nil && newcomer.rec.Collective
 	for i, g := range graphs {
-		lowered[i], err = g.lower(block)
-		if _, own := errors.AsType[foreignError](err); own && g != newcomer && p.engine.Device.Err() == nil {
+		lowered[i], err = g.lower(block, collectives)
+		_, foreign := errors.AsType[foreignError](err)
+		if own := foreign || errors.Is(err, ErrDisturbed); own && g != newcomer && p.engine.Device.Err() == nil {
 			// The fault is that graph's, so its owner is the one to meet it, on capturing again.
 			g.set.Close(fmt.Errorf("%w, or its pool moved and it could not follow: %w", order.ErrStale, err))
 		}

@@ -12,6 +12,10 @@ type Capabilities struct {
 	Formats []kernel.Format
 	// GoBodies means that a launch runs the kernel's Go body, and loads no code.
 	GoBodies bool
+	// ChecksCode means that the driver holds kernels to their code. [Module.Function] refuses wrong parameters with
+	// [kernel.ErrInvalid], and more shared memory than the device has with [ErrUnsupported]. A block that is too large
+	// for the code is [kernel.ErrInvalid]. The device has at least 64 KiB of shared memory for a block.
+	ChecksCode bool
 	// MappedMemory means that kernels can use pinned memory in place.
 	MappedMemory bool
 	// NoMappedAtomics means that kernels' atomics do not work on that memory, as across a bus without PCIe atomics.

@@ -80,7 +80,13 @@ gpu_status gpu_find_allocation(const gpu_device *d, gpu_addr addr, gpu_allocatio
   if (!GPU_HAS(&d->api, pointer_attributes)) return GPU_OK;
   int attributes[] = {GPU_POINTER_DEVICE, GPU_POINTER_MEMORY_TYPE};
   void *values[] = {&found->device, &found->memory_type};
-  return CALL(pointer_attributes, 2, attributes, values, addr);
+  TRY(pointer_attributes, 2, attributes, values, addr);
+  if (found->memory_type != GPU_MEMORY_HOST) return GPU_OK;
+
+  // HIP counts managed memory as the host's.
+  attributes[0] = GPU_POINTER_MANAGED;
+  values[0] = &found->managed;
+  return CALL(pointer_attributes, 1, attributes, values, addr);
 }
 
 gpu_status gpu_host_alloc(const gpu_device *d, size_t size, void **host) {

@@ -110,6 +110,7 @@ func (d *device) Capabilities() driver.Capabilities {
 		MappedMemory:    true,
 		NoMappedAtomics: d.description.NoMappedAtomics,
 		NodeUpdate:      true,
+		ChecksCode:      true,
 		EarlyStart:      d.has(C.GPU_launch_with) && d.vendor.StartsEarly(d.description.Architecture, d.version),
 		FaultsAbort:     d.vendor.FaultsAbort,
 

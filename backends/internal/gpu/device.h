@@ -24,6 +24,7 @@ typedef struct {
   gpu_addr end;
   int device;  // -1 where the vendor does not say
   int memory_type;
+  int managed;
 } gpu_allocation;
 
 gpu_status gpu_retain(gpu_device *d);

@@ -22,6 +22,7 @@ func (d *device) Import(addr driver.Addr, size int) error {
 			return err
 		case err != nil || driver.Addr(found.end) <= at:
 			return errors.Join(fmt.Errorf("%w: byte %d of it is not device memory", kernel.ErrInvalid, at-addr), err)
+		case found.managed != 0: // any device can use it
 		case found.memory_type == C.GPU_MEMORY_HOST:
 			return fmt.Errorf("%w: it is pinned host memory, not device memory", kernel.ErrInvalid)
 		case found.device >= 0 && int(found.device) != d.index:

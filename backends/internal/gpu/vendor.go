@@ -38,7 +38,7 @@ type Vendor struct {
 	Formats []kernel.Format
 	// CopyKernel is copy.cu in one of them. If it is empty, the source is compiled.
 	CopyKernel kernel.Code
-	// ParamSizes, if set, reads from code the size of each of an entry point's parameters. A size
+	// ParamSizes reads from code the size of each of an entry point's parameters. A size
 	// that it cannot tell is 0.
 	ParamSizes func(code kernel.Code, name string) (sizes []int, known bool)
 	// LargeParamsVersion is the first version that takes more than 4,096 bytes of
