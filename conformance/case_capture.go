@@ -33,10 +33,6 @@ func captureChecks() []check {
 		fails("reads-back", func(_ *trial, s *scope, x *tensor) {
 			_, _ = platform.Item[float32](context.Background(), s.Stream(), x)
 		}, platform.ErrUncapturable, "scalar read", here),
-		fails("runs-out-of-memory", func(t *trial, s *scope, _ *tensor) {
-			vast := s.Empty(platform.Uint8, 2*t.device.Info().Memory)
-			s.Foreign("library", nil, []*tensor{vast}, func(kernel.Native) error { return nil })
-		}, platform.ErrOutOfMemory),
 		fails("keeps-a-tensor", func(_ *trial, s *scope, x *tensor) { s.Keep(x) }, platform.ErrUncapturable, "kept", here),
 		fails("frees-an-outside-tensor", func(t *trial, s *scope, x *tensor) {
 			w := t.vector(1)

@@ -18,7 +18,8 @@ import (
 
 const (
 	soakWorkers = 64
-	soakMemory  = 96 * mebibyte // the platform's limit
+	// The platform's limit leaves no room for a cache, and little for the pools.
+	soakMemory = 24 * mebibyte
 	// The first rounds are the warm-up, and the last as many are compared with them.
 	soakRounds, soakWarmUp = 8, 3
 )
@@ -36,7 +37,7 @@ type soak struct {
 	// squeezes is odd while all the memory is being taken.
 	squeezes atomic.Int64
 
-	checked, cancelled, starved atomic.Int64
+	checked, cancelled, quit, starved atomic.Int64
 }
 
 func newSoak(t *trial) *soak {
@@ -44,7 +45,7 @@ func newSoak(t *trial) *soak {
 	pools, one := []*platform.Pool{nil, t.platform.NewPool(), t.platform.NewPool()}, t.vector(1)
 	// Each computes x + 1 in its own way.
 	steps := []platform.Step{
-		t.lineStep(1, 1), t.bulky(mebibyte), single(func(s *scope, x *tensor) *tensor { return t.increase(s, x, 1) }),
+		t.lineStep(1, 1), t.bulky(mebibyte / 4), single(func(s *scope, x *tensor) *tensor { return t.increase(s, x, 1) }),
 		single(func(s *scope, x *tensor) *tensor { return t.sum(s, x, s.View(one, platform.Broadcast(x.Len()))) }),
 		single(func(s *scope, x *tensor) *tensor {
 			doubled := t.line(s, 2, x, 0)
@@ -60,8 +61,8 @@ func newSoak(t *trial) *soak {
 	}
 	for i, step := range steps {
 		f := t.behind(t.newRunner(runner.Config{
-			MaxGraphs: 4, Evict: true, FallBackToEager: true, Pool: pools[i%len(pools)], Logger: slog.New(slog.DiscardHandler),
-		}), step)
+			MaxGraphs: 4, Evict: true, Pool: pools[i%len(pools)], Logger: slog.New(slog.DiscardHandler),
+		}), withQuitters(step))
 		if i%3 == 2 && opsKernels.met(t) {
 			f = f.in(byRows(4, 8, 16, 32, 64))
 		}
@@ -69,6 +70,19 @@ func newSoak(t *trial) *soak {
 	}
 	s.idle = t.memory().InUse
 	return s
+}
+
+// quitKey holds, in a request's context, what the request does to give up.
+type quitKey struct{}
+
+// withQuitters lets a request give up just while its step is being recorded.
+func withQuitters(step platform.Step) platform.Step {
+	return func(s *scope, in []*tensor) ([]*tensor, error) {
+		if quit, ok := s.Context().Value(quitKey{}).(func()); ok && platform.Recording(s.Context()) {
+			quit()
+		}
+		return step(s, in)
+	}
 }
 
 func (s *soak) run(duration time.Duration) {
@@ -98,14 +112,15 @@ func (s *soak) run(duration time.Duration) {
 		captures, hits, evictions = captures+stats.Captures, hits+stats.Hits, evictions+stats.Evictions
 	}
 	grown := growth(levels[:soakWarmUp], levels[soakRounds-soakWarmUp:])
-	summary := fmt.Sprintf("%d replays, %d captures, %d evictions; %d requests right, %d cancelled, %d out of memory; growth after warm-up: %v",
-		hits, captures, evictions, s.checked.Load(), s.cancelled.Load(), s.starved.Load(), grown)
+	summary := fmt.Sprintf("%d replays, %d captures, %d evictions; ", hits, captures, evictions)
+	summary += fmt.Sprintf("%d requests right, %d cancelled (%d during capture), %d out of memory; growth after warm-up: %v",
+		s.checked.Load(), s.cancelled.Load(), s.quit.Load(), s.starved.Load(), grown)
 	s.that(grown.flat(), "something keeps growing: %s", summary)
 	s.that(s.checked.Load() > 0 && (hits > 0 || !graphs.met(s.trial)), "too little was done: %s", summary)
 	s.remark(summary)
 }
 
-// request takes a vector through some calls, on any streams, and checks every element.
+// request takes a vector through some calls, on a stream of its own and then on any, and checks every element.
 func (s *soak) request(random *rand.Rand) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
@@ -119,9 +134,20 @@ func (s *soak) request(random *rand.Rand) {
 	}
 	from, calls, squeezes := float32(random.IntN(1000)), 1+random.IntN(32), s.squeezes.Load()
 
-	got, err := s.chain(ctx, random, ramp(from, length), calls)
+	stream, err := s.device.NewStream()
+	s.ok(err)
+	defer stream.Close()
+	if random.IntN(4) == 0 {
+		ctx = context.WithValue(ctx, quitKey{}, func() {
+			s.quit.Add(1)
+			cancel()
+			stream.Close()
+		})
+	}
+
+	got, err := s.chain(ctx, stream, random, ramp(from, length), calls)
 	switch {
-	case errors.Is(err, context.Canceled) && ctx.Err() != nil:
+	case (errors.Is(err, context.Canceled) || errors.Is(err, platform.ErrClosed)) && ctx.Err() != nil:
 		s.cancelled.Add(1)
 	case errors.Is(err, platform.ErrOutOfMemory) && (squeezes%2 == 1 || s.squeezes.Load() != squeezes):
 		s.starved.Add(1)
@@ -132,15 +158,9 @@ func (s *soak) request(random *rand.Rand) {
 	}
 }
 
-func (s *soak) chain(ctx context.Context, random *rand.Rand, values []float32, calls int) ([]float32, error) {
-	stream := lo.SampleBy(s.streams, random.IntN)
-	if random.IntN(64) == 0 {
-		var err error
-		if stream, err = s.device.NewStream(); err != nil {
-			return nil, err
-		}
-		defer stream.Close()
-	}
+func (s *soak) chain(
+	ctx context.Context, stream *platform.Stream, random *rand.Rand, values []float32, calls int,
+) ([]float32, error) {
 	x, err := platform.FromSlice(ctx, stream, values)
 	for ; calls > 0 && err == nil; calls-- {
 		if random.IntN(8) == 0 {
@@ -182,7 +202,7 @@ func (s *soak) squeeze() {
 	s.squeezes.Add(1)
 	defer s.squeezes.Add(1)
 	var held []*tensor
-	for size := 16 * mebibyte; size >= 64<<10; {
+	for size := 4 * mebibyte; size >= 64<<10; {
 		x, err := s.stream.Empty(s.ctx, platform.Uint8, size)
 		if held = append(held, x); err != nil {
 			s.fails(err, platform.ErrOutOfMemory)

@@ -65,13 +65,15 @@ func syncChecks() []check {
 			return platform.Upload(ctx, t.stream, x, []float32{2})
 		}),
 		flags("emptying-the-cache", "emptying the cache to allocate", func(ctx context.Context, t *trial, _ *tensor) error {
-			_, err := t.stream.Empty(ctx, platform.Uint8, 2*t.device.Info().Memory)
-			t.fails(err, platform.ErrOutOfMemory)
+			t.ok(platform.Free(t.ownOne(t.stream.Empty(ctx, platform.Uint8, 12*mebibyte))))
+			x, err := t.stream.Empty(ctx, platform.Uint8, 16*mebibyte)
+			t.ok(platform.Free(x))
 			if refusal, ok := errors.AsType[*platform.SyncError](err); ok {
+				t.fails(err, platform.ErrOutOfMemory)
 				return refusal
 			}
-			return nil
-		}),
+			return err
+		}).limited(24 * mebibyte),
 	}
 }
 

@@ -26,6 +26,12 @@ func (c check) with(debug platform.Debug) check {
 	return c
 }
 
+// limited gives the case's platform a memory limit.
+func (c check) limited(bytes int) check {
+	c.memoryLimit = bytes
+	return c
+}
+
 func define(name string, run func(*trial), needs ...need) check {
 	return check{name: name, run: run, needs: needs}
 }
@@ -35,7 +41,7 @@ func checks() []check {
 		cloneChecks(), orderChecks(), keyChecks(), poolChecks(), captureChecks(), failureChecks(),
 		syncChecks(), deviceChecks(), capabilityChecks(), opsChecks(), passChecks(), assertChecks(),
 		bucketChecks(), evictChecks(), breakChecks(), randomChecks(), wrapChecks(), blasChecks(), collectiveChecks(),
-		branchChecks(), codeChecks(),
+		branchChecks(), codeChecks(), blameChecks(), memoryChecks(), waitChecks(), stridedChecks(),
 	)
 }
 

@@ -84,11 +84,13 @@ func collectRunner(to chan<- prometheus.Metric, r *runner.Runner) {
 }
 
 func (c *Collector) collectDevice(to chan<- prometheus.Metric, d *platform.Device) {
-	name, waits := d.String(), d.SyncStats().All
+	name, waits := d.String(), d.SyncStats()
 	deviceUp.send(to, lo.Ternary(d.Health() == nil, 1.0, 0), name)
 	assertions.send(to, float64(d.FailedAssertions()), name)
-	syncs.send(to, float64(waits.Count), name)
-	syncTime.send(to, waits.Waited.Seconds(), name)
+	syncs.send(to, float64(waits.All.Count), name)
+	syncTime.send(to, waits.All.Waited.Seconds(), name)
+	loads.send(to, float64(waits.Loads.Count), name)
+	loadTime.send(to, waits.Loads.Waited.Seconds(), name)
 
 	global := c.cfg.Platform.GlobalPool()
 	poolBytes.send(to, float64(global.Bytes(d)), name, "")

@@ -40,6 +40,8 @@ var (
 	assertions = counter("failed_assertions", "Device-side assertions that failed.", "device")
 	syncs      = counter("syncs", "Times that the host waited for the device.", "device")
 	syncTime   = counter("sync_seconds", "Time that the host waited for the device.", "device")
+	loads      = counter("code_loads", "Loads of code, each of which waits for the whole device.", "device")
+	loadTime   = counter("code_load_seconds", "Time in loads of code, with their waits.", "device")
 	poolBytes  = gauge("pool_bytes", "Bytes in a graph pool: the global one, or the one of the runner named.", "device", "runner")
 	allocated  = gauge("allocator_bytes", "Bytes that the allocator holds, pools included.", "device", "space", "state")
 	free       = gauge("free_bytes", "Device memory that the driver has left.", "device")
@@ -49,6 +51,6 @@ var (
 
 	all = []metric{
 		runnerUp, graphs, captures, failedCaptures, hits, eager, evictions, bucketed, padding, copied, passTime,
-		deviceUp, assertions, syncs, syncTime, poolBytes, allocated, free, leaked, violations,
+		deviceUp, assertions, syncs, syncTime, loads, loadTime, poolBytes, allocated, free, leaked, violations,
 	}
 )

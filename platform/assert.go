@@ -57,9 +57,9 @@ func (t *Tensor) verdict() error { return t.device.failure(t.device.asserts.Of(t
 
 // follow holds the stream back until the assertions of the call that made t have run. Some
 // may come after t was written.
-func (s *Stream) follow(t *Tensor) error {
+func (s *Stream) follow(ctx context.Context, t *Tensor) error {
 	for _, end := range s.device.asserts.Ends(t.call) {
-		if _, err := s.order.Submit(order.Job{After: end}, nil); err != nil {
+		if _, err := s.order.Submit(ctx, order.Job{After: end}, nil); err != nil {
 			return err
 		}
 	}
@@ -91,7 +91,7 @@ func (s *Stream) submitAsserting(ctx context.Context, origin assertion.Origin, c
 		return use, err
 	}
 	cmd.Asserts.Route = tracker.Route(ticket)
-	use, err = s.order.Submit(order.Job{}, cmd, touches...)
+	use, err = s.order.Submit(ctx, jobFor(cmd), cmd, touches...)
 	tracker.Submitted(ticket, use)
 	return use, err
 }

@@ -58,6 +58,9 @@ func (s *Scope) recordBreak(p pause, tensors []*Tensor) error {
 	}
 	s.rec.mu.Lock()
 	defer s.rec.mu.Unlock()
+	for _, arg := range w.node.Tensors() {
+		s.rec.versions[arg.Ref.Buffer]++ // a break may write whatever it is given
+	}
 	p.node = len(s.rec.graph.Nodes)
 	s.rec.pauses = append(s.rec.pauses, p)
 	return s.rec.graph.Add(w.node)

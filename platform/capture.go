@@ -8,7 +8,9 @@ import (
 	"runtime/debug"
 	"slices"
 
+	"github.com/reprise/reprise/internal/priming"
 	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
@@ -32,6 +34,9 @@ type CaptureConfig struct {
 	Pipeline *pass.Manager
 	// Recheckable keeps what [Graph.Recheck] needs.
 	Recheckable bool
+	// OnStale, if set, is called at least once if the graph goes stale, perhaps before Capture returns. It is for those
+	// who keep a table of graphs. It runs inside a call such as [Free], and must neither block nor call Reprise.
+	OnStale func()
 }
 
 func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*Graph, error) {
@@ -60,17 +65,40 @@ func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*
 		defer t.End(t.Begin("reprise capture " + cfg.Name))
 	}
 	rec := s.newRecording(ctx)
+	rec.lockstep = priming.HadCollective(ctx) || cfg.Pool.on(s.device).HasCollectives()
+	if !rec.lockstep {
+		rec.internal = synccheck.Allow(priming.Unshield(ctx))
+	}
 	site := kernel.Here()
 	var g *Graph
-	err := isolate(func() (err error) {
-		g, err = rec.capture(ctx, cfg, site)
-		return err
-	})
+	operands, err := s.operands(nil, cfg.Inputs, cfg.Resident)
+	if err == nil {
+		err = isolate(func() (err error) {
+			g, err = rec.capture(ctx, cfg, operands, site)
+			return err
+		})
+	}
 	if err != nil {
 		rec.releaseConsts()
-		return nil, fmt.Errorf("capturing %s: %w", cfg.Name, err)
+		return nil, fmt.Errorf("capturing %s: %w", cfg.Name, rec.markDisturbed(err))
 	}
 	return g, nil
+}
+
+// markDisturbed adds [ErrDisturbed] to a capture's error, unless the fault is the step's or the vendor's.
+func (r *recording) markDisturbed(err error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lockstep || len(r.members) > 0 || r.stream.device.order.Err() != nil || errors.Is(err, ErrUncapturable) {
+		return err
+	}
+	// A step that meets a closed stream or a freed tensor may go on to fail in any way.
+	err = including(cmp.Or(r.stream.order.Err(), r.freed), err)
+	passing := []error{ErrClosed, ErrFreed, ErrStale, ErrOutOfMemory, context.Canceled, context.DeadlineExceeded}
+	if slices.ContainsFunc(passing, func(kind error) bool { return errors.Is(err, kind) }) {
+		return fmt.Errorf("%w: %w", ErrDisturbed, err)
+	}
+	return err
 }
 
 // isolate runs f on a goroutine of its own, where even runtime.Goexit is only an
@@ -92,10 +120,18 @@ func isolate(f func() error) error {
 	return <-result
 }
 
-func (r *recording) capture(ctx context.Context, cfg CaptureConfig, site kernel.Site) (*Graph, error) {
-	spaces, err := r.record(ctx, cfg)
+func (r *recording) capture(
+	ctx context.Context, cfg CaptureConfig, operands []*replay.Operand, site kernel.Site,
+) (*Graph, error) {
+	older := r.stream.device.order.LastStorageID()
+	spaces, err := r.record(ctx, cfg, operands)
 	if err != nil {
 		return nil, err
+	}
+	for t := range r.outside {
+		if t.freed.Load() && t.operand.Ref.Storage().ID > older {
+			return nil, fmt.Errorf("%w: it made a tensor outside its scope, used it and freed it", ErrUncapturable)
+		}
 	}
 	if len(r.members) > 0 && cfg.Pool == r.stream.device.platform.global {
 		return nil, invalid("a step with collectives needs a Pool of its own, from NewPool, or its ranks could diverge")
@@ -107,11 +143,9 @@ func (r *recording) capture(ctx context.Context, cfg CaptureConfig, site kernel.
 	if g.info.Name = cfg.Name; len(r.pauses) == 0 {
 		err = r.compile(g, r.graph, cfg, site)
 	} else {
-		err = r.split(g, cfg, site)
+		err = r.split(g, cfg, operands[:len(cfg.Inputs)], site)
 	}
-	if errors.Is(err, ErrStale) {
-		return nil, fmt.Errorf("%w: an outside tensor that it uses was freed while it was recorded: %w", ErrUncapturable, err)
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return g, nil
@@ -120,7 +154,8 @@ func (r *recording) capture(ctx context.Context, cfg CaptureConfig, site kernel.
 // compile runs the passes on the recording, or on a part of it, and lowers that into g.
 func (r *recording) compile(g *Graph, rec *replay.Recording, cfg CaptureConfig, site kernel.Site) error {
 	d := g.device
-	timings, err := cfg.Pipeline.Run(&rec.Graph, pass.Target{Device: d.info, Load: d.loadGenerated, Tracer: d.caps.Tracer})
+	load := func(k *kernel.Kernel) error { return d.loadGenerated(r.internal, k) }
+	timings, err := cfg.Pipeline.Run(&rec.Graph, pass.Target{Device: d.info, Load: load, Tracer: d.caps.Tracer})
 	if err != nil {
 		return err
 	}
@@ -134,7 +169,8 @@ func (r *recording) compile(g *Graph, rec *replay.Recording, cfg CaptureConfig, 
 	}
 	g.members, rec.Collective = r.members, len(r.members) > 0
 	g.graph, err = r.members.Compile(func() (*replay.Graph, error) {
-		return cfg.Pool.on(d).Compile(r.internal, r.stream.order, rec, board, site)
+		opts := replay.Options{Board: board, Site: site, OnStale: cfg.OnStale}
+		return cfg.Pool.on(d).Compile(r.internal, r.stream.order, rec, opts)
 	})
 	if err != nil {
 		return err
@@ -144,8 +180,8 @@ func (r *recording) compile(g *Graph, rec *replay.Recording, cfg CaptureConfig, 
 }
 
 // loadGenerated loads a kernel that a pass has made, and says once if the device cannot.
-func (d *openDevice) loadGenerated(k *kernel.Kernel) error {
-	err := d.Load(k)
+func (d *openDevice) loadGenerated(ctx context.Context, k *kernel.Kernel) error {
+	err := d.LoadContext(ctx, k)
 	if errors.Is(err, ErrUnsupported) {
 		d.unfusable.Do(func() {
 			d.platform.cfg.Logger.Warn("generated kernels cannot be loaded, so graphs will not be fused", "device", d.name, "error", err)
@@ -155,11 +191,9 @@ func (d *openDevice) loadGenerated(k *kernel.Kernel) error {
 }
 
 // record makes the finished recording, and returns where each output lies.
-func (r *recording) record(ctx context.Context, cfg CaptureConfig) (spaces []driver.Space, _ error) {
-	operands, err := r.stream.operands(nil, cfg.Inputs, cfg.Resident)
-	if err != nil {
-		return nil, err
-	}
+func (r *recording) record(
+	ctx context.Context, cfg CaptureConfig, operands []*replay.Operand,
+) (spaces []driver.Space, _ error) {
 	var refs []ir.Ref
 	r.graph, refs = replay.NewRecording(cfg.Name, operands[:len(cfg.Inputs)], operands[len(cfg.Inputs):])
 	out, err := r.run(ctx, cfg, refs)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/reprise/reprise/internal/group"
 	"github.com/reprise/reprise/internal/lockstep"
+	"github.com/reprise/reprise/internal/priming"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -70,6 +71,7 @@ func (c *Communicator) Enqueue(s *Scope, op driver.Collective, x *Tensor) *Tenso
 		return out
 	}
 	s.involve(c.member)
+	priming.NoteCollective(s.ctx)
 	s.Foreign(string(op.Kind), []*Tensor{x}, []*Tensor{out, c.token}, func(n kernel.Native) error { return c.member.Enqueue(op, n) })
 	return out
 }
@@ -93,6 +95,9 @@ func (c *Communicator) validate(s *Scope, op driver.Collective, x *Tensor) error
 // Close refuses new collectives, closes the graphs that have any, waits for the device, and
 // leaves the group. The sync gate does not apply to it. If ctx ends first, Close may be called again.
 func (c *Communicator) Close(ctx context.Context) error {
+	if ctx == nil {
+		return errNilContext
+	}
 	if rec := recordingOf(ctx); rec != nil {
 		return rec.fail(uncapturable(kernel.Here(), "closed a communicator"))
 	}

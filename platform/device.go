@@ -3,7 +3,6 @@ package platform
 import (
 	"context"
 	"fmt"
-	"io"
 	"sync"
 	"sync/atomic"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
-	"github.com/reprise/reprise/platform/kernel"
 )
 
 // A Device is one GPU, or the host standing in for one.
@@ -110,14 +108,20 @@ func (d *Device) open() (*openDevice, error) {
 	o.asserts = o.newTracker()
 	o.heaps = [...]*heap{o.newHeap(driver.DeviceSpace), o.newHeap(driver.PinnedSpace)}
 	o.kernels = kcache.New(kcache.Config{
-		Device: native,
-		Own:    func(c io.Closer) { o.order.Own(c) },
-		Dir:    d.platform.cfg.CacheDir,
-		Logger: d.platform.cfg.Logger,
+		Device:    native,
+		WhileIdle: o.loadWhileIdle,
+		Dir:       d.platform.cfg.CacheDir,
+		Logger:    d.platform.cfg.Logger,
 	})
+	o.order.Own(o.kernels)
 	o.engine = replay.Engine{
-		Device: o.order, Caps: o.caps, Function: o.function,
-		Alloc: o.heaps[driver.DeviceSpace].alloc, AllocPinned: o.heaps[driver.PinnedSpace].alloc,
+		Device:      o.order,
+		Caps:        o.caps,
+		Function:    o.function,
+		Alloc:       o.heaps[driver.DeviceSpace].alloc,
+		TryAlloc:    o.heaps[driver.DeviceSpace].tryAlloc,
+		AllocPinned: o.heaps[driver.PinnedSpace].alloc,
+		Trim:        o.trim,
 	}
 	d.opened.Store(o)
 	return o, nil
@@ -173,30 +177,4 @@ func (d *Device) Do(f func() error) error {
 		return f()
 	}
 	return o.order.Call(func() error { return o.caps.Binder.Do(f) })
-}
-
-// Load readies kernels ahead of their first launch, which would otherwise
-// compile and load them.
-func (d *Device) Load(kernels ...*kernel.Kernel) error {
-	o, err := d.open()
-	if err != nil {
-		return err
-	}
-	for _, k := range kernels {
-		if err := k.Validate(); err != nil {
-			return err
-		}
-		if _, err := o.function(k); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d *openDevice) function(k *kernel.Kernel) (function kcache.Function, err error) {
-	err = d.order.Call(func() error {
-		function, err = d.kernels.Function(k)
-		return err
-	})
-	return function, err
 }

@@ -30,7 +30,7 @@ func Item[T kernel.Element](ctx context.Context, s *Stream, t *Tensor) (T, error
 
 // read waits for the elements of t, of which there are some, and packs them in data.
 func (s *Stream) read(ctx context.Context, t *Tensor, data []byte) error {
-	if err := s.follow(t); err != nil {
+	if err := s.follow(ctx, t); err != nil {
 		return err
 	}
 	if err := s.pack(ctx, t, data); err != nil {
@@ -46,12 +46,20 @@ func (s *Stream) pack(ctx context.Context, t *Tensor, data []byte) error {
 		}
 		return t.readHost(data)
 	}
-	if !t.Layout().Contiguous() {
-		return s.download(ctx, t, 0, t.Layout(), data)
+	if !s.packs(t) {
+		staged, use, err := s.fetchSpan(ctx, t)
+		if err != nil {
+			return err
+		}
+		return staged.collect(ctx, use, data)
 	}
 	offset := 0
 	for piece := range slices.Chunk(data, stagingBytes) {
-		if err := s.download(ctx, t, offset, bytesLayout(len(piece)), piece); err != nil {
+		staged, use, err := s.fetch(ctx, t, offset, bytesLayout(len(piece)))
+		if err != nil {
+			return err
+		}
+		if err := staged.collect(ctx, use, piece); err != nil {
 			return err
 		}
 		offset += len(piece)
@@ -59,34 +67,29 @@ func (s *Stream) pack(ctx context.Context, t *Tensor, data []byte) error {
 	return nil
 }
 
-func (s *Stream) download(ctx context.Context, t *Tensor, offset int, layout kernel.Layout, dst []byte) error {
-	staged, use, err := s.fetch(ctx, t, offset, layout)
-	if err != nil {
-		return err
-	}
-	defer staged.release()
-	if err := use.Wait(ctx); err != nil {
-		return err
-	}
-	return staged.readHost(dst)
+// packs reports whether one command should bring t's elements to the host side by side. A broadcast whose span is
+// smaller than its data is better expanded on the host.
+func (s *Stream) packs(t *Tensor) bool {
+	return t.Layout().Contiguous() || s.device.caps.StridedCopy && t.Layout().Span() >= t.Len()*t.DType().Size()
 }
 
-// fetch starts copying what layout spans, from an offset in t, to a new pinned
-// tensor of that layout, which has no owner yet.
-func (s *Stream) fetch(ctx context.Context, t *Tensor, offset int, layout kernel.Layout) (*Tensor, order.Use, error) {
-	if size := layout.Len() * layout.DType().Size(); layout.Span() > max(sparseSpan, sparseRatio*size) {
-		packed, err := s.gather(ctx, t)
-		if err != nil {
-			return nil, order.Use{}, err
-		}
-		defer packed.release()
-		t, layout = packed, packed.Layout()
+// collect waits for a staged download, copies it to dst, and releases it.
+func (t *Tensor) collect(ctx context.Context, arrival order.Use, dst []byte) error {
+	defer t.release()
+	if err := arrival.Wait(ctx); err != nil {
+		return err
 	}
+	return t.readHost(dst)
+}
+
+// fetch starts copying t's packed bytes, from an offset on, to the span of a new pinned tensor, which has no
+// owner yet.
+func (s *Stream) fetch(ctx context.Context, t *Tensor, offset int, layout kernel.Layout) (*Tensor, order.Use, error) {
 	staged, err := s.newTensor(ctx, driver.PinnedSpace, layout)
 	if err != nil || layout.Len() == 0 {
 		return staged, order.Use{}, err
 	}
-	use, err := s.transfer(staged, 0, t, offset, layout.Span())
+	use, err := s.sendPiece(ctx, toHost, t, offset, staged)
 	if err != nil {
 		staged.release()
 		return nil, use, err
@@ -94,7 +97,39 @@ func (s *Stream) fetch(ctx context.Context, t *Tensor, offset int, layout kernel
 	return staged, use, nil
 }
 
-// A strided tensor is downloaded gaps and all, unless its span is over both sparseSpan
+// fetchSpan is fetch for the whole of a strided tensor that the device is not to pack with one command.
+func (s *Stream) fetchSpan(ctx context.Context, t *Tensor) (*Tensor, order.Use, error) {
+	layout := t.Layout()
+	if layout.Span() > max(sparseSpan, sparseRatio*t.Len()*t.DType().Size()) {
+		packed, err := s.gather(ctx, t)
+		if err != nil {
+			return nil, order.Use{}, err
+		}
+		defer packed.release()
+		return s.fetch(ctx, packed, 0, packed.Layout())
+	}
+	span, err := t.share()
+	if err != nil {
+		return nil, order.Use{}, err
+	}
+	defer span.release()
+	span.operand.Layout = bytesLayout(layout.Span())
+	return s.fetch(ctx, span, 0, layout)
+}
+
+// fetchAll is fetch for the whole of any tensor.
+func (s *Stream) fetchAll(ctx context.Context, t *Tensor) (*Tensor, order.Use, error) {
+	if !s.packs(t) {
+		return s.fetchSpan(ctx, t)
+	}
+	dense, err := kernel.NewLayout(t.DType(), t.Len())
+	if err != nil {
+		return nil, order.Use{}, err
+	}
+	return s.fetch(ctx, t, 0, dense)
+}
+
+// Such a tensor is downloaded gaps and all, unless its span is over both sparseSpan
 // and sparseRatio times its data. Then it is packed on the device first.
 const (
 	sparseSpan  = 64 << 10
@@ -115,7 +150,7 @@ func (s *Stream) gather(ctx context.Context, t *Tensor) (*Tensor, error) {
 	for i, move := range cmd.Transfers {
 		cmd.Transfers[i].Dst, cmd.Transfers[i].Src = move.Src, move.Dst
 	}
-	if _, err := s.send(cmd, packed, t); err != nil {
+	if _, err := s.send(ctx, cmd, packed, t); err != nil {
 		packed.release()
 		return nil, err
 	}
@@ -143,10 +178,10 @@ func StartDownload[T kernel.Element](ctx context.Context, s *Stream, t *Tensor) 
 	if t.IsPinned() {
 		return nil, invalid("%v is already on the host; use ReadPinned", t)
 	}
-	if err := s.follow(t); err != nil {
+	if err := s.follow(ctx, t); err != nil {
 		return nil, err
 	}
-	staged, use, err := s.fetch(ctx, t, 0, t.Layout())
+	staged, use, err := s.fetchAll(ctx, t)
 	if err != nil {
 		return nil, err
 	}
@@ -167,6 +202,9 @@ func (p *Pending[T]) Done() (bool, error) {
 // for this copy alone, not for later work. It counts as a sync unless Done has
 // returned true.
 func (p *Pending[T]) Wait(ctx context.Context) ([]T, error) {
+	if ctx == nil {
+		return nil, errNilContext
+	}
 	if p.staged.live() != nil {
 		return nil, cmp.Or(p.staged.verdict(), fmt.Errorf("the download has been read or discarded: %w", ErrClosed))
 	}

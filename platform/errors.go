@@ -32,16 +32,25 @@ var (
 	ErrDeviceLost = driver.ErrDeviceLost
 	// ErrUncapturable marks a step that did what a graph cannot repeat.
 	ErrUncapturable = errors.New("the step cannot be captured")
-	// ErrDisturbed marks a capture that was tried several times, and each time was invalidated by a call that captures
-	// forbid, such as another library's sync of the whole device. Trying later may work.
+	// ErrDisturbed marks a capture that failed through no fault of the step's, so that trying later may work: its stream
+	// was closed, a tensor was freed, memory ran short, its context ended, or another library kept syncing the whole
+	// device. The error wraps that cause too. A step with collectives never gets it, since its ranks could diverge.
+	// A replay that cannot get its pool's memory back has this kind too, beside [ErrOutOfMemory].
 	ErrDisturbed = replay.ErrDisturbed
-	// ErrStale marks a graph that refers to a freed tensor. Capture it again.
+	// ErrStale marks a graph that can no longer be replayed, most often because it refers to a freed tensor. The
+	// message says why. Capture it again.
 	ErrStale = order.ErrStale
 	// ErrInterrupted marks a failed replay of a graph with breaks. What came before the
 	// failure has been enqueued, and its writes stand.
 	ErrInterrupted = errors.New("the replay stopped part of the way")
 	// ErrMismatch marks tensors that need another graph than the one asked.
 	ErrMismatch = replay.ErrMismatch
+)
+
+var (
+	errNilContext = invalid("the context is nil")
+	errNoStream   = invalid("the stream is nil, or does not come from NewStream")
+	errNoEvent    = invalid("the event is nil, or does not come from Record")
 )
 
 func invalid(format string, args ...any) error {

@@ -17,7 +17,7 @@ func (s *Stream) Record(ctx context.Context) (*Event, error) {
 	if err := s.direct(ctx, "recorded an event"); err != nil {
 		return nil, err
 	}
-	use, err := s.order.Submit(order.Job{Mark: true}, nil)
+	use, err := s.order.Submit(ctx, order.Job{Mark: true}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -31,19 +31,29 @@ func (s *Stream) After(ctx context.Context, e *Event) error {
 		return err
 	}
 	switch {
-	case e == nil:
-		return invalid("the event is nil")
+	case !e.valid():
+		return errNoEvent
 	case e.stream.device != s.device:
 		return invalid("%v cannot wait for an event of %v", s, e.stream)
 	}
-	_, err := s.order.Submit(order.Job{After: e.use}, nil)
+	_, err := s.order.Submit(ctx, order.Job{After: e.use}, nil)
 	return err
 }
 
+func (e *Event) valid() bool { return e != nil && e.stream != nil }
+
 // Done reports whether the event has passed. It never blocks.
-func (e *Event) Done() (bool, error) { return e.use.Poll() }
+func (e *Event) Done() (bool, error) {
+	if !e.valid() {
+		return false, errNoEvent
+	}
+	return e.use.Poll()
+}
 
 // Wait blocks until the event has passed.
 func (e *Event) Wait(ctx context.Context) error {
+	if !e.valid() {
+		return errNoEvent
+	}
 	return e.stream.device.block(ctx, "event sync", e.stream, nil, e.use.Wait)
 }

@@ -185,8 +185,8 @@ func newTensors(n int) []*Tensor {
 // other inputs; and the identity of each resident. The bytes are for comparing
 // within one platform, and have no other meaning.
 func AppendSignature(b []byte, s *Stream, inputs, resident []*Tensor) ([]byte, error) {
-	if s == nil {
-		return nil, invalid("the stream is nil")
+	if !s.valid() {
+		return nil, errNoStream
 	}
 	operands, err := s.operands(make([]*replay.Operand, 0, replay.Usual), inputs, resident)
 	if err != nil {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/reprise/reprise/internal/alloc"
-	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
 )
 
@@ -44,7 +42,7 @@ func (d *Device) MemoryStats() (MemoryStats, error) {
 }
 
 // Trim waits for the device, shrinks the pools that have lost their largest graphs, and
-// returns the cached memory to the driver.
+// returns the cached memory to the driver. Other streams' new work waits while it is freed.
 func (d *Device) Trim(ctx context.Context) error {
 	o, err := d.open()
 	if err != nil {
@@ -55,7 +53,7 @@ func (d *Device) Trim(ctx context.Context) error {
 			return err
 		}
 		// The new blocks come after the first trim so that they get segments of their own.
-		if shrunk, err := o.engine.Shrink(ctx); !shrunk || err != nil {
+		if shrunk, err := o.engine.Shrink(); !shrunk || err != nil {
 			return err
 		}
 		return o.trim(ctx)
@@ -64,95 +62,16 @@ func (d *Device) Trim(ctx context.Context) error {
 
 func (d *openDevice) trim(ctx context.Context) error {
 	d.order.Collect()
-	if err := d.order.Sync(ctx); err != nil {
-		return err
-	}
-	return d.order.Call(func() error {
-		return errors.Join(d.heaps[driver.DeviceSpace].Trim(), d.heaps[driver.PinnedSpace].Trim())
-	})
+	return d.order.WhileIdle(ctx, d.emptyCaches)
+}
+
+// emptyCaches needs an idle device.
+func (d *openDevice) emptyCaches() error {
+	_, deviceErr := d.heaps[driver.DeviceSpace].trimAll()
+	_, pinnedErr := d.heaps[driver.PinnedSpace].trimAll()
+	return errors.Join(deviceErr, pinnedErr, d.order.TrimEvents(0))
 }
 
 func (d *openDevice) closeHeaps() error {
 	return errors.Join(d.heaps[driver.DeviceSpace].Close(), d.heaps[driver.PinnedSpace].Close())
-}
-
-// A heap is the allocator for one kind of memory on one device.
-type heap struct {
-	*alloc.Allocator[order.Use]
-	device *openDevice
-}
-
-func (d *openDevice) newHeap(space driver.Space) *heap {
-	cfg := alloc.Config{
-		Alloc: func(size int) (driver.Memory, error) { return d.native.Alloc(space, size) },
-		Free: func(m driver.Memory) error {
-			d.engine.Capturing.Lock()
-			defer d.engine.Capturing.Unlock()
-			return d.native.Free(m)
-		},
-		HostWrites: space == driver.PinnedSpace,
-	}
-	if space == driver.DeviceSpace {
-		cfg.Limit = d.platform.cfg.MemoryLimit
-	}
-	return &heap{alloc.New[order.Use](cfg), d}
-}
-
-// alloc returns storage that work on stream can use without waiting for another
-// stream. It blocks only as a last resort, to empty the cache.
-func (h *heap) alloc(ctx context.Context, stream *order.Stream, size int) (*order.Ref, error) {
-	d := h.device
-	if size == 0 {
-		return d.order.NewStorage(nil, 0), nil
-	}
-	d.order.Collect()
-	block := h.Take(size, stream.Next())
-	if block == nil {
-		var err error
-		if block, err = h.search(ctx, stream, size); err != nil {
-			return nil, err
-		}
-	}
-	return d.order.NewStorage(block, size), nil
-}
-
-// search tries ever more costly ways to find a block.
-func (h *heap) search(ctx context.Context, stream *order.Stream, size int) (block *alloc.Block[order.Use], err error) {
-	d := h.device
-	find := func() (err error) {
-		h.Settle()
-		if block = h.Take(size, stream.Next()); block == nil {
-			block, err = h.Grow(size)
-		}
-		return err
-	}
-	if err := d.order.Poll(); err != nil {
-		return nil, err
-	}
-	if err = d.order.Call(find); !errors.Is(err, ErrOutOfMemory) {
-		return block, err
-	}
-	if stats := h.Stats(); stats.Reserved > stats.InUse {
-		if failure := d.block(ctx, "emptying the cache to allocate", nil, nil, d.trim); failure != nil {
-			return nil, errors.Join(h.exhausted(size, err), failure)
-		}
-		if err = d.order.Call(find); !errors.Is(err, ErrOutOfMemory) {
-			return block, err
-		}
-		if block = h.Scavenge(size, stream.Next()); block != nil {
-			return block, nil
-		}
-	}
-	return nil, h.exhausted(size, err)
-}
-
-func (h *heap) exhausted(size int, cause error) error {
-	all, err := h.device.MemoryStats()
-	if err != nil {
-		return errors.Join(cause, err)
-	}
-	own := h.Stats()
-	return &OutOfMemoryError{
-		Device: h.device.name, Requested: size, Free: all.Free, InUse: own.InUse, Cached: own.Reserved - own.InUse, Err: cause,
-	}
 }

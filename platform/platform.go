@@ -178,6 +178,9 @@ func (p *platform) NewPool() *Pool {
 }
 
 func (p *platform) Close(ctx context.Context) error {
+	if ctx == nil {
+		return errNilContext
+	}
 	p.closed.Store(true)
 	p.mu.Lock()
 	devices := p.listed

@@ -41,7 +41,7 @@ func (g *Graph) Recheck(ctx context.Context, s *Stream, step Step, inputs, resid
 	rec := s.newRecording(ctx)
 	defer rec.releaseConsts()
 	if err := isolate(func() error {
-		_, err := rec.record(ctx, CaptureConfig{Name: g.info.Name, Step: step, Inputs: inputs, Resident: resident})
+		_, err := rec.record(ctx, CaptureConfig{Name: g.info.Name, Step: step, Inputs: inputs, Resident: resident}, operands)
 		return err
 	}); err != nil {
 		return fmt.Errorf("recording %s again: %w", g.info.Name, err)

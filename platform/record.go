@@ -3,7 +3,6 @@ package platform
 import (
 	"context"
 	"crypto/sha256"
-	"slices"
 	"sync"
 
 	"github.com/reprise/reprise/internal/group"
@@ -20,18 +19,28 @@ type recording struct {
 	root   *Scope
 	// internal is for the platform's own allocations, which may sync.
 	internal context.Context
+	// lockstep says that other ranks capture whenever this one does.
+	lockstep bool
 
-	mu      sync.Mutex
-	graph   *replay.Recording
-	outside map[*Tensor]struct{} // the handles that the step closed over
-	consts  []*Tensor            // the pinned source of each Const
-	pauses  []pause
-	members group.Members
-	err     error
+	mu       sync.Mutex
+	graph    *replay.Recording
+	outside  map[*Tensor]struct{} // the handles that the step closed over
+	consts   []*Tensor            // the pinned source of each Const
+	pauses   []pause
+	members  group.Members
+	err      error
+	freed    error                  // set if the step has met an outside tensor that was freed
+	versions map[ir.BufferID]uint64 // how many nodes so far may write each buffer
 }
 
 func (s *Stream) newRecording(ctx context.Context) *recording {
-	return &recording{stream: s, serial: s.device.recordings.Add(1), internal: synccheck.Allow(ctx), outside: map[*Tensor]struct{}{}}
+	return &recording{
+		stream:   s,
+		serial:   s.device.recordings.Add(1),
+		internal: synccheck.Allow(ctx),
+		outside:  map[*Tensor]struct{}{},
+		versions: map[ir.BufferID]uint64{},
+	}
 }
 
 // Recording reports whether ctx or any of the tensors comes from a step that is
@@ -98,25 +107,27 @@ func (r *recording) overlap(t, u *Tensor) bool {
 }
 
 // writes counts the nodes so far that write a buffer.
-func (r *recording) writes(id ir.BufferID) (count uint64) {
+func (r *recording) writes(id ir.BufferID) uint64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for i := range r.graph.Nodes {
-		// A break may write whatever it is given.
-		paused := slices.ContainsFunc(r.pauses, func(p pause) bool { return p.node == i })
-		for _, arg := range r.graph.Nodes[i].Tensors() {
-			if arg.Ref.Buffer == id && (paused || arg.Access.Writes()) {
-				count++
-			}
-		}
-	}
-	return count
+	return r.versions[id]
 }
 
 func (r *recording) add(node ir.Node) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for _, arg := range node.Tensors() {
+		if arg.Access.Writes() {
+			r.versions[arg.Ref.Buffer]++
+		}
+	}
 	return r.graph.Add(node)
+}
+
+func (r *recording) noteFreed(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.freed = err
 }
 
 // own takes charge of the pinned source of a Const.

@@ -45,6 +45,9 @@ type scopeKey struct{}
 
 // scopeOf returns the running step that ctx comes from, or nil.
 func scopeOf(ctx context.Context) *Scope {
+	if ctx == nil {
+		return nil
+	}
 	s, _ := ctx.Value(scopeKey{}).(*Scope)
 	if s == nil {
 		return nil
@@ -201,7 +204,11 @@ func (s *Scope) admit(t *Tensor) error {
 	if rec := t.recording(); rec != nil && rec != s.rec {
 		return rec.fail(uncapturable(kernel.Here(), "sent its tensor to other work on %v while %v was being captured", s.stream, rec.stream))
 	}
-	return t.usableOn(s.stream)
+	err := t.usableOn(s.stream)
+	if err != nil && s.rec != nil && errors.Is(err, ErrFreed) && t.operand.Ref != nil {
+		s.rec.noteFreed(err)
+	}
+	return err
 }
 
 // dud returns what a failed scope gives for a tensor: a layout, so that the step

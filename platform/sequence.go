@@ -34,21 +34,18 @@ type part struct {
 }
 
 // split compiles each part of a recording that has breaks.
-func (r *recording) split(g *Graph, cfg CaptureConfig, site kernel.Site) error {
-	operands, err := r.stream.operands(nil, cfg.Inputs, cfg.Resident)
+func (r *recording) split(g *Graph, cfg CaptureConfig, inputs []*replay.Operand, site kernel.Site) error {
+	watch, err := r.graph.Watch(g.device.order, cfg.OnStale)
 	if err != nil {
 		return err
 	}
-	q := &sequence{whole: r.graph, pauses: r.pauses, spaces: g.spaces}
-	if q.watch, err = r.graph.Watch(g.device.order); err != nil {
-		return err
-	}
+	q := &sequence{whole: r.graph, watch: watch, pauses: r.pauses, spaces: g.spaces}
 	g.sequence, g.info.Breaks = q, len(q.pauses)
 	breaks := make([]int, len(q.pauses))
 	for i, p := range q.pauses {
 		breaks[i] = p.node
 	}
-	for _, p := range r.graph.Split(g.device.order, breaks, operands[:len(cfg.Inputs)], operands[len(cfg.Inputs):]) {
+	for _, p := range r.graph.Split(g.device.order, breaks, inputs) {
 		var graph *Graph
 		if p.Recording != nil {
 			graph = &Graph{device: g.device}
@@ -124,18 +121,24 @@ func (q *sequence) leave() {
 
 // replay asks every part first, since nothing can be taken back once one has run.
 func (q *sequence) replay(ctx context.Context, s *Stream, tensors []*Tensor, inputs, resident []*replay.Operand) ([]*Tensor, error) {
-	if !q.whole.Serves(inputs, resident) || slices.ContainsFunc(q.parts, func(p part) bool {
-		return p.graph != nil && !p.Recording.Serves(slices.Concat(inputs, p.StandIns), resident)
-	}) {
+	if !q.whole.Serves(inputs, resident) || slices.ContainsFunc(q.parts, func(p part) bool { return !p.Serves(inputs) }) {
 		return nil, ErrMismatch
 	}
 	if err := q.enter(); err != nil {
 		return nil, err
 	}
 	defer q.leave()
-	count := len(inputs)
+	for _, p := range q.parts {
+		if p.graph == nil {
+			continue
+		}
+		if err := p.graph.graph.Restore(ctx, s.order); err != nil {
+			return nil, err
+		}
+	}
 	out, err := s.Run(ctx, func(s *Scope, in []*Tensor) ([]*Tensor, error) {
-		return (&passage{q, s, in[:count], in[count:], map[ir.BufferID]*Tensor{}}).run()
+		p := &passage{sequence: q, scope: s, inputs: in, crossing: map[ir.BufferID]*Tensor{}}
+		return p.run()
 	}, tensors...)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w: %w", q.whole.Name, ErrInterrupted, err)
@@ -146,23 +149,30 @@ func (q *sequence) replay(ctx context.Context, s *Stream, tensors []*Tensor, inp
 // A passage is one replay of a sequence, which is an eager step.
 type passage struct {
 	*sequence
-	scope            *Scope
-	inputs, resident []*Tensor
-	crossing         map[ir.BufferID]*Tensor
+	scope    *Scope
+	inputs   []*Tensor
+	operands []*replay.Operand // the same
+	crossing map[ir.BufferID]*Tensor
 }
 
 func (p *passage) run() ([]*Tensor, error) {
 	s := p.scope
+	for _, in := range p.inputs {
+		p.operands = append(p.operands, &in.operand)
+	}
 	for i, part := range p.parts {
 		for _, id := range part.Born {
 			p.crossing[id] = s.Empty(Uint8, p.whole.Buffers[id].Size)
 		}
 		if s.Err() == nil && part.graph != nil {
-			in := slices.Clip(p.inputs)
+			in := make([]*Tensor, 0, len(part.Inputs)+len(part.Crossing))
+			for _, i := range part.Inputs {
+				in = append(in, p.inputs[i])
+			}
 			for _, id := range part.Crossing {
 				in = append(in, p.crossing[id])
 			}
-			_, err := part.graph.Replay(s.ctx, s.stream, in, p.resident)
+			_, err := part.graph.Replay(s.ctx, s.stream, in, nil)
 			s.Fail(err)
 		}
 		if i < len(p.pauses) {
@@ -200,11 +210,7 @@ func (p *passage) tensor(ref ir.Ref, space driver.Space) *Tensor {
 	if crossing := p.crossing[ref.Buffer]; crossing != nil {
 		storage = crossing.operand.Ref.Storage()
 	} else {
-		inputs := make([]*replay.Operand, len(p.inputs))
-		for i, in := range p.inputs {
-			inputs[i] = &in.operand
-		}
-		storage, base = p.whole.Locate(ref.Buffer, inputs)
+		storage, base = p.whole.Locate(ref.Buffer, p.operands)
 	}
 	held, err := storage.Retain()
 	if p.scope.Fail(err); err != nil {

@@ -2,6 +2,7 @@ package platform
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -33,32 +34,60 @@ func (d *Device) NewStream() (*Stream, error) {
 	}
 	s := &Stream{device: o, name: fmt.Sprintf("stream %d of %v", o.streams.Add(1), d)}
 	s.failed.Name = s.name
-	if s.order, err = o.order.NewStream(s.name); err != nil {
+	create := func() (err error) {
+		s.order, err = o.order.NewStream(s.name)
+		return err
+	}
+	err = create()
+	if errors.Is(err, ErrOutOfMemory) {
+		_ = o.order.IfIdle(o.emptyCaches) // the second try meets any failure that matters
+		err = create()
+	}
+	if err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-// Device returns the stream's device.
-func (s *Stream) Device() *Device { return s.device.Device }
+// valid is false for a nil or zero Stream.
+func (s *Stream) valid() bool { return s != nil && s.device != nil }
+
+// Device returns the stream's device, or nil if the stream does not come from [Device.NewStream].
+func (s *Stream) Device() *Device {
+	if !s.valid() {
+		return nil
+	}
+	return s.device.Device
+}
 
 // Capabilities returns what the stream's device can do. BLAS.Plan, Collectives.NewID and the
 // Compiler may be called within [Device.Do]. The other interfaces are the platform's to call, and are
 // here to be compared with nil.
-func (s *Stream) Capabilities() driver.Capabilities { return s.device.caps }
+func (s *Stream) Capabilities() driver.Capabilities {
+	if !s.valid() {
+		return driver.Capabilities{}
+	}
+	return s.device.caps
+}
 
 func (s *Stream) String() string { return s.name }
 
 // Close refuses new work. It does not wait: the work so far still runs.
 func (s *Stream) Close() {
+	if !s.valid() {
+		return
+	}
 	s.order.Close()
 	s.device.asserts.Forget(&s.failed)
 }
 
 // ready reports why the stream cannot be given work under ctx.
 func (s *Stream) ready(ctx context.Context) error {
-	if s == nil {
-		return invalid("the stream is nil")
+	if !s.valid() {
+		return errNoStream
+	}
+	if ctx == nil {
+		return errNilContext
 	}
 	if err := s.order.Err(); err != nil {
 		return err
@@ -125,7 +154,7 @@ func (s *Stream) newTensor(ctx context.Context, space driver.Space, layout kerne
 	t.operand.Ref, t.operand.Layout = ref, layout
 	if s.device.caps.Poison && space == driver.DeviceSpace && layout.Len() > 0 {
 		fill := &driver.Fill{Dst: t.operand.Addr(), Size: layout.Span(), Value: driver.PoisonByte, Site: kernel.Here()}
-		if _, err := s.order.Submit(order.Job{}, fill, order.Touch{Ref: ref, Write: true}); err != nil {
+		if _, err := s.order.Submit(ctx, order.Job{}, fill, order.Touch{Ref: ref, Write: true}); err != nil {
 			ref.Free()
 			return nil, err
 		}

@@ -52,6 +52,9 @@ type SyncTrace struct {
 type SyncStats struct {
 	// All covers every kind of sync, and Device the calls of [Device.Sync] among them.
 	All, Device SyncCount
+	// Loads counts the loads of code, each of which waits for the whole device. They are no part of All, and the gate
+	// allows them. After warm-up the count should stand still.
+	Loads SyncCount
 }
 
 // A SyncCount is a number of syncs, and their total time.
@@ -76,7 +79,14 @@ func (c *syncCounts) add(op string, waited time.Duration) {
 	}
 }
 
-// SyncStats returns the counts so far. They stay zero where work is done at once.
+func (c *syncCounts) addLoad(waited time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stats.Loads.Count++
+	c.stats.Loads.Waited += waited
+}
+
+// SyncStats returns the counts so far. Those of syncs stay zero where work is done at once.
 func (d *Device) SyncStats() SyncStats {
 	d.syncs.mu.Lock()
 	defer d.syncs.mu.Unlock()
@@ -87,6 +97,9 @@ func (d *Device) SyncStats() SyncStats {
 // times wait, whose context permits the syncs that it is made of. s and t are what it
 // waits on, and may be nil.
 func (d *openDevice) block(ctx context.Context, op string, s *Stream, t *Tensor, wait func(context.Context) error) error {
+	if ctx == nil {
+		return errNilContext
+	}
 	site := kernel.Here()
 	if rec := recordingOf(ctx, t); rec != nil {
 		return rec.fail(uncapturable(site, "made the host wait for the device (%s)", op))

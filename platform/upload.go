@@ -18,7 +18,8 @@ import (
 const stagingBytes = 32 << 20
 
 // FromSlice returns a new tensor that holds data, which the caller owns. With no
-// shape it has one dimension. It blocks as [Upload] does; within a step use [Const].
+// shape it has one dimension. It blocks as [Upload] does, so call it before a step, and pass the
+// tensor in as an input. [Const] is only for values that never change: a graph keeps the first that it saw.
 func FromSlice[T kernel.Element](ctx context.Context, s *Stream, data []T, shape ...int) (*Tensor, error) {
 	t, err := s.Empty(ctx, kernel.DTypeOf[T](), shapeOr(shape, len(data))...)
 	if err != nil {
@@ -63,7 +64,7 @@ func (s *Stream) write(ctx context.Context, t *Tensor, data []byte) error {
 			return err
 		}
 		return t.writeHost(data)
-	case t.Layout().Contiguous():
+	case t.Layout().Contiguous() || s.device.caps.StridedCopy:
 		return s.upload(ctx, t, data)
 	default:
 		return s.scatter(ctx, t, data)
@@ -72,7 +73,7 @@ func (s *Stream) write(ctx context.Context, t *Tensor, data []byte) error {
 
 // settle waits until the host may make that access.
 func (s *Stream) settle(ctx context.Context, touch order.Touch) error {
-	use, err := s.order.Submit(order.Job{Mark: true}, nil, touch)
+	use, err := s.order.Submit(ctx, order.Job{Mark: true}, nil, touch)
 	if err != nil {
 		return err
 	}
@@ -80,15 +81,36 @@ func (s *Stream) settle(ctx context.Context, touch order.Touch) error {
 }
 
 // send enqueues a command that reads src and writes dst, with a mark behind it.
-func (s *Stream) send(cmd driver.Command, dst, src *Tensor) (order.Use, error) {
+func (s *Stream) send(ctx context.Context, cmd driver.Command, dst, src *Tensor) (order.Use, error) {
 	defer runtime.KeepAlive([2]*Tensor{dst, src})
-	return s.order.Submit(order.Job{Mark: true}, cmd, order.Touch{Ref: dst.operand.Ref, Write: true}, order.Touch{Ref: src.operand.Ref})
+	write, read := order.Touch{Ref: dst.operand.Ref, Write: true}, order.Touch{Ref: src.operand.Ref}
+	return s.order.Submit(ctx, order.Job{Mark: true}, cmd, write, read)
 }
 
-// transfer sends size bytes from an offset in src to one in dst.
-func (s *Stream) transfer(dst *Tensor, to int, src *Tensor, from, size int) (order.Use, error) {
-	transfer := driver.Transfer{Dst: dst.operand.Addr() + driver.Addr(to), Src: src.operand.Addr() + driver.Addr(from), Size: size}
-	return s.send(&driver.Copy{Transfer: transfer, Site: kernel.Here()}, dst, src)
+// A direction says which way a piece goes between the host and the device.
+type direction bool
+
+const toDevice, toHost direction = false, true
+
+// sendPiece copies between the span of staged, a pinned tensor, and as many of t's bytes from an offset on, as
+// they would be if t were packed. t must be contiguous, unless the device has strided copies.
+func (s *Stream) sendPiece(ctx context.Context, way direction, t *Tensor, offset int, staged *Tensor) (order.Use, error) {
+	dst, src := t, staged
+	transfer := driver.Transfer{
+		Dst: t.operand.Addr() + driver.Addr(offset), Src: staged.operand.Addr(), Size: staged.Layout().Span(),
+	}
+	if way == toHost {
+		dst, src = src, dst
+		transfer.Dst, transfer.Src = transfer.Src, transfer.Dst
+	}
+	if t.Layout().Contiguous() {
+		return s.send(ctx, &driver.Copy{Transfer: transfer, Site: kernel.Here()}, dst, src)
+	}
+	width := t.DType().Size()
+	return s.send(ctx, &driver.StridedCopy{
+		Strided: t.operand.Addr(), Layout: t.Layout(), Packed: staged.operand.Addr(),
+		First: offset / width, Count: transfer.Size / width, Gather: way == toHost, Site: kernel.Here(),
+	}, dst, src)
 }
 
 func bytesLayout(n int) kernel.Layout {
@@ -103,7 +125,7 @@ func (s *Stream) upload(ctx context.Context, t *Tensor, data []byte) error {
 		if err != nil {
 			return err
 		}
-		use, err := s.transfer(t, offset, staged, 0, len(piece))
+		use, err := s.sendPiece(ctx, toDevice, t, offset, staged)
 		staged.release()
 		if err != nil {
 			return err
@@ -116,7 +138,7 @@ func (s *Stream) upload(ctx context.Context, t *Tensor, data []byte) error {
 	return nil
 }
 
-// scatter uploads to a strided tensor without touching the bytes in its gaps.
+// scatter uploads to a strided tensor a run at a time, for a device that has no strided copies.
 func (s *Stream) scatter(ctx context.Context, t *Tensor, data []byte) error {
 	packed, err := s.newTensor(ctx, driver.DeviceSpace, bytesLayout(len(data)))
 	if err != nil {
@@ -126,7 +148,7 @@ func (s *Stream) scatter(ctx context.Context, t *Tensor, data []byte) error {
 	if err := s.upload(ctx, packed, data); err != nil {
 		return err
 	}
-	use, err := s.send(unpacking(t, packed), t, packed)
+	use, err := s.send(ctx, unpacking(t, packed), t, packed)
 	if err != nil {
 		return err
 	}

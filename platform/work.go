@@ -61,7 +61,7 @@ func (s *Scope) submit(w *work) (_ order.Use, err error) {
 	d, n := s.stream.device, &w.node
 	var function kcache.Function
 	if n.Kernel != nil {
-		if function, err = d.function(n.Kernel); err != nil {
+		if function, err = d.function(s.ctx, n.Kernel); err != nil {
 			return order.Use{}, err
 		}
 	}
@@ -77,7 +77,16 @@ func (s *Scope) submit(w *work) (_ order.Use, err error) {
 		origin := assertion.Origin{Call: s.call, Stream: &s.stream.failed, Kernel: entry.Name, Logged: logged}
 		return s.stream.submitAsserting(s.ctx, origin, cmd.(*driver.Launch), touches)
 	}
-	return s.stream.order.Submit(order.Job{}, cmd, touches...)
+	return s.stream.order.Submit(s.ctx, jobFor(cmd), cmd, touches...)
+}
+
+// jobFor counts a launch with large parameters as several entries, since a driver's queue also has a size in bytes.
+func jobFor(cmd driver.Command) order.Job {
+	const entryBytes = 2 << 10
+	if launch, ok := cmd.(*driver.Launch); ok {
+		return order.Job{ExtraEntries: launch.Kernel.ParamBytes() / entryBytes}
+	}
+	return order.Job{}
 }
 
 // Zeros returns a tensor of zeros.

@@ -67,7 +67,7 @@ func (s *Stream) Wrap(ctx context.Context, memory Borrowed) (*Tensor, error) {
 			return invalid("%v", err)
 		}
 		// Counting as a write puts other streams behind whatever on this one made the contents.
-		_, err = s.order.Submit(order.Job{}, nil, order.Touch{Ref: t.operand.Ref, Write: true})
+		_, err = s.order.Submit(ctx, order.Job{}, nil, order.Touch{Ref: t.operand.Ref, Write: true})
 		wrapped = err == nil
 		return err
 	})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/samber/lo"
 
@@ -21,7 +22,7 @@ func (r *Runner) miss(ctx context.Context, s *platform.Stream, call Call, k key,
 	if !r.platform.GlobalPool().Serves(s.Device()) || !r.cfg.Pool.Serves(s.Device()) {
 		return nil, fmt.Errorf("%s: %w: the runner, its pool and %v must be of one platform", r.cfg.Name, platform.ErrInvalid, s)
 	}
-	r.discard(func(g *graph) bool { return errors.Is(g.Err(), platform.ErrStale) })
+	r.discard((*table).removeStale)
 
 	o, err := r.reserve(k, version, call.epoch, ctx.Value(preparingKey{}) != nil)
 	closeAll(o.evicted)
@@ -29,10 +30,11 @@ func (r *Runner) miss(ctx context.Context, s *platform.Stream, call Call, k key,
 	case err != nil:
 		return nil, err
 	case o.eager != "":
-		r.warnOnce(o.eager, call.Op)
 		return r.runEagerly(ctx, s, &call, o.eager)
 	case o.busy == nil:
 		return r.capture(ctx, s, &call, k)
+	case priming.InCapture(ctx): // it comes from a break, and the other capture may be waiting for that
+		return r.runEagerly(ctx, s, &call, Nested)
 	}
 	select {
 	case <-o.busy:
@@ -91,20 +93,7 @@ func (r *Runner) evictFor(k key) []*graph {
 		return nil
 	}
 	r.stats.Evictions++
-	return r.table.remove(func(g *graph) bool { return g == victim })
-}
-
-func (r *Runner) warnOnce(reason Reason, op string) {
-	r.mu.Lock()
-	first := !r.warned[reason]
-	r.warned[reason] = true
-	r.mu.Unlock()
-	switch {
-	case first && reason == Full:
-		r.log.Warn("no room for another graph; new keys will run eagerly", "op", op, "max", r.cfg.MaxGraphs)
-	case first && reason == Frozen:
-		r.log.Warn("a key that was not prepared runs eagerly, since the runner is frozen", "op", op)
-	}
+	return r.table.remove(victim)
 }
 
 // release ends a reservation, and frees its slot unless that has been filled.
@@ -125,49 +114,45 @@ func (r *Runner) release(k key, filled bool) {
 func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k key) ([]*platform.Tensor, error) {
 	filled := false
 	defer func() { r.release(k, filled) }()
+	ctx = priming.BeginCapture(ctx)
 	out, err := call.run(priming.Begin(r.inLockstep(ctx, "")), s)
 	if err != nil {
 		return nil, err
 	}
 
-	// One request that gives up now must not count as a failure of the runner.
-	g, err := r.platform.Capture(context.WithoutCancel(ctx), s, platform.CaptureConfig{
-		Name: call.Op, Step: call.Func, Inputs: call.Inputs, Resident: call.Resident, Pool: r.cfg.Pool, Pipeline: r.passes,
+	g := &graph{key: k, device: s.Device()}
+	g.Graph, err = r.platform.Capture(priming.Shield(ctx), s, platform.CaptureConfig{
+		Name:        call.Op,
+		Step:        call.Func,
+		Inputs:      call.Inputs,
+		Resident:    call.Resident,
+		Pool:        r.cfg.Pool,
+		Pipeline:    r.passes,
 		Recheckable: r.cfg.RecheckEvery > 0,
+		OnStale:     func() { r.noteStale(g) },
 	})
-	if err == nil {
-		var count int
-		if count, filled = r.add(&graph{Graph: g, key: k, device: s.Device()}, call.epoch); filled {
-			r.log.Info("captured a graph", "op", call.Op, "graphs", fmt.Sprintf("%d/%d", count, r.cfg.MaxGraphs), "nodes", g.Info().Nodes)
-		} else {
-			g.Close()
-		}
+	if err != nil {
+		return r.afterFailure(s, call, k, out, err)
+	}
+	var count int
+	count, filled = r.add(g, call.epoch)
+	if !filled {
+		g.Close()
 		return out, nil
 	}
-	// A reload that frees the old weights under a recording is no fault of the step's.
-	if r.invalidatedSince(call.epoch) && s.Device().Health() == nil {
-		return out, nil
+	r.log.Info("captured a graph", "op", call.Op, "inputs", describe(call.Inputs),
+		"graphs", fmt.Sprintf("%d/%d", count, r.cfg.MaxGraphs), "nodes", g.Info().Nodes)
+	return out, nil
+}
+
+// describe gives the types and shapes of the first few tensors.
+func describe(tensors []*platform.Tensor) string {
+	const shown = 8
+	words := lo.Map(lo.Slice(tensors, 0, shown), func(t *platform.Tensor, _ int) string { return t.Layout().String() })
+	if len(tensors) > shown {
+		words = append(words, fmt.Sprintf("and %d more", len(tensors)-shown))
 	}
-	if errors.Is(err, platform.ErrDisturbed) {
-		if r.countDisturbance(k) < maxDisturbances {
-			r.log.Warn("capture was disturbed; the key's next call will try again", "op", call.Op, "error", err)
-			return out, nil
-		}
-		r.log.Warn("capture keeps being disturbed; this key will run eagerly", "op", call.Op, "error", err)
-		return out, nil
-	}
-	if r.cfg.FallBackToEager && s.Device().Health() == nil {
-		r.fallBack(k)
-		r.log.Warn("capture failed; this key will run eagerly", "op", call.Op, "error", err)
-		return out, nil
-	}
-	if first := r.fail(err); first {
-		r.log.Error("capture failed; later calls will be refused", "op", call.Op, "error", err, "hint", r.cfg.Hint)
-	}
-	return nil, errors.Join(
-		fmt.Errorf("%s: %w after the step ran eagerly, so its writes stand; %s: %w", r.cfg.Name, ErrCaptureFailed, r.cfg.Hint, err),
-		platform.Free(out...),
-	)
+	return strings.Join(words, ", ")
 }
 
 func (r *Runner) invalidatedSince(epoch int) bool {
@@ -176,56 +161,17 @@ func (r *Runner) invalidatedSince(epoch int) bool {
 	return r.table.epoch != epoch
 }
 
-// add returns how many graphs there now are, unless the runner was invalidated during the capture.
+// add returns how many graphs there now are, unless the runner was invalidated or g went stale during the capture.
 func (r *Runner) add(g *graph, epoch int) (count int, added bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.table.epoch != epoch {
+	if r.table.epoch != epoch || g.stale {
 		return 0, false
 	}
-	r.table.clock++
-	g.used = r.table.clock
-	e := r.table.entries[g.key]
-	e.graphs = append(slices.Clip(e.graphs), g)
-	r.table.graphs++
-	r.table.version++
+	r.table.add(g)
 	r.stats.Captures++
 	for _, t := range g.Info().Passes {
 		r.stats.PassTimes[t.Pass] += t.Elapsed
 	}
-	return r.table.graphs, true
-}
-
-// maxDisturbances is how many captures of a key may be disturbed before it stays eager. Its own foreign function may
-// be what disturbs them.
-const maxDisturbances = 3
-
-// countDisturbance returns how often the key's capture has been disturbed.
-func (r *Runner) countDisturbance(k key) int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.stats.Failed++
-	r.table.disturbed = remember(r.table.disturbed, k)
-	count := lo.Count(r.table.disturbed, k)
-	if count >= maxDisturbances {
-		r.table.fallbacks = remember(r.table.fallbacks, k)
-	}
-	return count
-}
-
-func (r *Runner) fallBack(k key) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.table.fallbacks = remember(r.table.fallbacks, k)
-	r.stats.Failed++
-}
-
-func (r *Runner) fail(cause error) (first bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.stats.Failed++
-	if first = r.refusal == nil; first {
-		r.refusal = fmt.Errorf("%s: %w; %s: %w", r.cfg.Name, ErrRefused, r.cfg.Hint, cause)
-	}
-	return first
+	return r.table.recency.Len(), true
 }

@@ -1,17 +1,21 @@
 package runner
 
+import "container/list"
+
 // An evictor decides when a key that finds no room may have the place of the least recently used
 // graph: once it has been asked for a number of times while that graph was not. Shapes that just take
 // turns therefore evict nothing. That number, the patience, doubles whenever the evicted graph
 // had not repaid its capture, and halves when it had.
 type evictor struct {
 	patience int
-	waiting  map[key]*candidate
+	waiting  map[key]*list.Element
+	recency  list.List // of *candidate, the least recently called first
 }
 
 type candidate struct {
-	since, last uint64 // its first and latest calls, by the table's clock
-	calls       int
+	key   key
+	since uint64 // its first call, by the table's clock
+	calls int
 }
 
 const (
@@ -29,20 +33,24 @@ func (e *evictor) victim(t *table, k key) *graph {
 		return nil
 	}
 	t.clock++
-	c := e.waiting[k]
-	if c == nil {
-		e.makeRoom(candidatesPerSlot * t.slots)
-		c = new(candidate)
-		e.waiting[k] = c
+	if e.waiting[k] == nil {
+		if len(e.waiting) >= candidatesPerSlot*t.slots {
+			e.forget(e.recency.Front())
+		}
+		e.waiting[k] = e.recency.PushBack(&candidate{key: k})
 	}
+	element := e.waiting[k]
+	e.recency.MoveToBack(element)
+	c := element.Value.(*candidate)
 	if c.since < oldest.used {
-		*c = candidate{since: t.clock}
+		c.since, c.calls = t.clock, 0
 	}
-	if c.calls, c.last = c.calls+1, t.clock; c.calls < e.patience {
+	c.calls++
+	if c.calls < e.patience {
 		return nil
 	}
 
-	delete(e.waiting, k)
+	e.forget(element)
 	if oldest.hits < repaidAfter {
 		e.patience = min(2*e.patience, mostPatience)
 	} else {
@@ -51,17 +59,6 @@ func (e *evictor) victim(t *table, k key) *graph {
 	return oldest
 }
 
-// makeRoom forgets the candidate that has gone longest without a call, if there are too many.
-func (e *evictor) makeRoom(limit int) {
-	if len(e.waiting) < limit {
-		return
-	}
-	var worst key
-	var least *candidate
-	for k, c := range e.waiting {
-		if least == nil || c.last < least.last {
-			worst, least = k, c
-		}
-	}
-	delete(e.waiting, worst)
+func (e *evictor) forget(element *list.Element) {
+	delete(e.waiting, e.recency.Remove(element).(*candidate).key)
 }

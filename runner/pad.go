@@ -29,6 +29,9 @@ var (
 // resize copies in to out, which has another length along dim, and fills what in does not reach.
 func resize(s *platform.Scope, out, in *platform.Tensor, dim int, fill uint64) {
 	const maxThreads = 1 << 24 // the kernel loops
+	if s.Err() != nil {
+		return // out may have no layout
+	}
 	rank := out.Layout().Rank()
 	s.Launch(resizeKernel, platform.Cover(min(out.Len(), maxThreads)), out, in, (dim+rank)%rank, int64(fill), out.Len())
 }

@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -43,16 +44,27 @@ func (r *Runner) Prepare(ctx context.Context, s *platform.Stream, p Preparation)
 		return err
 	}
 	defer r.calls.Done()
+	if ctx == nil {
+		return invalid("the context is nil")
+	}
 	var jobs []padded
 	for _, call := range p.Calls {
 		call.epoch = epoch
-		sized, err := call.sizes(s)
+		sized, err := call.sizes(ctx, s)
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.cfg.Name, err)
 		}
 		jobs = append(jobs, sized...)
 	}
 	slices.SortStableFunc(jobs, func(a, b padded) int { return cmp.Compare(b.bytes(), a.bytes()) })
+
+	if slices.ContainsFunc(jobs, func(job padded) bool { return job.Buckets != nil }) {
+		// The examples may need no padding, though traffic will. A backend that cannot pad says so then.
+		err := s.Device().LoadContext(ctx, resizeKernel)
+		if err != nil && !errors.Is(err, platform.ErrUnsupported) {
+			return fmt.Errorf("%s: %w", r.cfg.Name, err)
+		}
+	}
 
 	ctx = context.WithValue(ctx, preparingKey{}, true)
 	serve := func(call Call) ([]*platform.Tensor, error) { return r.serve(ctx, s, nil, call) }
@@ -79,8 +91,8 @@ func (r *Runner) Prepare(ctx context.Context, s *platform.Stream, p Preparation)
 }
 
 // sizes returns the call in each bucket that it fits in, or else as it is.
-func (c Call) sizes(s *platform.Stream) (sized []padded, _ error) {
-	if err := c.validate(s); err != nil || c.Buckets == nil {
+func (c Call) sizes(ctx context.Context, s *platform.Stream) (sized []padded, _ error) {
+	if err := c.validate(ctx, s); err != nil || c.Buckets == nil {
 		return []padded{{Call: c}}, err
 	}
 	length, err := c.Buckets.length(c.Inputs)
@@ -133,7 +145,7 @@ func (r *Runner) Invalidate() {
 	r.mu.Lock()
 	r.table.epoch++
 	r.table.fallbacks, r.table.disturbed = nil, nil
-	dropped := r.table.remove(func(*graph) bool { return true })
+	dropped := r.table.removeAll()
 	r.mu.Unlock()
 	closeAll(dropped)
 }

@@ -20,7 +20,7 @@ type Call struct {
 	// Op names the step. Different steps need different names.
 	Op string
 	// Constants holds the Go values that the step depends on, in a struct if there
-	// are several. They are compared with ==.
+	// are several. They are compared with ==, except that 0 and -0 differ.
 	Constants any
 	// Inputs change from call to call. One that the step writes is written in the
 	// caller's tensor.
@@ -45,7 +45,7 @@ func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*pla
 	}
 	defer r.calls.Done()
 	call.epoch = epoch
-	if err := call.validate(s); err != nil {
+	if err := call.validate(ctx, s); err != nil {
 		return nil, fmt.Errorf("%s: %w", r.cfg.Name, err)
 	}
 	if call.Buckets != nil {
@@ -59,8 +59,9 @@ func (r *Runner) serve(ctx context.Context, s *platform.Stream, usual *graph, ca
 	if reason := r.eagerReason(ctx, s, &call); reason != "" {
 		return r.runEagerly(ctx, s, &call, reason)
 	}
+	step := stepKey{call.Op, call.Constants, negativeZeros(call.Constants)}
 	// A graph checks its own tensors, so a run of calls with one key needs no look-up.
-	if usual != nil && usual.key.op == call.Op && usual.key.constants == call.Constants && usual.device == s.Device() {
+	if usual != nil && usual.key.step == step && usual.device == s.Device() {
 		if out, served, err := r.replay(ctx, s, &call, usual); served {
 			return out, err
 		}
@@ -73,7 +74,7 @@ func (r *Runner) serve(ctx context.Context, s *platform.Stream, usual *graph, ca
 	for {
 		var graphs []*graph
 		r.mu.Lock()
-		if e := r.table.entries[key{call.Op, call.Constants, string(signature)}]; e != nil {
+		if e := r.table.entries[key{step, string(signature)}]; e != nil {
 			graphs = e.graphs
 		}
 		version := r.table.version
@@ -84,7 +85,7 @@ func (r *Runner) serve(ctx context.Context, s *platform.Stream, usual *graph, ca
 				return out, err
 			}
 		}
-		if out, err := r.miss(ctx, s, call, key{call.Op, call.Constants, string(signature)}, version); !errors.Is(err, errLookAgain) {
+		if out, err := r.miss(ctx, s, call, key{step, string(signature)}, version); !errors.Is(err, errLookAgain) {
 			return out, err
 		}
 	}
@@ -100,10 +101,12 @@ func (r *Runner) enter() (usual *graph, epoch int, _ error) {
 	return r.table.usual, r.table.epoch, r.refusal
 }
 
-func (c *Call) validate(s *platform.Stream) error {
+func (c *Call) validate(ctx context.Context, s *platform.Stream) error {
 	switch {
-	case s == nil:
-		return invalid("the stream is nil")
+	case ctx == nil:
+		return invalid("the context is nil")
+	case s.Device() == nil:
+		return invalid("the stream is nil, or does not come from NewStream")
 	case c.Func == nil:
 		return invalid("the call has no Func")
 	case c.Op == "":
@@ -112,12 +115,6 @@ func (c *Call) validate(s *platform.Stream) error {
 		return invalid("constants of type %v cannot be a key: they must be comparable, and hold no NaN", reflect.TypeOf(c.Constants))
 	}
 	return nil
-}
-
-func equalsItself(constants any) (equal bool) {
-	defer func() { _ = recover() }() // comparing a slice, map or function panics
-	same := constants
-	return constants == same
 }
 
 func (r *Runner) eagerReason(ctx context.Context, s *platform.Stream, call *Call) Reason {
@@ -141,8 +138,25 @@ func (r *Runner) eagerReason(ctx context.Context, s *platform.Stream, call *Call
 func (r *Runner) runEagerly(ctx context.Context, s *platform.Stream, call *Call, reason Reason) ([]*platform.Tensor, error) {
 	r.mu.Lock()
 	r.stats.Eager[reason]++
+	first := r.stats.Eager[reason] == 1
 	r.mu.Unlock()
+	if first {
+		r.warnOfEager(reason, call.Op)
+	}
 	return call.run(r.inLockstep(ctx, reason), s)
+}
+
+func (r *Runner) warnOfEager(reason Reason, op string) {
+	switch reason {
+	case Full:
+		r.log.Warn("no room for another graph; new keys will run eagerly", "op", op, "max", r.cfg.MaxGraphs)
+	case Frozen:
+		r.log.Warn("a key that was not prepared runs eagerly, since the runner is frozen", "op", op)
+	case HostInputs:
+		r.log.Warn("a call with a pinned input runs eagerly; copy it to the device, or make it a resident", "op", op)
+	case LowMemory:
+		r.log.Warn("there is no memory for a graph's pool, so its calls run eagerly for now", "op", op)
+	}
 }
 
 func (c *Call) run(ctx context.Context, s *platform.Stream) ([]*platform.Tensor, error) {
@@ -157,12 +171,18 @@ func (r *Runner) replay(ctx context.Context, s *platform.Stream, call *Call, g *
 	if err == nil {
 		out, err = g.Replay(ctx, s, call.Inputs, call.Resident)
 	}
-	if err != nil {
-		unsuited := errors.Is(err, platform.ErrMismatch) || errors.Is(err, platform.ErrStale) || g.discarded.Load()
-		return nil, !unsuited || errors.Is(err, platform.ErrInterrupted), err
+	switch {
+	case err == nil:
+		r.countHit(g)
+		return out, true, nil
+	case errors.Is(err, platform.ErrInterrupted):
+		return nil, true, err
+	case errors.Is(err, platform.ErrMismatch) || errors.Is(err, platform.ErrStale) || g.discarded.Load():
+		return nil, false, err
+	case errors.Is(err, platform.ErrDisturbed):
+		out, err = r.runEagerly(ctx, s, call, LowMemory)
 	}
-	r.countHit(g)
-	return out, true, nil
+	return out, true, err
 }
 
 func (r *Runner) dueForRecheck(g *graph) bool {

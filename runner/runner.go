@@ -9,6 +9,7 @@ package runner
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -82,7 +83,8 @@ type Runner struct {
 	refusal error // what every call gets, once the runner has failed or closed
 	evictor evictor
 	frozen  bool
-	warned  map[Reason]bool
+	// disturbances counts the captures that have been disturbed. Only the first is a warning.
+	disturbances int
 }
 
 // New returns a runner with no graphs.
@@ -94,7 +96,7 @@ func New(p platform.Platform, cfg Config) (*Runner, error) {
 		return nil, invalid("MaxGraphs is %d and RecheckEvery is %d; neither can be negative", cfg.MaxGraphs, cfg.RecheckEvery)
 	}
 	var err error
-	if cfg.Capture, err = settings.Keyword(settings.Capture, "capture", cfg.Capture, platform.On, platform.Off); err != nil {
+	if cfg.Capture, err = settings.Switch(settings.Capture, "capture", cfg.Capture, platform.On); err != nil {
 		return nil, err
 	}
 	cfg.Name = cmp.Or(cfg.Name, "runner")
@@ -114,8 +116,7 @@ func New(p platform.Platform, cfg Config) (*Runner, error) {
 		passes:      passes,
 		divergences: divergences(cfg, p.GlobalPool()),
 		table:       table{entries: map[key]*entry{}},
-		evictor:     evictor{patience: leastPatience, waiting: map[key]*candidate{}},
-		warned:      map[Reason]bool{},
+		evictor:     evictor{patience: leastPatience, waiting: map[key]*list.Element{}},
 		stats:       Stats{Eager: map[Reason]int{}, PassTimes: map[string]time.Duration{}},
 	}, nil
 }
@@ -138,6 +139,9 @@ func (r *Runner) Err() error {
 // does not wait for the device, and outputs stay valid. If ctx ends first, the
 // graphs are closed when the last call returns.
 func (r *Runner) Close(ctx context.Context) error {
+	if ctx == nil {
+		return invalid("the context is nil")
+	}
 	r.mu.Lock()
 	r.refusal = fmt.Errorf("%s: %w", r.cfg.Name, platform.ErrClosed)
 	r.mu.Unlock()
@@ -146,7 +150,7 @@ func (r *Runner) Close(ctx context.Context) error {
 	go func() {
 		defer close(closed)
 		r.calls.Wait()
-		r.discard(func(*graph) bool { return true })
+		r.discard((*table).removeAll)
 	}()
 	select {
 	case <-closed:

@@ -15,17 +15,21 @@ const (
 	CaptureOff   Reason = "capture-off"
 	SyncLaunches Reason = "sync-launches" // see [platform.Debug]
 	Unsupported  Reason = "unsupported"   // the backend has no graphs
-	Nested       Reason = "nested"        // it is a part of another capture
+	Nested       Reason = "nested"        // it is a part of another capture, or would wait for one
 	Full         Reason = "full"          // its key is new, and there is no room
 	Frozen       Reason = "frozen"        // its key is new, and the runner is frozen
 	Oversize     Reason = "oversize"      // it is longer than its largest bucket
 	Invalidated  Reason = "invalidated"   // its key is new, and it began before an Invalidate
 	Fallback     Reason = "fallback"      // its key failed to capture
+	LowMemory    Reason = "low-memory"    // its graph's pool does not fit at present
 )
 
 // Reasons lists them all.
 func Reasons() []Reason {
-	return []Reason{NoInputs, HostInputs, CaptureOff, SyncLaunches, Unsupported, Nested, Full, Frozen, Oversize, Invalidated, Fallback}
+	return []Reason{
+		NoInputs, HostInputs, CaptureOff, SyncLaunches, Unsupported, Nested, Full, Frozen, Oversize, Invalidated, Fallback,
+		LowMemory,
+	}
 }
 
 // Stats counts a runner's calls.
@@ -51,6 +55,6 @@ func (r *Runner) Stats() Stats {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	stats := r.stats
-	stats.Eager, stats.PassTimes, stats.Graphs = maps.Clone(stats.Eager), maps.Clone(stats.PassTimes), r.table.graphs
+	stats.Eager, stats.PassTimes, stats.Graphs = maps.Clone(stats.Eager), maps.Clone(stats.PassTimes), r.table.recency.Len()
 	return stats
 }

@@ -98,7 +98,11 @@ func TestEachDriverCallMayFail(t *testing.T) {
 					return
 				}
 				// Emptying the cache and trying again is the right answer to one of these.
-				if err != nil || failed != "Device.Alloc" || !errors.Is(kind, driver.ErrOutOfMemory) {
+				retried := []string{
+					"Device.Alloc", "Device.NewStream", "Device.NewEvent", "Stream.Record", "Event.Done",
+					"Graphs.BeginCapture", "Capture.Add", "Capture.End",
+				}
+				if err != nil || !slices.Contains(retried, failed) || !errors.Is(kind, driver.ErrOutOfMemory) {
 					require.ErrorIs(t, err, planted, at)
 					require.NotContains(t, err.Error(), "sim: ", "%s made the platform misuse the driver", at)
 				}

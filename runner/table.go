@@ -1,6 +1,8 @@
 package runner
 
 import (
+	"container/list"
+	"slices"
 	"sync/atomic"
 
 	"github.com/samber/lo"
@@ -9,9 +11,15 @@ import (
 )
 
 type key struct {
-	op        string
-	constants any
+	step      stepKey
 	signature string
+}
+
+// A stepKey is the part of a key that does not depend on the tensors.
+type stepKey struct {
+	op            string
+	constants     any
+	negativeZeros string
 }
 
 // An entry is what the runner knows of a key.
@@ -30,8 +38,10 @@ type graph struct {
 	device    *platform.Device
 	discarded atomic.Bool
 	// These are guarded by the runner's lock.
-	hits int
-	used uint64 // by the table's clock
+	hits    int
+	used    uint64        // by the table's clock
+	element *list.Element // in the table's recency, or nil if it is not in the table
+	stale   bool
 }
 
 // remember appends k to a list of failed keys, and forgets the oldest if the list is full.
@@ -46,12 +56,15 @@ func remember(keys []key, k key) []key {
 // A table is guarded by its runner's lock.
 type table struct {
 	entries map[key]*entry
-	graphs  int
+	// recency holds the graphs, the least recently used first.
+	recency list.List
+	// stale holds the graphs that have gone stale since the last miss.
+	stale []*graph
 	// slots counts the graphs and the captures under way.
 	slots int
 	// fallbacks holds the keys that failed to capture, and are not to be tried again.
 	fallbacks []key
-	// disturbed holds a key once for each of its captures that was disturbed.
+	// disturbed holds a key once for each of its captures that a sync of the device ended.
 	disturbed []key
 	// version rises whenever a graph is added.
 	version int
@@ -68,6 +81,7 @@ func (t *table) noteHit(g *graph) {
 	if g.discarded.Load() {
 		return
 	}
+	t.recency.MoveToBack(g.element)
 	if t.last != g {
 		t.last, t.usual = g, nil
 	} else if t.usual == nil {
@@ -83,33 +97,53 @@ func (t *table) forget(k key) {
 }
 
 // leastRecent returns the graph that has gone longest without a hit, or nil.
-func (t *table) leastRecent() (oldest *graph) {
-	for _, e := range t.entries {
-		for _, g := range e.graphs {
-			if oldest == nil || g.used < oldest.used {
-				oldest = g
-			}
-		}
+func (t *table) leastRecent() *graph {
+	if oldest := t.recency.Front(); oldest != nil {
+		return oldest.Value.(*graph)
 	}
-	return oldest
+	return nil
 }
 
-// remove takes out the graphs that match, for the caller to close once it has unlocked.
-func (t *table) remove(match func(*graph) bool) (removed []*graph) {
-	for k, e := range t.entries {
-		if lo.SomeBy(e.graphs, match) {
-			var matched []*graph
-			matched, e.graphs = lo.FilterReject(e.graphs, func(g *graph, _ int) bool { return match(g) })
-			removed = append(removed, matched...)
-			t.forget(k)
+// add fills the slot that was reserved for g's key.
+func (t *table) add(g *graph) {
+	t.clock++
+	g.used = t.clock
+	g.element = t.recency.PushBack(g)
+	e := t.entries[g.key]
+	e.graphs = append(slices.Clip(e.graphs), g)
+	t.version++
+}
+
+// remove takes out those of the graphs that are in the table, for the caller to close once it has unlocked.
+func (t *table) remove(graphs ...*graph) (removed []*graph) {
+	for _, g := range graphs {
+		if g.element == nil {
+			continue
 		}
-	}
-	for _, g := range removed {
+		t.recency.Remove(g.element)
+		g.element = nil
 		g.discarded.Store(true)
+		e := t.entries[g.key]
+		e.graphs = lo.Without(e.graphs, g)
+		t.forget(g.key)
+		t.slots--
 		t.last, t.usual = nil, nil
+		removed = append(removed, g)
 	}
-	t.graphs -= len(removed)
-	t.slots -= len(removed)
+	return removed
+}
+
+func (t *table) removeStale() []*graph {
+	stale := t.stale
+	t.stale = nil
+	return t.remove(stale...)
+}
+
+func (t *table) removeAll() (removed []*graph) {
+	t.stale = nil
+	for t.recency.Len() > 0 {
+		removed = append(removed, t.remove(t.leastRecent())...)
+	}
 	return removed
 }
 
@@ -119,10 +153,20 @@ func closeAll(graphs []*graph) {
 	}
 }
 
-// discard closes the graphs that match.
-func (r *Runner) discard(match func(*graph) bool) {
+// discard closes the graphs that remove takes out.
+func (r *Runner) discard(remove func(*table) []*graph) {
 	r.mu.Lock()
-	removed := r.table.remove(match)
+	removed := remove(&r.table)
 	r.mu.Unlock()
 	closeAll(removed)
+}
+
+// noteStale lists a graph for the next miss to discard. It may not have been added yet.
+func (r *Runner) noteStale(g *graph) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !g.stale && g.element != nil {
+		r.table.stale = append(r.table.stale, g)
+	}
+	g.stale = true
 }

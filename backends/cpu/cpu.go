@@ -55,7 +55,7 @@ type device struct {
 }
 
 func (*device) Capabilities() driver.Capabilities {
-	return driver.Capabilities{GoBodies: true, MappedMemory: true}
+	return driver.Capabilities{GoBodies: true, MappedMemory: true, StridedCopy: true}
 }
 
 func (d *device) Alloc(space driver.Space, size int) (driver.Memory, error) {

@@ -9,6 +9,9 @@ import (
 	"github.com/reprise/reprise/platform/driver"
 )
 
+// queueDepth is that of the GPU backends, so that callers wait for room just as they would there.
+const queueDepth = 896
+
 // Past this many queued tasks, some run even though nobody is waiting.
 const maxBacklog = 1 << 13
 
@@ -32,6 +35,8 @@ func (d *device) tasksFor(cmd driver.Command, stream uintptr) ([]task, error) {
 		return []task{{cmd: new(*c)}}, nil
 	case *driver.CopyMany:
 		return []task{{cmd: &driver.CopyMany{Transfers: slices.Clone(c.Transfers), Site: c.Site}}}, nil
+	case *driver.StridedCopy:
+		return []task{{cmd: new(*c)}}, nil
 	case *driver.Fill:
 		return []task{{cmd: new(*c)}}, nil
 	case *driver.Foreign:

@@ -7,11 +7,8 @@
 package alloc
 
 import (
-	"errors"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"sync"
 
 	"github.com/reprise/reprise/platform/driver"
@@ -147,10 +144,10 @@ func (a *Allocator[F]) take(list *freeList[F], size, maxSegment int, next F) *Bl
 	return a.carve(b, size)
 }
 
-// Grow returns a block from a new segment.
-func (a *Allocator[F]) Grow(size int) (*Block[F], error) {
+// Grow returns a block from a new segment, which has spare bytes beyond it if the limit allows.
+func (a *Allocator[F]) Grow(size, spare int) (*Block[F], error) {
 	size = RoundUp(size, driver.Alignment)
-	want, err := a.reserve(size)
+	want, err := a.reserve(size, spare)
 	if err != nil {
 		return nil, err
 	}
@@ -168,10 +165,10 @@ func (a *Allocator[F]) Grow(size int) (*Block[F], error) {
 }
 
 // reserve counts a segment that can hold size bytes against the limit.
-func (a *Allocator[F]) reserve(size int) (int, error) {
+func (a *Allocator[F]) reserve(size, spare int) (int, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	want := RoundUp(size, Granule)
+	want := RoundUp(size+spare, Granule)
 	if a.cfg.Limit > 0 {
 		if want = min(want, (a.cfg.Limit-a.stats.Reserved)&^(driver.Alignment-1)); want < size {
 			return 0, fmt.Errorf("%w under the limit of %d bytes", driver.ErrOutOfMemory, a.cfg.Limit)
@@ -195,44 +192,6 @@ func (a *Allocator[F]) carve(b *Block[F], size int) *Block[F] {
 	a.stats.InUse += size
 	a.stats.Peak = max(a.stats.Peak, a.stats.InUse)
 	return b
-}
-
-// Trim returns every idle segment to the driver.
-func (a *Allocator[F]) Trim() error {
-	var idle []*segment[F]
-	a.mu.Lock()
-	a.settle()
-	for _, b := range slices.Concat(a.small, a.large) {
-		if b.size == b.segment.Size && b.fence.Done() {
-			b.segment.free.remove(b)
-			delete(a.segments, b.segment)
-			idle = append(idle, b.segment)
-		}
-	}
-	a.spare = nil
-	a.mu.Unlock()
-	return a.release(idle)
-}
-
-// Close returns every segment to the driver, owned blocks and all. Afterwards
-// the blocks may be freed but not used, and none may be taken.
-func (a *Allocator[F]) Close() error {
-	a.mu.Lock()
-	all := slices.Collect(maps.Keys(a.segments))
-	clear(a.segments)
-	a.mu.Unlock()
-	return a.release(all)
-}
-
-func (a *Allocator[F]) release(segments []*segment[F]) error {
-	var errs []error
-	for _, s := range segments {
-		errs = append(errs, a.cfg.Free(s.Memory))
-		a.mu.Lock()
-		a.stats.Reserved -= s.Size
-		a.mu.Unlock()
-	}
-	return errors.Join(errs...)
 }
 
 // Stats returns the current counts.

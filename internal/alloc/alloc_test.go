@@ -1,6 +1,7 @@
 package alloc_test
 
 import (
+	"math"
 	"slices"
 	"testing"
 
@@ -95,7 +96,7 @@ func (m *machine) take(t *rapid.T) {
 	block := m.Take(size, fence{q, q.given + 1})
 	if block == nil {
 		var err error
-		if block, err = m.Grow(size); err != nil {
+		if block, err = m.Grow(size, rapid.SampledFrom([]int{0, size}).Draw(t, "spare")); err != nil {
 			require.ErrorIs(t, err, driver.ErrOutOfMemory)
 			require.Greater(t, m.Stats().Reserved+size+driver.Alignment, m.cfg.Limit)
 			return
@@ -136,7 +137,7 @@ func TestBlocksNeverOverlap(t *testing.T) {
 				q.finished = rapid.IntRange(q.finished, q.given).Draw(t, "finished")
 			},
 			"settle": func(*rapid.T) { m.Settle() },
-			"trim":   func(t *rapid.T) { require.NoError(t, m.Trim()) },
+			"trim":   func(t *rapid.T) { lo.Must(m.Trim(rapid.IntRange(1, 20<<20).Draw(t, "bytes"))) },
 			"": func(t *rapid.T) {
 				reserved := m.Stats().Reserved
 				require.Equal(t, lo.SumBy(lo.Values(m.segments), func(s span) int { return s.size }), reserved)
@@ -150,7 +151,7 @@ func TestBlocksNeverOverlap(t *testing.T) {
 		for i := range m.queues {
 			m.queues[i].finished = m.queues[i].given
 		}
-		require.NoError(t, m.Trim())
+		lo.Must(m.Trim(math.MaxInt))
 		require.Empty(t, m.segments, "free blocks were not joined up again")
 		require.Zero(t, m.Stats().InUse)
 	})

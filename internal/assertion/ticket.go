@@ -3,8 +3,8 @@ package assertion
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"sync/atomic"
+	"time"
 
 	"github.com/reprise/reprise/internal/board"
 	"github.com/reprise/reprise/internal/launchlog"
@@ -60,7 +60,7 @@ func (t *Tracker) Issue(ctx context.Context, origin *Origin) (*Ticket, error) {
 		if err != nil {
 			return nil, err
 		}
-		runtime.Gosched()
+		time.Sleep(time.Millisecond)
 	}
 }
 
@@ -77,8 +77,10 @@ func (t *Tracker) next(origin *Origin, polled bool) (k *Ticket) {
 	case t.newest.next.idle():
 		k = t.reuse(t.newest.next)
 	case made == board.Tickets:
-		t.newest = t.newest.next
-		return nil
+		if !polled || !t.findIdle() {
+			return nil
+		}
+		k = t.reuse(t.newest)
 	case made%batch == 0 && !polled:
 		return nil
 	default:
@@ -89,6 +91,17 @@ func (t *Tracker) next(origin *Origin, polled bool) (k *Ticket) {
 		k.origin.Call = Call{k.own, k.own.turn}
 	}
 	return k
+}
+
+// findIdle goes once round the circle, and stops at an idle ticket if there is one.
+func (t *Tracker) findIdle() bool {
+	for range t.tickets {
+		t.newest = t.newest.next
+		if t.newest.idle() {
+			return true
+		}
+	}
+	return false
 }
 
 func (k *Ticket) idle() bool { return k.submissions.Load() == k.own.turn && k.own.first[0].Done() }

@@ -51,7 +51,7 @@ func (d *desk) issue() *assertion.Ticket {
 
 // use submits work under the ticket, and returns its number.
 func (d *desk) use(k *assertion.Ticket) int {
-	d.Submitted(k, lo.Must(d.stream.Submit(order.Job{}, nil)))
+	d.Submitted(k, lo.Must(d.stream.Submit(d.t.Context(), order.Job{}, nil)))
 	return k.Number
 }
 

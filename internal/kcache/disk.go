@@ -81,5 +81,37 @@ func (e entry) write(code kernel.Code) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(temp.Name()))
 	}
-	return nil
+	return disk(e.dir).prune()
+}
+
+// maxDiskBytes bounds the folder's entries.
+const maxDiskBytes = 1 << 30
+
+// prune removes the oldest entries that are over the bound. It leaves other files alone.
+func (d disk) prune() error {
+	files, err := os.ReadDir(string(d))
+	if err != nil {
+		return err
+	}
+	var entries []fs.FileInfo
+	for _, file := range files {
+		key, err := hex.DecodeString(file.Name())
+		if err != nil || len(key) != sha256.Size {
+			continue
+		}
+		info, err := file.Info()
+		if err == nil { // another process may have removed it
+			entries = append(entries, info)
+		}
+	}
+	slices.SortFunc(entries, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	var total int64
+	var errs []error
+	for _, info := range entries {
+		total += info.Size()
+		if total > maxDiskBytes {
+			errs = append(errs, os.Remove(filepath.Join(string(d), info.Name())))
+		}
+	}
+	return errors.Join(errs...)
 }

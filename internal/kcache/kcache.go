@@ -3,11 +3,11 @@
 package kcache
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"io"
 	"log/slog"
 	"runtime"
 	"slices"
@@ -22,8 +22,8 @@ import (
 // Config sets a cache up.
 type Config struct {
 	Device driver.Device
-	// Own takes charge of closing a module.
-	Own func(io.Closer)
+	// WhileIdle calls f once the device is idle, which a driver's Load would otherwise wait for. Calls of f never overlap.
+	WhileIdle func(ctx context.Context, f func() error) error
 	// Dir is the folder for compiled code. If empty, none is kept.
 	Dir    string
 	Logger *slog.Logger
@@ -34,8 +34,9 @@ type Config struct {
 type Cache struct {
 	cfg       Config
 	caps      driver.Capabilities
-	functions *memo[weak.Pointer[kernel.Kernel], Function]
-	modules   memo[digest, driver.Module]
+	functions *sync.Map // from a weak.Pointer to a kernel, to its Function
+	modules   *modules
+	compiling sync.Map // from a digest to the *func that its callers share
 	// recent spares most launches the making of a weak pointer, which costs a tenth of one.
 	recent [64]atomic.Pointer[loaded]
 	seed   maphash.Seed
@@ -57,12 +58,21 @@ type digest = [sha256.Size]byte
 
 // New returns an empty cache.
 func New(cfg Config) *Cache {
-	return &Cache{cfg: cfg, seed: maphash.MakeSeed(), caps: cfg.Device.Capabilities(), functions: new(memo[weak.Pointer[kernel.Kernel], Function])}
+	return &Cache{
+		cfg:       cfg,
+		seed:      maphash.MakeSeed(),
+		caps:      cfg.Device.Capabilities(),
+		functions: new(sync.Map),
+		modules:   &modules{loaded: map[digest]*module{}},
+	}
 }
 
+// Close unloads every module.
+func (c *Cache) Close() error { return c.modules.close() }
+
 // Function returns the entry point of a valid kernel, from the first of its
-// codes that loads.
-func (c *Cache) Function(k *kernel.Kernel) (Function, error) {
+// codes that loads. ctx ends a wait for the device, but not a compilation.
+func (c *Cache) Function(ctx context.Context, k *kernel.Kernel) (Function, error) {
 	if c.caps.GoBodies && k.Body != nil {
 		return Function{}, nil
 	}
@@ -70,34 +80,36 @@ func (c *Cache) Function(k *kernel.Kernel) (Function, error) {
 	if last := slot.Load(); last != nil && last.kernel == k {
 		return last.function, nil
 	}
-	function, err := c.find(k)
+	function, err := c.find(ctx, k)
 	if err == nil {
 		slot.Store(&loaded{k, function})
 	}
 	return function, err
 }
 
-func (c *Cache) find(k *kernel.Kernel) (Function, error) {
-	// Passes make kernels for every graph, so an entry must go when its kernel does.
-	key := weak.Make(k)
-	return c.functions.get(key, func() (Function, error) {
-		var errs []error
-		for _, code := range k.Code {
-			if !c.accepts(code.Format) {
-				continue
-			}
-			function, err := c.load(k, code)
-			if err == nil {
-				runtime.AddCleanup(k, c.functions.forget, key)
-				return Function{function, code.EarlyStart && c.caps.EarlyStart}, nil
-			}
-			errs = append(errs, fmt.Errorf("kernel %s, from %s: %w", k.Name, code.Format, err))
+func (c *Cache) find(ctx context.Context, k *kernel.Kernel) (Function, error) {
+	if known, ok := c.functions.Load(weak.Make(k)); ok {
+		return known.(Function), nil
+	}
+	var errs []error
+	for _, code := range k.Code {
+		if !c.accepts(code.Format) {
+			continue
 		}
-		if len(errs) == 0 {
-			return Function{}, fmt.Errorf("%w: kernel %s has no code that this backend runs; it takes %v", driver.ErrUnsupported, k.Name, c.formats())
+		function, err := c.load(ctx, k, code)
+		if err == nil {
+			return function, nil
 		}
-		return Function{}, errors.Join(errs...)
-	})
+		errs = append(errs, fmt.Errorf("kernel %s, from %s: %w", k.Name, code.Format, err))
+		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+			break // the code is not at fault, so the next must not take its place
+		}
+	}
+	if len(errs) == 0 {
+		return Function{}, fmt.Errorf("%w: kernel %s has no code that this backend runs; it takes %v",
+			driver.ErrUnsupported, k.Name, c.formats())
+	}
+	return Function{}, errors.Join(errs...)
 }
 
 func (c *Cache) accepts(format kernel.Format) bool {
@@ -115,25 +127,65 @@ func (c *Cache) formats() []kernel.Format {
 	return formats
 }
 
-func (c *Cache) load(k *kernel.Kernel, code kernel.Code) (driver.Function, error) {
-	if len(code.Data) == 0 {
-		return 0, fmt.Errorf("%w: the code is empty", kernel.ErrInvalid)
-	}
-	module, err := c.modules.get(sum(string(code.Format)+" "+code.File, code.Data), func() (module driver.Module, err error) {
-		if code.Format == kernel.Source && c.caps.Compiler != nil {
-			if code, err = c.compile(Named(code)); err != nil {
-				return nil, err
-			}
-		}
-		if module, err = c.cfg.Device.Load(code); err == nil {
-			c.cfg.Own(module)
-		}
-		return module, err
-	})
+func (c *Cache) load(ctx context.Context, k *kernel.Kernel, code kernel.Code) (Function, error) {
+	m, err := c.acquire(ctx, code)
 	if err != nil {
-		return 0, err
+		return Function{}, err
 	}
-	return module.Function(k)
+	native, err := m.native.Function(k)
+	if err != nil {
+		c.modules.release(m)
+		return Function{}, err
+	}
+
+	// Passes make kernels for every graph, so an entry must go when its kernel does.
+	function := Function{native, code.EarlyStart && c.caps.EarlyStart}
+	functions, modules := c.functions, c.modules // the cleanup must not refer to c, which may refer to k
+	key := weak.Make(k)
+	functions.Store(key, function)
+	runtime.AddCleanup(k, func(m *module) {
+		functions.Delete(key)
+		modules.release(m)
+	}, m)
+	return function, nil
+}
+
+// acquire returns the code's module, which the caller must release.
+func (c *Cache) acquire(ctx context.Context, code kernel.Code) (*module, error) {
+	if len(code.Data) == 0 {
+		return nil, fmt.Errorf("%w: the code is empty", kernel.ErrInvalid)
+	}
+	key := sum(string(code.Format)+" "+code.File, code.Data)
+	m := c.modules.acquire(key)
+	if m != nil {
+		return m, nil
+	}
+	if code.Format == kernel.Source && c.caps.Compiler != nil {
+		source := Named(code)
+		compile := sync.OnceValues(func() (kernel.Code, error) { return c.compile(source) })
+		shared, _ := c.compiling.LoadOrStore(key, &compile)
+		defer c.compiling.CompareAndDelete(key, shared)
+		var err error
+		code, err = (*shared.(*func() (kernel.Code, error)))()
+		if err != nil {
+			return nil, err
+		}
+	}
+	err := c.cfg.WhileIdle(ctx, func() error {
+		m = c.modules.acquire(key)
+		if m != nil {
+			return nil
+		}
+		if err := c.modules.unloadSurplus(); err != nil {
+			return err
+		}
+		native, err := c.cfg.Device.Load(code)
+		if err == nil {
+			m = c.modules.add(key, native)
+		}
+		return err
+	})
+	return m, err
 }
 
 func (c *Cache) compile(source []byte) (kernel.Code, error) {
@@ -165,22 +217,4 @@ func Named(source kernel.Code) []byte {
 
 func sum(label string, data []byte) digest {
 	return sha256.Sum256(append(fmt.Appendf(nil, "%d:%s", len(label), label), data...))
-}
-
-// A memo remembers successes. Callers that want one key share one attempt.
-type memo[K comparable, V any] struct{ attempts sync.Map }
-
-func (m *memo[K, V]) forget(key K) { m.attempts.Delete(key) }
-
-func (m *memo[K, V]) get(key K, build func() (V, error)) (V, error) {
-	stored, ok := m.attempts.Load(key)
-	if !ok {
-		attempt := sync.OnceValues(build)
-		stored, _ = m.attempts.LoadOrStore(key, &attempt)
-	}
-	value, err := (*stored.(*func() (V, error)))()
-	if err != nil {
-		m.attempts.CompareAndDelete(key, stored)
-	}
-	return value, err
 }

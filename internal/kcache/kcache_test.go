@@ -2,8 +2,8 @@ package kcache_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
@@ -48,7 +49,8 @@ func (c *toolchain) Load(code kernel.Code) (driver.Module, error) {
 }
 
 func (c *toolchain) cache(dir string) *kcache.Cache {
-	return kcache.New(kcache.Config{Device: c, Own: func(io.Closer) {}, Dir: dir, Logger: slog.New(slog.DiscardHandler)})
+	atOnce := func(_ context.Context, f func() error) error { return f() }
+	return kcache.New(kcache.Config{Device: c, WhileIdle: atOnce, Dir: dir, Logger: slog.New(slog.DiscardHandler)})
 }
 
 func fromSource(source string) *kernel.Kernel {
@@ -61,7 +63,7 @@ func compilations(t *testing.T, dir, version, source string) int {
 	c := &toolchain{version: version}
 	cache := c.cache(dir)
 	for range 2 {
-		_, err := cache.Function(fromSource(source))
+		_, err := cache.Function(t.Context(), fromSource(source))
 		require.NoError(t, err)
 	}
 	require.Equal(t, []string{"cubin " + string(bytes.ToUpper([]byte(source)))}, c.loaded)
@@ -151,13 +153,27 @@ func TestUnusableFolderOnlyCostsTime(t *testing.T) {
 func TestFailureIsNotRemembered(t *testing.T) {
 	c, k := &toolchain{broken: errors.New("out of memory")}, fromSource("a")
 	cache := c.cache("")
-	_, err := cache.Function(k)
+	_, err := cache.Function(t.Context(), k)
 	require.ErrorIs(t, err, c.broken)
 	c.broken = nil
-	_, err = cache.Function(k)
+	_, err = cache.Function(t.Context(), k)
 	require.NoError(t, err)
 
-	_, err = cache.Function(&kernel.Kernel{Name: "bodily", Body: func(*kernel.Call) {}})
+	_, err = cache.Function(t.Context(), &kernel.Kernel{Name: "bodily", Body: func(*kernel.Call) {}})
 	require.ErrorIs(t, err, driver.ErrUnsupported)
 	assert.ErrorContains(t, err, "bodily has no code that this backend runs; it takes [cubin c++]")
+}
+
+func TestFolderIsBounded(t *testing.T) {
+	dir := t.TempDir()
+	old, other := filepath.Join(dir, strings.Repeat("ab", 32)), filepath.Join(dir, "notes")
+	for _, path := range []string{old, other} {
+		require.NoError(t, os.WriteFile(path, nil, 0o600))
+		require.NoError(t, os.Truncate(path, 1<<30))
+		require.NoError(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)))
+	}
+	assert.Equal(t, 1, compilations(t, dir, "1", "a"))
+	assert.Equal(t, 0, compilations(t, dir, "1", "a"))
+	assert.NoFileExists(t, old)
+	assert.FileExists(t, other)
 }

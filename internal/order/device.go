@@ -4,15 +4,14 @@
 //
 // Each submission takes a ticket under one short device-wide lock, and then
 // talks to the driver under its own stream's lock alone. A submission only ever
-// waits for older tickets, so there is no deadlock, and a stream whose queue is
-// full holds up only the work that depends on it.
+// waits for older tickets, so there is no deadlock. Any wait for the device comes
+// before the ticket is taken, with no lock held.
 package order
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -25,7 +24,7 @@ import (
 var (
 	ErrClosed = errors.New("already closed")
 	ErrFreed  = errors.New("the tensor has been freed")
-	ErrStale  = errors.New("the graph refers to a freed tensor")
+	ErrStale  = errors.New("the graph is stale")
 )
 
 // A Device guards a driver's device. It is safe for concurrent use.
@@ -37,18 +36,24 @@ type Device struct {
 	calls   sync.RWMutex // read-held around driver calls, so that Close can outwait them
 	reaping sync.RWMutex // read-held by Reap, so that Release can outwait it
 	closed  atomic.Bool
-	dozing  atomic.Bool
 	lost    atomic.Pointer[error]
+
+	poller poller
+	depth  int64         // how many queue entries may be in flight, or 0 for any number
+	queued atomic.Int64  // how many are not known to have finished
+	idling chan struct{} // a lock, which is held by whoever needs the device idle
 
 	orphaned atomic.Bool // whether orphans has entries
 	leases   sync.Pool
 	lastID   atomic.Uint64
 
-	mu        sync.Mutex // guards the rest, all tickets, and every Storage and Set
-	streams   []*Stream
-	events    []driver.Event // idle
+	mu        sync.Mutex    // guards the rest, all tickets, and every Storage and Set
+	busy      []*Stream     // includes every stream that has unfinished work
+	resumed   chan struct{} // nil unless submissions are paused
+	events    []event       // idle
 	resources map[*Resource]struct{}
 	retired   []*Resource
+	swept     int   // the index in retired that was polled last
 	failures  error // the first failure to release something
 	loans     []*loan
 	orphans   []*Ref
@@ -58,7 +63,15 @@ type Device struct {
 // NewDevice guards native, which errors will call by name. If it is lost, explain
 // makes the error for every later call.
 func NewDevice(name string, native driver.Device, explain func(cause error) error) *Device {
-	return &Device{name: name, native: native, explain: explain, resources: map[*Resource]struct{}{}}
+	return &Device{
+		name:      name,
+		native:    native,
+		explain:   explain,
+		poller:    poller{unmet: map[*Stream]uint64{}},
+		depth:     int64(native.Capabilities().QueueDepth),
+		idling:    make(chan struct{}, 1),
+		resources: map[*Resource]struct{}{},
+	}
 }
 
 // Err returns why the device cannot be used, or nil.
@@ -110,15 +123,36 @@ func (d *Device) Lose(cause error) error {
 	return *d.lost.Load()
 }
 
-// tails returns the latest work of every stream.
+// tails returns the latest work of every stream that is not known to be idle.
 func (d *Device) tails() []Use {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	tails := make([]Use, len(d.streams))
-	for i, s := range d.streams {
+	d.dropIdleStreams()
+	tails := make([]Use, len(d.busy))
+	for i, s := range d.busy {
 		tails[i] = Use{s, s.ticket}
 	}
 	return tails
+}
+
+// noteBusy lists a stream that has been given work. The caller holds d.mu.
+func (d *Device) noteBusy(s *Stream) {
+	if s.listed {
+		return
+	}
+	if len(d.busy) == cap(d.busy) {
+		d.dropIdleStreams()
+		d.busy = slices.Grow(d.busy, len(d.busy))
+	}
+	s.listed = true
+	d.busy = append(d.busy, s)
+}
+
+func (d *Device) dropIdleStreams() {
+	d.busy = slices.DeleteFunc(d.busy, func(s *Stream) bool {
+		s.listed = !Use{s, s.ticket}.Done()
+		return !s.listed
+	})
 }
 
 // Poll learns how far every stream has got, without waiting.
@@ -150,108 +184,12 @@ func (d *Device) Sync(ctx context.Context) error {
 	return d.Err()
 }
 
-// outwaitReapers returns once what other goroutines had begun to close is closed.
-func (d *Device) outwaitReapers() {
-	d.reaping.Lock()
-	defer d.reaping.Unlock()
-}
-
-// A Resource is a driver object that must be closed before its device is.
-type Resource struct {
-	closer io.Closer
-	after  Use
-	last   bool
-}
-
-// A CloserFunc is a function that a device can own.
-type CloserFunc func() error
-
-// Close calls f.
-func (f CloserFunc) Close() error { return f() }
-
-// Own has c closed with the device, unless it is retired sooner. It must be
-// called within the [Device.Call] that made c.
-func (d *Device) Own(c io.Closer) *Resource { return d.own(&Resource{closer: c}) }
-
-// OwnLast is Own for something that the other resources may refer to, and that must outlive them.
-func (d *Device) OwnLast(c io.Closer) *Resource { return d.own(&Resource{closer: c, last: true}) }
-
-func (d *Device) own(r *Resource) *Resource {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.resources[r] = struct{}{}
-	return r
-}
-
-// Retire has r closed once its last use is done. It never waits for the device.
-func (d *Device) Retire(r *Resource, last Use) {
-	d.mu.Lock()
-	r.after = last
-	d.retired = append(d.retired, r)
-	d.mu.Unlock()
-	_, err := last.Poll()
-	d.note(err)
-	d.Reap()
-}
-
-// Release closes an idle resource now, unless that has been done, but after those that are being reaped.
-func (d *Device) Release(r *Resource) error {
-	return d.Call(func() error {
-		d.reaping.Lock()
-		d.mu.Lock()
-		_, open := d.resources[r]
-		delete(d.resources, r)
-		d.mu.Unlock()
-		d.reaping.Unlock()
-		if !open {
-			return nil
-		}
-		return r.closer.Close()
-	})
-}
-
-// Reap closes the retired resources that are known to be idle.
-func (d *Device) Reap() {
-	// Whatever an unusable device still holds is released by Close.
-	_ = d.Call(func() error {
-		d.reaping.RLock()
-		defer d.reaping.RUnlock()
-		var idle []*Resource
-		d.mu.Lock()
-		d.retired = slices.DeleteFunc(d.retired, func(r *Resource) bool {
-			done := r.after.Done()
-			if done {
-				idle = append(idle, r)
-				delete(d.resources, r)
-			}
-			return done
-		})
-		d.streams = slices.DeleteFunc(d.streams, func(s *Stream) bool {
-			return s.closed.Load() && Use{s, s.ticket}.Done()
-		})
-		d.mu.Unlock()
-		for _, r := range idle {
-			d.note(d.observe(r.closer.Close()))
-		}
-		return nil
-	})
-}
-
-// note keeps, for Close to report, a failure that has no caller to go to.
-func (d *Device) note(err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.failures == nil && d.Err() == nil {
-		d.failures = err
-	}
-}
-
 // Close refuses new work, waits for the rest, and releases everything, calling
 // free for what the device does not own. If ctx ends first nothing is released,
 // and Close may be called again.
 func (d *Device) Close(ctx context.Context, free func() error) error {
 	d.closed.Store(true)
-	if err := d.spin(ctx, func() (bool, error) { return d.calls.TryLock(), nil }); err != nil {
+	if err := pollUntil(ctx, func() (bool, error) { return d.calls.TryLock(), nil }); err != nil {
 		return fmt.Errorf("closing %s: a call to it has not returned: %w", d.name, err)
 	}
 	defer d.calls.Unlock()
@@ -264,7 +202,7 @@ func (d *Device) Close(ctx context.Context, free func() error) error {
 		if d.lost.Load() != nil {
 			break
 		}
-		if err := d.observe(d.spin(ctx, tail.poll)); err != nil && ctx.Err() != nil {
+		if err := d.observe(pollUntil(ctx, tail.poll)); err != nil && ctx.Err() != nil {
 			return fmt.Errorf("closing %s: its work has not finished: %w", d.name, err)
 		} else if err != nil {
 			undrained = d.Lose(err)
@@ -273,7 +211,7 @@ func (d *Device) Close(ctx context.Context, free func() error) error {
 
 	d.mu.Lock()
 	resources, errs := slices.Collect(maps.Keys(d.resources)), []error{d.failures}
-	d.resources, d.retired, d.streams, d.events = nil, nil, nil, nil
+	d.resources, d.retired, d.busy, d.events = nil, nil, nil, nil
 	d.mu.Unlock()
 	for _, last := range []bool{false, true} {
 		for _, r := range resources {

@@ -1,6 +1,7 @@
 package order
 
 import (
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -11,37 +12,77 @@ import (
 // made on demand, so a stream that nobody waits for records no events.
 type mark struct {
 	ticket  uint64
-	event   driver.Event
+	entries int64 // how many queue entries the stream had been given by then
+	event   event
 	holders atomic.Int32 // the event is reused when none is left
 }
+
+type event struct {
+	native   driver.Event
+	resource *Resource
+}
+
+// maxIdleEvents bounds the events that are kept for reuse.
+const maxIdleEvents = 256
 
 // Beyond this many marks, making another first drops those that have passed.
 const crowded = 32
 
-func (d *Device) newMark(ticket uint64) (*mark, error) {
-	m := &mark{ticket: ticket}
+func (s *Stream) newMark(ticket uint64, entries int64) (*mark, error) {
+	e, err := s.device.takeEvent()
+	if err != nil {
+		return nil, err
+	}
+	m := &mark{ticket: ticket, entries: entries, event: e}
 	m.holders.Store(1)
-	d.mu.Lock()
-	if last := len(d.events) - 1; last >= 0 {
-		m.event, d.events = d.events[last], d.events[:last]
-	}
-	d.mu.Unlock()
-	if m.event == nil {
-		var err error
-		if m.event, err = d.native.NewEvent(); err != nil {
-			return nil, err
-		}
-		d.Own(m.event)
-	}
+	s.marked.Store(entries)
 	return m, nil
 }
 
-func (d *Device) dropMark(m *mark) {
-	if m.holders.Add(-1) == 0 {
-		d.mu.Lock()
-		d.events = append(d.events, m.event)
-		d.mu.Unlock()
+func (d *Device) takeEvent() (event, error) {
+	d.mu.Lock()
+	if last := len(d.events) - 1; last >= 0 {
+		defer d.mu.Unlock()
+		e := d.events[last]
+		d.events = d.events[:last]
+		return e, nil
 	}
+	d.mu.Unlock()
+	native, err := d.native.NewEvent()
+	if err != nil {
+		return event{}, err
+	}
+	return event{native, d.Own(native)}, nil
+}
+
+func (d *Device) dropMark(m *mark) {
+	if m.holders.Add(-1) > 0 {
+		return
+	}
+	d.mu.Lock()
+	d.events = append(d.events, m.event)
+	surplus := len(d.events) > maxIdleEvents
+	d.mu.Unlock()
+	if surplus {
+		d.note(d.observe(d.TrimEvents(maxIdleEvents)))
+	}
+}
+
+// TrimEvents closes all but keep of the idle events. It must be called within [Device.Call].
+func (d *Device) TrimEvents(keep int) error {
+	d.mu.Lock()
+	count := max(len(d.events)-keep, 0)
+	surplus := slices.Clone(d.events[:count])
+	d.events = slices.Delete(d.events, 0, count)
+	for _, e := range surplus {
+		delete(d.resources, e.resource)
+	}
+	d.mu.Unlock()
+	var errs []error
+	for _, e := range surplus {
+		errs = append(errs, e.native.Close())
+	}
+	return errors.Join(errs...)
 }
 
 // markFor returns the earliest mark at or after a submitted, unfinished ticket.
@@ -50,11 +91,12 @@ func (s *Stream) markFor(ticket uint64) (*mark, error) {
 	if i := slices.IndexFunc(s.marks, func(m *mark) bool { return m.ticket >= ticket }); i >= 0 {
 		return s.marks[i], nil
 	}
-	m, err := s.device.newMark(s.submitted.Load())
+	submitted := s.submitted.Load()
+	m, err := s.newMark(submitted, s.enqueued.Load())
 	if err != nil {
 		return nil, err
 	}
-	if err := s.native.Record(m.event); err != nil {
+	if err := s.native.Record(m.event.native); err != nil {
 		s.device.dropMark(m)
 		return nil, err
 	}
@@ -76,12 +118,13 @@ func (s *Stream) keep(m *mark) error {
 func (s *Stream) advance(ticket uint64) error {
 	for len(s.marks) > 0 && s.finished.Load() < ticket {
 		m := s.marks[0]
-		if done, err := m.event.Done(); !done || err != nil {
+		if done, err := m.event.native.Done(); !done || err != nil {
 			return err
 		}
 		if err := s.device.Lost(); err != nil {
 			return err // the work may have ended only because it was aborted
 		}
+		s.dequeue(m.entries)
 		s.finished.Store(m.ticket)
 		s.marks = slices.Delete(s.marks, 0, 1)
 		s.device.dropMark(m)

@@ -1,6 +1,12 @@
 package order
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
+
+// ErrCapturedFreed is why a set goes stale by itself.
+var ErrCapturedFreed = fmt.Errorf("%w: it refers to a freed tensor", ErrStale)
 
 // A Set is the storage that a graph captured. It is touched as a whole, at a
 // cost that depends only on how many members others have disturbed since the
@@ -14,7 +20,8 @@ type Set struct {
 	disturbed []*member
 	last      Use // each use follows the one before, so this implies them all
 	uses      uint64
-	err       error // why the set has been dissolved
+	err       error  // why the set has been dissolved
+	onStale   func() // may be nil
 }
 
 // A Member is one storage of a set.
@@ -26,27 +33,31 @@ type Member struct {
 	Through []*Ref
 }
 
+// A member is either disturbed, or is listed in its storage as a current user. A disturbed member's uses are all in
+// its storage's own history, so an access need not look at it.
 type member struct {
 	Member
 	set       *Set
 	disturbed bool
+	since     uint64 // a current writer's: its set's uses that the storage has counted
+	index     int    // a current reader's: its place in the storage's list
 }
 
-// NewSet returns a set of distinct storages.
-func (d *Device) NewSet(members []Member) (*Set, error) {
+// NewSet returns a set of distinct storages. onStale, unless it is nil, is called if the set goes stale.
+func (d *Device) NewSet(members []Member, onStale func()) (*Set, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, m := range members {
 		if m.Storage.refs == 0 || slices.ContainsFunc(m.Through, func(r *Ref) bool { return r.freed }) {
-			return nil, ErrStale
+			return nil, ErrCapturedFreed
 		}
 	}
-	s := &Set{device: d}
+	s := &Set{device: d, onStale: onStale}
 	for _, m := range members {
 		joined := &member{Member: m, set: s}
 		joined.disturb()
 		s.members = append(s.members, joined)
-		m.Storage.members = append(m.Storage.members, joined)
+		m.Storage.join(joined)
 	}
 	return s, nil
 }
@@ -72,20 +83,30 @@ func (s *Set) Close(why error) {
 	s.dissolve(why)
 }
 
-func (m *member) disturb() {
-	if !m.disturbed {
-		m.disturbed = true
-		m.set.disturbed = append(m.set.disturbed, m)
+// MakeStale closes the set with an [ErrStale] that gives the reason and its cause.
+func (s *Set) MakeStale(reason string, cause error) {
+	s.Close(fmt.Errorf("%w: %s: %w", ErrStale, reason, cause))
+	s.notify()
+}
+
+func (s *Set) notify() {
+	if s.onStale != nil {
+		s.onStale()
 	}
 }
 
+func (m *member) disturb() {
+	m.disturbed = true
+	m.set.disturbed = append(m.set.disturbed, m)
+}
+
 // touch orders use after the set's conflicts. A member that is undisturbed has
-// none beyond the set's last use, and the sets that it conflicts with are still
-// marked from the time before.
+// none beyond the set's last use.
 func (s *Set) touch(use Use) {
 	use.stream.need(s.last)
 	for _, m := range s.disturbed {
-		m.Storage.conflicts(use.stream, m.Write, m)
+		m.Storage.conflicts(use.stream, m.Write)
+		m.Storage.makeCurrent(m)
 		m.disturbed = false
 	}
 	s.disturbed = s.disturbed[:0]
@@ -97,16 +118,62 @@ func (s *Set) touch(use Use) {
 func (s *Set) dissolve(why error) {
 	s.err = why
 	for _, m := range s.members {
-		storage := m.Storage
-		storage.members = slices.DeleteFunc(storage.members, func(other *member) bool { return other == m })
-		if m.Write {
-			storage.writes += s.uses
-			storage.writers.Add(s.last)
-		} else {
-			storage.readers.Add(s.last)
-		}
+		m.Storage.leave(m)
 	}
 	s.members, s.disturbed = nil, nil
+}
+
+// sharing is a storage's part in sets. It has one current writer, or any number of current readers.
+type sharing struct {
+	members map[*member]struct{}
+	writer  *member
+	readers []*member
+}
+
+func (s *Storage) join(m *member) {
+	if s.sets == nil {
+		s.sets = &sharing{members: map[*member]struct{}{}}
+	}
+	s.sets.members[m] = struct{}{}
+	for _, r := range m.Through {
+		r.captured = true
+	}
+}
+
+// makeCurrent follows [Storage.conflicts] for a member whose set is being touched.
+func (s *Storage) makeCurrent(m *member) {
+	if !m.Write {
+		m.index = len(s.sets.readers)
+		s.sets.readers = append(s.sets.readers, m)
+		return
+	}
+	m.since = m.set.uses
+	s.sets.writer = m
+	s.writers = s.writers[:0]
+	s.readers.reset()
+}
+
+// recordWriter moves the current writer's uses into the storage's own history.
+func (s *Storage) recordWriter() {
+	m := s.sets.writer
+	s.writes += m.set.uses - m.since
+	s.writers.Add(m.set.last)
+	s.sets.writer = nil
+}
+
+func (s *Storage) leave(m *member) {
+	delete(s.sets.members, m)
+	switch {
+	case m.disturbed:
+	case m.Write:
+		s.recordWriter()
+	default:
+		s.readers.add(m.set.last)
+		last := len(s.sets.readers) - 1
+		s.sets.readers[last].index = m.index
+		s.sets.readers[m.index] = s.sets.readers[last]
+		s.sets.readers = slices.Delete(s.sets.readers, last, last+1)
+	}
 }
 
 // Writes returns the unfinished work that writes r's storage, whether by itself or in a set.
@@ -118,10 +185,8 @@ func (r *Ref) Writes() []Use {
 	for _, u := range s.writers {
 		pending.Add(u)
 	}
-	for _, m := range s.members {
-		if m.Write {
-			pending.Add(m.set.last)
-		}
+	if s.sets != nil && s.sets.writer != nil {
+		pending.Add(s.sets.writer.set.last)
 	}
 	return pending
 }

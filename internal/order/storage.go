@@ -28,10 +28,10 @@ type Storage struct {
 	device  *Device
 	block   Block
 	refs    int
-	writes  uint64 // bar those of its present sets
-	writers Uses   // more than one only after a set has dissolved
-	readers Uses
-	members []*member // its places in sets
+	writes  uint64 // except those of a set that is its current writer
+	writers Uses
+	readers useSet
+	sets    *sharing // nil if it has never been in one
 
 	// Room for the usual case, which saves three allocations.
 	first  Ref
@@ -40,15 +40,16 @@ type Storage struct {
 
 // A Ref is one owner's claim on storage.
 type Ref struct {
-	storage *Storage
-	freed   bool
+	storage  *Storage
+	freed    bool
+	captured bool // it is, or was, in some member's Through
 }
 
 // NewStorage returns the first reference to size bytes of block, which is nil
 // if size is zero.
 func (d *Device) NewStorage(block Block, size int) *Ref {
 	s := &Storage{ID: d.lastID.Add(1), Size: size, device: d, block: block, refs: 1}
-	s.first.storage, s.writers, s.readers = s, s.inline[0:0:1], s.inline[1:1:2]
+	s.first.storage, s.writers, s.readers.list = s, s.inline[0:0:1], s.inline[1:1:2]
 	if block != nil {
 		s.Addr, s.Host = block.Addr(), block.Host()
 		s.writers.Add(block.Fence())
@@ -87,17 +88,24 @@ func (r *Ref) Free() {
 	r.freed = true
 	s.refs--
 	last := s.refs == 0
-	for i := len(s.members) - 1; i >= 0; i-- {
-		if m := s.members[i]; last || slices.Contains(m.Through, r) {
-			m.set.dissolve(ErrStale)
+	var stale []*Set
+	if s.sets != nil && (last || r.captured) {
+		for m := range s.sets.members {
+			if last || slices.Contains(m.Through, r) {
+				m.set.dissolve(ErrCapturedFreed)
+				stale = append(stale, m.set)
+			}
 		}
 	}
 	s.device.mu.Unlock()
+	for _, set := range stale {
+		set.notify()
+	}
 	if last && s.block != nil {
 		for _, u := range s.writers {
-			s.readers.Add(u)
+			s.readers.add(u)
 		}
-		s.block.Free(s.readers)
+		s.block.Free(s.readers.list)
 	}
 }
 
@@ -105,35 +113,45 @@ func (r *Ref) Free() {
 func (s *Storage) Writes() uint64 {
 	s.device.mu.Lock()
 	defer s.device.mu.Unlock()
-	count := s.writes
-	for _, m := range s.members {
-		if m.Write {
-			count += m.set.uses
-		}
+	if s.sets == nil || s.sets.writer == nil {
+		return s.writes
 	}
-	return count
+	return s.writes + s.sets.writer.set.uses - s.sets.writer.since
 }
 
 // conflicts has stream wait for what an access must follow: a read follows the
-// last write, and a write follows the reads since then too.
-func (s *Storage) conflicts(stream *Stream, write bool, self *member) {
+// last write, and a write follows the reads since then too. It disturbs the
+// members that the access conflicts with.
+func (s *Storage) conflicts(stream *Stream, write bool) {
+	if s.sets != nil && s.sets.writer != nil {
+		s.sets.writer.disturb()
+		s.recordWriter()
+	}
 	stream.need(s.writers...)
-	if write {
-		stream.need(s.readers...)
+	if !write {
+		return
 	}
-	for _, m := range s.members {
-		if m != self && (write || m.Write) {
-			stream.need(m.set.last)
-			m.disturb()
-		}
+	stream.need(s.readers.list...)
+	if s.sets == nil {
+		return
 	}
+	for _, m := range s.sets.readers {
+		stream.need(m.set.last)
+		m.disturb()
+	}
+	clear(s.sets.readers)
+	s.sets.readers = s.sets.readers[:0]
 }
 
 func (s *Storage) touch(use Use, write bool) {
-	if write {
-		s.writes++
-		s.writers, s.readers = append(s.writers[:0], use), s.readers[:0]
-	} else {
-		s.readers.Add(use)
+	if !write {
+		s.readers.add(use)
+		return
 	}
+	s.writes++
+	s.writers = append(s.writers[:0], use)
+	s.readers.reset()
 }
+
+// LastStorageID returns the ID of the newest storage. Later ones are greater.
+func (d *Device) LastStorageID() uint64 { return d.lastID.Load() }

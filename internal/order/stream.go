@@ -1,6 +1,8 @@
 package order
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -25,10 +27,15 @@ type Stream struct {
 	submitted atomic.Uint64
 	finished  atomic.Uint64
 	handover  *sync.Cond // signals a rise in submitted
+	listed    bool       // in device.busy; guarded by device.mu
+	waiters   atomic.Int32
+
+	// These count queue entries: all so far, those before the latest mark, and those known to have finished.
+	enqueued, marked, dequeued atomic.Int64
 
 	submitting sync.Mutex
-	awaited    Uses // what the stream has already been told to wait for
-	needs      Uses // scratch, like the next two
+	awaited    useSet // what the stream has already been told to wait for
+	needs      useSet // scratch, like the next two
 	held       []*mark
 	waits      []driver.Event
 
@@ -44,9 +51,6 @@ func (d *Device) NewStream(name string) (*Stream, error) {
 			return err
 		}
 		s.resource = d.Own(s.native)
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.streams = append(d.streams, s)
 		return nil
 	})
 	return s, err
@@ -89,6 +93,8 @@ type Job struct {
 	// Mark records an event right behind the work, so that waiting for it does
 	// not wait for later work too.
 	Mark bool
+	// ExtraEntries is how many entries of the driver's queue the work takes beyond one.
+	ExtraEntries int
 }
 
 // A Touch is an access to storage through one of its references.
@@ -98,9 +104,9 @@ type Touch struct {
 }
 
 // Submit enqueues cmd after whatever it conflicts with. A nil cmd only waits
-// and marks.
-func (s *Stream) Submit(job Job, cmd driver.Command, touches ...Touch) (Use, error) {
-	return s.Launch(job, func(r driver.Replay) error {
+// and marks. ctx matters only if the queue is full or the device is paused.
+func (s *Stream) Submit(ctx context.Context, job Job, cmd driver.Command, touches ...Touch) (Use, error) {
+	return s.Launch(ctx, job, func(r driver.Replay) error {
 		if err := s.await(r.Waits); err != nil {
 			return err
 		}
@@ -118,15 +124,39 @@ func (s *Stream) Submit(job Job, cmd driver.Command, touches ...Touch) (Use, err
 
 // Launch is like Submit, but leaves the waits, the work and the record to send.
 // Sends that share a Set never overlap.
-func (s *Stream) Launch(job Job, send func(driver.Replay) error, touches ...Touch) (use Use, err error) {
+func (s *Stream) Launch(ctx context.Context, job Job, send func(driver.Replay) error, touches ...Touch) (Use, error) {
+	for {
+		use, err := s.tryLaunch(job, send, touches)
+		switch {
+		case err == nil:
+			return use, nil
+		case errors.Is(err, errFull):
+			err = s.device.poller.wait(ctx, goal{Use: Use{stream: s}, room: true})
+		case errors.Is(err, errPaused):
+			err = s.device.awaitResume(ctx)
+		default:
+			return use, err
+		}
+		if err != nil {
+			return Use{}, err
+		}
+	}
+}
+
+func (s *Stream) tryLaunch(job Job, send func(driver.Replay) error, touches []Touch) (use Use, err error) {
 	err = s.device.Call(func() error {
 		s.submitting.Lock()
 		defer s.submitting.Unlock()
-		if use, err = s.claim(job, touches); err != nil {
+		use, err = s.claim(job, touches)
+		if err != nil {
 			return err
 		}
-		defer s.handOver(use)
-		return s.dispatch(use, job.Mark || job.Set != nil && s.followed.Load(), send)
+		entries := int64(1 + job.ExtraEntries)
+		s.device.queued.Add(entries)
+		entries += s.enqueued.Load()
+		defer s.handOver(use, entries)
+		marked := job.Mark || job.Set != nil && s.followed.Load() || s.dueForMark()
+		return s.dispatch(use, entries, marked, send)
 	})
 	return use, err
 }
@@ -148,12 +178,20 @@ func (s *Stream) claim(job Job, touches []Touch) (Use, error) {
 		}
 	}
 
+	if s.device.resumed != nil {
+		return Use{}, errPaused
+	}
+	if s.full() {
+		return Use{}, errFull
+	}
+
 	s.ticket++
 	use := Use{s, s.ticket}
-	s.needs = s.needs[:0]
+	s.device.noteBusy(s)
+	s.needs.reset()
 	s.need(job.After)
 	for _, t := range touches {
-		t.Ref.storage.conflicts(s, t.Write, nil)
+		t.Ref.storage.conflicts(s, t.Write)
 	}
 	if job.Set != nil {
 		job.Set.touch(use)
@@ -167,20 +205,20 @@ func (s *Stream) claim(job Job, touches []Touch) (Use, error) {
 func (s *Stream) need(points ...Use) {
 	for _, u := range points {
 		if u.stream != s && !s.awaited.implies(u) {
-			s.needs.Add(u)
+			s.needs.add(u)
 		}
 	}
 }
 
-func (s *Stream) dispatch(use Use, marked bool, send func(driver.Replay) error) error {
-	for _, need := range s.needs {
+func (s *Stream) dispatch(use Use, entries int64, marked bool, send func(driver.Replay) error) error {
+	for _, need := range s.needs.list {
 		m, err := need.hold()
 		if err != nil {
 			return s.disordered(err)
 		}
 		if m != nil {
-			s.held, s.waits = append(s.held, m), append(s.waits, m.event)
-			s.awaited.Add(Use{need.stream, m.ticket})
+			s.held, s.waits = append(s.held, m), append(s.waits, m.event.native)
+			s.awaited.add(Use{need.stream, m.ticket})
 		}
 	}
 
@@ -190,10 +228,10 @@ func (s *Stream) dispatch(use Use, marked bool, send func(driver.Replay) error) 
 	var m *mark
 	if marked || len(s.waits) > 0 {
 		var err error
-		if m, err = s.device.newMark(use.ticket); err != nil {
+		if m, err = s.newMark(use.ticket, entries); err != nil {
 			return s.salvage(err)
 		}
-		replay.Record = m.event
+		replay.Record = m.event.native
 	}
 	if err := send(replay); err != nil {
 		if m != nil {
@@ -232,11 +270,12 @@ func (s *Stream) await(events []driver.Event) error {
 }
 
 // handOver lets the work that depends on use go ahead.
-func (s *Stream) handOver(use Use) {
+func (s *Stream) handOver(use Use, entries int64) {
 	for _, m := range s.held {
 		s.device.dropMark(m)
 	}
 	s.held, s.waits = s.held[:0], s.waits[:0]
+	s.enqueued.Store(entries)
 	s.handover.L.Lock()
 	s.submitted.Store(use.ticket)
 	s.handover.L.Unlock()

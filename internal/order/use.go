@@ -3,9 +3,7 @@ package order
 import (
 	"context"
 	"math"
-	"runtime"
 	"slices"
-	"time"
 )
 
 // A Use is a point in a stream's work. The zero Use is long done.
@@ -50,46 +48,7 @@ func (u Use) Wait(ctx context.Context) error {
 	if u.stream == nil {
 		return nil
 	}
-	return u.stream.device.spin(ctx, u.Poll)
-}
-
-// A wait first spins for as long as a sleep would be a noticeable part of it.
-// At the very first it does not even yield, which would move the goroutine to a thread whose
-// caches are cold.
-const (
-	holdFor  = 100 * time.Microsecond
-	spinFor  = 4 * time.Millisecond
-	sleepFor = 200 * time.Microsecond
-)
-
-// spin polls, because a vendor's own wait cannot be cancelled.
-func (d *Device) spin(ctx context.Context, poll func() (bool, error)) error {
-	start := time.Now()
-	for {
-		if done, err := poll(); done || err != nil {
-			return err
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if waited := time.Since(start); waited > spinFor {
-			d.doze()
-		} else if waited > holdFor {
-			runtime.Gosched()
-		}
-	}
-}
-
-// doze sleeps between polls. A precise sleep keeps a processor from other goroutines, so only
-// one waiter at a time has it.
-func (d *Device) doze() {
-	if d.dozing.Swap(true) {
-		time.Sleep(sleepFor)
-		return
-	}
-	sleep(sleepFor)
-	d.dozing.Store(false)
-	runtime.Gosched()
+	return u.stream.device.poller.wait(ctx, goal{Use: u})
 }
 
 // Uses holds the latest unfinished point of each of some streams.
@@ -109,6 +68,58 @@ func (l *Uses) Add(u Use) {
 	*l = append(*l, u)
 }
 
-func (l Uses) implies(u Use) bool {
-	return slices.ContainsFunc(l, func(v Use) bool { return v.stream == u.stream && v.ticket >= u.ticket })
+// A useSet is like [Uses], but its operations take constant time however many streams it has.
+type useSet struct {
+	list    Uses
+	index   map[*Stream]int // into list; nil while that is short
+	pruneAt int             // the length at which finished points are next dropped
+}
+
+const shortUses = 8
+
+func (s *useSet) add(u Use) {
+	if s.index == nil && len(s.list) < shortUses {
+		s.list.Add(u)
+		return
+	}
+	if s.index == nil || len(s.list) >= s.pruneAt {
+		s.prune()
+	}
+	s.insert(u)
+}
+
+func (s *useSet) insert(u Use) {
+	if u.Done() {
+		return
+	}
+	i, known := s.index[u.stream]
+	if known {
+		s.list[i].ticket = max(s.list[i].ticket, u.ticket)
+		return
+	}
+	s.index[u.stream] = len(s.list)
+	s.list = append(s.list, u)
+}
+
+func (s *useSet) prune() {
+	old := s.list
+	s.list = nil
+	s.index = map[*Stream]int{}
+	for _, u := range old {
+		s.insert(u)
+	}
+	s.pruneAt = 2 * max(len(s.list), shortUses)
+}
+
+func (s *useSet) implies(u Use) bool {
+	if s.index == nil {
+		return slices.ContainsFunc(s.list, func(v Use) bool { return v.stream == u.stream && v.ticket >= u.ticket })
+	}
+	i, known := s.index[u.stream]
+	return known && s.list[i].ticket >= u.ticket
+}
+
+func (s *useSet) reset() {
+	s.list = s.list[:0]
+	s.index = nil
 }

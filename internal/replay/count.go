@@ -60,20 +60,28 @@ func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording
 	}
 	if c.pinned, err = e.AllocPinned(ctx, stream, ticketsBytes+len(asserting)*board.RouteBytes); err == nil {
 		zero := &driver.Fill{Dst: c.replays.Storage().Addr, Size: layout.Span()}
-		_, err = stream.Submit(order.Job{}, zero, order.Touch{Ref: c.replays, Write: true})
+		_, err = stream.Submit(ctx, order.Job{}, zero, order.Touch{Ref: c.replays, Write: true})
+	}
+	if err == nil {
+		// The pinned memory lasts only as long as the device is open.
+		err = e.Device.Call(func() error {
+			c.announced = (*[board.Tickets]uint16)(unsafe.Pointer(&c.pinned.Storage().Host[0]))
+			for i, node := range asserting {
+				c.asserts[node] = c.putRoute(i, node, to)
+			}
+			return nil
+		})
 	}
 	if err != nil {
 		c.free()
 		return nil, err
 	}
 
-	c.announced = (*[board.Tickets]uint16)(unsafe.Pointer(&c.pinned.Storage().Host[0]))
 	rec.Capture(Operand{Ref: c.pinned})
 	replays := rec.Capture(Operand{Ref: c.replays, Layout: layout})
-	for i, node := range asserting {
+	for _, node := range asserting {
 		n := &rec.Nodes[node]
 		n.Args = append(slices.Clip(n.Args), ir.Arg{Access: kernel.Read, Ref: replays})
-		c.asserts[node] = c.putRoute(i, node, to)
 	}
 	one := kernel.Dim3{X: 1}
 	rec.Nodes = append(rec.Nodes, ir.Node{

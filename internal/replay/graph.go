@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -19,14 +20,16 @@ var ErrMismatch = errors.New("the tensors differ from those that the graph was c
 
 // A Graph is a recording that can be replayed. It is safe for concurrent use.
 type Graph struct {
-	pool      *Pool
-	rec       *Recording
-	site      kernel.Site
-	plan      plan.Plan
-	functions []kcache.Function // by node
-	set       *order.Set
-	current   atomic.Pointer[lowering]
-	counter   *counter // nil if no node reports assertions
+	pool         *Pool
+	rec          *Recording
+	site         kernel.Site
+	plan         plan.Plan
+	functions    []kcache.Function // by node
+	set          *order.Set
+	current      atomic.Pointer[lowering]
+	element      *list.Element // in its pool, whose lock guards it
+	extraEntries int           // of the driver's queue, for each replay
+	counter      *counter      // nil if no node reports assertions
 
 	// Each replay has its own storage for every slot: first the groups of
 	// inputs, and then the fresh outputs.
@@ -43,17 +46,25 @@ type output struct {
 	slot     int
 }
 
-// Compile plans a finished recording and lowers it into the pool. Its asserting nodes report
-// to board, unless that is 0.
-func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording, board driver.Addr, site kernel.Site) (_ *Graph, err error) {
-	g, admitted := &Graph{pool: p, rec: rec, site: site}, false
+// Options say how to compile a recording.
+type Options struct {
+	// Board is where asserting nodes report to, or 0 if none does.
+	Board driver.Addr
+	Site  kernel.Site
+	// OnStale, if set, is called when the graph goes stale.
+	OnStale func()
+}
+
+// Compile plans a finished recording and lowers it into the pool.
+func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording, opts Options) (_ *Graph, err error) {
+	g, admitted := &Graph{pool: p, rec: rec, site: opts.Site}, false
 	defer func() {
 		if !admitted {
 			g.close(order.ErrClosed)
 		}
 	}()
-	if board != 0 {
-		if g.counter, err = p.engine.count(ctx, stream, rec, board); err != nil {
+	if opts.Board != 0 {
+		if g.counter, err = p.engine.count(ctx, stream, rec, opts.Board); err != nil {
 			return nil, err
 		}
 	}
@@ -61,7 +72,7 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 	early := make([]bool, len(rec.Nodes))
 	for i := range rec.Nodes {
 		if k := rec.Nodes[i].Kernel; k != nil {
-			if g.functions[i], err = p.engine.Function(k); err != nil {
+			if g.functions[i], err = p.engine.Function(ctx, k); err != nil {
 				return nil, err
 			}
 			early[i] = g.functions[i].EarlyStart
@@ -71,15 +82,27 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 	g.plan = plan.New(&rec.Graph, plan.Options{Early: early, Patchable: patchable, MaxLanes: p.engine.Caps.MaxLanes})
 	usage := rec.Usage()
 	g.route(usage)
+	g.extraEntries = min(g.countExtraEntries(), p.engine.Caps.QueueDepth/4)
 
-	if g.set, err = p.engine.Device.NewSet(rec.members(usage)); err != nil {
+	if g.set, err = p.engine.Device.NewSet(rec.members(usage), opts.OnStale); err != nil {
 		return nil, err
 	}
-	if err := p.admit(ctx, stream, g); err != nil {
+	if err := p.place(ctx, stream, g); err != nil {
 		return nil, err
 	}
 	admitted = true
 	return g, nil
+}
+
+// countExtraEntries estimates what a replay takes of the driver's queue beyond one entry. A run of kernels takes one,
+// and a copy or a fill ends the run.
+func (g *Graph) countExtraEntries() (count int) {
+	for i := range g.rec.Nodes {
+		if n := &g.rec.Nodes[i]; n.Op == ir.Fill || n.Op == ir.Copy && !g.copiesOnDevice(n) {
+			count += 2
+		}
+	}
+	return count
 }
 
 func (g *Graph) copiesOnDevice(n *ir.Node) bool {
@@ -94,10 +117,15 @@ func (g *Graph) route(usage []ir.Usage) {
 			*moves = append(*moves, move{buffer, extent})
 		}
 	}
+	touched, written := inputPieces(&g.rec.Graph, g.plan.Rebound)
 	for i, group := range g.rec.groups {
 		g.slots[group.buffer] = i
-		add(&g.inbound, group.buffer, usage[group.buffer].Touched)
-		add(&g.outbound, group.buffer, usage[group.buffer].Written)
+		for _, piece := range touched[group.buffer] {
+			add(&g.inbound, group.buffer, piece)
+		}
+		for _, piece := range written[group.buffer] {
+			add(&g.outbound, group.buffer, piece)
+		}
 	}
 	storages := map[ir.BufferID]*order.Storage{}
 	for storage, c := range g.rec.captured {

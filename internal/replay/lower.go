@@ -3,12 +3,11 @@ package replay
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
-	"github.com/reprise/reprise/platform/ir"
-	"github.com/reprise/reprise/platform/kernel"
 )
 
 // A lowering is a graph made executable in one pool block.
@@ -66,15 +65,36 @@ func (l *lowering) retire(d *order.Device, last order.Use) {
 	}
 }
 
-// ErrDisturbed means that every native capture of a graph was invalidated, through no known fault of the graph's.
-var ErrDisturbed = errors.New("something kept syncing the whole device while the graph was captured")
+// ErrDisturbed means that a graph could not be captured or lowered, through no known fault of its own.
+var ErrDisturbed = errors.New("the capture was disturbed")
 
 const maxLowerings = 5
 
-// lower captures g natively, with its buffers in block. It tries again if the capture is invalidated, since another
-// thread's call can do that. One rank cannot capture collectives again without the others, so a pool that has any is
-// never [ErrDisturbed]. The caller holds the pool's lock.
+// lower captures g natively, with its buffers in block. The caller holds the pool's lock.
+//
+// A graph that has been lowered before may be lowered for another's sake. Its own faults then only make it stale, so
+// that its owner is the one to meet them, on capturing again.
 func (g *Graph) lower(block *order.Ref, collectives bool) (*lowering, error) {
+	if g.element == nil {
+		return g.lowerWithRetries(block, collectives)
+	}
+	var l *lowering
+	var err error = foreignError{errors.New("a foreign function called runtime.Goexit")}
+	var wg sync.WaitGroup
+	wg.Go(func() { l, err = g.lowerWithRetries(block, collectives) })
+	wg.Wait()
+
+	_, foreign := errors.AsType[foreignError](err)
+	if (foreign || errors.Is(err, ErrDisturbed)) && g.pool.engine.Device.Err() == nil {
+		g.set.MakeStale("its pool moved, and it could not follow", err)
+		return nil, g.Err()
+	}
+	return l, err
+}
+
+// lowerWithRetries tries again if the capture is invalidated, since another thread's call can do that. One rank cannot
+// capture collectives again without the others, so a pool that has any is never [ErrDisturbed].
+func (g *Graph) lowerWithRetries(block *order.Ref, collectives bool) (*lowering, error) {
 	alwaysForeign := true
 	for attempt := 1; ; attempt++ {
 		l, err := g.lowerOnce(block)
@@ -98,14 +118,22 @@ func (g *Graph) lower(block *order.Ref, collectives bool) (*lowering, error) {
 // A disturbedError hides any foreignError in its cause, which would lay the blame on the graph.
 type disturbedError struct{ cause error }
 
-func (e disturbedError) Error() string { return fmt.Sprintf("%v: %v", ErrDisturbed, e.cause) }
+func (e disturbedError) Error() string {
+	return fmt.Sprintf("%v: something kept syncing the whole device: %v", ErrDisturbed, e.cause)
+}
 
 func (e disturbedError) Unwrap() []error {
+	kinds := []error{ErrDisturbed, driver.ErrCaptureInvalidated}
 	if vendors, ok := errors.AsType[*driver.Error](e.cause); ok {
-		return []error{ErrDisturbed, vendors}
+		return append(kinds, vendors)
 	}
-	return []error{ErrDisturbed}
+	return kinds
 }
+
+// A loweringError is a failure of a native capture, and not of an allocation for it.
+type loweringError struct{ error }
+
+func (e loweringError) Unwrap() error { return e.error }
 
 func (g *Graph) lowerOnce(block *order.Ref) (*lowering, error) {
 	if err := g.Err(); err != nil {
@@ -132,7 +160,7 @@ func (g *Graph) lowerOnce(block *order.Ref) (*lowering, error) {
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return nil, loweringError{err}
 	}
 	return l, nil
 }
@@ -141,121 +169,3 @@ func (g *Graph) lowerOnce(block *order.Ref) (*lowering, error) {
 type foreignError struct{ error }
 
 func (e foreignError) Unwrap() error { return e.error }
-
-// A builder adds a graph's nodes to a capture.
-type builder struct {
-	g       *Graph
-	l       *lowering
-	bases   []driver.Addr
-	capture driver.Capture
-}
-
-func (b *builder) build(capture driver.Capture) error {
-	b.capture = capture
-	g := b.g
-	roots, err := b.addMoves(g.inbound, nil, func(t *driver.Transfer) *driver.Addr { return &t.Src })
-	if err != nil {
-		return err
-	}
-
-	native, followed := make([]driver.Node, len(g.rec.Nodes)), make([]bool, len(g.rec.Nodes))
-	for i, parents := range g.plan.After {
-		after := roots
-		if len(parents) > 0 {
-			after = make([]driver.Node, len(parents))
-			for p, parent := range parents {
-				after[p], followed[parent] = native[parent], true
-			}
-		}
-		cmd, addresses := b.command(i)
-		if foreign, ok := cmd.(*driver.Foreign); ok {
-			native[i], err = b.addForeign(foreign, after)
-		} else {
-			native[i], err = b.add(cmd, after, addresses)
-		}
-		if err != nil {
-			return err
-		}
-	}
-
-	var leaves []driver.Node
-	for i, node := range native {
-		if !followed[i] {
-			leaves = append(leaves, node)
-		}
-	}
-	_, err = b.addMoves(g.outbound, leaves, func(t *driver.Transfer) *driver.Addr { return &t.Dst })
-	return err
-}
-
-func (b *builder) add(cmd driver.Command, after []driver.Node, addresses []address) (driver.Node, error) {
-	node, err := b.capture.Add(cmd, after)
-	if len(addresses) > 0 {
-		b.l.variable = append(b.l.variable, variableNode{Patch: driver.Patch{Node: node, Command: cmd}, addresses: addresses})
-	}
-	return node, err
-}
-
-// addForeign blames a failure on the function, unless that returned no error and the capture was merely invalidated.
-func (b *builder) addForeign(cmd *driver.Foreign, after []driver.Node) (driver.Node, error) {
-	var returned error
-	enqueue := cmd.Func
-	cmd.Func = func(native kernel.Native) error {
-		returned = enqueue(native)
-		return returned
-	}
-	node, err := b.capture.Add(cmd, after)
-	switch {
-	case err == nil:
-		return node, nil
-	case returned == nil && errors.Is(err, driver.ErrCaptureInvalidated):
-		return node, fmt.Errorf("during %s at %v: %w", cmd.Name, cmd.Site, err)
-	default:
-		return node, foreignError{err}
-	}
-}
-
-// addMoves adds one node for all the moves, if there are any. callers picks the side of a
-// transfer that is not in the pool.
-func (b *builder) addMoves(moves []move, after []driver.Node, callers func(*driver.Transfer) *driver.Addr) ([]driver.Node, error) {
-	if len(moves) == 0 {
-		return nil, nil
-	}
-	cmd, addresses := &driver.CopyMany{Transfers: make([]driver.Transfer, len(moves)), Site: b.g.site}, make([]address, len(moves))
-	for i, m := range moves {
-		inPool := b.bases[m.buffer] + driver.Addr(m.extent.From)
-		cmd.Transfers[i] = driver.Transfer{Dst: inPool, Src: inPool, Size: m.extent.Len()}
-		addresses[i] = address{callers(&cmd.Transfers[i]), b.g.slots[m.buffer], m.extent.From}
-	}
-	node, err := b.add(cmd, after, addresses)
-	return []driver.Node{node}, err
-}
-
-// command returns the i-th node's command, and its addresses in rebound buffers.
-func (b *builder) command(i int) (cmd driver.Command, addresses []address) {
-	g, n := b.g, &b.g.rec.Nodes[i]
-	cmd = Command(n, g.functions[i].Function, b.bases)
-	var field func(arg int) *driver.Addr
-	switch c := cmd.(type) {
-	case *driver.Launch:
-		after := g.plan.After[i]
-		c.Early = g.functions[i].EarlyStart && len(after) == 1 && g.rec.Nodes[after[0]].Op == ir.Launch
-		if n.Asserts() && g.counter != nil {
-			c.Asserts = g.counter.asserts[i]
-		}
-		field = func(arg int) *driver.Addr { return (*driver.Addr)(&c.Args[arg].Bits) }
-	case *driver.Copy:
-		if g.copiesOnDevice(n) { // a kernel, unlike a copy engine's node, can be patched
-			many := &driver.CopyMany{Transfers: []driver.Transfer{c.Transfer}, Site: c.Site}
-			cmd, field = many, func(arg int) *driver.Addr {
-				return [...]*driver.Addr{&many.Transfers[0].Dst, &many.Transfers[0].Src}[arg]
-			}
-		}
-	}
-	for a, arg := range n.Tensors() {
-		if g.plan.Rebound[arg.Ref.Buffer] {
-			addresses = append(addresses, address{field(a), g.slots[arg.Ref.Buffer], arg.Ref.Offset})
-		}
-	}
-	return cmd, addresses
-}

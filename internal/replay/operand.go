@@ -3,7 +3,9 @@
 package replay
 
 import (
+	"cmp"
 	"encoding/binary"
+	"slices"
 
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
@@ -36,21 +38,58 @@ func (o *Operand) Overlaps(other *Operand) bool {
 // each resident's identity.
 func AppendSignature(b []byte, inputs, resident []*Operand) []byte {
 	b = binary.AppendUvarint(b, uint64(len(inputs)))
+	leaders := appendLeaders(make([]int, 0, Usual), inputs)
 	for i, in := range inputs {
 		b = append(appendLayout(b, in.Layout), byte(in.Offset%kernel.MaxAlign))
-		for j, earlier := range inputs[:i] {
-			if in.Overlaps(earlier) {
-				b = binary.AppendUvarint(b, uint64(j+1))
-				b = binary.AppendVarint(b, int64(in.Offset-earlier.Offset))
-			}
-		}
-		b = append(b, 0)
+		b = binary.AppendUvarint(b, uint64(i-leaders[i]))
+		b = binary.AppendVarint(b, int64(in.Offset-inputs[leaders[i]].Offset))
 	}
 	for _, r := range resident {
 		b = binary.AppendUvarint(appendLayout(b, r.Layout), r.Ref.Storage().ID)
 		b = binary.AppendUvarint(b, uint64(r.Offset))
 	}
 	return b
+}
+
+// appendLeaders appends to an empty list, for each input, the index of the first input that a chain of overlaps joins
+// it to. That is most often its own.
+func appendLeaders(leaders []int, inputs []*Operand) []int {
+	if len(inputs) == 1 {
+		return append(leaders, 0)
+	}
+	sorted := make([]int, 0, Usual)
+	for i, in := range inputs {
+		leaders = append(leaders, i)
+		if in.Layout.Span() > 0 {
+			sorted = append(sorted, i)
+		}
+	}
+	slices.SortFunc(sorted, func(i, j int) int {
+		a, b := inputs[i], inputs[j]
+		return cmp.Or(cmp.Compare(a.Ref.Storage().ID, b.Ref.Storage().ID), cmp.Compare(a.Offset, b.Offset))
+	})
+	for len(sorted) > 0 {
+		chain := sorted[:chainLength(sorted, inputs)]
+		leader := slices.Min(chain)
+		for _, i := range chain {
+			leaders[i] = leader
+		}
+		sorted = sorted[len(chain):]
+	}
+	return leaders
+}
+
+// chainLength returns how many of the inputs, in order of address, form a chain of overlaps with the first.
+func chainLength(sorted []int, inputs []*Operand) int {
+	first := inputs[sorted[0]]
+	end := first.Extent().To
+	for n, i := range sorted {
+		if inputs[i].Ref.Storage() != first.Ref.Storage() || inputs[i].Offset >= end {
+			return n
+		}
+		end = max(end, inputs[i].Extent().To)
+	}
+	return len(sorted)
 }
 
 func appendLayout(b []byte, l kernel.Layout) []byte {

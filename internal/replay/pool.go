@@ -1,49 +1,33 @@
 package replay
 
 import (
+	"container/list"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
+	"iter"
 	"sync"
 	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/alloc"
-	"github.com/reprise/reprise/internal/kcache"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
-	"github.com/reprise/reprise/platform/kernel"
 )
-
-// An Engine is what graphs need from their device.
-type Engine struct {
-	Device *order.Device
-	Caps   driver.Capabilities
-	// Function loads a kernel.
-	Function func(*kernel.Kernel) (kcache.Function, error)
-	// Alloc returns device memory for work on a stream, or on any if that is nil.
-	Alloc func(ctx context.Context, stream *order.Stream, size int) (*order.Ref, error)
-	// AllocPinned is the same for pinned memory.
-	AllocPinned func(ctx context.Context, stream *order.Stream, size int) (*order.Ref, error)
-	// Capturing is held for each native capture. The driver's frees take it too.
-	Capturing sync.Mutex
-
-	occupied sync.Map // the pools that have a block, as keys
-}
 
 // A Pool is one block of memory that its graphs take turns in. Every replay
 // writes the block, which is what orders them.
 //
 // A graph's addresses are fixed when it is lowered, so the pool grows by
 // lowering all its graphs again into a larger block. Replays go on in the old
-// block meanwhile, and never take the pool's lock.
+// block meanwhile. The block holds nothing between replays, so when memory is
+// short the pool is vacated, and each graph is lowered again at its next replay.
 type Pool struct {
-	engine *Engine
-	size   atomic.Int64
+	engine      *Engine
+	size        atomic.Int64
+	collectives atomic.Int64 // how many of its graphs have any
 
-	mu     sync.Mutex
+	mu     sync.Mutex // never held while waiting for the device
 	block  *order.Ref
-	graphs []*Graph
+	graphs list.List
 }
 
 // NewPool returns an empty pool.
@@ -52,67 +36,134 @@ func NewPool(e *Engine) *Pool { return &Pool{engine: e} }
 // Bytes returns the size of the block.
 func (p *Pool) Bytes() int { return int(p.size.Load()) }
 
+// HasCollectives reports whether other ranks lower graphs whenever this pool does, so that it must do nothing for this
+// rank's own reasons.
+func (p *Pool) HasCollectives() bool { return p.collectives.Load() > 0 }
+
 func granules(size int) int { return alloc.RoundUp(max(size, 1), alloc.Granule) }
 
-// admit lowers g into the pool. If it fails, nothing has changed.
-func (p *Pool) admit(ctx context.Context, stream *order.Stream, g *Graph) error {
+// live yields the graphs that can be replayed. The caller holds p.mu.
+func (p *Pool) live() iter.Seq[*Graph] {
+	return func(yield func(*Graph) bool) {
+		for e := p.graphs.Front(); e != nil; e = e.Next() {
+			if g := e.Value.(*Graph); g.Err() == nil && !yield(g) {
+				return
+			}
+		}
+	}
+}
+
+func (p *Pool) largestNeed() (size int) {
+	for g := range p.live() {
+		size = max(size, g.plan.Size)
+	}
+	return size
+}
+
+// place lowers g into the pool, which grows if need be. If that fails, the other graphs are unharmed.
+func (p *Pool) place(ctx context.Context, stream *order.Stream, g *Graph) error {
+	err := p.tryPlace(ctx, stream, g)
+	if _, vendors := errors.AsType[loweringError](err); !vendors || !errors.Is(err, driver.ErrOutOfMemory) {
+		return err
+	}
+	if g.rec.Collective || p.HasCollectives() {
+		return err
+	}
+	// The vendor takes a graph's own memory from what the caches have left.
+	if err := p.engine.Trim(ctx); err != nil {
+		return err
+	}
+	return p.tryPlace(ctx, stream, g)
+}
+
+func (p *Pool) tryPlace(ctx context.Context, stream *order.Stream, g *Graph) error {
+	size, err := p.placeIfRoom(g)
+	if size == 0 {
+		return err
+	}
+	block, size, err := p.allocate(ctx, stream, g, size)
+	if err != nil {
+		return err
+	}
+	p.engine.incoming.Add(int64(size))
+	defer p.engine.incoming.Add(-int64(size))
+
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.block == nil || g.plan.Size > p.Bytes() {
-		// Growing by at least an eighth bounds the work of a long rising series.
-		return p.move(ctx, stream, granules(max(g.plan.Size, p.Bytes()+p.Bytes()/8)), g)
+	if p.hasRoomFor(g) { // another graph has grown it meanwhile
+		block.Free()
+		return p.lowerInPlace(g)
 	}
-	l, err := g.lower(p.block, p.hasCollectives())
+	return p.move(block, size, g)
+}
+
+// placeIfRoom returns the size that the pool should grow to, or 0 if it has room.
+func (p *Pool) placeIfRoom(g *Graph) (size int, _ error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.hasRoomFor(g) {
+		return 0, p.lowerInPlace(g)
+	}
+	// Growing by at least an eighth bounds the work of a long rising series.
+	return granules(max(g.plan.Size, p.largestNeed(), p.Bytes()+p.Bytes()/8)), nil
+}
+
+func (p *Pool) hasRoomFor(g *Graph) bool { return p.block != nil && g.plan.Size <= p.Bytes() }
+
+// allocate returns a block of the preferred size if that is easy to get, and otherwise insists on just what g needs.
+func (p *Pool) allocate(ctx context.Context, stream *order.Stream, g *Graph, preferred int) (*order.Ref, int, error) {
+	if g.rec.Collective || p.HasCollectives() { // every rank must grow alike
+		block, err := p.engine.Alloc(ctx, stream, preferred)
+		return block, preferred, err
+	}
+	block, err := p.engine.TryAlloc(stream, preferred)
+	if !errors.Is(err, driver.ErrOutOfMemory) {
+		return block, preferred, err
+	}
+	least := max(g.plan.Size, 1)
+	block, err = p.engine.Alloc(ctx, stream, least)
+	return block, least, err
+}
+
+func (p *Pool) lowerInPlace(g *Graph) error {
+	if g.current.Load() != nil { // another replay has restored it
+		return nil
+	}
+	l, err := g.lower(p.block, p.HasCollectives())
 	if err != nil {
 		return err
 	}
 	g.current.Store(l)
-	p.graphs = append(p.graphs, g)
+	p.list(g)
 	return nil
 }
 
-func (p *Pool) hasCollectives() bool {
-	return slices.ContainsFunc(p.graphs, func(g *Graph) bool { return g.rec.Collective })
-}
-
-// Shrink moves each pool that is much larger than its graphs need to a smaller block,
-// unless it has collectives, and reports whether there was one.
-func (e *Engine) Shrink(ctx context.Context) (shrunk bool, err error) {
-	e.occupied.Range(func(key, _ any) bool {
-		p := key.(*Pool)
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if p.hasCollectives() {
-			return true
-		}
-		need := 0
-		for _, g := range p.graphs {
-			if g.Err() == nil {
-				need = max(need, g.plan.Size)
-			}
-		}
-		if p.Bytes() > granules(need+need/8) {
-			if err = p.move(ctx, nil, granules(need), nil); errors.Is(err, driver.ErrOutOfMemory) {
-				err = nil // there is no room for both blocks, so the pool stays as it is
-			}
-			shrunk = true
-		}
-		return err == nil
-	})
-	return shrunk, err
-}
-
-// move lowers the pool's graphs, and the newcomer if there is one, into a new block.
-func (p *Pool) move(ctx context.Context, stream *order.Stream, size int, newcomer *Graph) error {
-	block, err := p.engine.Alloc(ctx, stream, size)
-	if err != nil {
-		return err
+func (p *Pool) list(g *Graph) {
+	if g.element != nil {
+		return
 	}
-	graphs := p.graphs
+	g.element = p.graphs.PushBack(g)
+	if g.rec.Collective {
+		p.collectives.Add(1)
+	}
+}
+
+// move takes charge of a new block, and lowers into it the graphs that are in the old one, and first the newcomer if
+// there is one. If it fails, nothing has changed.
+func (p *Pool) move(block *order.Ref, size int, newcomer *Graph) error {
+	var graphs []*Graph
+	collectives := p.HasCollectives()
 	if newcomer != nil {
-		graphs = append([]*Graph{newcomer}, graphs...)
+		graphs = append(graphs, newcomer)
+		collectives = collectives || newcomer.rec.Collective
 	}
-	lowered := make([]*lowering, len(graphs))
+	for g := range p.live() {
+		if g.current.Load() != nil {
+			graphs = append(graphs, g)
+		}
+	}
+
+	lowered := map[*Graph]*lowering{}
 	adopted := false
 	defer func() {
 		if !adopted {
@@ -122,52 +173,87 @@ func (p *Pool) move(ctx context.Context, stream *order.Stream, size int, newcome
 			block.Free()
 		}
 	}()
-	collectives := p.hasCollectives() || newcomer != nil && newcomer.rec.Collective
-	for i, g := range graphs {
-		lowered[i], err = g.lower(block, collectives)
-		_, foreign := errors.AsType[foreignError](err)
-		if own := foreign || errors.Is(err, ErrDisturbed); own && g != newcomer && p.engine.Device.Err() == nil {
-			// The fault is that graph's, so its owner is the one to meet it, on capturing again.
-			g.set.Close(fmt.Errorf("%w, or its pool moved and it could not follow: %w", order.ErrStale, err))
-		}
-		// A stale pool-mate is left without an executable; it never runs again.
+	for _, g := range graphs {
+		l, err := g.lower(block, collectives)
+		// A pool-mate that has gone stale is left without an executable; it never runs again.
 		if err != nil && (g == newcomer || g.Err() == nil) {
 			return err
 		}
+		lowered[g] = l
 	}
 
 	adopted = true
-	for i, g := range graphs {
-		lowered[i] = g.current.Swap(lowered[i])
+	if newcomer != nil {
+		p.list(newcomer)
 	}
-	p.adopt(block, size)
-	for i, g := range graphs {
-		lowered[i].retire(p.engine.Device, g.set.Last())
-	}
-	p.graphs = graphs
+	p.adopt(block, size, lowered)
 	return nil
 }
 
-// adopt replaces the block. From then on no replay can begin in the old one.
-func (p *Pool) adopt(block *order.Ref, size int) {
-	if p.block != nil {
-		p.block.Free()
+// adopt replaces the block and every graph's lowering. block and lowered may be nil.
+func (p *Pool) adopt(block *order.Ref, size int, lowered map[*Graph]*lowering) {
+	old := map[*Graph]*lowering{}
+	for e := p.graphs.Front(); e != nil; e = e.Next() {
+		g := e.Value.(*Graph)
+		old[g] = g.current.Swap(lowered[g])
 	}
-	if p.block = block; block != nil {
+	if p.block != nil {
+		p.block.Free() // from now on no replay can begin in it
+	}
+	p.block = block
+	p.size.Store(int64(size))
+	if block != nil {
 		p.engine.occupied.Store(p, nil)
 	} else {
 		p.engine.occupied.Delete(p)
 	}
-	p.size.Store(int64(size))
+	for g, l := range old {
+		l.retire(p.engine.Device, g.set.Last())
+	}
 }
 
 // remove takes a closed graph out, and gives the block up with the last of them.
 func (p *Pool) remove(g *Graph) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.graphs = slices.DeleteFunc(p.graphs, func(other *Graph) bool { return other == g })
+	if g.element == nil {
+		return
+	}
+	p.graphs.Remove(g.element)
+	g.element = nil
+	if g.rec.Collective {
+		p.collectives.Add(-1)
+	}
 	g.current.Swap(nil).retire(p.engine.Device, g.set.Last())
-	if len(p.graphs) == 0 {
-		p.adopt(nil, 0)
+	if p.graphs.Len() == 0 {
+		p.adopt(nil, 0, nil)
+	}
+}
+
+// shrink moves the pool to a smaller block, if it is much larger than its graphs need. With no room for both
+// blocks, it is vacated.
+func (p *Pool) shrink() (shrunk bool, _ error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	need := p.largestNeed()
+	if p.HasCollectives() || p.Bytes() <= granules(need+need/8) {
+		return false, nil
+	}
+	block, err := p.engine.TryAlloc(nil, granules(need))
+	if errors.Is(err, driver.ErrOutOfMemory) {
+		p.adopt(nil, 0, nil)
+		return true, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return true, p.move(block, granules(need), nil)
+}
+
+func (p *Pool) vacate() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.HasCollectives() {
+		p.adopt(nil, 0, nil)
 	}
 }

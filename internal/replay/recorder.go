@@ -3,7 +3,6 @@ package replay
 import (
 	"crypto/sha256"
 	"fmt"
-	"slices"
 
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/ir"
@@ -31,6 +30,7 @@ type Recording struct {
 // A group is a set of inputs that overlap, and so share one buffer.
 type group struct {
 	buffer ir.BufferID
+	inputs []int
 	// The buffer begins lead bytes before the input at index leader.
 	leader, lead     int
 	touched, written ir.Extent
@@ -49,7 +49,7 @@ type place struct {
 // captured is outside storage that the step reached other than as an input.
 type captured struct {
 	buffer           ir.BufferID
-	through          []*order.Ref
+	through          map[*order.Ref]struct{}
 	touched, written ir.Extent
 }
 
@@ -77,7 +77,7 @@ func NewRecording(name string, inputs, resident []*Operand) (*Recording, []ir.Re
 			refs[i] = ir.Ref{Buffer: buffer, Offset: inputs[i].Offset - base, Layout: inputs[i].Layout}
 			r.groupOf[i] = len(r.groups)
 		}
-		r.groups = append(r.groups, group{buffer: buffer, leader: members[0], lead: refs[members[0]].Offset})
+		r.groups = append(r.groups, group{buffer: buffer, inputs: members, leader: members[0], lead: refs[members[0]].Offset})
 	}
 	for _, o := range resident {
 		refs = append(refs, ir.Ref{Buffer: r.capture(o.Ref.Storage()).buffer, Offset: o.Offset, Layout: o.Layout})
@@ -88,20 +88,13 @@ func NewRecording(name string, inputs, resident []*Operand) (*Recording, []ir.Re
 // overlapping partitions the inputs' indices by chains of overlap.
 func overlapping(inputs []*Operand) [][]int {
 	var sets [][]int
-	placed := make([]bool, len(inputs))
-	for first := range inputs {
-		if placed[first] {
-			continue
+	setOf := make([]int, len(inputs))
+	for i, leader := range appendLeaders(nil, inputs) {
+		if leader == i {
+			setOf[i] = len(sets)
+			sets = append(sets, nil)
 		}
-		set := []int{first}
-		for n := 0; n < len(set); n++ {
-			for i := first + 1; i < len(inputs); i++ {
-				if !placed[i] && inputs[i].Overlaps(inputs[set[n]]) {
-					placed[i], set = true, append(set, i)
-				}
-			}
-		}
-		sets = append(sets, set)
+		sets[setOf[leader]] = append(sets[setOf[leader]], i)
 	}
 	return sets
 }
@@ -124,15 +117,13 @@ func (r *Recording) NewBuffer(kind ir.Kind, size int) ir.BufferID {
 // Capture fixes an outside tensor in the graph, which goes stale if o.Ref is freed.
 func (r *Recording) Capture(o Operand) ir.Ref {
 	c := r.capture(o.Ref.Storage())
-	if !slices.Contains(c.through, o.Ref) {
-		c.through = append(c.through, o.Ref)
-	}
+	c.through[o.Ref] = struct{}{}
 	return ir.Ref{Buffer: c.buffer, Offset: o.Offset, Layout: o.Layout}
 }
 
 func (r *Recording) capture(s *order.Storage) *captured {
 	if r.captured[s] == nil {
-		r.captured[s] = &captured{buffer: r.NewBuffer(ir.Captured, s.Size)}
+		r.captured[s] = &captured{buffer: r.NewBuffer(ir.Captured, s.Size), through: map[*order.Ref]struct{}{}}
 		r.origins[r.captured[s].buffer] = place{storage: s}
 		r.Buffers[r.captured[s].buffer].Pinned = s.Host != nil
 	}

@@ -48,7 +48,7 @@ func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, output
 		switch {
 		case at.storage != nil:
 			if ref, err = at.storage.Retain(); err != nil {
-				err = order.ErrStale
+				err = order.ErrCapturedFreed
 			}
 		case out.slot < len(slots):
 			at = slots[out.slot]
@@ -68,21 +68,41 @@ func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, output
 			outputs[i].Offset = at.offset + out.Offset
 		}
 	}
-	return g.launch(stream, touches, slots, ticket)
+	return g.launch(ctx, stream, touches, slots, ticket)
 }
 
-func (g *Graph) launch(stream *order.Stream, touches []order.Touch, slots []place, ticket int) (use order.Use, err error) {
+// Restore lowers the graph again, if its pool has been vacated. If there is no room, the error is [ErrDisturbed] too.
+func (g *Graph) Restore(ctx context.Context, stream *order.Stream) error {
+	if g.current.Load() != nil {
+		return nil
+	}
+	if err := g.Err(); err != nil {
+		return err
+	}
+	err := g.pool.place(ctx, stream, g)
+	if errors.Is(err, driver.ErrOutOfMemory) {
+		return fmt.Errorf("%w: the pool of %s gave its memory up, and cannot get it back: %w", ErrDisturbed, g.rec.Name, err)
+	}
+	return err
+}
+
+func (g *Graph) launch(
+	ctx context.Context, stream *order.Stream, touches []order.Touch, slots []place, ticket int,
+) (use order.Use, err error) {
 	for {
 		l := g.current.Load()
 		if l == nil {
-			return use, g.Err()
+			if err := g.Restore(ctx, stream); err != nil {
+				return order.Use{}, err
+			}
+			continue
 		}
 		touches[0] = order.Touch{Ref: l.block, Write: true}
-		job := order.Job{Set: g.set}
+		job := order.Job{Set: g.set, ExtraEntries: g.extraEntries}
 		if l.exec == nil {
-			use, err = stream.Submit(job, nil, touches...)
+			use, err = stream.Submit(ctx, job, nil, touches...)
 		} else {
-			use, err = stream.Launch(job, func(r driver.Replay) error { return g.send(l, r, slots, ticket) }, touches...)
+			use, err = stream.Launch(ctx, job, func(r driver.Replay) error { return g.send(l, r, slots, ticket) }, touches...)
 		}
 		// A freed block means that the pool has just moved.
 		if !errors.Is(err, order.ErrFreed) || g.current.Load() == l {
@@ -101,7 +121,7 @@ func (g *Graph) send(l *lowering, r driver.Replay, slots []place, ticket int) er
 	g.counter.announce(ticket)
 	err := l.send(r, slots)
 	if g.counter.astray = err != nil; g.counter.astray {
-		g.set.Close(fmt.Errorf("%w, or a replay failed and may not have been counted: %w", order.ErrStale, err))
+		g.set.MakeStale("a replay failed, and may not have been counted", err)
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/reprise/reprise/internal/order"
@@ -11,12 +12,12 @@ import (
 
 // A Part is the nodes of a recording that lie between two breaks.
 type Part struct {
-	// Recording is nil if there are none. Its inputs are the step's, followed by each of Crossing
-	// as bytes, and it has no outputs.
+	// Recording is nil if there are none. Its inputs are the step's at Inputs, followed by each of Crossing as bytes.
+	// It has no outputs, and captures the residents that it uses.
 	Recording *Recording
+	Inputs    []int
 	Crossing  []ir.BufferID
-	// StandIns serve for Crossing when asking whether the part serves a call.
-	StandIns []*Operand
+	standIns  []*Operand // for Crossing
 	// Born and Dead are the crossing buffers that are first and last needed by the part, or by the
 	// break that follows it.
 	Born, Dead []ir.BufferID
@@ -24,13 +25,17 @@ type Part struct {
 
 // Split cuts a finished recording at the nodes that breaks lists, which belong to no part. A
 // temporary crosses if it is returned, or is used by a break or by more than one part.
-func (r *Recording) Split(d *order.Device, breaks []int, inputs, resident []*Operand) []Part {
+func (r *Recording) Split(d *order.Device, breaks []int, inputs []*Operand) []Part {
 	parts := make([]Part, len(breaks)+1)
 	crosses := make([]bool, len(r.Buffers))
+	isOutput := make([]bool, len(r.Buffers))
+	for _, out := range r.Outputs {
+		isOutput[out.Buffer] = true
+	}
 	for id, u := range r.Usage() {
 		first, _ := slices.BinarySearch(breaks, u.First)
 		last, byBreak := slices.BinarySearch(breaks, u.Last)
-		returned := slices.ContainsFunc(r.Outputs, func(out ir.Ref) bool { return int(out.Buffer) == id })
+		returned := isOutput[id]
 		if crosses[id] = r.Buffers[id].Kind == ir.Temporary && (returned || byBreak || first != last); !crosses[id] {
 			continue
 		}
@@ -43,43 +48,63 @@ func (r *Recording) Split(d *order.Device, breaks []int, inputs, resident []*Ope
 	from := 0
 	for i, to := range append(slices.Clip(breaks), len(r.Nodes)) {
 		if p, nodes := &parts[i], r.Nodes[from:to]; len(nodes) > 0 {
-			p.findCrossing(d, r, nodes, crosses)
-			p.record(fmt.Sprintf("%s, part %d", r.Name, i+1), r, nodes, inputs, resident)
+			p.findInputs(d, r, nodes, crosses)
+			p.record(fmt.Sprintf("%s, part %d", r.Name, i+1), r, nodes, inputs)
 		}
 		from = to + 1
 	}
 	return parts
 }
 
-func (p *Part) findCrossing(d *order.Device, whole *Recording, nodes []ir.Node, crosses []bool) {
+// findInputs lists just what the nodes use, so that a part's cost does not depend on the size of the whole.
+func (p *Part) findInputs(d *order.Device, whole *Recording, nodes []ir.Node, crosses []bool) {
+	seen := map[ir.BufferID]bool{}
 	for i := range nodes {
 		for _, arg := range nodes[i].Tensors() {
-			if id := arg.Ref.Buffer; crosses[id] && !slices.Contains(p.Crossing, id) {
-				size := whole.Buffers[id].Size
-				layout, _ := kernel.NewLayout(kernel.Uint8, size) // it is the size of a valid tensor
-				p.Crossing, p.StandIns = append(p.Crossing, id), append(p.StandIns, &Operand{Ref: d.NewStorage(nil, size), Layout: layout})
+			id := arg.Ref.Buffer
+			switch buffer := whole.Buffers[id]; {
+			case seen[id]:
+			case buffer.Kind == ir.Input:
+				p.Inputs = append(p.Inputs, whole.groups[id].inputs...) // the groups have the first buffers
+			case crosses[id]:
+				layout, _ := kernel.NewLayout(kernel.Uint8, buffer.Size) // it is the size of a valid tensor
+				p.Crossing = append(p.Crossing, id)
+				p.standIns = append(p.standIns, &Operand{Ref: d.NewStorage(nil, buffer.Size), Layout: layout})
 			}
+			seen[id] = true
 		}
 	}
 }
 
-func (p *Part) record(name string, whole *Recording, nodes []ir.Node, inputs, resident []*Operand) {
-	r, refs := NewRecording(name, slices.Concat(inputs, p.StandIns), resident)
+// operands returns the part's inputs in a call of the whole, with stand-ins for those that cross.
+func (p *Part) operands(inputs []*Operand) []*Operand {
+	own := make([]*Operand, 0, len(p.Inputs)+len(p.standIns))
+	for _, i := range p.Inputs {
+		own = append(own, inputs[i])
+	}
+	return append(own, p.standIns...)
+}
+
+// Serves reports whether the part can be replayed in a call that the whole recording serves.
+func (p *Part) Serves(inputs []*Operand) bool {
+	return p.Recording == nil || len(p.Inputs) == 0 || p.Recording.fits(p.operands(inputs))
+}
+
+func (p *Part) record(name string, whole *Recording, nodes []ir.Node, inputs []*Operand) {
+	r, refs := NewRecording(name, p.operands(inputs), nil)
 	renamed := map[ir.BufferID]ir.BufferID{}
-	for _, g := range whole.groups {
-		renamed[g.buffer] = g.buffer // the same inputs make the same groups, which have the first buffers
+	for own, i := range p.Inputs {
+		renamed[whole.groups[whole.groupOf[i]].buffer] = refs[own].Buffer
 	}
 	for i, id := range p.Crossing {
-		renamed[id] = refs[len(inputs)+i].Buffer
+		renamed[id] = refs[len(p.Inputs)+i].Buffer
 	}
 	rename := func(id ir.BufferID) ir.BufferID {
 		if b := whole.Buffers[id]; b.Kind == ir.Temporary {
 			return r.NewBuffer(b.Kind, b.Size)
 		}
 		storage := whole.origins[id].storage
-		c := r.capture(storage)
-		c.through = whole.captured[storage].through
-		return c.buffer
+		return r.capture(storage).buffer // the set of the whole watches the handles
 	}
 	for _, n := range nodes {
 		n.Args = slices.Clone(n.Args)
@@ -96,12 +121,18 @@ func (p *Part) record(name string, whole *Recording, nodes []ir.Node, inputs, re
 }
 
 // Watch returns a set that goes stale when a tensor that the recording captured is freed.
-func (r *Recording) Watch(d *order.Device) (*order.Set, error) { return d.NewSet(r.members(r.Usage())) }
+func (r *Recording) Watch(d *order.Device, onStale func()) (*order.Set, error) {
+	return d.NewSet(r.members(r.Usage()), onStale)
+}
 
 func (r *Recording) members(usage []ir.Usage) []order.Member {
 	members := make([]order.Member, 0, len(r.captured))
 	for storage, c := range r.captured {
-		members = append(members, order.Member{Storage: storage, Write: usage[c.buffer].Written.Len() > 0, Through: c.through})
+		members = append(members, order.Member{
+			Storage: storage,
+			Write:   usage[c.buffer].Written.Len() > 0,
+			Through: slices.Collect(maps.Keys(c.through)),
+		})
 	}
 	return members
 }

@@ -28,6 +28,11 @@ type Capabilities struct {
 	// MaxLanes, if set, is the most chains of nodes that a graph may run side by side. With 1, each node
 	// follows the one before it: that is for a runtime that loses the edges of a graph with branches.
 	MaxLanes int
+	// QueueDepth, if set, is how many commands and launches of graphs can be unfinished before one more may block.
+	// Callers then wait in Go instead, where a context can end the wait.
+	QueueDepth int
+	// StridedCopy means that streams take a [*StridedCopy].
+	StridedCopy bool
 	// Poison asks for every tensor that is allocated eagerly to be filled with
 	// [PoisonByte], so that reading it before writing it shows.
 	Poison bool

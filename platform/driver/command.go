@@ -7,8 +7,8 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// A Command is one piece of work: a [*Launch], [*Copy], [*CopyMany], [*Fill] or
-// [*Foreign]. Its two methods serve drivers that check their callers; a GPU
+// A Command is one piece of work: a [*Launch], [*Copy], [*CopyMany], [*Fill],
+// [*Foreign] or, given the capability, [*StridedCopy]. Its two methods serve drivers that check their callers; a GPU
 // ignores both.
 type Command interface {
 	// Ranges yields the bytes that the command reads and writes.
@@ -66,6 +66,19 @@ type Copy struct {
 type CopyMany struct {
 	Transfers []Transfer
 	Site      kernel.Site
+}
+
+// StridedCopy moves elements between a strided tensor on the device and a packed array in pinned memory. It is never
+// in a graph.
+type StridedCopy struct {
+	Strided Addr
+	Layout  kernel.Layout
+	// Packed holds Count elements, Count > 0, which are the tensor's from First on, in row-major order.
+	Packed       Addr
+	First, Count int
+	// Gather copies to Packed, and otherwise the copy is from it.
+	Gather bool
+	Site   kernel.Site
 }
 
 // Fill sets Size bytes of device memory, Size > 0, to Value.
@@ -127,6 +140,16 @@ func transferRanges(transfers ...Transfer) iter.Seq[Range] {
 	}
 }
 
+// Ranges yields the tensor's span, and the array.
+func (c *StridedCopy) Ranges() iter.Seq[Range] {
+	strided := Range{c.Strided, c.Layout.Span(), kernel.Write}
+	packed := Range{c.Packed, c.Count * c.Layout.DType().Size(), kernel.Read}
+	if c.Gather {
+		strided.Access, packed.Access = kernel.Read, kernel.Write
+	}
+	return slices.Values([]Range{strided, packed})
+}
+
 // Ranges yields the destination.
 func (c *Fill) Ranges() iter.Seq[Range] {
 	return func(yield func(Range) bool) { yield(Range{c.Dst, c.Size, kernel.Write}) }
@@ -149,3 +172,6 @@ func (c *Fill) Origin() kernel.Site { return c.Site }
 
 // Origin returns c.Site.
 func (c *Foreign) Origin() kernel.Site { return c.Site }
+
+// Origin returns c.Site.
+func (c *StridedCopy) Origin() kernel.Site { return c.Site }

@@ -18,6 +18,7 @@ import (
 // These follow copy.cu.
 const (
 	copyKernelName     = "reprise_copy_many"
+	stridedKernelName  = "reprise_copy_strided"
 	transfersPerLaunch = 16
 	copyThreads        = 256
 	copyBlockBytes     = 16 * copyThreads
@@ -47,6 +48,8 @@ func (b *batch) add(d *device, cmd driver.Command) error {
 		for transfers := range slices.Chunk(c.Transfers, transfersPerLaunch) {
 			b.addCopies(d.copyKernel, transfers)
 		}
+	case *driver.StridedCopy:
+		b.addStrided(d.stridedKernel, c)
 	default:
 		return fmt.Errorf("%w: %T is not a launch", driver.ErrUnsupported, cmd)
 	}
@@ -125,6 +128,21 @@ func (b *batch) addCopies(function driver.Function, transfers []driver.Transfer)
 	b.putWords(words[:]...)
 	b.end(function, kernel.Grid{
 		Blocks:  kernel.Dim3{X: min((largest+copyBlockBytes-1)/copyBlockBytes, maxCopyBlocks), Y: len(transfers)},
+		Threads: kernel.Dim3{X: copyThreads},
+	}, offset)
+}
+
+func (b *batch) addStrided(function driver.Function, c *driver.StridedCopy) {
+	var gather int64
+	if c.Gather {
+		gather = 1
+	}
+	offset := len(b.params)
+	b.put(uint64(c.Strided), 8)
+	b.putView(c.Layout)
+	b.putWords(int64(c.Packed), int64(c.First), int64(c.Count), int64(c.Layout.DType().Size()), gather)
+	b.end(function, kernel.Grid{
+		Blocks:  kernel.Dim3{X: min((c.Count+copyThreads-1)/copyThreads, maxCopyBlocks)},
 		Threads: kernel.Dim3{X: copyThreads},
 	}, offset)
 }

@@ -32,8 +32,9 @@ type device struct {
 	blas        *blas
 	collectives collectives
 
-	copyModule driver.Module
-	copyKernel driver.Function
+	copyModule    driver.Module
+	copyKernel    driver.Function
+	stridedKernel driver.Function
 
 	launchLimits  sync.Map       // from a driver.Function to its launchLimits
 	captureStream atomic.Uintptr // the handle of the open capture's stream, or 0
@@ -73,6 +74,9 @@ func (d *Driver) Open(index int) (driver.Device, error) {
 	if dev.copyModule, err = dev.Load(code); err == nil {
 		dev.copyKernel, err = dev.copyModule.(*module).find(copyKernelName)
 	}
+	if err == nil {
+		dev.stridedKernel, err = dev.copyModule.(*module).find(stridedKernelName)
+	}
 	if err != nil {
 		return nil, errors.Join(err, dev.Close())
 	}
@@ -109,6 +113,8 @@ func (d *device) Capabilities() driver.Capabilities {
 		Formats:         slices.Clone(d.vendor.Formats),
 		MappedMemory:    true,
 		NoMappedAtomics: d.description.NoMappedAtomics,
+		StridedCopy:     true,
+		QueueDepth:      queueDepth,
 		NodeUpdate:      true,
 		ChecksCode:      true,
 		EarlyStart:      d.has(C.GPU_launch_with) && d.vendor.StartsEarly(d.description.Architecture, d.version),

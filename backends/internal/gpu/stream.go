@@ -12,6 +12,9 @@ import (
 	"github.com/reprise/reprise/platform/driver"
 )
 
+// queueDepth leaves a margin below the 1,021 launches that one of CUDA's hardware queues takes.
+const queueDepth = 896
+
 type stream struct {
 	*device
 	handle C.gpu_handle

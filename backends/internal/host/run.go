@@ -44,6 +44,8 @@ func (m *Memory) Run(cmd driver.Command) (again bool, err error) {
 		err = m.transfer(c.Transfer)
 	case *driver.CopyMany:
 		err = m.transfer(c.Transfers...)
+	case *driver.StridedCopy:
+		err = m.copyStrided(c)
 	case *driver.Fill:
 		var dst []byte
 		dst, err = m.Bytes(c.Dst, c.Size)
@@ -65,6 +67,28 @@ func (m *Memory) transfer(transfers ...driver.Transfer) error {
 			return err
 		}
 		copy(dst, src)
+	}
+	return nil
+}
+
+func (m *Memory) copyStrided(c *driver.StridedCopy) error {
+	width := c.Layout.DType().Size()
+	strided, stridedErr := m.Bytes(c.Strided, c.Layout.Span())
+	packed, packedErr := m.Bytes(c.Packed, c.Count*width)
+	if err := cmp.Or(stridedErr, packedErr); err != nil {
+		return err
+	}
+	run := c.Layout.RunLength()
+	for i, end := c.First, c.First+c.Count; i < end; {
+		count := min(run-i%run, end-i)
+		elements := strided[c.Layout.Offset(i)*width:][:count*width]
+		if c.Gather {
+			copy(packed, elements)
+		} else {
+			copy(elements, packed)
+		}
+		packed = packed[len(elements):]
+		i += count
 	}
 	return nil
 }

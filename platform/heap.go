@@ -1,0 +1,207 @@
+package platform
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"github.com/reprise/reprise/internal/alloc"
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/platform/driver"
+)
+
+// A heap is the allocator for one kind of memory on one device, and the policy for when that runs short.
+type heap struct {
+	*alloc.Allocator[order.Use]
+	device *openDevice
+	space  driver.Space
+}
+
+type heapBlock = alloc.Block[order.Use]
+
+func (d *openDevice) newHeap(space driver.Space) *heap {
+	cfg := alloc.Config{
+		Alloc:      func(size int) (driver.Memory, error) { return d.native.Alloc(space, size) },
+		Free:       d.native.Free,
+		HostWrites: space == driver.PinnedSpace,
+	}
+	if space == driver.DeviceSpace {
+		cfg.Limit = d.platform.cfg.MemoryLimit
+	}
+	return &heap{alloc.New[order.Use](cfg), d, space}
+}
+
+// alloc returns storage that work on stream can use without waiting for another
+// stream. It blocks only as a last resort, to take memory back from the cache and the pools.
+func (h *heap) alloc(ctx context.Context, stream *order.Stream, size int) (*order.Ref, error) {
+	ref, err := h.tryAlloc(stream, size)
+	if err == nil || !errors.Is(err, ErrOutOfMemory) {
+		return ref, err
+	}
+	if h.hopeless(size) {
+		return nil, h.exhausted(size, err)
+	}
+	if stats := h.Stats(); stats.Reserved == stats.InUse && h.poolBytes() == 0 {
+		// There is nothing to take back, though another goroutine may just have done that.
+		ref, err = h.tryAlloc(stream, size)
+		if stats = h.Stats(); !errors.Is(err, ErrOutOfMemory) || stats.Reserved == stats.InUse {
+			return ref, h.exhausted(size, err)
+		}
+	}
+
+	return h.allocWhileIdle(ctx, stream, size, err)
+}
+
+func (h *heap) allocWhileIdle(ctx context.Context, stream *order.Stream, size int, shortage error) (*order.Ref, error) {
+	d := h.device
+	var block *heapBlock
+	var err error
+	failure := d.block(ctx, "emptying the cache to allocate", nil, nil, func(ctx context.Context) error {
+		return d.order.WhileIdle(ctx, func() error {
+			block, err = h.reclaim(stream, size)
+			if errors.Is(err, ErrOutOfMemory) {
+				return nil
+			}
+			return err
+		})
+	})
+	switch {
+	case failure != nil:
+		return nil, errors.Join(h.exhausted(size, shortage), failure)
+	case err != nil:
+		return nil, h.exhausted(size, err)
+	}
+	return d.order.NewStorage(block, size), nil
+}
+
+// tryAlloc is alloc without the last resort. It never waits for the device.
+func (h *heap) tryAlloc(stream *order.Stream, size int) (*order.Ref, error) {
+	d := h.device.order
+	if size == 0 {
+		return d.NewStorage(nil, 0), nil
+	}
+	d.Collect()
+	if block := h.Take(size, stream.Next()); block != nil {
+		return d.NewStorage(block, size), nil
+	}
+	if err := d.Poll(); err != nil {
+		return nil, err
+	}
+	h.Settle()
+	block := h.Take(size, stream.Next())
+	if block == nil {
+		err := d.Call(func() (err error) {
+			block, err = h.growWithinBound(size)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return d.NewStorage(block, size), nil
+}
+
+// growWithinBound keeps the cache to a small multiple of the peak in use. It frees what is over, if that needs no
+// wait. On a busy device it takes twice the size instead, so that a rising series of sizes leaves few segments behind.
+func (h *heap) growWithinBound(size int) (*heapBlock, error) {
+	if h.Excess(size) <= 0 {
+		return h.Grow(size, 0)
+	}
+	err := h.device.order.IfIdle(func() (err error) {
+		if capturing := &h.device.engine.Capturing; capturing.TryLock() {
+			defer capturing.Unlock()
+			_, err = h.Trim(h.Excess(size))
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if h.Excess(size) > 0 {
+		block, err := h.Grow(size, size)
+		if !errors.Is(err, ErrOutOfMemory) {
+			return block, err
+		}
+	}
+	return h.Grow(size, 0)
+}
+
+// reclaim tries ever more costly ways to find a block. The device is idle, so every freed block can be had.
+func (h *heap) reclaim(stream *order.Stream, size int) (*heapBlock, error) {
+	for {
+		h.Settle()
+		if block := h.Take(size, stream.Next()); block != nil {
+			return block, nil
+		}
+		block, shortage := h.Grow(size, 0)
+		if !errors.Is(shortage, ErrOutOfMemory) {
+			return block, shortage
+		}
+		released, err := h.trimAll()
+		if err != nil {
+			return nil, err
+		}
+		if released > 0 {
+			continue
+		}
+		if block := h.Scavenge(size, stream.Next()); block != nil {
+			return block, nil
+		}
+		if !h.poolsWouldDo(size) || !h.device.engine.Vacate() {
+			return nil, shortage
+		}
+	}
+}
+
+// trimAll needs an idle device.
+func (h *heap) trimAll() (released int, _ error) {
+	h.device.engine.Capturing.Lock()
+	defer h.device.engine.Capturing.Unlock()
+	return h.Trim(math.MaxInt)
+}
+
+// poolBytes returns what pools could give back.
+func (h *heap) poolBytes() int {
+	if h.space != driver.DeviceSpace {
+		return 0
+	}
+	return h.device.engine.VacatableBytes()
+}
+
+// hopeless reports whether size cannot fit beside the live data, so that nobody else need wait for the attempt.
+func (h *heap) hopeless(size int) bool {
+	if h.space != driver.DeviceSpace {
+		return false
+	}
+	pools := h.poolBytes()
+	inUse := h.Stats().InUse
+	live := inUse - max(pools, h.poolBytes()) // a pool may take or give up its block meanwhile
+	limit, total := h.device.platform.cfg.MemoryLimit, h.device.info.Memory
+	return limit > 0 && live+size > limit || total > 0 && live+size > total
+}
+
+// poolsWouldDo reports whether the pools' memory could make up for what other processes have left.
+func (h *heap) poolsWouldDo(size int) bool {
+	if h.space != driver.DeviceSpace {
+		return false
+	}
+	free, err := h.device.native.FreeMemory()
+	stats := h.Stats()
+	return err == nil && free+stats.Reserved-stats.InUse+h.poolBytes() >= size
+}
+
+// exhausted adds the figures to a shortage of memory, and returns any other result as it is.
+func (h *heap) exhausted(size int, cause error) error {
+	if !errors.Is(cause, ErrOutOfMemory) {
+		return cause
+	}
+	all, err := h.device.MemoryStats()
+	if err != nil {
+		return errors.Join(cause, err)
+	}
+	own := h.Stats()
+	return &OutOfMemoryError{
+		Device: h.device.name, Requested: size, Err: cause,
+		Free: all.Free, InUse: own.InUse, Cached: own.Reserved - own.InUse,
+	}
+}
