@@ -2,7 +2,6 @@ package pass
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -115,7 +114,7 @@ func (p *program) node() ir.Node {
 	width := p.width(n)
 	k := &kernel.Kernel{Name: "reprise_fused", Body: p.run}
 	node := ir.Node{
-		Op: ir.Launch, Kernel: k, Name: p.name(), Site: p.members[0].Site,
+		Op: ir.Launch, Kernel: k, Name: p.name(), Site: p.members[0].Site, Stack: p.members[0].Stack,
 		Grid: kernel.Grid{Blocks: kernel.Dim3{X: min((n/width+threads-1)/threads, maxBlocks)}, Threads: kernel.Dim3{X: threads}},
 	}
 	for i, o := range p.tensors {
@@ -158,8 +157,9 @@ func (p *program) name() string {
 // run is the kernel's Go body.
 func (p *program) run(c *kernel.Call) {
 	values, args := make([]float32, p.values), []float32(nil)
-	for _, s := range p.scalars {
-		values[s.value] = math.Float32frombits(uint32(s.bits))
+	// The scalars follow the tensors. They come from the call, since a later pass may have changed them.
+	for i, s := range p.scalars {
+		values[s.value] = c.Float(len(p.tensors) + i)
 	}
 	for i := range c.Int(len(c.Args) - 1) {
 		for t, o := range p.tensors {

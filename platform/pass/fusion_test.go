@@ -1,0 +1,53 @@
+package pass_test
+
+import (
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/reprise/reprise/backends/sim"
+	"github.com/reprise/reprise/internal/rig"
+	"github.com/reprise/reprise/ops"
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/pass"
+)
+
+func TestFusedKernelSeesAScalarThatALaterPassChanged(t *testing.T) {
+	edit := pass.New("edit", func(g *ir.Graph, _ pass.Env) error {
+		args := g.Nodes[0].Args
+		for i := range args {
+			if args[i].Bits == uint64(math.Float32bits(2)) {
+				args[i].Bits = uint64(math.Float32bits(10))
+			}
+		}
+		return nil
+	})
+	step := func(s *platform.Scope, in tensors) (tensors, error) {
+		y := ops.ScaleAdd(s, 3, in[0], in[0])
+		return tensors{ops.ScaleAdd(s, 2, y, in[0])}, nil
+	}
+	r := rig.New(t, sim.New(sim.Config{}))
+	x := r.Vector(1)
+	g := capture(t, r, "g", pass.Config{Passes: append(pass.Default(), edit)}, step, x)
+
+	out, err := g.Replay(t.Context(), r.Stream, tensors{x}, nil)
+	require.NoError(t, err)
+	assert.Equal(t, []float32{41}, r.Read(out[0]))
+}
+
+func TestFusedKernelKeepsTheFirstLaunchStack(t *testing.T) {
+	var stacks [][]uintptr
+	look := pass.New("look", func(g *ir.Graph, _ pass.Env) error {
+		stacks = append(stacks, g.Nodes[0].Stack)
+		return nil
+	})
+	passes := append([]pass.Pass{look}, pass.Default()...)
+	r := rig.With(t, sim.New(sim.Config{}), platform.Config{Debug: platform.Debug{LaunchStacks: platform.On}})
+	capture(t, r, "g", pass.Config{Passes: append(passes, look)}, gated, r.Vector(1))
+
+	require.NotEmpty(t, stacks[0])
+	assert.Equal(t, stacks[0], stacks[1])
+}
