@@ -35,7 +35,13 @@ func contractOf(g *ir.Graph) contract {
 		for _, arg := range n.Tensors() {
 			id, l := arg.Ref.Buffer, arg.Ref.Layout
 			if c.usage[id].First == i && l.Contiguous() && l.Span() == g.Buffers[id].Size {
-				c.defined[id] = !slices.ContainsFunc(n.Args, func(a ir.Arg) bool { return a.Access&kernel.Read != 0 && a.Ref.Buffer == id })
+				c.defined[id] = true
+			}
+		}
+		// A buffer is not defined if its first node reads it, through any of its arguments.
+		for _, arg := range n.Tensors() {
+			if c.usage[arg.Ref.Buffer].First == i && arg.Access&kernel.Read != 0 {
+				c.defined[arg.Ref.Buffer] = false
 			}
 		}
 	}

@@ -11,24 +11,23 @@ import (
 // same bytes as the other side: its readers then read the source, or its writers write the
 // destination.
 func removeCopies(g *ir.Graph, _ Env) error {
-	c := copier{g, g.Usage(), make([]life, len(g.Buffers))}
-	for i := range g.Nodes {
-		for _, arg := range g.Nodes[i].Tensors() {
-			l := &c.lives[arg.Ref.Buffer]
-			l.refs, l.foreign, l.latest = append(l.refs, &arg.Ref), l.foreign || g.Nodes[i].Op == ir.Foreign, -1
-			if arg.Access.Writes() {
-				l.writes = append(l.writes, i)
-			}
-		}
-	}
-
+	c := copier{g, g.Usage(), livesOf(g)}
 	redundant := make([]bool, len(g.Nodes))
 	for i := range g.Nodes {
 		n := &g.Nodes[i]
-		redundant[i] = n.Op == ir.Copy && (c.readSource(i, n.Args[0].Ref, n.Args[1].Ref) || c.writeDestination(i, n.Args[0].Ref, n.Args[1].Ref))
+		c.followMoves(n)
+		if n.Op == ir.Copy {
+			dst, src := n.Args[0].Ref, n.Args[1].Ref
+			redundant[i] = c.readSource(i, dst, src) || c.writeDestination(i, dst, src)
+			c.followMoves(n)
+		}
 		for _, arg := range n.Tensors() {
 			c.lives[arg.Ref.Buffer].latest = i
 		}
+	}
+	// A buffer may have moved after the sweep passed a node that uses it.
+	for i := range g.Nodes {
+		c.followMoves(&g.Nodes[i])
 	}
 	removeNodes(g, redundant)
 	return nil
@@ -42,10 +41,30 @@ type copier struct {
 
 // A life is what the sweep knows of a buffer.
 type life struct {
-	refs    []*ir.Ref
+	// The buffer's bytes lie in host, from offset on. It is its own host until it moves.
+	host   ir.BufferID
+	offset int
+
 	writes  []int // the nodes that write it, in order
 	latest  int   // the last node so far that touches it
 	foreign bool
+}
+
+func livesOf(g *ir.Graph) []life {
+	lives := make([]life, len(g.Buffers))
+	for id := range lives {
+		lives[id] = life{host: ir.BufferID(id), latest: -1}
+	}
+	for i := range g.Nodes {
+		for _, arg := range g.Nodes[i].Tensors() {
+			l := &lives[arg.Ref.Buffer]
+			l.foreign = l.foreign || g.Nodes[i].Op == ir.Foreign
+			if arg.Access.Writes() {
+				l.writes = append(l.writes, i)
+			}
+		}
+	}
+	return lives
 }
 
 // movable reports whether temporary is a whole buffer that could lie at other instead.
@@ -76,11 +95,28 @@ func (c copier) writeDestination(at int, dst, src ir.Ref) bool {
 	return true
 }
 
+// move only notes where a buffer has gone. Rewriting its references at once would take quadratic
+// time on a chain of copies, where each move carries along all the earlier ones.
 func (c copier) move(from ir.BufferID, to ir.Ref) {
-	for _, ref := range c.lives[from].refs {
-		ref.Buffer, ref.Offset = to.Buffer, ref.Offset+to.Offset
-	}
-	c.lives[to.Buffer].refs = append(c.lives[to.Buffer].refs, c.lives[from].refs...)
+	c.lives[from].host = to.Buffer
+	c.lives[from].offset = to.Offset
 	merged := &c.usage[to.Buffer]
-	merged.First, merged.Last = min(merged.First, c.usage[from].First), max(merged.Last, c.usage[from].Last)
+	merged.First = min(merged.First, c.usage[from].First)
+	merged.Last = max(merged.Last, c.usage[from].Last)
+}
+
+// followMoves points a node's tensors at the place where their bytes now lie.
+func (c copier) followMoves(n *ir.Node) {
+	for _, arg := range n.Tensors() {
+		ref := &arg.Ref
+		for l := &c.lives[ref.Buffer]; l.host != ref.Buffer; l = &c.lives[ref.Buffer] {
+			// Skip a link of the chain, so that the next search is shorter.
+			next := &c.lives[l.host]
+			l.offset += next.offset
+			l.host = next.host
+
+			ref.Buffer = l.host
+			ref.Offset += l.offset
+		}
+	}
 }
