@@ -23,7 +23,10 @@ func (l Layout) Slice(d, from, to int) (Layout, int, error) {
 // Index keeps index i of dimension d, and drops the dimension. It also returns
 // the bytes from l's first element to the result's.
 func (l Layout) Index(d, i int) (Layout, int, error) {
-	axis, _ := l.axis(d)
+	axis, ok := l.axis(d)
+	if ok && (i < 0 || i >= l.Dim(axis)) {
+		return Layout{}, 0, invalid("index %d is outside dimension %d of %v", i, d, l)
+	}
 	l, offset, err := l.Slice(d, i, i+1)
 	if err != nil {
 		return Layout{}, 0, err
