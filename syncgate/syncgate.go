@@ -13,6 +13,7 @@ package syncgate
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"sync/atomic"
 
@@ -71,10 +72,16 @@ func (g *Gate) Enabled() bool { return g.enabled.Load() }
 
 // Check calls f with the gate's mode armed in its context, until f returns or
 // panics. An allowance in ctx does not reach into f. A gate that is off or not yet
-// enabled passes ctx on as it is.
+// enabled passes ctx on as it is; any other refuses a nil one.
 func (g *Gate) Check(ctx context.Context, f func(context.Context) error) error {
+	if f == nil {
+		return fmt.Errorf("%w: the function to check is nil", platform.ErrInvalid)
+	}
 	if g.mode == platform.SyncOff || !g.Enabled() {
 		return f(ctx)
+	}
+	if ctx == nil {
+		return fmt.Errorf("%w: the context is nil", platform.ErrInvalid)
 	}
 	level := synccheck.Warn
 	if g.mode == platform.SyncRefuse {
@@ -85,9 +92,20 @@ func (g *Gate) Check(ctx context.Context, f func(context.Context) error) error {
 	return f(ctx)
 }
 
-// Allow returns a context for syncs that are meant.
-func Allow(ctx context.Context) context.Context { return synccheck.Allow(ctx) }
+// Allow returns a context for syncs that are meant. A nil ctx stays nil, for the call
+// that is given it to refuse.
+func Allow(ctx context.Context) context.Context {
+	if ctx == nil {
+		return nil
+	}
+	return synccheck.Allow(ctx)
+}
 
 // AllowFirst is like [Allow] the first time that its line is reached under an armed
 // check, and allows nothing after that. It suits state that is built lazily.
-func AllowFirst(ctx context.Context) context.Context { return synccheck.AllowFirst(ctx, kernel.Here()) }
+func AllowFirst(ctx context.Context) context.Context {
+	if ctx == nil {
+		return nil
+	}
+	return synccheck.AllowFirst(ctx, kernel.Here())
+}
