@@ -52,6 +52,7 @@ func opsChecks() []check {
 		each("softmax", floatTypes, laneOp(ops.Softmax, 0, softmax)),
 		each("matmul", floatTypes, matMuls),
 		define("ops/more-elements-than-threads", moreElementsThanThreads, opsKernels),
+		define("ops/huge-empty-tensors", hugeEmptyTensors, opsKernels),
 		define("ops/wrong-operands", wrongOperands, opsKernels),
 	}
 }
@@ -225,6 +226,34 @@ func moreElementsThanThreads(t *trial) {
 	t.holds(out[0], slices.Repeat([]float32{255 * 256 / 2}, rows)...)
 }
 
+// No operation takes time in proportion to the dimensions of a tensor that has no elements.
+func hugeEmptyTensors(t *trial) {
+	const huge = 1 << 40
+	indices := upload(t, []int32{0})
+	t.ok(t.do(t.stream, func(s *scope) {
+		tall := s.Empty(platform.Float32, huge, 0)
+		wide := s.Empty(platform.Float32, 0, huge)
+		none := s.Empty(platform.Float32, 0, 0)
+		for _, x := range []*tensor{tall, wide} {
+			ops.Softmax(s, x, 0)
+			ops.Softmax(s, x, 1)
+			ops.Fill(s, x, 1)
+			ops.Copy(s, x, ops.Add(s, x, ops.Tanh(s, x)))
+			ops.Cast(s, x, platform.Int32)
+			ops.Normal(s, ops.Seed(s, 1), platform.Float32, x.Shape()...)
+		}
+		ops.Sum(s, tall, 0)
+		ops.Max(s, tall, 0)
+		ops.ArgMax(s, wide, 1)
+		ops.MatMul(s, tall, none)
+		ops.MatMul(s, none, wide)
+		ops.MatMul(s, wide, tall)
+		ops.Gather(s, tall, indices)
+		ops.Gather(s, indices, s.Empty(platform.Int32, huge, 0))
+	}))
+	t.ok(t.stream.Sync(t.ctx))
+}
+
 func wrongOperands(t *trial) {
 	x, m, ints := t.vector(1, 2), upload(t, ramp(0, 6), 2, 3), upload(t, []int32{1, 2})
 	for want, step := range map[string]func(*scope){
@@ -236,7 +265,7 @@ func wrongOperands(t *trial) {
 		"is empty":           func(s *scope) { ops.Max(s, s.Empty(platform.Float32, 0), 0) },
 		"must be i32 or i64": func(s *scope) { ops.Gather(s, m, x) },
 		"cannot hold 0.5":    func(s *scope) { ops.Fill(s, ints, 0.5) },
-		"not no tensor":      func(s *scope) { ops.Softmax(s, ops.MatMul(s, nil, ops.Gather(s, m, ints)), 0) },
+		"a is nil":           func(s *scope) { ops.Softmax(s, ops.MatMul(s, nil, ops.Gather(s, m, ints)), 0) },
 	} {
 		t.fails(t.do(t.stream, step), platform.ErrInvalid, want, "case_ops.go")
 	}

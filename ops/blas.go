@@ -26,11 +26,7 @@ func multiplyWithBLAS(s *platform.Scope, op string, out, a, b *platform.Tensor, 
 		return false
 	}
 	product := driver.Product{DType: a.DType(), M: a.Dim(0), N: b.Dim(1), K: a.Dim(1), A: matrixA, B: matrixB, TF32: tf32}
-	var plan driver.Plan
-	err := s.Stream().Device().Do(func() (err error) {
-		plan, err = library.Plan(product)
-		return err
-	})
+	plan, err := planProduct(s.Stream().Device(), library, product)
 	if errors.Is(err, platform.ErrUnsupported) {
 		return false
 	} else if err != nil {
@@ -46,6 +42,16 @@ func multiplyWithBLAS(s *platform.Scope, op string, out, a, b *platform.Tensor, 
 	}
 	s.Foreign("ops."+op, []*platform.Tensor{a, b}, writes, plan.Enqueue)
 	return true
+}
+
+// planProduct asks the library for a plan, with the device's context current.
+func planProduct(device *platform.Device, library driver.BLAS, product driver.Product) (driver.Plan, error) {
+	var plan driver.Plan
+	err := device.Do(func() (err error) {
+		plan, err = library.Plan(product)
+		return err
+	})
+	return plan, err
 }
 
 // matrixOf describes t as the library would take it, if it can.

@@ -80,6 +80,7 @@ func GELU(s *platform.Scope, x *platform.Tensor) *platform.Tensor {
 }
 
 func unary(s *platform.Scope, op string, k forms, x *platform.Tensor) *platform.Tensor {
+	present(s, op, "x", x)
 	floats(s, op, x)
 	out := s.Empty(x.DType(), x.Shape()...)
 	s.Launch(k.suiting(x, x), cover(out.Len()), out, x, out.Len())
@@ -94,6 +95,8 @@ func binary(s *platform.Scope, op string, k forms, a float32, x, y *platform.Ten
 
 // align returns a tensor for a binary operation's result, and the operands in its shape.
 func align(s *platform.Scope, op string, x, y *platform.Tensor) (out, wideX, wideY *platform.Tensor) {
+	present(s, op, "x", x)
+	present(s, op, "y", y)
 	floats(s, op, x, y)
 	if x.Layout().SameShape(y.Layout()) {
 		return s.Empty(x.DType(), x.Shape()...), x, y

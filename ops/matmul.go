@@ -25,6 +25,8 @@ func MatMulTF32(s *platform.Scope, a, b *platform.Tensor) *platform.Tensor {
 }
 
 func matMul(s *platform.Scope, op string, a, b *platform.Tensor, tf32 bool) *platform.Tensor {
+	present(s, op, "a", a)
+	present(s, op, "b", b)
 	floats(s, op, a, b)
 	if a.Layout().Rank() != 2 || b.Layout().Rank() != 2 || a.Dim(1) != b.Dim(0) {
 		refuse(s, op, "%v and %v are not m×k and k×n", a, b)

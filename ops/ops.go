@@ -5,6 +5,8 @@
 // view. Arithmetic takes f32, f16 or bf16, works in float32, and rounds once to the
 // inputs' type. Results are new, contiguous tensors that the scope owns. A negative
 // dimension counts from the end.
+//
+// An operation loads its code at its first use. [Load] does that ahead of time.
 package ops
 
 import (
@@ -22,14 +24,20 @@ var (
 	ptx []byte
 )
 
+// allKernels lists the kernels for [Load]. It is complete once the package is initialized.
+var allKernels []*kernel.Kernel
+
+// newKernel describes a kernel in ops.cu, and lists it. It is only for package-level variables.
 func newKernel(name string, body func(*kernel.Call), params ...kernel.Param) *kernel.Kernel {
-	return &kernel.Kernel{
+	k := &kernel.Kernel{
 		Name:   "ops_" + name,
 		Params: params,
 		// The source comes first, so that fused and unfused kernels have one compiler's tanhf and expf.
 		Code: []kernel.Code{{Format: kernel.Source, Data: source, File: "ops/ops.cu"}, {Format: kernel.PTX, Data: ptx}},
 		Body: body,
 	}
+	allKernels = append(allKernels, k)
+	return k
 }
 
 func result() kernel.Param { return kernel.Out("out", kernel.AnyDType).AsView() }
@@ -49,6 +57,14 @@ func cover(n int) kernel.Grid { return platform.Cover(min(n, maxBlocks*blockThre
 // refuse fails the scope, naming the operation and the user's line.
 func refuse(s *platform.Scope, op, format string, args ...any) {
 	s.Fail(fmt.Errorf("ops.%s at %v: %w: %s", op, kernel.Here(), platform.ErrInvalid, fmt.Sprintf(format, args...)))
+}
+
+// present refuses an operand that is nil or the zero Tensor. The scope keeps its first error, so
+// call it before any other check.
+func present(s *platform.Scope, op, name string, t *platform.Tensor) {
+	if t.Device() == nil {
+		refuse(s, op, "%s is nil", name)
+	}
 }
 
 // floats refuses operands that are not all of one floating-point type.

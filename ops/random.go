@@ -27,7 +27,9 @@ func Normal(s *platform.Scope, state *platform.Tensor, dtype platform.DType, sha
 }
 
 func draw(s *platform.Scope, op string, k *kernel.Kernel, state, out *platform.Tensor) *platform.Tensor {
-	if floats(s, op, out); state.DType() != platform.Int64 || state.Len() != 2 {
+	present(s, op, "state", state)
+	floats(s, op, out)
+	if state.DType() != platform.Int64 || state.Len() != 2 {
 		refuse(s, op, "%v is not a state from ops.Seed", state)
 	}
 	s.Launch(k, cover((out.Len()+3)/4), out, state, out.Len())

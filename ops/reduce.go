@@ -43,6 +43,7 @@ type axis struct {
 }
 
 func along(s *platform.Scope, op string, x *platform.Tensor, dim int) axis {
+	present(s, op, "x", x)
 	floats(s, op, x)
 	a, shape := axis{s: s, op: op, x: x}, x.Shape()
 	if dim < -len(shape) || dim >= len(shape) {
@@ -64,6 +65,9 @@ func (a axis) nonEmpty() axis {
 
 func (a axis) launch(k *kernel.Kernel, out *platform.Tensor) *platform.Tensor {
 	lanes := lo.Product(a.rest)
+	if out.Len() == 0 {
+		lanes = 0 // an empty result can have any number of empty lanes; a grid of no blocks launches nothing
+	}
 	grid := kernel.Grid{Blocks: kernel.Dim3{X: min(lanes, maxBlocks)}, Threads: kernel.Dim3{X: blockThreads}}
 	a.s.Launch(k, grid, out, a.x, lanes, a.n, a.inner)
 	return out
