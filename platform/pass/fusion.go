@@ -16,7 +16,7 @@ const maxFusedNodes = 64
 // fuse joins elementwise kernels of one shape, dependent or not, into generated ones that
 // give the same bits. A lone one is generated anew too, for its own types and strides.
 func fuse(g *ir.Graph, env Env) error {
-	f := &fuser{g: g, usage: g.Usage(), env: env}
+	f := &fuser{g: g, usage: g.Usage(), env: env, nodes: make([]ir.Node, 0, countUnfusable(g))}
 	open := &cluster{}
 	flush := func() error {
 		members := open.members
@@ -50,6 +50,17 @@ func fuse(g *ir.Graph, env Env) error {
 		g.Nodes = f.nodes
 	}
 	return err
+}
+
+// countUnfusable returns how many nodes are sure to stay. Nodes are large, so it pays to make room for them at once.
+func countUnfusable(g *ir.Graph) int {
+	count := 0
+	for i := range g.Nodes {
+		if k := g.Nodes[i].Kernel; k == nil || k.Elementwise == nil {
+			count++
+		}
+	}
+	return count
 }
 
 type fuser struct {
