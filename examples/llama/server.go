@@ -1,19 +1,17 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -24,7 +22,7 @@ import (
 )
 
 const (
-	maxBodyBytes = 1 << 20
+	maxHeaderBytes = 16 << 10
 	// A client has this long to send its request, and to take the answer.
 	clientTimeout = 10 * time.Second
 )
@@ -52,13 +50,24 @@ func serve(ctx context.Context, opts options, logger *slog.Logger, extra ...fx.O
 	}
 	defer func() { err = errors.Join(err, stop()) }()
 
-	h := &handler{engine: e, reader: r, maxNewTokens: opts.maxNewTokens, admitted: make(chan struct{}, opts.maxBatch+opts.maxQueue)}
+	h := &handler{
+		engine:       e,
+		reader:       r,
+		maxNewTokens: opts.maxNewTokens,
+		admitted:     make(chan struct{}, opts.maxBatch+opts.maxQueue),
+		encoding:     make(chan struct{}, runtime.GOMAXPROCS(0)),
+	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /generate", h.generate)
 	mux.HandleFunc("GET /healthz", h.healthz)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	server := &http.Server{
-		Handler: mux, ReadTimeout: clientTimeout, IdleTimeout: 2 * time.Minute, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		Handler:        mux,
+		MaxHeaderBytes: maxHeaderBytes,
+		ReadTimeout:    clientTimeout,
+		WriteTimeout:   clientTimeout,
+		IdleTimeout:    2 * time.Minute,
+		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
@@ -87,22 +96,21 @@ type handler struct {
 	maxNewTokens int
 	// admitted has an entry for each request that is being decoded or is waiting to be.
 	admitted chan struct{}
-}
-
-type generateBody struct {
-	Prompt       *string `json:"prompt"`
-	MaxNewTokens *int    `json:"max_new_tokens"`
+	// encoding has an entry for each large prompt that is being encoded.
+	encoding chan struct{}
+	bodies   bodyBudget
 }
 
 func (h *handler) generate(w http.ResponseWriter, r *http.Request) {
-	body, err := readBody(w, r)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		refuse(w, http.StatusRequestEntityTooLarge, fmt.Errorf("the body is over %d bytes", maxBodyBytes))
-		return
-	} else if err != nil {
-		refuse(w, http.StatusBadRequest, fmt.Errorf(`the body must be JSON such as {"prompt":"Once","max_new_tokens":20}: %w`, err))
+	metered := h.bodies.meter(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	defer metered.release()
+	body, err := readBody(metered)
+	if err != nil {
+		refuseBody(w, err)
 		return
 	}
+	// Waiting and decoding are not the client's time. respond sets a new deadline.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Time{})
 
 	select {
 	case h.admitted <- struct{}{}:
@@ -112,7 +120,8 @@ func (h *handler) generate(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusServiceUnavailable, errors.New("the queue is full"))
 		return
 	}
-	req, err := h.reader.read(*body.Prompt, lo.FromPtrOr(body.MaxNewTokens, h.maxNewTokens))
+	req, err := h.encode(body)
+	metered.release()
 	if err != nil {
 		refuse(w, http.StatusBadRequest, err)
 		return
@@ -129,26 +138,29 @@ func (h *handler) generate(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// readBody reads to the end, after which the server notices a client that goes away.
-func readBody(w http.ResponseWriter, r *http.Request) (body generateBody, _ error) {
-	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
-	if err != nil {
-		return body, err
+// encode makes large prompts take turns, since encoding takes many times a prompt's size in memory.
+func (h *handler) encode(body generateBody) (request, error) {
+	if len(*body.Prompt) > smallBodyBytes {
+		h.encoding <- struct{}{}
+		defer func() { <-h.encoding }()
 	}
-	data = bytes.TrimPrefix(data, byteOrderMark)
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	switch err := decoder.Decode(&body); {
-	case err != nil:
-		return body, err
-	case !json.Valid(data):
-		return body, errors.New("something follows the object")
-	case !utf8.Valid(data):
-		return body, errors.New("it is not UTF-8")
-	case body.Prompt == nil:
-		return body, errors.New("it has no prompt")
+	return h.reader.read(*body.Prompt, lo.FromPtrOr(body.MaxNewTokens, h.maxNewTokens))
+}
+
+// refuseBody answers an error of readBody.
+func refuseBody(w http.ResponseWriter, err error) {
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case tooLarge:
+		refuse(w, http.StatusRequestEntityTooLarge, fmt.Errorf("the body is over %d bytes", maxBodyBytes))
+	case errors.Is(err, errBodyBudget):
+		w.Header().Set("Connection", "close") // or net/http would wait for the rest of the body before it answers
+		w.Header().Set("Retry-After", "1")
+		refuse(w, http.StatusServiceUnavailable, err)
+	default:
+		const example = `{"prompt":"Once","max_new_tokens":20}`
+		refuse(w, http.StatusBadRequest, fmt.Errorf("the body must be JSON such as %s: %w", example, err))
 	}
-	return body, nil
 }
 
 func (h *handler) healthz(w http.ResponseWriter, _ *http.Request) {
