@@ -1,12 +1,11 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"io/fs"
 	"strings"
 
 	"github.com/samber/lo"
@@ -29,10 +28,11 @@ type config struct {
 	Tied       bool    `json:"tie_word_embeddings"`
 	EndTokens  idList  `json:"eos_token_id"`
 
-	// Transformers 5 moved the first two into the third.
-	Theta   float64 `json:"rope_theta"`
-	Scaling *rope   `json:"rope_scaling"`
-	Rope    *rope   `json:"rope_parameters"`
+	// Transformers 5 moved the others into Rope, and settleRope does the same.
+	Theta           float64 `json:"rope_theta"`
+	OriginalContext int     `json:"original_max_position_embeddings"`
+	Scaling         rope    `json:"rope_scaling"`
+	Rope            rope    `json:"rope_parameters"`
 
 	// These are read only to be refused.
 	Architectures []string                   `json:"architectures"`
@@ -45,21 +45,6 @@ type config struct {
 	Quantization  map[string]json.RawMessage `json:"quantization_config"`
 }
 
-type rope struct {
-	Type    string  `json:"rope_type"`
-	OldType string  `json:"type"`
-	Theta   float64 `json:"rope_theta"`
-	Factor  float64 `json:"factor"`
-	Rotary  float64 `json:"partial_rotary_factor"`
-}
-
-func (r *rope) kind() string {
-	if r == nil {
-		return "default"
-	}
-	return cmp.Or(r.Type, r.OldType, lo.Ternary(r.Factor == 0, "default", "scaled"))
-}
-
 // An idList is one id, or a list of them.
 type idList []int32
 
@@ -70,40 +55,19 @@ func (l *idList) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]int32)(l))
 }
 
-// maxJSONBytes is several times the largest published tokenizer.
-const maxJSONBytes = 256 << 20
-
-var byteOrderMark = []byte("\ufeff")
-
-func readJSON[T any](dir, name string, into *T) error {
-	path := filepath.Join(dir, name)
-	if info, err := os.Stat(path); err == nil && info.Size() > maxJSONBytes {
-		return fmt.Errorf("%s has %d bytes; the limit is %d", name, info.Size(), maxJSONBytes)
-	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(bytes.TrimPrefix(data, byteOrderMark), into); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return nil
-}
-
 func unsupported(file, setting string, value any) error {
 	return fmt.Errorf("%s: %s is %v, which this example does not support", file, setting, value)
 }
 
 func readConfig(dir string) (*config, error) {
 	// The defaults are those of transformers.
-	c := &config{dir: dir, Type: "llama", Activation: "silu", Context: 2048, Epsilon: 1e-6, Theta: 10000, Rotary: 1, EndTokens: idList{2}}
+	c := &config{dir: dir, Type: "llama", Activation: "silu", Context: 2048, Epsilon: 1e-6, Theta: 10000, Rotary: 1}
 	if err := readJSON(dir, "config.json", c); err != nil {
 		return nil, err
 	}
 	c.KVHeads, c.HeadWidth = cmp.Or(c.KVHeads, c.Heads), cmp.Or(c.HeadWidth, c.Width/max(c.Heads, 1))
-	if c.Rope != nil {
-		c.Theta, c.Rotary = cmp.Or(c.Rope.Theta, c.Theta), cmp.Or(c.Rope.Rotary, c.Rotary)
-	}
+	ropeSetting := c.settleRope()
+	scaled := c.Rope.Type == "llama3"
 
 	size := func(n int) bool { return n > 0 && n < 1<<30 }
 	for _, setting := range []struct {
@@ -118,11 +82,14 @@ func readConfig(dir string) (*config, error) {
 		{"mlp_bias", c.MLPBias, !c.MLPBias},
 		{"sliding_window", lo.FromPtr(c.Window), c.Window == nil},
 		{"quantization_config", "set", len(c.Quantization) == 0},
-		{"rope_scaling", c.Scaling.kind(), c.Scaling.kind() == "default"},
-		{"rope_parameters", c.Rope.kind(), c.Rope.kind() == "default"},
-		{"partial_rotary_factor", c.Rotary, c.Rotary == 1},
+		{ropeSetting, c.Rope.Type, c.Rope.Type == "default" || scaled},
+		{ropeSetting + ".factor", c.Rope.Factor, !scaled || c.Rope.Factor >= 1},
+		{ropeSetting + ".low_freq_factor", c.Rope.Low, !scaled || c.Rope.Low > 0},
+		{ropeSetting + ".high_freq_factor", c.Rope.High, !scaled || c.Rope.High > c.Rope.Low},
+		{"original_max_position_embeddings", c.Rope.OriginalContext, !scaled || size(c.Rope.OriginalContext)},
+		{"partial_rotary_factor", c.Rope.Rotary, c.Rope.Rotary == 1},
 		{"rope_interleaved", c.Interleaved, !c.Interleaved},
-		{"rope_theta", c.Theta, c.Theta > 0},
+		{"rope_theta", c.Rope.Theta, c.Rope.Theta > 0},
 		{"rms_norm_eps", c.Epsilon, c.Epsilon >= 0},
 		{"hidden_size", c.Width, size(c.Width)},
 		{"intermediate_size", c.FFN, size(c.FFN)},
@@ -137,5 +104,23 @@ func readConfig(dir string) (*config, error) {
 			return nil, unsupported("config.json", setting.name, setting.value)
 		}
 	}
+	err := c.readEndTokens()
+	if err != nil {
+		return nil, err
+	}
 	return c, nil
+}
+
+// readEndTokens applies generation_config.json. As in transformers, a model that has that file takes its end
+// tokens from it alone, even if it lists none.
+func (c *config) readEndTokens() error {
+	var generation struct {
+		EndTokens idList `json:"eos_token_id"`
+	}
+	err := readJSON(c.dir, "generation_config.json", &generation)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	c.EndTokens = generation.EndTokens
+	return err
 }

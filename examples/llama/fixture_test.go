@@ -31,6 +31,7 @@ const (
 // A fixture is a small random model, which tests change before they save it.
 type fixture struct {
 	config, tokenizer object
+	generation        object // nil for no generation_config.json
 	dtype             safetensors.DType
 	shards            int
 	weights           map[string]matrix
@@ -115,6 +116,9 @@ func (f *fixture) save(t testing.TB) string {
 	}
 	writeJSON("config.json", f.config)
 	writeJSON("tokenizer.json", f.tokenizer)
+	if f.generation != nil {
+		writeJSON("generation_config.json", f.generation)
+	}
 
 	index := map[string]string{}
 	for i, name := range slices.Sorted(maps.Keys(f.weights)) {

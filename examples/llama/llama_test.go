@@ -164,7 +164,7 @@ func TestRefusesByName(t *testing.T) {
 		"hidden_act is gelu":           func(f *fixture) { f.config["hidden_act"] = "gelu" },
 		"attention_bias is true":       func(f *fixture) { f.config["attention_bias"] = true },
 		"rope_scaling is linear":       func(f *fixture) { f.config["rope_scaling"] = object{"type": "linear", "factor": 2} },
-		"rope_parameters is llama3":    func(f *fixture) { f.config["rope_parameters"] = object{"rope_type": "llama3"} },
+		"rope_parameters is yarn":      func(f *fixture) { f.config["rope_parameters"] = object{"type": "yarn"} },
 		"num_key_value_heads is 3":     func(f *fixture) { f.config["num_key_value_heads"] = 3 },
 		"num_attention_heads is 0":     func(f *fixture) { delete(f.config, "num_attention_heads") },
 		"max_position_embeddings of 8": func(f *fixture) { f.config["max_position_embeddings"] = 8 },

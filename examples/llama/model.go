@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math"
 
 	"github.com/samber/lo"
 
@@ -45,10 +44,13 @@ func loadModel(ctx context.Context, s *platform.Stream, cfg *config, positions i
 	upload := func(parts ...kernel.Arg) *platform.Tensor { return c.upload(ctx, s, parts...) }
 
 	m := &model{config: cfg, kernels: newKernels(cfg, dtype)}
-	m.embedding, m.norm = upload(matrix("model.embed_tokens", cfg.Vocabulary, cfg.Width)), gain("model.norm")
-	if m.head = m.embedding; !cfg.Tied {
-		m.head = upload(matrix("lm_head", cfg.Vocabulary, cfg.Width))
+	embedding, head, shared := c.takeEmbeddings(cfg, dtype)
+	m.embedding = upload(embedding)
+	m.head = m.embedding
+	if !shared {
+		m.head = upload(head)
 	}
+	m.norm = gain("model.norm")
 	queries, keys := cfg.Heads*cfg.HeadWidth, cfg.KVHeads*cfg.HeadWidth
 	for i := 0; i < cfg.Layers && c.err == nil; i++ {
 		in := fmt.Sprintf("model.layers.%d.", i)
@@ -67,20 +69,6 @@ func loadModel(ctx context.Context, s *platform.Stream, cfg *config, positions i
 	}
 	m.rotations, err = platform.FromSlice(ctx, s, rotations(cfg, positions), positions, 2, cfg.HeadWidth)
 	return m, err
-}
-
-func rotations(cfg *config, positions int) []float32 {
-	width, half := cfg.HeadWidth, cfg.HeadWidth/2
-	table := make([]float32, positions*2*width)
-	for i := range half {
-		frequency := float32(math.Pow(cfg.Theta, -float64(i)/float64(half)))
-		for position := range positions {
-			sin, cos := math.Sincos(float64(float32(position) * frequency))
-			at := table[position*2*width:]
-			at[i], at[half+i], at[width+i], at[width+half+i] = float32(cos), float32(cos), float32(-sin), float32(sin)
-		}
-	}
-	return table
 }
 
 // newState returns the tensors that a step keeps resident, for that many sequences and the scratch one:

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -37,7 +38,7 @@ func readCheckpoint(dir string) (*checkpoint, error) {
 
 	c := &checkpoint{tensors: map[string]safetensors.TensorView{}}
 	for _, name := range files {
-		data, err := os.ReadFile(filepath.Join(dir, filepath.Base(name)))
+		data, err := readFile(dir, filepath.Base(name))
 		if err != nil {
 			return nil, err
 		}
@@ -104,6 +105,24 @@ func (c *checkpoint) take(name string, dtype kernel.DType, shape ...int) (weight
 	return widened
 }
 
+// takeEmbeddings returns the input embedding and the output head, and whether they are one matrix.
+// As in transformers, a tied model may store that matrix under either name, and is untied if it stores two that differ.
+func (c *checkpoint) takeEmbeddings(cfg *config, dtype kernel.DType) (embedding, head kernel.Arg, shared bool) {
+	const embeddingName, headName = "model.embed_tokens", "lm_head"
+	take := func(name string) kernel.Arg { return c.take(name, dtype, cfg.Vocabulary, cfg.Width) }
+	switch {
+	case cfg.Tied && !lo.HasKey(c.tensors, headName+".weight"):
+		embedding = take(embeddingName)
+		return embedding, embedding, true
+	case cfg.Tied && !lo.HasKey(c.tensors, embeddingName+".weight"):
+		head = take(headName)
+		return head, head, true
+	}
+	embedding = take(embeddingName)
+	head = take(headName)
+	return embedding, head, cfg.Tied && bytes.Equal(embedding.Data, head.Data)
+}
+
 // interleave returns a row of each matrix in turn.
 func interleave(a, b kernel.Arg) (rows []kernel.Arg) {
 	row, _, err := a.Layout.Slice(0, 0, 1)
@@ -131,10 +150,10 @@ func (c *checkpoint) upload(ctx context.Context, s *platform.Stream, parts ...ke
 	return t
 }
 
-// finish refuses weights that the model has no place for, bar two kinds that are copies.
+// finish refuses weights that the model has no place for, bar the RoPE frequencies, which it computes.
 func (c *checkpoint) finish() error {
 	for _, name := range slices.Sorted(maps.Keys(c.tensors)) {
-		if c.err == nil && name != "lm_head.weight" && !strings.HasSuffix(name, ".inv_freq") {
+		if c.err == nil && !strings.HasSuffix(name, ".inv_freq") {
 			c.err = fmt.Errorf("the weights have %s, which config.json does not account for", name)
 		}
 	}
