@@ -165,19 +165,22 @@ func TestRefusesByName(t *testing.T) {
 		"attention_bias is true":       func(f *fixture) { f.config["attention_bias"] = true },
 		"rope_scaling is linear":       func(f *fixture) { f.config["rope_scaling"] = object{"type": "linear", "factor": 2} },
 		"rope_parameters is yarn":      func(f *fixture) { f.config["rope_parameters"] = object{"type": "yarn"} },
+		"rope_scaling.factor is 0":     func(f *fixture) { f.config["rope_scaling"] = object{"type": "llama3"} },
 		"num_key_value_heads is 3":     func(f *fixture) { f.config["num_key_value_heads"] = 3 },
 		"num_attention_heads is 0":     func(f *fixture) { delete(f.config, "num_attention_heads") },
 		"max_position_embeddings of 8": func(f *fixture) { f.config["max_position_embeddings"] = 8 },
 		"config.json implies [41 24]":  func(f *fixture) { f.config["intermediate_size"] = 41 },
 		"no lm_head.weight":            func(f *fixture) { f.config["tie_word_embeddings"] = false },
 		"embed_tokens.weight is I32":   func(f *fixture) { f.dtype = safetensors.I32 },
-		"pre_tokenizer is ByteLevel":   func(f *fixture) { f.tokenizer["pre_tokenizer"] = object{"type": "ByteLevel"} },
+		"pattern other than Llama 3":   func(f *fixture) { f.tokenizer["pre_tokenizer"] = object{"type": "Split"} },
 		"normalizer is NFKC":           func(f *fixture) { f.tokenizer["normalizer"] = object{"type": "NFKC"} },
 		"partial_rotary_factor is 0.5": func(f *fixture) { f.config["rope_parameters"] = object{"partial_rotary_factor": 0.5} },
 		"have model.layers.1.":         func(f *fixture) { f.config["num_hidden_layers"] = 1 },
-		"truncation":                   func(f *fixture) { f.tokenizer["truncation"] = object{"max_length": 3} },
 		"does not define <s>":          func(f *fixture) { f.tokenizer["post_processor"].(object)["special_tokens"] = nil },
 		"type is Unigram":              func(f *fixture) { f.tokenizer["model"] = object{"type": "Unigram", "vocab": [][]any{{"a", -1}}} },
+		"pre_tokenizer is Punctuation": func(f *fixture) {
+			f.tokenizer["pre_tokenizer"] = object{"type": "Punctuation"}
+		},
 	} {
 		f := newFixture(safetensors.F32, true)
 		change(f)

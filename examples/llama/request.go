@@ -30,7 +30,7 @@ type reader struct {
 }
 
 func (r reader) read(prompt string, maxNewTokens int) (request, error) {
-	// Encoding takes quadratic time, so what cannot fit is refused before it.
+	// Encoding takes many times the prompt's size in memory, so what cannot fit is refused before it.
 	if len(prompt)/max(r.longest, 1) > r.positions {
 		return request{}, fmt.Errorf("a prompt of %d bytes exceeds %s of %d", len(prompt), r.limit, r.positions)
 	}

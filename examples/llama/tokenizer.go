@@ -3,8 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -17,107 +15,66 @@ func (t *tokenizer) encode(text string) ([]int32, error) {
 	}
 	ids := []int32{}
 	for first := true; text != ""; first = false {
-		at, added := t.nextAdded(text)
-		plain, err := t.split(t.prepare(text[:at], first))
+		at, added := t.added.next(text)
+		words, err := t.preTokenize(t.normalize(text[:at]), first)
 		if err != nil {
 			return nil, err
 		}
-		ids, text = append(ids, plain...), text[at:]
-		if added != nil {
-			if added.Normalized || added.LStrip || added.RStrip || added.SingleWord {
-				return nil, unsupported("tokenizer.json", "the added token "+added.Content, "normalized, stripping or single_word")
+		for _, word := range words {
+			wordIDs, err := t.encodeWord(word)
+			if err != nil {
+				return nil, err
 			}
-			ids, text = append(ids, added.ID), text[len(added.Content):]
+			ids = append(ids, wordIDs...)
 		}
-	}
-	for _, s := range t.Processor.steps() {
-		var framed []int32
-		for _, part := range s.Single {
-			if part.SpecialToken == nil {
-				framed = append(framed, ids...)
-			} else if special, defined := s.Specials[part.SpecialToken.ID]; defined {
-				framed = append(framed, special.IDs...)
-			} else {
-				return nil, fmt.Errorf("tokenizer.json: the post_processor does not define %s", part.SpecialToken.ID)
-			}
+		if added == nil {
+			break
 		}
-		ids = framed
+		if added.Normalized || added.LStrip || added.RStrip || added.SingleWord {
+			setting := "the added token " + added.Content
+			return nil, unsupported("tokenizer.json", setting, "normalized, stripping or single_word")
+		}
+		ids = append(ids, added.ID)
+		text = text[at+len(added.Content):]
 	}
-	return ids, nil
+	return t.postProcess(ids)
 }
 
-// nextAdded finds the earliest added token, and the longest there.
-func (t *tokenizer) nextAdded(text string) (at int, found *addedToken) {
-	at = len(text)
-	for i := range t.Added {
-		added := &t.Added[i]
-		if j := strings.Index(text, added.Content); j >= 0 && added.Content != "" && (j < at || j == at && len(added.Content) > len(found.Content)) {
-			at, found = j, added
-		}
-	}
-	return at, found
-}
-
-// prepare normalises the text between added tokens.
-func (t *tokenizer) prepare(text string, first bool) string {
-	for _, s := range slices.Concat(t.Normalizer.steps(), t.PreTokenizer.steps()) {
+// normalize rewrites the text between added tokens.
+func (t *tokenizer) normalize(text string) string {
+	for _, s := range t.Normalizer.steps() {
 		switch {
 		case text == "":
 		case s.Type == "Prepend":
 			text = s.Prepend + text
-		case s.Type == "Replace":
+		default: // Replace
 			text = strings.ReplaceAll(text, s.Pattern.String, s.Content)
-		default: // Metaspace
-			text = strings.ReplaceAll(text, " ", s.Replacement)
-			if s.Scheme != "never" && (first || s.Scheme != "first") && !strings.HasPrefix(text, s.Replacement) {
-				text = s.Replacement + text
-			}
 		}
 	}
 	return text
 }
 
-// split is byte-pair encoding: it keeps joining the neighbours of the best rank.
-func (t *tokenizer) split(text string) ([]int32, error) {
-	if id, whole := t.Model.Vocabulary[text]; whole && t.Model.IgnoreMerges {
-		return []int32{id}, nil
-	}
-	pieces, err := t.symbols(text)
-	if err != nil || len(pieces) == 0 {
-		return nil, err
-	}
-	rank := func(i int) int {
-		if i+1 < len(pieces) {
-			return lo.ValueOr(t.ranks, pair{pieces[i], pieces[i+1]}, math.MaxInt)
+// postProcess puts the template's special tokens around the ids.
+func (t *tokenizer) postProcess(ids []int32) ([]int32, error) {
+	for _, s := range t.Processor.steps() {
+		if s.Type == "ByteLevel" {
+			continue // it changes only the tokens' offsets in the text
 		}
-		return math.MaxInt
-	}
-	ranks := lo.Times(len(pieces), rank)
-	for best := slices.Min(ranks); best < math.MaxInt; best = slices.Min(ranks) {
-		i := slices.Index(ranks, best)
-		pieces, ranks = slices.Replace(pieces, i, i+2, pieces[i]+pieces[i+1]), slices.Delete(ranks, i, i+1)
-		ranks[i], ranks[max(i-1, 0)] = rank(i), rank(max(i-1, 0))
-	}
-	return lo.Map(pieces, func(piece string, _ int) int32 { return t.Model.Vocabulary[piece] }), nil
-}
-
-// symbols spells text in the smallest tokens.
-func (t *tokenizer) symbols(text string) (pieces []string, _ error) {
-	known := func(piece string) bool { return lo.HasKey(t.Model.Vocabulary, piece) }
-	for _, r := range text {
-		bytes := lo.Map([]byte(string(r)), func(b byte, _ int) string { return fmt.Sprintf("<0x%02X>", b) })
-		switch {
-		case known(string(r)):
-			pieces = append(pieces, string(r))
-		case t.Model.ByteFallback && lo.EveryBy(bytes, known):
-			pieces = append(pieces, bytes...)
-		case !known(t.Model.Unknown):
-			return nil, fmt.Errorf("the tokenizer has no token for %q", r)
-		case !t.Model.FuseUnknown || lo.LastOrEmpty(pieces) != t.Model.Unknown:
-			pieces = append(pieces, t.Model.Unknown)
+		var framed []int32
+		for _, part := range s.Single {
+			if part.SpecialToken == nil {
+				framed = append(framed, ids...)
+				continue
+			}
+			special, defined := s.Specials[part.SpecialToken.ID]
+			if !defined {
+				return nil, fmt.Errorf("tokenizer.json: the post_processor does not define %s", part.SpecialToken.ID)
+			}
+			framed = append(framed, special.IDs...)
 		}
+		ids = framed
 	}
-	return pieces, nil
+	return ids, nil
 }
 
 // decode leaves the special tokens out.
@@ -127,6 +84,8 @@ func (t *tokenizer) decode(ids []int32) string {
 		switch s.Type {
 		case "Fuse":
 			pieces = []string{strings.Join(pieces, "")}
+		case "ByteLevel":
+			pieces = []string{fromByteLevel(pieces)}
 		case "ByteFallback":
 			pieces = joinBytes(pieces)
 		default:

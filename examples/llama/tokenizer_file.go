@@ -3,22 +3,23 @@ package main
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/samber/lo"
 )
 
-// A tokenizer is a tokenizer.json of the SentencePiece kind, as Llama 2 has.
+// A tokenizer is a tokenizer.json with byte-pair encoding: of the SentencePiece kind, as Llama 2 has, or
+// byte-level, as SmolLM2 and Llama 3 have. Its padding and truncation are left over from training, and
+// transformers too ignores them unless it is asked.
 type tokenizer struct {
-	Added               []addedToken `json:"added_tokens"`
-	Normalizer          *stage       `json:"normalizer"`
-	PreTokenizer        *stage       `json:"pre_tokenizer"`
-	Processor           *stage       `json:"post_processor"`
-	Decoder             *stage       `json:"decoder"`
-	Truncation, Padding *struct{}
-	Model               struct {
+	Added        []addedToken `json:"added_tokens"`
+	Normalizer   *stage       `json:"normalizer"`
+	PreTokenizer *stage       `json:"pre_tokenizer"`
+	Processor    *stage       `json:"post_processor"`
+	Decoder      *stage       `json:"decoder"`
+	Model        struct {
 		Type         string     `json:"type"`
 		Vocabulary   vocabulary `json:"vocab"`
 		Merges       []pair     `json:"merges"`
@@ -31,17 +32,11 @@ type tokenizer struct {
 		Suffix       string     `json:"end_of_word_suffix"`
 	} `json:"model"`
 
-	ranks  map[pair]int
+	merges map[idPair]merge
+	added  addedIndex
 	pieces map[int32]string // by id, less the special tokens
 	// longest is the most bytes that one token spells.
 	longest int
-}
-
-type addedToken struct {
-	ID                                  int32
-	Content                             string
-	Special, Normalized, LStrip, RStrip bool
-	SingleWord                          bool `json:"single_word"`
 }
 
 // A stage is a step of any of the four pipelines, with the fields of every type.
@@ -49,10 +44,14 @@ type stage struct {
 	Type                              string
 	Normalizers, Decoders, Processors []*stage
 	PreTokenizers                     []*stage
-	Pattern                           struct{ String string }
+	Pattern                           struct{ String, Regex string }
 	Content, Prepend, Replacement     string
 	Start, Stop                       int
 	AddPrefix                         *bool `json:"add_prefix_space"`
+	UseRegex                          *bool `json:"use_regex"`
+	IndividualDigits                  bool  `json:"individual_digits"`
+	Behavior                          string
+	Invert                            bool
 	Split                             *bool
 	Scheme                            string `json:"prepend_scheme"`
 	Single                            []struct{ SpecialToken *struct{ ID string } }
@@ -94,22 +93,22 @@ func (p *pair) UnmarshalJSON(data []byte) error {
 }
 
 func readTokenizer(dir string) (*tokenizer, error) {
-	t := &tokenizer{ranks: map[pair]int{}}
+	t := &tokenizer{}
 	if err := readJSON(dir, "tokenizer.json", t); err != nil {
 		return nil, err
 	}
 	if err := t.validate(); err != nil {
 		return nil, err
 	}
-	for rank, merge := range t.Model.Merges {
-		if _, known := t.Model.Vocabulary[merge[0]+merge[1]]; !known {
-			return nil, fmt.Errorf("tokenizer.json: the merge %q gives no token of the vocab", merge)
-		}
-		t.ranks[merge] = rank
+	err := t.indexMerges()
+	if err != nil {
+		return nil, err
 	}
+	t.added = indexAdded(t.Added)
 	t.pieces = lo.Invert(t.Model.Vocabulary)
+	byteLevel := lo.SomeBy(t.PreTokenizer.steps(), func(s *stage) bool { return s.Type == "ByteLevel" })
 	for piece := range t.Model.Vocabulary {
-		t.longest = max(t.longest, len(piece))
+		t.longest = max(t.longest, lo.Ternary(byteLevel, utf8.RuneCountInString(piece), len(piece)))
 	}
 	for _, added := range t.Added {
 		t.longest = max(t.longest, len(added.Content))
@@ -131,8 +130,6 @@ func (t *tokenizer) validate() error {
 		return refuse("continuing_subword_prefix", m.Prefix)
 	case m.Suffix != "":
 		return refuse("end_of_word_suffix", m.Suffix)
-	case t.Truncation != nil || t.Padding != nil:
-		return refuse("truncation or padding", "set")
 	case t.Decoder == nil:
 		return refuse("decoder", "missing")
 	}
@@ -141,10 +138,10 @@ func (t *tokenizer) validate() error {
 		stage *stage
 		types []string
 	}{
-		{"pre_tokenizer", t.PreTokenizer, []string{"Metaspace"}},
+		{"pre_tokenizer", t.PreTokenizer, []string{"Metaspace", "Digits", "Split", "ByteLevel"}},
 		{"normalizer", t.Normalizer, []string{"Prepend", "Replace"}},
-		{"post_processor", t.Processor, []string{"TemplateProcessing"}},
-		{"decoder", t.Decoder, []string{"Replace", "ByteFallback", "Fuse", "Strip"}},
+		{"post_processor", t.Processor, []string{"TemplateProcessing", "ByteLevel"}},
+		{"decoder", t.Decoder, []string{"Replace", "ByteFallback", "Fuse", "Strip", "ByteLevel"}},
 	} {
 		var others []string
 		for _, s := range pipeline.stage.steps() {
@@ -157,6 +154,10 @@ func (t *tokenizer) validate() error {
 				others = append(others, "Metaspace with split")
 			case s.Type == "Metaspace" && s.AddPrefix != nil && !*s.AddPrefix:
 				others = append(others, "Metaspace without add_prefix_space")
+			case s.Type == "Split" && s.Pattern.Regex != llama3Pattern:
+				others = append(others, "Split with a pattern other than Llama 3's")
+			case s.Type == "Split" && (s.Behavior != "Isolated" || s.Invert):
+				others = append(others, "Split that is inverted or not Isolated")
 			}
 		}
 		if len(others) > 0 {
