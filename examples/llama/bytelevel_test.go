@@ -162,10 +162,15 @@ func TestLongPromptsEncodeQuickly(t *testing.T) {
 	for name, file := range map[string]object{"Llama 2": testTokenizer(), "Llama 3": llama3Tokenizer()} {
 		loaded := loadTokenizer(t, file)
 		for _, unit := range []string{"ab", " ", "</s>", "<|end|>"} {
-			start := time.Now()
-			_, err := loaded.encode(strings.Repeat(unit, 100_000))
-			require.NoError(t, err)
-			require.Less(t, time.Since(start), 10*time.Second, "%s: %q", name, unit)
+			elapsed := func(repeats int) time.Duration {
+				start := time.Now()
+				_, err := loaded.encode(strings.Repeat(unit, repeats))
+				require.NoError(t, err)
+				return time.Since(start)
+			}
+			// Quadratic time would be 100 times as long. The second allows for a busy machine.
+			limit := 40*elapsed(10_000) + time.Second
+			require.Less(t, elapsed(100_000), limit, "%s: %q", name, unit)
 		}
 	}
 }
