@@ -41,6 +41,13 @@ func givingUpCostsOneCall(t *trial) {
 			t.scoped(func() { givesUp(t, giveUp, early) })
 		}
 	}
+
+	closesAfterItsEagerRun := t.subject(single(func(s *scope, x *tensor) *tensor {
+		defer s.Stream().Close()
+		return t.line(s, 2, x, 0)
+	}))
+	t.holds(closesAfterItsEagerRun.on(t.newStream(), t.vector(1))[0], 2)
+	t.ok(closesAfterItsEagerRun.runner.Err())
 }
 
 func givesUp(t *trial, giveUp func(*caller), early bool) {
@@ -75,7 +82,7 @@ func shortageCostsOneCapture(t *trial) {
 	f := t.subject(t.misbehaving(func(t *trial, s *scope, _ *tensor) {
 		if short {
 			vast := s.Empty(platform.Uint8, 2*t.device.Info().Memory)
-			s.Foreign("library", nil, []*tensor{vast}, func(kernel.Native) error { return nil })
+			t.mention(s, vast)
 		}
 	}))
 	x := t.vector(0)

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -15,11 +16,11 @@ import (
 //
 // Two kinds of code depend on the step, so only running the step loads them: the kernels that fusion
 // generates at capture, and those that the BLAS library picks for the shape of a product.
-func Load(device *platform.Device) error {
+func Load(ctx context.Context, device *platform.Device) error {
 	if device == nil {
 		return fmt.Errorf("ops.Load: %w: the device is nil", platform.ErrInvalid)
 	}
-	if err := device.Load(allKernels...); err != nil {
+	if err := device.LoadContext(ctx, allKernels...); err != nil {
 		return fmt.Errorf("ops.Load: %w", err)
 	}
 	if err := loadBLAS(device); err != nil {

@@ -44,11 +44,11 @@ func TestNoOperationLoadsCodeAfterLoad(t *testing.T) {
 		}
 		return do()
 	}))
-	require.NoError(t, ops.Load(r.Stream.Device()))
+	require.NoError(t, ops.Load(t.Context(), r.Stream.Device()))
 	assert.Positive(t, loads.Swap(0))
 
 	require.NoError(t, r.Do(everyOperation))
-	require.NoError(t, ops.Load(r.Stream.Device()))
+	require.NoError(t, ops.Load(t.Context(), r.Stream.Device()))
 	assert.Zero(t, loads.Load())
 }
 
@@ -60,7 +60,7 @@ func TestLoadStartsBLAS(t *testing.T) {
 			}
 			return nil
 		}}))
-		return ops.Load(r.Stream.Device())
+		return ops.Load(t.Context(), r.Stream.Device())
 	}
 	broken := errors.New("the library is broken")
 	assert.NoError(t, load(nil))
@@ -69,6 +69,6 @@ func TestLoadStartsBLAS(t *testing.T) {
 }
 
 func TestLoadNeedsADeviceButNoGPU(t *testing.T) {
-	assert.ErrorIs(t, ops.Load(nil), platform.ErrInvalid)
-	assert.NoError(t, ops.Load(rig.New(t, cpu.New()).Stream.Device()))
+	assert.ErrorIs(t, ops.Load(t.Context(), nil), platform.ErrInvalid)
+	assert.NoError(t, ops.Load(t.Context(), rig.New(t, cpu.New()).Stream.Device()))
 }

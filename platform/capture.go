@@ -40,11 +40,15 @@ type CaptureConfig struct {
 }
 
 func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*Graph, error) {
-	if err := s.direct(ctx, "began another capture", slices.Concat(cfg.Inputs, cfg.Resident)...); err != nil {
-		return nil, err
+	if rec := recordingOf(ctx, slices.Concat(cfg.Inputs, cfg.Resident)...); rec != nil {
+		return nil, rec.fail(uncapturable(kernel.Here(), "began another capture"))
 	}
 	cfg.Pool = cmp.Or(cfg.Pool, p.global)
 	switch {
+	case !s.valid():
+		return nil, errNoStream
+	case ctx == nil:
+		return nil, errNilContext
 	case cfg.Step == nil:
 		return nil, invalid("the step is nil")
 	case !p.global.Serves(s.Device()) || !cfg.Pool.Serves(s.Device()):
@@ -72,6 +76,9 @@ func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*
 	site := kernel.Here()
 	var g *Graph
 	operands, err := s.operands(nil, cfg.Inputs, cfg.Resident)
+	if err == nil {
+		err = s.ready(ctx)
+	}
 	if err == nil {
 		err = isolate(func() (err error) {
 			g, err = rec.capture(ctx, cfg, operands, site)

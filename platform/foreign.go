@@ -14,7 +14,8 @@ import (
 // writes may be read too. f must not wait for the device, nor call Reprise.
 //
 // Under capture f runs while the graph is lowered, and again if its pool moves or another
-// thread disturbs the capture, but not on replay. A panic in f is an error.
+// thread disturbs the capture, and so sometimes in a later replay. A panic in f is an error. On a GPU the capture fails
+// if f enqueues nothing on the stream that it is given, though it has a tensor in writes that is not in reads too.
 func (s *Scope) Foreign(name string, reads, writes []*Tensor, f kernel.Foreign) {
 	if s.Err() == nil {
 		s.failed("Foreign", s.foreign(name, reads, writes, f))

@@ -16,8 +16,6 @@ import (
 	"github.com/reprise/reprise/runner"
 )
 
-type tensors = []*platform.Tensor
-
 func twice(s *platform.Scope, in tensors) (tensors, error) {
 	return tensors{ops.Add(s, in[0], in[0])}, nil
 }

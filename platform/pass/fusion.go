@@ -2,6 +2,7 @@ package pass
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 
@@ -96,7 +97,10 @@ func (f *fuser) emit(members []member) error {
 // expression and not in the step, so it appends the members instead.
 func (f *fuser) load(fused ir.Node, members []member) error {
 	err := f.env.Load(fused.Kernel)
-	if err == nil || errors.Is(err, driver.ErrUnsupported) || errors.Is(err, driver.ErrDeviceLost) {
+	notTheCodes := []error{
+		driver.ErrUnsupported, driver.ErrDeviceLost, driver.ErrOutOfMemory, context.Canceled, context.DeadlineExceeded,
+	}
+	if err == nil || slices.ContainsFunc(notTheCodes, func(kind error) bool { return errors.Is(err, kind) }) {
 		f.nodes = append(f.nodes, fused)
 		return err
 	}
