@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
@@ -63,6 +64,23 @@ func TestProductsReachTheLibrary(t *testing.T) {
 	})
 }
 
+func TestPlansDoNotPileUp(t *testing.T) {
+	v := fakeCUDA(t)
+	r, _ := v.withExtra(t, v.version, "libcublasLt.so.13", "unused")
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	before, library := heap(), r.Stream.Capabilities().BLAS
+	row := driver.Matrix{Stride: 1}
+	for rows := range 50_000 {
+		lo.Must(library.Plan(driver.Product{DType: platform.Float32, M: rows + 1, N: 1, K: 1, A: row, B: row}))
+	}
+	assert.Less(t, heap()-before, 4<<20)
+}
+
 func TestCollectivesReachTheLibrary(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		r, dir := v.withExtra(t, v.version, lo.Ternary(v.name == "cuda", "libnccl.so.2", "librccl.so.1"), "unused")
@@ -74,8 +92,8 @@ func TestCollectivesReachTheLibrary(t *testing.T) {
 		assert.Equal(t, []float32{1, 2}, r.Read(x))
 
 		t.Setenv("NCCL_COMM_ID", "the host's")
-		_, err := collective.Join(t.Context(), r.Stream, collective.Config{Size: 2, Address: "leader:1", Timeout: time.Millisecond})
-		require.ErrorIs(t, err, collective.ErrPeer)
+		_, err := collective.Join(t.Context(), r.Stream, collective.Config{Size: 1, Address: freeAddress()})
+		require.NoError(t, err)
 		assert.Equal(t, "the host's", os.Getenv("NCCL_COMM_ID"))
 		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 		defer cancel()
@@ -85,7 +103,8 @@ func TestCollectivesReachTheLibrary(t *testing.T) {
 		require.ErrorIs(t, err, platform.ErrInvalid)
 
 		require.NoError(t, r.Close(t.Context()))
-		assert.Equal(t, []string{"joined by an id", "joined by leader:1", "aborted", "joined by the host's", "aborted", "destroyed"}, logIn(dir))
+		want := []string{"joined by id 1", "joined by id 2", "joined by the host's", "aborted", "destroyed", "destroyed"}
+		assert.Equal(t, want, logIn(dir))
 	})
 }
 

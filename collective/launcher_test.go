@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/internal/settings"
 	"github.com/reprise/reprise/platform"
 )
 
@@ -68,4 +69,39 @@ func TestLocalRank(t *testing.T) {
 	launch(t, "LOCAL_RANK=-1")
 	_, err := LocalRank()
 	assert.ErrorIs(t, err, platform.ErrInvalid)
+}
+
+// Under Slurm, mpirun starts the ranks on its own node itself, and the others through a step of one task a node.
+func TestRanksOfOpenMPI5AgreeOnAnAddress(t *testing.T) {
+	const (
+		mpirun = "OMPI_COMM_WORLD_SIZE=6 OMPI_COMM_WORLD_LOCAL_SIZE=2 PMIX_NAMESPACE=prterun-head-1-4242@1 "
+		job    = "SLURM_JOB_ID=7 SLURM_JOB_NODELIST=gpu[1-3] "
+		step   = "SLURM_STEP_ID=0 SLURM_STEP_NODELIST=gpu[2-3]"
+	)
+	address := func(variables string) string {
+		launch(t, variables)
+		found, err := launcherAddress()
+		assert.NoError(t, err)
+		return found
+	}
+	assert.Regexp(t, `^gpu1:`, address(mpirun+job))
+	assert.Equal(t, address(mpirun+job), address(mpirun+job+step))
+	assert.Regexp(t, `^head-1:`, address(mpirun))
+}
+
+func TestOnlySrunMakesAWorldOfASlurmJob(t *testing.T) {
+	const job = "SLURM_JOB_ID=7 SLURM_JOB_NODELIST=gpu[1-2] SLURM_NTASKS=4 SLURM_PROCID=0 "
+	for name, c := range map[string]struct {
+		variables string
+		size      int
+	}{
+		"a batch script": {job, 1},
+		"salloc's shell": {job + "SLURM_STEP_ID=4294967290 SLURM_STEP_NODELIST=gpu1", 1},
+		"srun":           {job + "SLURM_STEP_ID=0 SLURM_STEP_NODELIST=gpu[1-2]", 4},
+		"mpirun":         {job + "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=3", 3},
+	} {
+		launch(t, c.variables)
+		_, size := lo.Must2(settings.World(0, 0))
+		assert.Equal(t, c.size, size, name)
+	}
 }

@@ -78,6 +78,24 @@ func TestLoadRefuses(t *testing.T) {
 	assert.ErrorIs(t, err, fs.ErrNotExist)
 }
 
+func TestLoadNamesOnlyWhatIsWrong(t *testing.T) {
+	const head = `{"name":"f","num_warps":4,"warp_size":32,`
+	for field, want := range map[string]string{
+		`"num_ctas":2`:                   "clusters (num_ctas is 2)",
+		`"launch_cooperative_grid":true`: "a cooperative launch",
+		`"tensordesc_meta":[{}]`:         "tensor descriptors",
+		`"global_scratch_size":128`:      "128 bytes of global scratch memory",
+		`"profile_scratch_size":64`:      "64 bytes of scratch memory for the profiler",
+	} {
+		_, err := triton.Load(compiled(head+field+"}"), "f")
+		assert.EqualError(t, err, "loading the Triton kernel f: unsupported operation: it needs "+want)
+	}
+	_, err := triton.Load(nil, "f")
+	assert.ErrorContains(t, err, "the file system is nil")
+	_, err = triton.Load(compiled("{}"), "f", kernel.In("x", kernel.Float32).AsView())
+	assert.ErrorContains(t, err, "parameter x is a view")
+}
+
 func FuzzLoad(f *testing.F) {
 	f.Add(`{"name":"f","num_warps":4,"warp_size":32,"shared":0,"global_scratch_size":0}`)
 	f.Fuzz(func(t *testing.T, metadata string) {

@@ -5,8 +5,10 @@ package cuda
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -104,15 +106,29 @@ func TestVendorCompilesEveryKernel(t *testing.T) {
 				require.Error(t, err)
 			}
 		}
+	})
+}
 
-		for _, format := range []kernel.Format{kernel.PTX, kernel.Cubin} {
-			code, err := compiler.Compile([]byte(`#include "reprise.h"
-				extern "C" __global__ void three(char, reprise::View, float*) {}
-				extern "C" __global__ void three_more(int) {}`), targetFor(format, 90))
-			require.NoError(t, err)
-			for name, want := range map[string]int{"three": 3, "three_more": 1, "absent": 0} {
-				count, known := countParams(code, name)
-				assert.True(t, count == want && known == (want > 0), "%s in %s has %d", name, format, count)
+func TestVendorCodeHasItsParametersCounted(t *testing.T) {
+	source := `#include "reprise.h"
+		extern "C" __global__ void three(char, reprise::View, float*) {}
+		extern "C" __global__ void three_more(int) {}
+		struct Large { char bytes[5000]; };
+		extern "C" __global__ void large(Large, int) {}`
+	eachToolkit(t, func(t *testing.T, dir string) {
+		compiler, err := gpu.FindCompiler(compilerLibrary(13000), []string{dir + "/lib"})
+		require.NoError(t, err)
+		ptx := lo.Must(compiler.Compile([]byte(source), targetFor(kernel.PTX, 90))).Data
+		cubin := lo.Must(compiler.Compile([]byte(source), targetFor(kernel.Cubin, 90))).Data
+		fatbin := slices.Concat([]byte("\x50\xed\x55\xba"), make([]byte, 76), cubin)
+
+		// The driver goes by the bytes, whatever their label.
+		for kind, data := range map[string][]byte{"PTX": ptx, "a cubin": cubin, "a fatbin": fatbin} {
+			for _, label := range []kernel.Format{kernel.PTX, kernel.Cubin} {
+				for name, want := range map[string]int{"three": 3, "three_more": 1, "large": 2, "absent": 0} {
+					count, known := countParams(kernel.Code{Format: label, Data: data}, name)
+					assert.True(t, count == want && known == (want > 0), "%s in %s labelled %s has %d", name, kind, label, count)
+				}
 			}
 		}
 	})

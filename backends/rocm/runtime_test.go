@@ -119,6 +119,14 @@ func TestForeignBranchesBecomeOneChain(t *testing.T) {
 	}
 }
 
+func TestForeignWorkOnAnotherStream(t *testing.T) {
+	gputest.Neighbour{Runtime: hip(t), HIP: true}.WorksOnAnotherStream(t, onStandIn(t))
+}
+
+func TestForeignAllocationOnTheStream(t *testing.T) {
+	gputest.Neighbour{Runtime: hip(t), HIP: true}.AllocatesOnTheStream(t, onStandIn(t))
+}
+
 func TestLongestGraph(t *testing.T) {
 	if passedInChild(t, "STANDIN_LAG_US=0") {
 		return

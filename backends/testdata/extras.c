@@ -3,6 +3,7 @@
 //
 //   -DLOG="path"    gets a line for each object that is made or released
 //   -DGEMM=name     the one name under which hipBLAS multiplies
+//   FAKE_PEERS      in the environment, has the other ranks present, and on another subnet
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -72,21 +73,30 @@ int GEMM(void *handle, int ta, int tb, int m, int n, int k, void *alpha, float *
 // Each call is in progress until its state has been asked for a few times.
 typedef struct { int size, polls; } comm;
 typedef struct { char bytes[128]; } id;
-enum { USAGE = 5, IN_PROGRESS = 7 };
+enum { SYSTEM = 2, USAGE = 5, IN_PROGRESS = 7 };
 
 static int begin(comm *c) { return c->polls ? USAGE : (c->polls = 3, IN_PROGRESS); }
-static int copy(void *from, void *to, size_t count, comm *c) { return memcpy(to, from, 4 * count), begin(c); }
 
-int ncclGetUniqueId(id *made) { return strcpy(made->bytes, getenv("NCCL_COMM_ID") ?: "an id"), 0; }
+// The start of a stream of fake.c.
+typedef struct stream { int (*copy)(void *, void *, size_t, struct stream *); } stream;
+
+static int copy(void *from, void *to, size_t count, comm *c, stream *s) { return s->copy(to, from, 4 * count, s) ?: begin(c); }
+
+int ncclGetUniqueId(id *made) {
+  static int ids;
+  const char *address = getenv("NCCL_COMM_ID");
+  if (!address) return sprintf(made->bytes, "id %d", ++ids), 0;
+  return getenv("FAKE_PEERS") ? SYSTEM : (strcpy(made->bytes, address), 0);
+}
 int ncclCommInitRankConfig(comm **made, int size, id by, int rank, const int *config) {
   if (config[4]) return USAGE;  // it would block
   note("joined by ", by.bytes);
-  *(*made = malloc(sizeof **made)) = (comm){size};
+  *(*made = malloc(sizeof **made)) = (comm){getenv("FAKE_PEERS") ? 1 : size};
   return begin(*made);
 }
 int ncclCommGetAsyncError(comm *c, int *state) { return *state = c->size > 1 || (c->polls && --c->polls) ? IN_PROGRESS : 0, 0; }
 int ncclCommAbort(comm *c) { return free(c), note("aborted", ""); }
 int ncclCommDestroy(comm *c) { return free(c), note("destroyed", ""); }
-int ncclAllReduce(void *from, void *to, size_t count, int type, int how, comm *c) { return copy(from, to, count, c); }
-int ncclAllGather(void *from, void *to, size_t count, int type, comm *c) { return copy(from, to, count, c); }
-int ncclBroadcast(void *from, void *to, size_t count, int type, int root, comm *c) { return copy(from, to, count, c); }
+int ncclAllReduce(void *from, void *to, size_t count, int type, int how, comm *c, stream *s) { return copy(from, to, count, c, s); }
+int ncclAllGather(void *from, void *to, size_t count, int type, comm *c, stream *s) { return copy(from, to, count, c, s); }
+int ncclBroadcast(void *from, void *to, size_t count, int type, int root, comm *c, stream *s) { return copy(from, to, count, c, s); }

@@ -6,6 +6,9 @@
 //   -DINIT=code     what initialisation returns
 //   -DOLD           leaves out cuFuncGetParamInfo; -DBARE leaves out the graph calls too
 //   -DSIGNALS       installs signal handlers, as LLVM does
+//   -DLATE_SIGNALS  installs one for SIGINT at the first stream, module, launch and replay, and so on
+//   -DNVRTC=n       is NVRTC too, and knows sm_n and sm_90
+//   -DCAPABILITY=n  the first device's major compute capability
 //   -DFREES_AT_SYNC frees an executable graph only when its last stream is synced, as HIP 6.2 does
 //   -DLOG="path"    gets a line for each context that is made or released
 //   FAKE_FAIL=name:code  in the environment, fails the step of that name
@@ -26,6 +29,10 @@
 #define API(cuda, hip) int cuda
 #define NONE -1
 #define END NULL
+#endif
+
+#ifndef CAPABILITY
+#define CAPABILITY 8
 #endif
 
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_CONTEXT = 201, INVALID_HANDLE = 400, INVALIDATED = 901, WRONG_THREAD = 908 };
@@ -52,10 +59,12 @@ void (*fake_observer)(unsigned id, const uintptr_t *params);
 #define FAIL(name) if (planted(name)) return planted(name)
 
 typedef struct { char *dst, *src; int64_t size; } transfer;
-typedef struct { transfer list[16]; unsigned count; } node;
+typedef struct { transfer list[16]; unsigned count; int type; } node;
+enum { ALLOC_NODE = 10, FREE_NODE = 11 };
 
 // One type stands for streams, events, modules and graphs.
 typedef struct object {
+  int (*copy)(char *, char *, size_t, struct object *);  // how extras.c enqueues on a stream
   int device, destroyed;
   struct object *stream;  // the last that an event or an executable was on
   int unfreed;            // the destroyed executables that wait for this stream's sync
@@ -100,8 +109,15 @@ static int destroy(object *o) {
   return 0;
 }
 
-#ifdef SIGNALS
 static void die(int signal) { _Exit(128 + signal); }
+
+#ifdef LATE_SIGNALS
+#define FIRST_USE static int used; if (!used++) signal(SIGINT, die)
+#else
+#define FIRST_USE
+#endif
+
+#ifdef SIGNALS
 __attribute__((constructor)) static void on_load(void) { signal(SIGSEGV, die); }
 #endif
 
@@ -143,7 +159,7 @@ int hiprtcGetProgramLog(void) { return 0; }
 int hiprtcGetCodeSize(void *program, size_t *size) { return *size = 1, 0; }
 int hiprtcGetCode(void *program, char *code) { return *code = 'x', 0; }
 #else
-int cuDeviceGetAttribute(int *value, int id, int device) { return *value = id == 10 ? 32 : id == 75 ? 8 + device : 0, 0; }
+int cuDeviceGetAttribute(int *value, int id, int device) { return *value = id == 10 ? 32 : id == 75 ? CAPABILITY + device : 0, 0; }
 int cuCtxGetCurrent(uintptr_t *context) { return *context = current + 1, 0; }
 int cuCtxSetCurrent(uintptr_t context) { return current = (int)context - 1, 0; }
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) { return *active = retains[device] > 0, 0; }
@@ -157,7 +173,24 @@ int cuPointerGetAttributes(unsigned count, int *ids, int **values, uintptr_t add
 // A test makes another library's calls through this.
 int fake_call(unsigned id, uintptr_t a, uintptr_t b, uintptr_t c) { CALLED(id, a, b, c); return 0; }
 #ifndef OLD
-int cuFuncGetParamInfo(void *function, size_t index, size_t *offset, size_t *size) { return *size = 144, 0; }
+int cuFuncGetParamInfo(void *function, size_t index, size_t *offset, size_t *size) {
+  return planted("params") && index >= planted("params") ? INVALID_VALUE : (*size = 144, 0);
+}
+#endif
+#ifdef NVRTC
+int nvrtcVersion(int *major, int *minor) { return *major = VERSION / 1000, *minor = VERSION % 1000 / 10, 0; }
+int nvrtcGetNumSupportedArchs(int *count) { return *count = 2, 0; }
+int nvrtcGetSupportedArchs(int *known) { return known[0] = NVRTC, known[1] = 90, 0; }
+int nvrtcCreateProgram(void **program) { return *program = program, 0; }
+int nvrtcDestroyProgram(void) { return 0; }
+int nvrtcCompileProgram(void) { return 0; }
+int nvrtcGetProgramLogSize(void *program, size_t *size) { return *size = 0, 0; }
+int nvrtcGetProgramLog(void) { return 0; }
+// The code is the version of the compiler that made it.
+int nvrtcGetCUBINSize(void *program, size_t *size) { return *size = 5, 0; }
+int nvrtcGetCUBIN(void *program, char *code) { return sprintf(code, "%d", VERSION), 0; }
+int nvrtcGetPTXSize(void *program, size_t *size) { return nvrtcGetCUBINSize(program, size); }
+int nvrtcGetPTX(void *program, char *code) { return nvrtcGetCUBIN(program, code); }
 #endif
 #endif
 
@@ -179,7 +212,12 @@ API(cuMemFree_v2, hipFree)(char *memory) {
 API(cuMemHostAlloc, hipHostMalloc)(void **memory, size_t size, unsigned flags) { BOUND; return *memory = aligned_alloc(256, size), 0; }
 API(cuMemFreeHost, hipHostFree)(void *memory) { BOUND; return free(memory), 0; }
 
-API(cuStreamCreate, hipStreamCreateWithFlags)(object **stream, unsigned flags) { return create(stream, NULL); }
+static int enqueue_copy(char *dst, char *src, size_t size, object *stream);
+
+API(cuStreamCreate, hipStreamCreateWithFlags)(object **stream, unsigned flags) {
+  FIRST_USE;
+  return create(stream, &(object){.copy = enqueue_copy});
+}
 API(cuStreamDestroy_v2, hipStreamDestroy)(object *stream) { return stream->capturer ? INVALID_VALUE : destroy(stream); }
 API(cuStreamWaitEvent, hipStreamWaitEvent)(object *stream, object *event, unsigned flags) {
   OURS(stream);
@@ -197,6 +235,8 @@ API(cuEventRecord, hipEventRecord)(object *event, object *stream) {
 }
 API(cuEventQuery, hipEventQuery)(object *event) { OURS(event); FOLLOW(event); FAIL("event_query"); return 0; }
 API(cuModuleLoadDataEx, hipModuleLoadDataEx)(object **module, const char *image) {
+  FIRST_USE;
+  FAIL("module_load");
   return create(module, &(object){.image = image, .first_byte = *image});
 }
 API(cuModuleUnload, hipModuleUnload)(object *module) {
@@ -225,6 +265,16 @@ static int submit(object *stream, node n) {
   return 0;
 }
 
+static int enqueue_copy(char *dst, char *src, size_t size, object *stream) {
+  return submit(stream, (node){{{dst, src, size}}, 1});
+}
+
+// Only a test calls these two, as another library would. They give no memory.
+API(cuMemAllocAsync, hipMallocAsync)(void *memory, size_t size, object *stream) {
+  return submit(stream, (node){.type = ALLOC_NODE});
+}
+API(cuMemFreeAsync, hipFreeAsync)(void *memory, object *stream) { return submit(stream, (node){.type = FREE_NODE}); }
+
 static int unpack(node *n, uintptr_t function, unsigned rows, void **extra) {
   if (!extra || extra[0] != (void *)1 || extra[2] != (void *)2 || extra[4] != END) return INVALID_VALUE;
   n->count = function == 1 ? rows : 0;
@@ -238,7 +288,8 @@ int hipMemcpyAsync(char *dst, char *src, size_t size, int kind, object *stream) 
 int cuMemcpyAsync(char *dst, char *src, size_t size, object *stream) {
 #endif
   CALLED(306, (uintptr_t)dst, (uintptr_t)src, size);
-  return submit(stream, (node){{{dst, src, size}}, 1});
+  FIRST_USE;
+  return enqueue_copy(dst, src, size, stream);
 }
 API(cuMemsetD8Async, hipMemsetD8Async)(char *dst, unsigned char value, size_t size, object *stream) {
   OURS(stream);
@@ -246,7 +297,8 @@ API(cuMemsetD8Async, hipMemsetD8Async)(char *dst, unsigned char value, size_t si
 }
 API(cuLaunchKernel, hipModuleLaunchKernel)(uintptr_t function, unsigned x, unsigned y, unsigned z, unsigned bx, unsigned by,
                                            unsigned bz, unsigned shared, object *stream, void **params, void **extra) {
-  node n;
+  FIRST_USE;
+  node n = {0};
   return unpack(&n, function, y, extra) ?: submit(stream, n);
 }
 
@@ -272,9 +324,16 @@ API(cuStreamEndCapture, hipStreamEndCapture)(object *stream, object **graph) {
 }
 API(cuGraphInstantiateWithFlags, hipGraphInstantiateWithFlags)(object **exec, object *graph, uint64_t flags) {
   OURS(graph);
+  FIRST_USE;
   FAIL("graph_instantiate");
   return create(exec, graph);
 }
+API(cuGraphGetNodes, hipGraphGetNodes)(object *graph, node **nodes, size_t *count) {
+  OURS(graph);
+  for (int i = 0; nodes && i < graph->count; i++) nodes[i] = &graph->nodes[i];
+  return *count = graph->count, 0;
+}
+API(cuGraphNodeGetType, hipGraphNodeGetType)(node *n, int *type) { return *type = n->type, 0; }
 API(cuGraphDestroy, hipGraphDestroy)(object *graph) { return destroy(graph); }
 #ifdef FREES_AT_SYNC
 static pthread_mutex_t freeing = PTHREAD_MUTEX_INITIALIZER;
@@ -315,6 +374,7 @@ API(cuGraphExecKernelNodeSetParams_v2, hipGraphExecKernelNodeSetParams)(object *
 API(cuGraphLaunch, hipGraphLaunch)(object *exec, object *stream) {
   OURS(exec);
   OURS(stream);
+  FIRST_USE;
   exec->stream = stream;
   for (int i = 0; i < exec->count; i++) run(&exec->nodes[i]);
   return 0;
