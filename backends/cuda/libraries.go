@@ -73,6 +73,8 @@ func runtimeLibrary() gpu.Library {
 		},
 		Optional: map[string]string{
 			"function_get":   "cuFuncGetAttribute",
+			"graph_nodes":    "cuGraphGetNodes",
+			"node_type":      "cuGraphNodeGetType",
 			"launch_with":    "cuLaunchKernelEx",
 			"function_param": "cuFuncGetParamInfo", // from 12.4
 		},

@@ -59,6 +59,8 @@ func TestVendorHeaders(t *testing.T) {
 			"GPU_POINTER_DEVICE":    "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL", "GPU_ERROR_OUT_OF_MEMORY": "CUDA_ERROR_OUT_OF_MEMORY",
 			"GPU_FUNCTION_MAX_THREADS":   "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK",
 			"GPU_FUNCTION_STATIC_SHARED": "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES",
+			"GPU_NODE_ALLOC":             "CU_GRAPH_NODE_TYPE_MEM_ALLOC",
+			"GPU_NODE_FREE":              "CU_GRAPH_NODE_TYPE_MEM_FREE",
 		})
 		c.Struct("gpu_launch_attribute", "CUlaunchAttribute", map[string]string{"id": "id", "value.flag": "value.programmaticStreamSerializationAllowed"})
 		c.Struct("gpu_launch_config", "CUlaunchConfig", map[string]string{

@@ -79,6 +79,7 @@ func TestHeadersOfHIP7(t *testing.T) {
 	c := checkRuntime(rocm7Headers(t))
 	c.That("HIP_VERSION / %d == 7", major)
 	c.Equal(map[string]string{"GPU_MEMORY_HOST": "hipMemoryTypeHost", "GPU_MEMORY_DEVICE": "hipMemoryTypeDevice"})
+	c.Equal(map[string]string{"GPU_NODE_ALLOC": "hipGraphNodeTypeMemAlloc", "GPU_NODE_FREE": "hipGraphNodeTypeMemFree"})
 	for field, offset := range map[string]int{
 		"sharedMemPerBlock": sharedBytesOffset, "warpSize": warpSizeOffset,
 		"hostNativeAtomicSupported": hostAtomicsOffset, "gcnArchName": archNameOffset,

@@ -73,6 +73,7 @@ func runtimeLibrary() gpu.Library {
 			"function_get":       "hipFuncGetAttribute",
 			"stream_sync":        "hipStreamSynchronize",
 			"graph_nodes":        "hipGraphGetNodes",
+			"node_type":          "hipGraphNodeGetType",
 			"graph_edges":        "hipGraphGetEdges",
 			"graph_add_edges":    "hipGraphAddDependencies",
 			"graph_remove_edges": "hipGraphRemoveDependencies",

@@ -128,6 +128,7 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
   X(capture_depend, (gpu_handle, gpu_handle *, size_t, unsigned))                                 \
   X(graph_destroy, (gpu_handle))                                                                  \
   X(graph_nodes, (gpu_handle, gpu_handle *, size_t *))                                            \
+  X(node_type, (gpu_handle, int *))                                                               \
   X(graph_edges, (gpu_handle, gpu_handle *, gpu_handle *, size_t *))                              \
   X(graph_add_edges, (gpu_handle, const gpu_handle *, const gpu_handle *, size_t))                \
   X(graph_remove_edges, (gpu_handle, const gpu_handle *, const gpu_handle *, size_t))             \
@@ -230,6 +231,8 @@ enum {
   GPU_CAPTURE_THREAD_LOCAL = 1,
   GPU_CAPTURE_SET_DEPENDENCIES = 1,
   GPU_CAPTURE_ACTIVE = 1,
+  GPU_NODE_ALLOC = 10,
+  GPU_NODE_FREE = 11,
   GPU_FUNCTION_MAX_THREADS = 0,
   GPU_FUNCTION_STATIC_SHARED = 1,
   GPU_POINTER_MEMORY_TYPE = 2,

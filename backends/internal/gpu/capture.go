@@ -27,6 +27,7 @@ type capture struct {
 	stream   *stream
 	nodes    []node
 	frontier []C.gpu_handle
+	foreign  []foreignCall
 }
 
 func (d *device) BeginCapture() (driver.Capture, error) {
@@ -52,6 +53,12 @@ func (c *capture) Add(cmd driver.Command, after []driver.Node) (driver.Node, err
 		if err := s.check(C.gpu_capture_follow(s.c, s.handle, first(parents), C.size_t(len(parents)))); err != nil {
 			return 0, errors.Join(err, c.readFrontier())
 		}
+	}
+
+	if foreign, ok := cmd.(*driver.Foreign); ok {
+		err := c.addForeign(foreign)
+		c.nodes = append(c.nodes, node{ends: c.frontier})
+		return driver.Node(len(c.nodes) - 1), err
 	}
 
 	var n node
@@ -82,6 +89,9 @@ func (c *capture) readFrontier() error {
 
 func (c *capture) End() (driver.Graph, error) {
 	g, err := c.end()
+	if err == nil && len(c.foreign) > 0 {
+		err = g.checkAllocations(c.foreign)
+	}
 	if err == nil && g.vendor.SingleChain {
 		err = g.straighten()
 	}

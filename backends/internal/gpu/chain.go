@@ -40,13 +40,19 @@ func (g *graph) straighten() error {
 	return g.check(C.gpu_add_edges(g.c, g.source, &order[0], &order[1], C.size_t(len(order)-1)))
 }
 
-func (g *graph) topology() ([]C.gpu_handle, edges, error) {
+// listNodes returns the vendor's nodes.
+func (g *graph) listNodes() ([]C.gpu_handle, error) {
 	count, err := g.countNodes()
-	if err != nil || count < 2 {
-		return nil, edges{}, err
+	if err != nil || count == 0 {
+		return nil, err
 	}
 	nodes := make([]C.gpu_handle, count)
-	if err := g.check(C.gpu_graph_nodes(g.c, g.source, first(nodes), new(C.size_t(count)))); err != nil {
+	return nodes, g.check(C.gpu_graph_nodes(g.c, g.source, first(nodes), new(C.size_t(count))))
+}
+
+func (g *graph) topology() ([]C.gpu_handle, edges, error) {
+	nodes, err := g.listNodes()
+	if err != nil || len(nodes) < 2 {
 		return nil, edges{}, err
 	}
 	var edgeCount C.size_t

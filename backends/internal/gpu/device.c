@@ -202,6 +202,8 @@ gpu_status gpu_graph_edges(const gpu_device *d, gpu_handle source, gpu_handle *f
   FORWARD(graph_edges, source, from, to, count);
 }
 
+gpu_status gpu_node_type(const gpu_device *d, gpu_handle node, int *type) { FORWARD(node_type, node, type); }
+
 gpu_status gpu_add_edges(const gpu_device *d, gpu_handle source, gpu_handle *from, gpu_handle *to, size_t count) {
   FORWARD(graph_add_edges, source, from, to, count);
 }

@@ -70,6 +70,7 @@ gpu_status gpu_capture_end(const gpu_device *d, gpu_handle stream, gpu_handle *s
 // With null arrays, these two only count.
 gpu_status gpu_graph_nodes(const gpu_device *d, gpu_handle source, gpu_handle *nodes, size_t *count);
 gpu_status gpu_graph_edges(const gpu_device *d, gpu_handle source, gpu_handle *from, gpu_handle *to, size_t *count);
+gpu_status gpu_node_type(const gpu_device *d, gpu_handle node, int *type);
 gpu_status gpu_add_edges(const gpu_device *d, gpu_handle source, gpu_handle *from, gpu_handle *to, size_t count);
 gpu_status gpu_remove_edges(const gpu_device *d, gpu_handle source, gpu_handle *from, gpu_handle *to, size_t count);
 
