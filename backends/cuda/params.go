@@ -4,6 +4,7 @@ package cuda
 
 import (
 	"bytes"
+	"debug/elf"
 	"encoding/binary"
 	"regexp"
 
@@ -11,21 +12,32 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
+// A fatbin holds cubins and PTX for several architectures, any of which may be compressed.
+const fatbinMagic = "\x50\xed\x55\xba"
+
 // paramSizes gives only the count. The driver is asked for the sizes.
 func paramSizes(code kernel.Code, name string) ([]int, bool) {
 	count, known := countParams(code, name)
 	return make([]int, count), known
 }
 
-// countParams reads the code itself. The driver tells the count only by failing a query
-// past the end, which compute-sanitizer reports as an error.
+// countParams reads the code itself. The driver tells the count only by failing a query past the end, which
+// compute-sanitizer reports as an error. Like the driver, it goes by the bytes and not by their label.
 func countParams(code kernel.Code, name string) (count int, known bool) {
-	if code.Format == kernel.PTX {
-		text := regexp.MustCompile(`//.*`).ReplaceAll(code.Data, nil)
-		entry := regexp.MustCompile(`\.entry\s+` + regexp.QuoteMeta(name) + `\s*\([^)]*\)`).Find(text)
+	cubinStart := bytes.Index(code.Data, []byte(elf.ELFMAG))
+	switch {
+	case cubinStart >= 0:
+		return countInCubin(code.Data[cubinStart:], name)
+	case bytes.HasPrefix(code.Data, []byte(fatbinMagic)):
+		return 0, false
+	default:
+		entry := regexp.MustCompile(`\.entry\s+` + regexp.QuoteMeta(name) + `\s*\([^)]*\)`).Find(uncommented(code.Data))
 		return bytes.Count(entry, []byte(".param")), entry != nil
 	}
-	file, err := gpu.ReadObject(code.Data)
+}
+
+func countInCubin(cubin []byte, name string) (count int, known bool) {
+	file, err := gpu.ReadObject(cubin)
 	if err != nil || file.Section(".nv.info."+name) == nil {
 		return 0, false
 	}
@@ -36,14 +48,14 @@ func countParams(code kernel.Code, name string) (count int, known bool) {
 
 	// A record is a form, an attribute, and 16 bits that give its value or, in the sized
 	// form, the length of what follows. NVIDIA does not document this, so finding no
-	// parameter proves nothing.
-	const sizedForm, paramAttribute = 4, 0x17
+	// parameter proves nothing. A kernel with over 4 KiB of parameters has the second attribute.
+	const sizedForm, paramAttribute, largeParamAttribute = 4, 0x17, 0x45
 	for len(info) >= 4 {
 		size := 4
 		if info[0] == sizedForm {
 			size += int(binary.LittleEndian.Uint16(info[2:]))
 		}
-		if info[1] == paramAttribute {
+		if info[1] == paramAttribute || info[1] == largeParamAttribute {
 			count++
 		}
 		info = info[min(size, len(info)):]

@@ -55,7 +55,10 @@ func (m *module) setLaunchLimits(function driver.Function, k *kernel.Kernel) err
 		}
 		limits.dynamicShared = wanted
 	}
-	m.launchLimits.Store(function, limits)
+	_, known := m.launchLimits.Swap(function, limits)
+	if !known {
+		m.functions = append(m.functions, function)
+	}
 	return nil
 }
 
@@ -73,7 +76,6 @@ func (m *module) readLimits(function driver.Function) (launchLimits, error) {
 			m.check(C.gpu_function_attribute(m.c, handle, C.GPU_FUNCTION_STATIC_SHARED, &static)),
 		)
 	}
-	m.functions = append(m.functions, function)
 	return launchLimits{int(threads), int(static), kernel.PortableSharedBytes - int(static)}, err
 }
 

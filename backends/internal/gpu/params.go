@@ -6,7 +6,11 @@ package gpu
 import "C"
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
+
+	"github.com/samber/lo"
 
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
@@ -29,39 +33,68 @@ func (m *module) checkParamBytes(k *kernel.Kernel) error {
 // checkParams compares the declared parameters with the code's. A runtime would launch with too few, and fill the
 // rest with garbage.
 func (m *module) checkParams(function driver.Function, k *kernel.Kernel) error {
-	declared := k.Signature()
 	sizes, known := m.vendor.ParamSizes(m.code, k.Name)
-	if known && len(sizes) != len(declared) {
-		return miscounted(k, len(sizes))
-	}
-	for i, size := range sizes {
-		if size != 0 && size != declared[i] {
-			return missized(i, declared[i], size)
+	if known {
+		if err := compareParams(k, sizes); err != nil {
+			return err
 		}
 	}
 	if !m.has(C.GPU_function_param) {
 		return nil
 	}
 
-	// The runtime is not asked whether the code has more, since debugging tools report that query as an error.
-	for i := range declared {
+	// The runtime tells the count only by failing a query past the end, which debugging tools report as an error.
+	// So that query is made only for code that could not be read.
+	limit := lo.Ternary(known, len(sizes), kernel.MaxParamBytes)
+	sizes, err := m.queryParamSizes(function, limit)
+	if err != nil {
+		return err
+	}
+	return compareParams(k, sizes)
+}
+
+// queryParamSizes asks the runtime for the sizes of at most limit parameters.
+func (m *module) queryParamSizes(function driver.Function, limit int) (sizes []int, _ error) {
+	for i := range limit {
 		var size C.size_t
 		status := C.gpu_param_size(m.c, C.gpu_handle(function), C.size_t(i), &size)
-		switch err := m.check(status); {
-		case status.code == C.GPU_ERROR_INVALID_VALUE:
-			return miscounted(k, i)
-		case err != nil:
-			return err
-		case int(size) != declared[i]:
-			return missized(i, declared[i], int(size))
+		if status.code == C.GPU_ERROR_INVALID_VALUE {
+			break
+		}
+		if err := m.check(status); err != nil {
+			return nil, err
+		}
+		sizes = append(sizes, int(size))
+	}
+	return sizes, nil
+}
+
+// compareParams takes the sizes in the code, of which any that is unknown is 0.
+func compareParams(k *kernel.Kernel, sizes []int) error {
+	declared := k.Signature()
+	if len(sizes) != len(declared) {
+		return fmt.Errorf("%w: %d parameters are declared, but the code has %d%s",
+			kernel.ErrInvalid, len(declared), len(sizes), assertsHint(k, len(sizes)))
+	}
+	for i, size := range sizes {
+		if size != 0 && size != declared[i] {
+			return missized(i, declared[i], size)
 		}
 	}
 	return nil
 }
 
-func miscounted(k *kernel.Kernel, count int) error {
-	return fmt.Errorf("%w: %d parameters are declared, but the code has %d; a reprise::Asserts is declared by Kernel.Asserts",
-		kernel.ErrInvalid, len(k.Signature()), count)
+// assertsHint returns advice if Kernel.Asserts may be why the code has that many parameters, and otherwise "".
+func assertsHint(k *kernel.Kernel, count int) string {
+	namesAsserts := func(code kernel.Code) bool { return bytes.Contains(code.Data, []byte("Asserts")) }
+	switch {
+	case k.Asserts && count == len(k.Params):
+		return "; Kernel.Asserts declares one of them, a reprise::Asserts"
+	case !k.Asserts && count == len(k.Params)+1 && slices.ContainsFunc(k.Code, namesAsserts):
+		return "; if the last is a reprise::Asserts, set Kernel.Asserts"
+	default:
+		return ""
+	}
 }
 
 func missized(index, declared, size int) error {
