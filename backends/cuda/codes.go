@@ -20,7 +20,6 @@ func codes() map[int]gpu.Code {
 		100: {Name: "CUDA_ERROR_NO_DEVICE", State: driver.NoDevice},
 		101: {Name: "CUDA_ERROR_INVALID_DEVICE", Advice: "CUDA_VISIBLE_DEVICES names a GPU twice, or a GPU has dropped off the bus; check it and nvidia-smi"},
 		209: {Name: "CUDA_ERROR_NO_BINARY_FOR_GPU", Kind: driver.ErrUnsupported},
-		222: {Name: "CUDA_ERROR_UNSUPPORTED_PTX_VERSION", Kind: driver.ErrUnsupported},
 		304: {Name: "CUDA_ERROR_OPERATING_SYSTEM", Advice: "the system refused the driver a call; check access to /dev/nvidia* and any sandbox's rules"},
 		801: {Name: "CUDA_ERROR_NOT_SUPPORTED", Kind: driver.ErrUnsupported},
 		802: {Name: "CUDA_ERROR_SYSTEM_NOT_READY", Advice: "on a machine with NVSwitch, start nvidia-fabricmanager at the driver's version"},
@@ -32,6 +31,7 @@ func codes() map[int]gpu.Code {
 		999: {Name: "CUDA_ERROR_UNKNOWN", Advice: "the nvidia_uvm module is often missing or stuck, as after a suspend; " +
 			"reload it or reboot, and set CUDA_VISIBLE_DEVICES before the process starts"},
 	}
+	all[codeUnsupportedPTX] = gpu.Code{Name: "CUDA_ERROR_UNSUPPORTED_PTX_VERSION", Kind: driver.ErrUnsupported}
 	for code, name := range map[int]string{
 		214: "ECC_UNCORRECTABLE", 226: "CONTAINED", 700: "ILLEGAL_ADDRESS", 702: "LAUNCH_TIMEOUT", 710: "ASSERT",
 		714: "HARDWARE_STACK_ERROR", 715: "ILLEGAL_INSTRUCTION", 716: "MISALIGNED_ADDRESS", 717: "INVALID_ADDRESS_SPACE",

@@ -22,7 +22,7 @@ func vendor() *gpu.Vendor {
 		Name:       Name,
 		Runtime:    runtimeLibrary(),
 		MinVersion: 12000,
-		Version:    func(v int) string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) },
+		Version:    spellVersion,
 		Codes:      codes(),
 		Advice:     advice,
 		Variables:  []string{"CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES"},
@@ -32,6 +32,7 @@ func vendor() *gpu.Vendor {
 		Describe:           describe,
 		Formats:            []kernel.Format{kernel.PTX, kernel.Cubin},
 		CopyKernel:         kernel.Code{Format: kernel.PTX, Data: copyPTX},
+		ExplainLoad:        explainLoad,
 		ParamSizes:         paramSizes,
 		LargeParamsVersion: 12010,
 		// Programmatic dependent launch came with sm_90, and to graphs with 12.3.
@@ -44,6 +45,8 @@ func vendor() *gpu.Vendor {
 		Collectives: gpu.NCCL("NCCL", "libnccl.so.2", toolkitDirs()),
 	}
 }
+
+func spellVersion(v int) string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) }
 
 func newDriver(dirs []string) driver.Driver { return gpu.New(vendor(), dirs) }
 

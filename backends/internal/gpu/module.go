@@ -40,15 +40,26 @@ func (d *device) Load(code kernel.Code) (driver.Module, error) {
 	image := C.CString(string(code.Data)) // PTX must end in a zero
 	var handle C.gpu_handle
 	var log [4096]C.char
-	if err := d.check(C.gpu_module_load(d.c, image, &handle, &log[0], C.size_t(len(log)-1))); err != nil {
+	status := C.gpu_module_load(d.c, image, &handle, &log[0], C.size_t(len(log)-1))
+	if status.code != 0 {
 		C.free(unsafe.Pointer(image))
-		if detail := strings.TrimSpace(C.GoString(&log[0])); detail != "" {
-			return nil, fmt.Errorf("%w\n%s", err, detail)
-		}
-		return nil, err
+		return nil, d.loadError(code, status, C.GoString(&log[0]))
 	}
 	kept := kernel.Code{Format: code.Format, Data: unsafe.Slice((*byte)(unsafe.Pointer(image)), len(code.Data))}
 	return &module{device: d, handle: handle, image: image, code: kept}, nil
+}
+
+func (d *device) loadError(code kernel.Code, status C.gpu_status, log string) error {
+	err := d.check(status)
+	if d.vendor.ExplainLoad != nil {
+		if cause := d.vendor.ExplainLoad(code, int(status.code), d.version); cause != "" {
+			err = fmt.Errorf("%s: %w", cause, err)
+		}
+	}
+	if detail := strings.TrimSpace(log); detail != "" {
+		return fmt.Errorf("%w\n%s", err, detail)
+	}
+	return err
 }
 
 func (m *module) find(name string) (driver.Function, error) {

@@ -38,6 +38,8 @@ type Vendor struct {
 	Formats []kernel.Format
 	// CopyKernel is copy.cu in one of them. If it is empty, the source is compiled.
 	CopyKernel kernel.Code
+	// ExplainLoad, if set, says more of why that version gave that result for the code, or returns "".
+	ExplainLoad func(code kernel.Code, result, version int) string
 	// ParamSizes reads from code the size of each of an entry point's parameters. A size
 	// that it cannot tell is 0.
 	ParamSizes func(code kernel.Code, name string) (sizes []int, known bool)
