@@ -23,6 +23,8 @@ func runtimeLibrary() gpu.Library {
 		// Never libcuda.so, which is the toolkit's stub more often than not.
 		Files: []string{"libcuda.so.1"},
 		Dirs:  []string{"/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/run/opengl-driver/lib"},
+
+		Unloadable: true,
 		Symbols: map[string]string{
 			"init":               "cuInit",
 			"version":            "cuDriverGetVersion",

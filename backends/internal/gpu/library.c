@@ -17,6 +17,11 @@ gpu_handle gpu_open(const char *path, char *error, size_t size) {
   return (gpu_handle)library;
 }
 
+void gpu_close(gpu_handle library) {
+  KEEP_SIGNALS();
+  dlclose((void *)library);
+}
+
 uintptr_t gpu_symbol(gpu_handle library, const char *name) { return (uintptr_t)dlsym((void *)library, name); }
 
 const char *gpu_file(gpu_handle library) {

@@ -21,9 +21,10 @@ import (
 	"github.com/reprise/reprise/platform/driver"
 )
 
-// A table is an open library. It is never closed: vendors' libraries start
+// A table is an open library. One that has been accepted is never closed: vendors' libraries start
 // threads, and do not survive being unloaded.
 type table struct {
+	handle  C.gpu_handle
 	api     C.gpu_api
 	symbols [C.GPU_FUNCTION_COUNT]string
 	codes   map[int]Code
@@ -49,7 +50,8 @@ func (l Library) open(path string) (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, handles := &table{codes: l.Codes, path: C.GoString(C.gpu_file(handle))}, []C.gpu_handle{handle}
+	t := &table{handle: handle, codes: l.Codes, path: C.GoString(C.gpu_file(handle))}
+	handles := []C.gpu_handle{handle}
 	if l.Companions != "" {
 		companions, _ := filepath.Glob(filepath.Join(filepath.Dir(t.path), l.Companions))
 		for _, companion := range companions {
@@ -105,24 +107,39 @@ func (l Library) find(userDirs []string, accept func(*table) error) trail {
 		return trail{{"$" + l.Variable, errUnset}}
 	}
 	var tried trail
-	var rejected []string
 	for queue := l.candidates(userDirs); len(queue) > 0; queue = queue[1:] {
-		path := queue[0]
-		t, err := l.open(path)
-		if err == nil && slices.Contains(rejected, t.path) {
-			// The loader answers a bare name with a library of that name that is already open,
-			// so its own folders have to be searched by hand.
-			if err = fmt.Errorf("it is %s again", t.path); !filepath.IsAbs(path) {
-				queue = slices.Insert(queue, 1, onSystemPath(path)...)
-			}
-		} else if err == nil {
-			err, rejected = accept(t), append(rejected, t.path)
+		candidate := queue[0]
+		if tried.includes(candidate) {
+			continue
 		}
-		if tried = append(tried, attempt{path, err}); err == nil {
+		t, err := l.open(candidate)
+		outcome := attempt{candidate, err}
+		if err == nil {
+			outcome = tried.judge(candidate, t, accept)
+			l.settle(t, outcome.err == nil)
+		}
+		tried = append(tried, outcome)
+		if outcome.err == nil {
 			break
+		}
+		// The loader stops at the first file of a bare name, or at a library of that name that is already open.
+		// So the rest of its folders have to be searched by hand.
+		if slices.Contains(l.Files, candidate) && outcome.outcome() != notFound {
+			queue = slices.Insert(queue, 1, onSystemPath(candidate)...)
 		}
 	}
 	return tried
+}
+
+// judge offers accept the library that a candidate led to, unless that has been tried. A rejection names the file.
+func (t trail) judge(candidate string, opened *table, accept func(*table) error) attempt {
+	if t.includes(opened.path) {
+		return attempt{candidate, fmt.Errorf("it is %s again", opened.path)}
+	}
+	if err := accept(opened); err != nil {
+		return attempt{opened.path, err}
+	}
+	return attempt{candidate, nil}
 }
 
 // load returns the first candidate that has every symbol.

@@ -6,6 +6,7 @@
 
 // gpu_open returns 0 on failure, with the reason in error.
 gpu_handle gpu_open(const char *path, char *error, size_t size);
+void gpu_close(gpu_handle library);
 uintptr_t gpu_symbol(gpu_handle library, const char *name);
 // gpu_file returns the file that the loader chose, or NULL.
 const char *gpu_file(gpu_handle library);

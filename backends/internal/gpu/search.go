@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // PackageDirs returns where conda and pip put libraries. wheel is a pattern for a folder
@@ -52,13 +53,33 @@ func (l Library) candidates(userDirs []string) []string {
 
 // onSystemPath returns the files of that name where the system's loader usually looks.
 func onSystemPath(file string) (paths []string) {
-	for _, dir := range append(filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")), "/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib") {
-		if filepath.IsAbs(dir) {
-			found, _ := filepath.Glob(filepath.Join(dir, file))
+	dirs := slices.Concat(
+		filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")),
+		configuredDirs(),
+		[]string{"/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib", "/usr/local/lib"},
+	)
+	for _, dir := range dirs {
+		pattern, err := filepath.Abs(filepath.Join(dir, file))
+		if err == nil {
+			found, _ := filepath.Glob(pattern)
 			paths = append(paths, found...)
 		}
 	}
 	return paths
+}
+
+// configuredDirs returns the folders that packages have added to the loader's cache.
+func configuredDirs() (dirs []string) {
+	files, _ := filepath.Glob("/etc/ld.so.conf.d/*.conf")
+	for _, file := range files {
+		text, _ := os.ReadFile(file) // one that cannot be read adds none
+		for line := range strings.Lines(string(text)) {
+			if dir := strings.TrimSpace(line); filepath.IsAbs(dir) {
+				dirs = append(dirs, dir)
+			}
+		}
+	}
+	return dirs
 }
 
 // expand replaces environment variables, and reports whether all were set.

@@ -5,6 +5,7 @@ package gpu
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/reprise/reprise/platform/driver"
@@ -31,6 +32,10 @@ func (a attempt) outcome() string {
 	default:
 		return strings.TrimPrefix(a.err.Error(), a.path+": ")
 	}
+}
+
+func (t trail) includes(path string) bool {
+	return slices.ContainsFunc(t, func(a attempt) bool { return a.path == path })
 }
 
 // err returns nil if the trail ends at the library, and otherwise all that went wrong.

@@ -121,6 +121,8 @@ type Library struct {
 	// Companions is a pattern for the files beside it that it opens by bare name. Its
 	// symbols may be in them.
 	Companions string
+	// Unloadable says that a copy that has failed to start can be unloaded.
+	Unloadable bool
 	// Symbols maps each function of api.h that it supplies to its name there. Optional is
 	// the same for those that an old version may lack.
 	Symbols, Optional map[string]string
