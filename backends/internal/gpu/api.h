@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "signals.h"
+
 // Handles are opaque, and Go must not take them for pointers of its own.
 typedef uintptr_t gpu_handle;
 typedef unsigned long long gpu_addr;
@@ -205,6 +207,7 @@ GPU_FUNCTIONS(X)
 // The table holds integers, so that cgo has no pointers to check on each call.
 typedef struct {
   uintptr_t functions[GPU_FUNCTION_COUNT];
+  unsigned char called[GPU_FUNCTION_COUNT];  // see signals.h
 } gpu_api;
 
 // A code, and the function that returned it.
@@ -214,8 +217,14 @@ typedef struct {
 
 #define GPU_HAS(api, name) ((api)->functions[GPU_##name] != 0)
 #define GPU_OK ((gpu_status){0, 0})
-#define GPU_CALL(api, name, ...) \
-  ((gpu_status){((gpu_##name##_fn)(api)->functions[GPU_##name])(__VA_ARGS__), GPU_##name})
+#define GPU_CALL(api, name, ...)                                                                      \
+  ({                                                                                                  \
+    const unsigned char *called_ = &(api)->called[GPU_##name];                                        \
+    gpu_signals *saved_ = __atomic_load_n(called_, __ATOMIC_RELAXED) ? NULL : gpu_first_call_begin(); \
+    int code_ = ((gpu_##name##_fn)(api)->functions[GPU_##name])(__VA_ARGS__);                         \
+    if (saved_) gpu_first_call_end(saved_, called_);                                                  \
+    (gpu_status){code_, GPU_##name};                                                                  \
+  })
 #define GPU_TRY(api, name, ...)                            \
   do {                                                     \
     gpu_status status_ = GPU_CALL(api, name, __VA_ARGS__); \

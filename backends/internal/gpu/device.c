@@ -148,6 +148,7 @@ gpu_status gpu_run(const gpu_device *d, gpu_handle stream, const gpu_launch *l, 
 }
 
 gpu_status gpu_module_load(const gpu_device *d, const char *image, gpu_handle *module, char *log, size_t size) {
+  KEEP_SIGNALS();
   int options[] = {GPU_JIT_ERROR_LOG, GPU_JIT_ERROR_LOG_SIZE};
   void *values[] = {log, (void *)size};
   FORWARD(module_load, module, image, 2, options, values);

@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool has_handler(const struct sigaction *action) {
@@ -35,4 +36,17 @@ void gpu_signals_restore(const gpu_signals *saved) {
       sigaction(signal, &now, NULL);
     }
   }
+}
+
+gpu_signals *gpu_first_call_begin(void) {
+  gpu_signals *saved = malloc(sizeof *saved);
+  if (saved) gpu_signals_save(saved);
+  return saved;
+}
+
+void gpu_first_call_end(gpu_signals *saved, const unsigned char *called) {
+  gpu_signals_restore(saved);
+  free(saved);
+  // The flag is the one part of a table that changes.
+  __atomic_store_n((unsigned char *)called, 1, __ATOMIC_RELAXED);
 }
