@@ -5,6 +5,7 @@ package cuda
 import (
 	_ "embed"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,6 +43,7 @@ func vendor() *gpu.Vendor {
 		Watcher:     watcherLibrary,
 		Tracer:      tracerLibrary(),
 		BLAS:        blasLibrary,
+		NewestBLAS:  newestBLAS,
 		Collectives: gpu.NCCL("NCCL", "libnccl.so.2", toolkitDirs()),
 	}
 }
@@ -54,7 +56,12 @@ func compilePTX(dirs []string, source []byte, capability int) ([]byte, error) {
 	// The oldest compiler writes the PTX that most drivers accept.
 	library := compilerLibrary(13000)
 	slices.Reverse(library.Files)
-	compiler, err := gpu.FindCompiler(library, dirs)
+	compiler, err := gpu.FindCompiler(library, dirs, func(known []string) error {
+		if !slices.Contains(known, fmt.Sprint("sm_", capability)) {
+			return fmt.Errorf("%w: this NVRTC does not know compute capability %d", driver.ErrUnsupported, capability)
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -81,6 +88,14 @@ func describe(q gpu.Query) gpu.Description {
 func capability(architecture string) int {
 	n, _ := strconv.Atoi(strings.TrimPrefix(architecture, "sm_")) // both kinds are spelt from numbers
 	return n
+}
+
+// newestBLAS allows for CUDA 13's libraries having dropped every GPU before sm_75.
+func newestBLAS(architecture string) int {
+	if capability(architecture) < 75 {
+		return 12090
+	}
+	return math.MaxInt
 }
 
 // target prefers machine code, which any driver of the compiler's major version loads. For

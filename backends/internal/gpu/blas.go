@@ -30,7 +30,7 @@ type blas struct {
 
 func newBLAS(d *device, dirs []string) *blas {
 	load := func() (*table, error) {
-		lib, err := d.vendor.BLAS(d.version).load(dirs)
+		lib, err := d.vendor.BLAS(d.blasVersion(d.description.Architecture)).load(dirs)
 		if err != nil || d.vendor.CheckBLAS == nil {
 			return lib, err
 		}
@@ -38,6 +38,14 @@ func newBLAS(d *device, dirs []string) *blas {
 		return lib, d.vendor.CheckBLAS(file, d.description.Architecture)
 	}
 	return &blas{device: d, library: sync.OnceValues(load), plans: map[driver.Product]driver.Plan{}}
+}
+
+// blasVersion returns the newest version whose library suits both the runtime and the architecture.
+func (l *library) blasVersion(architecture string) int {
+	if l.vendor.NewestBLAS == nil {
+		return l.version
+	}
+	return min(l.version, l.vendor.NewestBLAS(architecture))
 }
 
 func (b *blas) Plan(p driver.Product) (driver.Plan, error) {

@@ -11,6 +11,7 @@ import "C"
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -28,32 +29,61 @@ type Compiler struct {
 	Targets []string
 }
 
-// FindCompiler opens the library, looking in userDirs first.
-func FindCompiler(l Library, userDirs []string) (*Compiler, error) {
-	c, tried := findCompiler(l, userDirs)
-	if err := tried.err(); err != nil {
+// FindCompiler opens the library, looking in userDirs first. It passes over a copy whose targets fail any of the
+// checks, since a newer compiler drops old GPUs.
+func FindCompiler(l Library, userDirs []string, checks ...func(targets []string) error) (*Compiler, error) {
+	c, tried := findCompiler(l, userDirs, checks...)
+	err := tried.err()
+	if unsuited, ok := errors.AsType[unsuitedError](err); ok {
+		return nil, fmt.Errorf("%w (%w)", unsuited.error, err)
+	}
+	if err != nil {
 		return nil, l.notFound(err)
 	}
 	return c, nil
 }
 
-func findCompiler(l Library, userDirs []string) (c *Compiler, _ trail) {
-	tried := l.find(userDirs, func(t *table) error {
-		if err := t.complete(); err != nil {
+// An unsuitedError is why a compiler that works is of no use for a GPU.
+type unsuitedError struct{ error }
+
+func findCompiler(l Library, userDirs []string, checks ...func([]string) error) (c *Compiler, _ trail) {
+	tried := l.find(userDirs, func(t *table) (err error) {
+		c, err = describeCompiler(t)
+		if err != nil {
 			return err
 		}
-		c = &Compiler{table: t}
-		var info C.gpu_rtc_info
-		if err := c.check(C.gpu_rtc_describe(&c.api, &info), ""); err != nil {
-			return err
-		}
-		c.version = fmt.Sprintf("%d.%d", info.major, info.minor)
-		for i := range info.target_count {
-			c.Targets = append(c.Targets, cmp.Or(C.GoString(info.names[i]), fmt.Sprint("sm_", info.numbers[i])))
+		for _, check := range checks {
+			if err := check(c.Targets); err != nil {
+				return unsuitedError{err}
+			}
 		}
 		return nil
 	})
 	return c, tried
+}
+
+func describeCompiler(t *table) (*Compiler, error) {
+	if err := t.complete(); err != nil {
+		return nil, err
+	}
+	c := &Compiler{table: t}
+	var info C.gpu_rtc_info
+	if err := c.check(C.gpu_rtc_describe(&c.api, &info), ""); err != nil {
+		return nil, err
+	}
+	c.version = fmt.Sprintf("%d.%d", info.major, info.minor)
+	for i := range info.target_count {
+		c.Targets = append(c.Targets, cmp.Or(C.GoString(info.names[i]), fmt.Sprint("sm_", info.numbers[i])))
+	}
+	return c, nil
+}
+
+// Knows returns a check for [FindCompiler] that a compiler can make code for the architecture.
+func (v *Vendor) Knows(architecture string) func(targets []string) error {
+	return func(targets []string) error {
+		_, err := v.Target(architecture, targets)
+		return err
+	}
 }
 
 func (c *Compiler) check(status C.gpu_status, log string) error {
@@ -96,7 +126,7 @@ type deviceCompiler struct {
 }
 
 func (d deviceCompiler) resolve() (*Compiler, Target, error) {
-	c, err := d.driver.compiler()
+	c, err := d.driver.compiler(d.architecture)
 	if err != nil {
 		return nil, Target{}, err
 	}

@@ -29,12 +29,12 @@ type Driver struct {
 	tried trail
 
 	compiling sync.Mutex
-	rtc       *Compiler
+	compilers map[string]*Compiler // by architecture
 }
 
 // New returns a driver that looks for its libraries in userDirs first.
 func New(vendor *Vendor, userDirs []string) *Driver {
-	d := &Driver{vendor: vendor, userDirs: userDirs}
+	d := &Driver{vendor: vendor, userDirs: userDirs, compilers: map[string]*Compiler{}}
 	d.tracer = sync.OnceValues(d.findTracer)
 	return d
 }
@@ -82,17 +82,21 @@ func (d *Driver) variables() (set []string) {
 	return set
 }
 
-func (d *Driver) compiler() (*Compiler, error) {
+func (d *Driver) compiler(architecture string) (*Compiler, error) {
 	lib, err := d.runtime()
 	if err != nil {
 		return nil, err
 	}
 	d.compiling.Lock()
 	defer d.compiling.Unlock()
-	if d.rtc == nil {
-		d.rtc, err = FindCompiler(d.vendor.Compiler(lib.version), d.dirsBeside(lib))
+	if c, found := d.compilers[architecture]; found {
+		return c, nil
 	}
-	return d.rtc, err
+	c, err := FindCompiler(d.vendor.Compiler(lib.version), d.dirsBeside(lib), d.vendor.Knows(architecture))
+	if err == nil {
+		d.compilers[architecture] = c
+	}
+	return c, err
 }
 
 // dirsBeside puts the runtime's own folder, if there is one, ahead of other installations.
@@ -139,25 +143,32 @@ func (d *Driver) HasContext(index int) (bool, error) {
 	return lib.hasContext(index)
 }
 
-// Survey looks for every library, and opens those that it finds.
+// Survey looks for every library, and opens those that it finds. It reports those that the first device would use.
 func (d *Driver) Survey() driver.Survey {
 	lib, _ := d.runtime() // the trail tells of a failure
 	d.mu.Lock()
 	runtime, version := d.tried.report(d.vendor.Runtime), math.MaxInt
 	d.mu.Unlock()
+	blasVersion := version
+	var checks []func([]string) error
 	if lib != nil {
-		runtime.Path, runtime.Version, version = lib.path, d.vendor.Version(lib.version), lib.version
+		runtime.Path, runtime.Version = lib.path, d.vendor.Version(lib.version)
+		version, blasVersion = lib.version, lib.version
+		if first, err := lib.describe(0); err == nil {
+			checks = append(checks, d.vendor.Knows(first.Architecture))
+			blasVersion = lib.blasVersion(first.Architecture)
+		}
 	}
 
 	wanted := d.vendor.Compiler(version)
-	c, tried := findCompiler(wanted, d.dirsBeside(lib))
+	c, tried := findCompiler(wanted, d.dirsBeside(lib), checks...)
 	compiler := tried.report(wanted)
 	if tried.err() == nil {
 		compiler.Path, compiler.Version = c.path, c.version
 	}
 
 	survey := driver.Survey{Variables: d.variables(), Libraries: []driver.Library{runtime, compiler}}
-	for _, extra := range []Library{d.vendor.BLAS(version), d.vendor.Collectives} {
+	for _, extra := range []Library{d.vendor.BLAS(blasVersion), d.vendor.Collectives} {
 		survey.Libraries = append(survey.Libraries, extra.survey(d.dirsBeside(lib), (*table).complete))
 	}
 	if d.vendor.Watcher != nil {

@@ -72,6 +72,8 @@ type Vendor struct {
 	Tracer Library
 	// BLAS returns the library of matrix products that suits a runtime's version.
 	BLAS func(version int) Library
+	// NewestBLAS, if set, returns the last version whose library has kernels for an architecture.
+	NewestBLAS func(architecture string) int
 	// CheckBLAS, if set, says why the library in that file, which takes the workspace, must not be given products on
 	// an architecture.
 	CheckBLAS func(file, architecture string) error
