@@ -10,9 +10,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"unsafe"
 
+	"github.com/reprise/reprise/backends/internal/gpu/rendezvous"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -38,19 +40,43 @@ func bytesOf(id *C.gpu_comm_id) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(id)), C.sizeof_gpu_comm_id)
 }
 
-func (cs collectives) NewID() ([]byte, error) {
+func (cs collectives) NewID() ([]byte, error) { return cs.newID("") }
+
+// newID names a group that is to meet at an address, or by the id alone if that is empty.
+func (cs collectives) newID(address string) ([]byte, error) {
 	c, err := cs.open()
 	if err != nil {
 		return nil, err
 	}
 	id := new(C.gpu_comm_id)
 	err = cs.device.Do(func() error {
-		return meetingAt("", func() error { return c.lib.failure(C.gpu_comm_new_id(c.native, id)) })
+		return meetingAt(address, func() error { return c.lib.failure(C.gpu_comm_new_id(c.native, id)) })
 	})
 	if err != nil {
 		return nil, err
 	}
 	return bytesOf(id), nil
+}
+
+// idOf returns the id that all the group's ranks have.
+func (cs collectives) idOf(ctx context.Context, g driver.Group) (*C.gpu_comm_id, error) {
+	var err error
+	switch {
+	case len(g.ID) > 0:
+	case g.Address == usersAddress():
+		g.ID, err = cs.newID(g.Address) // the library makes the same id on every rank
+	default:
+		g.ID, err = rendezvous.Meet(ctx, g, func() ([]byte, error) { return cs.newID(g.Address) })
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(g.ID) != C.sizeof_gpu_comm_id {
+		return nil, fmt.Errorf("%w: an id has %d bytes, not %d", kernel.ErrInvalid, C.sizeof_gpu_comm_id, len(g.ID))
+	}
+	id := new(C.gpu_comm_id)
+	copy(bytesOf(id), g.ID)
+	return id, nil
 }
 
 func (cs collectives) Join(ctx context.Context, g driver.Group) (driver.Communicator, error) {
@@ -59,20 +85,15 @@ func (cs collectives) Join(ctx context.Context, g driver.Group) (driver.Communic
 		return nil, err
 	}
 	c.timeout = g.Timeout
-	id := new(C.gpu_comm_id)
-	if copy(bytesOf(id), g.ID); len(g.ID) != 0 && len(g.ID) != C.sizeof_gpu_comm_id {
-		return nil, fmt.Errorf("%w: an id has %d bytes, not %d", kernel.ErrInvalid, C.sizeof_gpu_comm_id, len(g.ID))
+	id, err := cs.idOf(ctx, g)
+	if err != nil {
+		return nil, err
 	}
 
 	err = cs.device.Do(func() error {
 		var status C.gpu_status
 		err := meetingAt(g.Address, func() error {
-			if len(g.ID) == 0 {
-				status = C.gpu_comm_new_id(c.native, id)
-			}
-			if status.code == 0 {
-				status = C.gpu_comm_init(c.native, id, C.int(g.Rank), C.int(g.Size))
-			}
+			status = C.gpu_comm_init(c.native, id, C.int(g.Rank), C.int(g.Size))
 			return nil
 		})
 		if err != nil {
@@ -90,25 +111,31 @@ func (cs collectives) Join(ctx context.Context, g driver.Group) (driver.Communic
 	return nil, err
 }
 
-// addressVariable is the library's only way to be told where rank 0 listens. The environment
-// belongs to the process, and so does the lock.
+// addressVariable has the library itself listen at an address. It then takes only an interface on that address's
+// subnet, so it is never set here.
 const addressVariable = "NCCL_COMM_ID"
 
+// The environment belongs to the process, and so does its lock.
 var environment sync.Mutex
 
-// meetingAt calls f with the library's variable set to address, unless that is empty.
-func meetingAt(address string, f func() error) (err error) {
+// usersAddress returns the address that the user has set in the library's variable, or "".
+func usersAddress() string {
+	environment.Lock()
+	defer environment.Unlock()
+	return strings.TrimSpace(os.Getenv(addressVariable))
+}
+
+// meetingAt calls f with the library's variable hidden, if an address is given and the variable has another.
+func meetingAt(address string, f func() error) error {
 	environment.Lock()
 	defer environment.Unlock()
 	was, set := os.LookupEnv(addressVariable)
-	if address == "" || address == was {
+	if !set || address == "" || address == strings.TrimSpace(was) {
 		return f()
 	}
-	if err := os.Setenv(addressVariable, address); err != nil {
+	if err := os.Unsetenv(addressVariable); err != nil {
 		return err
 	}
-	if err = f(); set {
-		return errors.Join(err, os.Setenv(addressVariable, was))
-	}
-	return errors.Join(err, os.Unsetenv(addressVariable))
+	err := f()
+	return errors.Join(err, os.Setenv(addressVariable, was))
 }
