@@ -40,7 +40,7 @@ func launcherAddress() (string, error) {
 	if address := variable("NCCL_COMM_ID"); address != "" {
 		return address, nil
 	}
-	host := cmp.Or(variable("MASTER_ADDR"), openMPIHost(), slurmHost())
+	host := cmp.Or(variable("MASTER_ADDR"), launcherHost())
 	if host == "" {
 		return "", fmt.Errorf("%w: the ranks have no way to meet; set Config.ID, Config.Address, or MASTER_ADDR and MASTER_PORT", platform.ErrInvalid)
 	}
@@ -62,21 +62,41 @@ func jobPort() int {
 	return first + int(crc32.ChecksumIEEE([]byte(job))%count)
 }
 
-// openMPIHost returns mpirun's own machine, which is where it puts rank 0 unless told otherwise.
-func openMPIHost() string {
-	if size := variable("OMPI_COMM_WORLD_SIZE"); size != "" && size == variable("OMPI_COMM_WORLD_LOCAL_SIZE") {
+// launcherHost returns the machine where the launcher puts rank 0 unless told otherwise, or "".
+func launcherHost() string {
+	size := variable("OMPI_COMM_WORLD_SIZE")
+	switch size {
+	case "":
+		return firstNode(variable("SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST"))
+	case variable("OMPI_COMM_WORLD_LOCAL_SIZE"):
 		return "127.0.0.1"
+	default:
+		// A Slurm step here is mpirun's way to reach the other nodes, and the ranks on its own node are not in it.
+		return cmp.Or(openMPI4Host(), firstNode(variable("SLURM_JOB_NODELIST")), openMPI5Host())
 	}
-	// As in 1234.0;tcp://10.0.0.1,10.1.0.1:40000
+}
+
+// openMPI4Host returns mpirun's machine, from a URI such as 1234.0;tcp://10.0.0.1,10.1.0.1:40000.
+func openMPI4Host() string {
 	_, hosts, _ := strings.Cut(variable("OMPI_MCA_orte_hnp_uri"), "tcp://")
 	hosts, _, _ = strings.Cut(hosts, ":")
 	host, _, _ := strings.Cut(hosts, ",")
 	return host
 }
 
-// slurmHost returns the first node of a list such as rack[1-2]-gpu[07,09-12],other.
-func slurmHost() string {
-	firsts := regexp.MustCompile(`\[(\d+)[^\]]*\]`).ReplaceAllString(variable("SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST"), "$1")
+// openMPI5Host returns mpirun's machine, from a job's name such as prterun-HOST-PID@1.
+func openMPI5Host() string {
+	pattern := regexp.MustCompile(`^(?:prterun|prte|mpirun|mpiexec)-(.+)-\d+@\d+$`)
+	found := pattern.FindStringSubmatch(variable("PMIX_NAMESPACE"))
+	if found == nil {
+		return ""
+	}
+	return found[1]
+}
+
+// firstNode returns the first of a Slurm list such as rack[1-2]-gpu[07,09-12],other.
+func firstNode(list string) string {
+	firsts := regexp.MustCompile(`\[(\d+)[^\]]*\]`).ReplaceAllString(list, "$1")
 	host, _, _ := strings.Cut(firsts, ",")
 	return host
 }
