@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
@@ -53,6 +56,26 @@ func (m metadata) hiddenPointers() int {
 	}
 }
 
+// unsupported lists what the kernel needs that a launch cannot give it.
+func (m metadata) unsupported() (needs []string) {
+	if m.Clustered > 1 {
+		needs = append(needs, fmt.Sprintf("clusters (num_ctas is %d)", m.Clustered))
+	}
+	if m.Cooperative {
+		needs = append(needs, "a cooperative launch")
+	}
+	if len(m.Descriptors) > 0 {
+		needs = append(needs, "tensor descriptors")
+	}
+	if size := lo.FromPtr(m.GlobalScratch); size != 0 {
+		needs = append(needs, fmt.Sprintf("%d bytes of global scratch memory", size))
+	}
+	if size := lo.FromPtr(m.ProfileScratch); size != 0 {
+		needs = append(needs, fmt.Sprintf("%d bytes of scratch memory for the profiler", size))
+	}
+	return needs
+}
+
 // Load reads NAME.json, and NAME.cubin, NAME.ptx or NAME.hsaco, as Triton leaves them in its cache.
 //
 // params are the function's, less the constexpr ones and any integer that Triton fixed at 1. Give
@@ -66,8 +89,13 @@ func Load(files fs.FS, name string, params ...kernel.Param) (*Kernel, error) {
 }
 
 func load(files fs.FS, name string, params []kernel.Param) (*Kernel, error) {
-	if files == nil || slices.ContainsFunc(params, func(p kernel.Param) bool { return p.Strided }) {
-		return nil, fmt.Errorf("%w: it needs files, and takes pointers rather than views", platform.ErrInvalid)
+	if files == nil {
+		return nil, fmt.Errorf("%w: the file system is nil", platform.ErrInvalid)
+	}
+	for _, p := range params {
+		if p.Strided {
+			return nil, fmt.Errorf("%w: parameter %s is a view, and Triton takes pointers", platform.ErrInvalid, p.Name)
+		}
 	}
 	meta, err := readMetadata(files, name+".json")
 	if err != nil {
@@ -104,9 +132,8 @@ func readMetadata(files fs.FS, name string) (meta metadata, _ error) {
 	if min(meta.Warps, meta.WarpSize) < 1 || max(meta.Warps, meta.WarpSize) > kernel.MaxThreads {
 		return meta, fmt.Errorf("%w: %s has %d warps of %d threads", platform.ErrInvalid, name, meta.Warps, meta.WarpSize)
 	}
-	needs := func(size *int) bool { return size != nil && *size != 0 }
-	if meta.Clustered > 1 || meta.Cooperative || len(meta.Descriptors) > 0 || needs(meta.GlobalScratch) || needs(meta.ProfileScratch) {
-		return meta, fmt.Errorf("%w: it needs clusters, a cooperative launch, tensor descriptors or scratch memory", platform.ErrUnsupported)
+	if needs := meta.unsupported(); len(needs) > 0 {
+		return meta, fmt.Errorf("%w: it needs %s", platform.ErrUnsupported, strings.Join(needs, " and "))
 	}
 	return meta, nil
 }
