@@ -45,6 +45,8 @@ func vendor() *gpu.Vendor {
 		BLAS:        blasLibrary,
 		NewestBLAS:  newestBLAS,
 		Collectives: gpu.NCCL("NCCL", "libnccl.so.2", toolkitDirs()),
+
+		CompilersCoexist: true,
 	}
 }
 

@@ -58,7 +58,7 @@ func freesAtSync(version int) bool { return version >= 6*major+2*minor && versio
 func newDriver(dirs []string) driver.Driver { return gpu.New(vendor(), dirs) }
 
 func compile(dirs []string, source []byte, architecture string) ([]byte, error) {
-	compiler, err := gpu.FindCompiler(compilerLibrary(math.MaxInt), dirs, vendor().Knows(architecture))
+	compiler, err := gpu.FindCompiler(compilerLibrary(math.MaxInt), dirs)
 	if err != nil {
 		return nil, err
 	}

@@ -78,12 +78,16 @@ func describeCompiler(t *table) (*Compiler, error) {
 	return c, nil
 }
 
-// Knows returns a check for [FindCompiler] that a compiler can make code for the architecture.
-func (v *Vendor) Knows(architecture string) func(targets []string) error {
-	return func(targets []string) error {
+// compilerChecks returns what [FindCompiler] is to ask of a compiler for the architecture.
+func (v *Vendor) compilerChecks(architecture string) []func(targets []string) error {
+	if !v.CompilersCoexist {
+		return nil
+	}
+	knows := func(targets []string) error {
 		_, err := v.Target(architecture, targets)
 		return err
 	}
+	return []func([]string) error{knows}
 }
 
 func (c *Compiler) check(status C.gpu_status, log string) error {

@@ -92,7 +92,8 @@ func (d *Driver) compiler(architecture string) (*Compiler, error) {
 	if c, found := d.compilers[architecture]; found {
 		return c, nil
 	}
-	c, err := FindCompiler(d.vendor.Compiler(lib.version), d.dirsBeside(lib), d.vendor.Knows(architecture))
+	checks := d.vendor.compilerChecks(architecture)
+	c, err := FindCompiler(d.vendor.Compiler(lib.version), d.dirsBeside(lib), checks...)
 	if err == nil {
 		d.compilers[architecture] = c
 	}
@@ -155,7 +156,7 @@ func (d *Driver) Survey() driver.Survey {
 		runtime.Path, runtime.Version = lib.path, d.vendor.Version(lib.version)
 		version, blasVersion = lib.version, lib.version
 		if first, err := lib.describe(0); err == nil {
-			checks = append(checks, d.vendor.Knows(first.Architecture))
+			checks = d.vendor.compilerChecks(first.Architecture)
 			blasVersion = lib.blasVersion(first.Architecture)
 		}
 	}

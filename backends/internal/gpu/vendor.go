@@ -64,6 +64,9 @@ type Vendor struct {
 
 	// Compiler returns the run-time compiler that suits a runtime's version.
 	Compiler func(version int) Library
+	// CompilersCoexist says that another copy may be tried after one that does not know a GPU. That is not so of
+	// hipRTC, whose copies would share the first one's code object manager, and crash on that GPU.
+	CompilersCoexist bool
 	// Target chooses how to compile for an architecture, given those that the compiler knows.
 	Target func(architecture string, known []string) (Target, error)
 	// Watcher, if set, returns the CUPTI that suits a runtime's version.
