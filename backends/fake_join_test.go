@@ -93,7 +93,8 @@ func TestRankZeroOutlastsStrayCallers(t *testing.T) {
 		t.Cleanup(func() { _ = probe.Close() })
 		lo.Must(probe.Write([]byte(says)))
 	}
-	require.ErrorIs(t, j.join(t.Context(), 1, 3, 50*time.Millisecond), collective.ErrPeer, "it gives up, and tries again")
+	// Rank 1 gives up, and tries again.
+	require.ErrorIs(t, j.join(t.Context(), 1, 3, 50*time.Millisecond), collective.ErrPeer)
 	time.Sleep(100 * time.Millisecond)
 
 	wg.Go(func() { assert.NoError(t, j.join(t.Context(), 1, 3, time.Minute)) })

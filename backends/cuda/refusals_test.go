@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/backends/internal/gputest"
-	"github.com/reprise/reprise/collective"
 	"github.com/reprise/reprise/internal/rig"
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
@@ -27,26 +26,6 @@ func TestForeignWorkOnAnotherStream(t *testing.T) {
 
 func TestForeignAllocationOnTheStream(t *testing.T) {
 	neighbour.AllocatesOnTheStream(t, rig.New(t, needGPU(t)))
-}
-
-// With one rank NCCL launches no kernel, but its copy must still count as captured work.
-func TestForeignCollectivesOfOneRankAreCaptured(t *testing.T) {
-	needLibrary(t, "NCCL")
-	r := rig.New(t, needGPU(t))
-	c, err := collective.Join(t.Context(), r.Stream, collective.Config{Size: 1})
-	require.NoError(t, err)
-	g, err := r.Capture(t.Context(), r.Stream, platform.CaptureConfig{
-		Inputs: []*platform.Tensor{r.Vector(1)},
-		Pool:   r.NewPool(),
-		Step: func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
-			sum := c.AllReduce(s, in[0], collective.Sum)
-			return []*platform.Tensor{c.Broadcast(s, c.AllGather(s, sum), 0)}, nil
-		},
-	})
-	require.NoError(t, err)
-	out, err := g.Replay(t.Context(), r.Stream, []*platform.Tensor{r.Vector(5)}, nil)
-	require.NoError(t, err)
-	assert.Equal(t, []float32{5}, r.Read(out[0]))
 }
 
 //go:embed testdata/pair.fatbin

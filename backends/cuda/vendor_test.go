@@ -129,11 +129,21 @@ func TestVendorCodeHasItsParametersCounted(t *testing.T) {
 			for _, label := range []kernel.Format{kernel.PTX, kernel.Cubin} {
 				for name, want := range map[string]int{"three": 3, "three_more": 1, "large": 2, "absent": 0} {
 					count, known := countParams(kernel.Code{Format: label, Data: data}, name)
-					assert.True(t, count == want && known == (want > 0), "%s in %s labelled %s has %d", name, kind, label, count)
+					assert.Equal(t, want, count, "%s in %s labelled %s", name, kind, label)
+					assert.Equal(t, want > 0, known, "%s in %s labelled %s", name, kind, label)
 				}
 			}
 		}
 	})
+}
+
+func TestVendorPTXIsMadeByAnNVRTCThatKnowsTheGPU(t *testing.T) {
+	cfg := Config{LibraryPath: []string{gputest.Dir(t, "cuda-13.0/lib"), gputest.Dir(t, "cuda-12.9/lib")}}
+	for capability, driverVersion := range map[int]int{70: 12090, 90: 13000} {
+		ptx, err := CompilePTX(cfg, []byte("__global__ void f() {}"), capability)
+		require.NoError(t, err)
+		assert.Equal(t, newestPTX[driverVersion], ptxVersion(ptx))
+	}
 }
 
 func TestTargetForANewerGPU(t *testing.T) {

@@ -80,7 +80,9 @@ static int begin(comm *c) { return c->polls ? USAGE : (c->polls = 3, IN_PROGRESS
 // The start of a stream of fake.c.
 typedef struct stream { int (*copy)(void *, void *, size_t, struct stream *); } stream;
 
-static int copy(void *from, void *to, size_t count, comm *c, stream *s) { return s->copy(to, from, 4 * count, s) ?: begin(c); }
+static int copy(void *from, void *to, size_t count, comm *c, stream *s) {
+  return s->copy(to, from, 4 * count, s) ?: begin(c);
+}
 
 int ncclGetUniqueId(id *made) {
   static int ids;
@@ -97,6 +99,12 @@ int ncclCommInitRankConfig(comm **made, int size, id by, int rank, const int *co
 int ncclCommGetAsyncError(comm *c, int *state) { return *state = c->size > 1 || (c->polls && --c->polls) ? IN_PROGRESS : 0, 0; }
 int ncclCommAbort(comm *c) { return free(c), note("aborted", ""); }
 int ncclCommDestroy(comm *c) { return free(c), note("destroyed", ""); }
-int ncclAllReduce(void *from, void *to, size_t count, int type, int how, comm *c, stream *s) { return copy(from, to, count, c, s); }
-int ncclAllGather(void *from, void *to, size_t count, int type, comm *c, stream *s) { return copy(from, to, count, c, s); }
-int ncclBroadcast(void *from, void *to, size_t count, int type, int root, comm *c, stream *s) { return copy(from, to, count, c, s); }
+int ncclAllReduce(void *from, void *to, size_t count, int type, int how, comm *c, stream *s) {
+  return copy(from, to, count, c, s);
+}
+int ncclAllGather(void *from, void *to, size_t count, int type, comm *c, stream *s) {
+  return copy(from, to, count, c, s);
+}
+int ncclBroadcast(void *from, void *to, size_t count, int type, int root, comm *c, stream *s) {
+  return copy(from, to, count, c, s);
+}

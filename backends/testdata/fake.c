@@ -159,7 +159,9 @@ int hiprtcGetProgramLog(void) { return 0; }
 int hiprtcGetCodeSize(void *program, size_t *size) { return *size = 1, 0; }
 int hiprtcGetCode(void *program, char *code) { return *code = 'x', 0; }
 #else
-int cuDeviceGetAttribute(int *value, int id, int device) { return *value = id == 10 ? 32 : id == 75 ? CAPABILITY + device : 0, 0; }
+int cuDeviceGetAttribute(int *value, int id, int device) {
+  return *value = id == 10 ? 32 : id == 75 ? CAPABILITY + device : 0, 0;
+}
 int cuCtxGetCurrent(uintptr_t *context) { return *context = current + 1, 0; }
 int cuCtxSetCurrent(uintptr_t context) { return current = (int)context - 1, 0; }
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) { return *active = retains[device] > 0, 0; }
