@@ -124,6 +124,9 @@ func TestForeignWorkOnAnotherStream(t *testing.T) {
 }
 
 func TestForeignAllocationOnTheStream(t *testing.T) {
+	if release(t) == "7" {
+		t.Skip("HIP 7 allocates in a graph through virtual memory, which the stand-in lacks")
+	}
 	gputest.Neighbour{Runtime: hip(t), HIP: true}.AllocatesOnTheStream(t, onStandIn(t))
 }
 
