@@ -23,6 +23,8 @@ func runtimeLibrary() gpu.Library {
 		// Never libcuda.so, which is the toolkit's stub more often than not.
 		Files: []string{"libcuda.so.1"},
 		Dirs:  []string{"/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/run/opengl-driver/lib"},
+
+		Unloadable: true,
 		Symbols: map[string]string{
 			"init":               "cuInit",
 			"version":            "cuDriverGetVersion",
@@ -73,6 +75,8 @@ func runtimeLibrary() gpu.Library {
 		},
 		Optional: map[string]string{
 			"function_get":   "cuFuncGetAttribute",
+			"graph_nodes":    "cuGraphGetNodes",
+			"node_type":      "cuGraphNodeGetType",
 			"launch_with":    "cuLaunchKernelEx",
 			"function_param": "cuFuncGetParamInfo", // from 12.4
 		},

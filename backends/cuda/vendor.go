@@ -5,6 +5,7 @@ package cuda
 import (
 	_ "embed"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,7 +23,7 @@ func vendor() *gpu.Vendor {
 		Name:       Name,
 		Runtime:    runtimeLibrary(),
 		MinVersion: 12000,
-		Version:    func(v int) string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) },
+		Version:    spellVersion,
 		Codes:      codes(),
 		Advice:     advice,
 		Variables:  []string{"CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES"},
@@ -32,6 +33,7 @@ func vendor() *gpu.Vendor {
 		Describe:           describe,
 		Formats:            []kernel.Format{kernel.PTX, kernel.Cubin},
 		CopyKernel:         kernel.Code{Format: kernel.PTX, Data: copyPTX},
+		ExplainLoad:        explainLoad,
 		ParamSizes:         paramSizes,
 		LargeParamsVersion: 12010,
 		// Programmatic dependent launch came with sm_90, and to graphs with 12.3.
@@ -41,9 +43,14 @@ func vendor() *gpu.Vendor {
 		Watcher:     watcherLibrary,
 		Tracer:      tracerLibrary(),
 		BLAS:        blasLibrary,
+		NewestBLAS:  newestBLAS,
 		Collectives: gpu.NCCL("NCCL", "libnccl.so.2", toolkitDirs()),
+
+		CompilersCoexist: true,
 	}
 }
+
+func spellVersion(v int) string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) }
 
 func newDriver(dirs []string) driver.Driver { return gpu.New(vendor(), dirs) }
 
@@ -51,7 +58,12 @@ func compilePTX(dirs []string, source []byte, capability int) ([]byte, error) {
 	// The oldest compiler writes the PTX that most drivers accept.
 	library := compilerLibrary(13000)
 	slices.Reverse(library.Files)
-	compiler, err := gpu.FindCompiler(library, dirs)
+	compiler, err := gpu.FindCompiler(library, dirs, func(known []string) error {
+		if !slices.Contains(known, fmt.Sprint("sm_", capability)) {
+			return fmt.Errorf("%w: this NVRTC does not know compute capability %d", driver.ErrUnsupported, capability)
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -78,6 +90,14 @@ func describe(q gpu.Query) gpu.Description {
 func capability(architecture string) int {
 	n, _ := strconv.Atoi(strings.TrimPrefix(architecture, "sm_")) // both kinds are spelt from numbers
 	return n
+}
+
+// newestBLAS allows for CUDA 13's libraries having dropped every GPU before sm_75.
+func newestBLAS(architecture string) int {
+	if capability(architecture) < 75 {
+		return 12090
+	}
+	return math.MaxInt
 }
 
 // target prefers machine code, which any driver of the compiler's major version loads. For

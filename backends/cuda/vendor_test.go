@@ -5,8 +5,10 @@ package cuda
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -57,6 +59,8 @@ func TestVendorHeaders(t *testing.T) {
 			"GPU_POINTER_DEVICE":    "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL", "GPU_ERROR_OUT_OF_MEMORY": "CUDA_ERROR_OUT_OF_MEMORY",
 			"GPU_FUNCTION_MAX_THREADS":   "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK",
 			"GPU_FUNCTION_STATIC_SHARED": "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES",
+			"GPU_NODE_ALLOC":             "CU_GRAPH_NODE_TYPE_MEM_ALLOC",
+			"GPU_NODE_FREE":              "CU_GRAPH_NODE_TYPE_MEM_FREE",
 		})
 		c.Struct("gpu_launch_attribute", "CUlaunchAttribute", map[string]string{"id": "id", "value.flag": "value.programmaticStreamSerializationAllowed"})
 		c.Struct("gpu_launch_config", "CUlaunchConfig", map[string]string{
@@ -104,18 +108,42 @@ func TestVendorCompilesEveryKernel(t *testing.T) {
 				require.Error(t, err)
 			}
 		}
+	})
+}
 
-		for _, format := range []kernel.Format{kernel.PTX, kernel.Cubin} {
-			code, err := compiler.Compile([]byte(`#include "reprise.h"
-				extern "C" __global__ void three(char, reprise::View, float*) {}
-				extern "C" __global__ void three_more(int) {}`), targetFor(format, 90))
-			require.NoError(t, err)
-			for name, want := range map[string]int{"three": 3, "three_more": 1, "absent": 0} {
-				count, known := countParams(code, name)
-				assert.True(t, count == want && known == (want > 0), "%s in %s has %d", name, format, count)
+func TestVendorCodeHasItsParametersCounted(t *testing.T) {
+	source := `#include "reprise.h"
+		extern "C" __global__ void three(char, reprise::View, float*) {}
+		extern "C" __global__ void three_more(int) {}
+		struct Large { char bytes[5000]; };
+		extern "C" __global__ void large(Large, int) {}`
+	eachToolkit(t, func(t *testing.T, dir string) {
+		compiler, err := gpu.FindCompiler(compilerLibrary(13000), []string{dir + "/lib"})
+		require.NoError(t, err)
+		ptx := lo.Must(compiler.Compile([]byte(source), targetFor(kernel.PTX, 90))).Data
+		cubin := lo.Must(compiler.Compile([]byte(source), targetFor(kernel.Cubin, 90))).Data
+		fatbin := slices.Concat([]byte("\x50\xed\x55\xba"), make([]byte, 76), cubin)
+
+		// The driver goes by the bytes, whatever their label.
+		for kind, data := range map[string][]byte{"PTX": ptx, "a cubin": cubin, "a fatbin": fatbin} {
+			for _, label := range []kernel.Format{kernel.PTX, kernel.Cubin} {
+				for name, want := range map[string]int{"three": 3, "three_more": 1, "large": 2, "absent": 0} {
+					count, known := countParams(kernel.Code{Format: label, Data: data}, name)
+					assert.Equal(t, want, count, "%s in %s labelled %s", name, kind, label)
+					assert.Equal(t, want > 0, known, "%s in %s labelled %s", name, kind, label)
+				}
 			}
 		}
 	})
+}
+
+func TestVendorPTXIsMadeByAnNVRTCThatKnowsTheGPU(t *testing.T) {
+	cfg := Config{LibraryPath: []string{gputest.Dir(t, "cuda-13.0/lib"), gputest.Dir(t, "cuda-12.9/lib")}}
+	for capability, driverVersion := range map[int]int{70: 12090, 90: 13000} {
+		ptx, err := CompilePTX(cfg, []byte("__global__ void f() {}"), capability)
+		require.NoError(t, err)
+		assert.Equal(t, newestPTX[driverVersion], ptxVersion(ptx))
+	}
 }
 
 func TestTargetForANewerGPU(t *testing.T) {

@@ -119,6 +119,17 @@ func TestForeignBranchesBecomeOneChain(t *testing.T) {
 	}
 }
 
+func TestForeignWorkOnAnotherStream(t *testing.T) {
+	gputest.Neighbour{Runtime: hip(t), HIP: true}.WorksOnAnotherStream(t, onStandIn(t))
+}
+
+func TestForeignAllocationOnTheStream(t *testing.T) {
+	if release(t) == "7" {
+		t.Skip("HIP 7 allocates in a graph through virtual memory, which the stand-in lacks")
+	}
+	gputest.Neighbour{Runtime: hip(t), HIP: true}.AllocatesOnTheStream(t, onStandIn(t))
+}
+
 func TestLongestGraph(t *testing.T) {
 	if passedInChild(t, "STANDIN_LAG_US=0") {
 		return

@@ -148,6 +148,7 @@ gpu_status gpu_run(const gpu_device *d, gpu_handle stream, const gpu_launch *l, 
 }
 
 gpu_status gpu_module_load(const gpu_device *d, const char *image, gpu_handle *module, char *log, size_t size) {
+  KEEP_SIGNALS();
   int options[] = {GPU_JIT_ERROR_LOG, GPU_JIT_ERROR_LOG_SIZE};
   void *values[] = {log, (void *)size};
   FORWARD(module_load, module, image, 2, options, values);
@@ -201,6 +202,8 @@ gpu_status gpu_graph_nodes(const gpu_device *d, gpu_handle source, gpu_handle *n
 gpu_status gpu_graph_edges(const gpu_device *d, gpu_handle source, gpu_handle *from, gpu_handle *to, size_t *count) {
   FORWARD(graph_edges, source, from, to, count);
 }
+
+gpu_status gpu_node_type(const gpu_device *d, gpu_handle node, int *type) { FORWARD(node_type, node, type); }
 
 gpu_status gpu_add_edges(const gpu_device *d, gpu_handle source, gpu_handle *from, gpu_handle *to, size_t count) {
   FORWARD(graph_add_edges, source, from, to, count);

@@ -38,6 +38,8 @@ type Vendor struct {
 	Formats []kernel.Format
 	// CopyKernel is copy.cu in one of them. If it is empty, the source is compiled.
 	CopyKernel kernel.Code
+	// ExplainLoad, if set, says more of why that version gave that result for the code, or returns "".
+	ExplainLoad func(code kernel.Code, result, version int) string
 	// ParamSizes reads from code the size of each of an entry point's parameters. A size
 	// that it cannot tell is 0.
 	ParamSizes func(code kernel.Code, name string) (sizes []int, known bool)
@@ -62,6 +64,9 @@ type Vendor struct {
 
 	// Compiler returns the run-time compiler that suits a runtime's version.
 	Compiler func(version int) Library
+	// CompilersCoexist says that another copy may be tried after one that does not know a GPU. That is not so of
+	// hipRTC, whose copies would share the first one's code object manager, and crash on that GPU.
+	CompilersCoexist bool
 	// Target chooses how to compile for an architecture, given those that the compiler knows.
 	Target func(architecture string, known []string) (Target, error)
 	// Watcher, if set, returns the CUPTI that suits a runtime's version.
@@ -70,6 +75,8 @@ type Vendor struct {
 	Tracer Library
 	// BLAS returns the library of matrix products that suits a runtime's version.
 	BLAS func(version int) Library
+	// NewestBLAS, if set, returns the last version whose library has kernels for an architecture.
+	NewestBLAS func(architecture string) int
 	// CheckBLAS, if set, says why the library in that file, which takes the workspace, must not be given products on
 	// an architecture.
 	CheckBLAS func(file, architecture string) error
@@ -119,6 +126,8 @@ type Library struct {
 	// Companions is a pattern for the files beside it that it opens by bare name. Its
 	// symbols may be in them.
 	Companions string
+	// Unloadable says that a copy that has failed to start can be unloaded.
+	Unloadable bool
 	// Symbols maps each function of api.h that it supplies to its name there. Optional is
 	// the same for those that an old version may lack.
 	Symbols, Optional map[string]string
