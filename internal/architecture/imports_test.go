@@ -61,12 +61,14 @@ var arrows = map[string][]string{
 	"backends/rocm":                 {"backends/internal/gpu", "internal/settings"},
 	"backends/cpu":                  {"backends/internal/host"},
 	"backends/sim":                  {"backends/internal/host"},
-	"backends/internal/gputest":     {"backends/internal/gpu"},
-	"backends/internal/gpu":         {"platform/driver"},
+	"backends/internal/gputest":     {"backends/internal/gpu", "internal/rig", "runner"},
+	"backends/internal/gpu":         {"backends/internal/gpu/rendezvous"},
 	"backends/internal/host":        {"platform/driver"},
 	"platform/ir":                   {"platform/kernel"},
 	"platform/driver":               {"internal/board"},
 	"platform/kernel":               {},
+
+	"backends/internal/gpu/rendezvous": {"platform/driver"},
 }
 
 func mayImport(from, to string) bool {
