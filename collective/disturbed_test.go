@@ -1,7 +1,10 @@
 package collective_test
 
 import (
+	"context"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/samber/lo"
 	"github.com/stretchr/testify/require"
@@ -37,4 +40,25 @@ func TestDisturbanceInAPoolWithCollectivesStopsTheRunner(t *testing.T) {
 	disturbing = true
 	_, err := run.Run(t.Context(), rank.Stream, runner.Call{Op: "sum", Inputs: rank.x, Func: growsThePool})
 	require.ErrorIs(t, err, runner.ErrCaptureFailed)
+}
+
+// The step's queue fills after its request has given up. Failing then would put the rank out of step.
+func TestStepWithACollectiveOutlastsItsContext(t *testing.T) {
+	rank := newRanks(t, sim.New(sim.Config{}), 1, 0)[0]
+	var lifted atomic.Bool
+	stall := &kernel.Kernel{Name: "stall", Body: func(c *kernel.Call) { c.Again = !lifted.Load() }}
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err := rank.Stream.Run(ctx, func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
+		out, err := rank.sum(s, in)
+		s.Launch(stall, platform.Cover(1))
+		cancel()
+		time.AfterFunc(200*time.Millisecond, func() { lifted.Store(true) })
+		for range rank.Stream.Capabilities().QueueDepth {
+			s.Zeros(platform.Uint8, 1)
+		}
+		return out, err
+	}, rank.x...)
+	require.NoError(t, err)
 }

@@ -140,7 +140,13 @@ func TestEachBrokenDriverIsCaught(t *testing.T) {
 		{"copies drop their odd bytes", "device/transfers-of-every-size", "bytes", rewriting(func(c *driver.Copy) driver.Command {
 			return &driver.Copy{Transfer: driver.Transfer{Dst: c.Dst, Src: c.Src, Size: max(c.Size&^3, 1)}}
 		})},
-		{"many copies stop at 16", "device/strided-transfers", "element", rewriting(func(c *driver.CopyMany) driver.Command {
+		{"a strided copy drops its last element", "device/strided-transfers-are-one-command", "element",
+			rewriting(func(c *driver.StridedCopy) driver.Command {
+				short := *c
+				short.Count--
+				return &short
+			})},
+		{"many copies stop at 16", "clone/gaps-in-inputs-are-not-copied", "a patch changed", rewriting(func(c *driver.CopyMany) driver.Command {
 			return &driver.CopyMany{Transfers: c.Transfers[:min(len(c.Transfers), 16)]}
 		})},
 		{"a kernel overruns its output", "ops/add", "guard", afterwards("ops_add", 1, func(out *kernel.Arg) { out.Store(out.Layout.Len()-1, 0) })},

@@ -42,6 +42,15 @@ func givingUpCostsOneCall(t *trial) {
 		}
 	}
 
+	weight := t.vector(1)
+	hidesTheCause := t.subject(t.misbehaving(func(t *trial, s *scope, _ *tensor) {
+		t.ok(platform.Free(weight))
+		if _, err := weight.View(); err != nil {
+			s.Fail(errPlanted)
+		}
+	}))
+	t.holds(hidesTheCause.call(t.vector(1)), 2)
+
 	closesAfterItsEagerRun := t.subject(single(func(s *scope, x *tensor) *tensor {
 		defer s.Stream().Close()
 		return t.line(s, 2, x, 0)

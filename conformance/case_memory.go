@@ -14,6 +14,8 @@ func memoryChecks() []check {
 		define("pool/gives-way-to-eager-work", givesWayToEagerWork, graphs).limited(64 * mebibyte),
 		define("pool/comes-back-after-a-shortage", comesBackAfterAShortage, graphs).limited(64 * mebibyte),
 		define("pool/replay-without-room-is-eager", replayWithoutRoomIsEager, graphs).limited(64 * mebibyte),
+		define("pool/breaks-without-room-are-eager", breaksWithoutRoomAreEager, graphs).limited(48 * mebibyte),
+		define("pool/hopeless-captures-are-rare", hopelessCapturesAreRare, graphs).limited(40 * mebibyte),
 		define("device/what-fits-is-never-refused", whatFitsIsNeverRefused).limited(20 * mebibyte),
 		define("device/closed-streams-are-released", closedStreamsAreReleased),
 		define("device/caches-are-bounded", func(t *trial) { cachesAreBounded(t, t.stream) }),
@@ -78,6 +80,33 @@ func replayWithoutRoomIsEager(t *trial) {
 	t.ok(platform.Free(hog))
 	t.holds(f.call(x), 1)
 	t.counted(f.runner, 1, 0, 1)
+}
+
+// The output crosses the break, and is copied through the pool too, since a fill cannot be pointed at it.
+func breaksWithoutRoomAreEager(t *trial) {
+	f := t.subject(single(func(s *scope, _ *tensor) *tensor {
+		s.Break("nothing", func(*scope, []*tensor) error { return nil })
+		return s.Zeros(platform.Float32, 16*mebibyte/4)
+	}))
+	x := t.vector(1)
+	t.scoped(func() { f.prime(x) })
+	t.ownOne(t.stream.Empty(t.ctx, platform.Uint8, 22*mebibyte))
+	t.holds(t.view(f.call(x), platform.Slice(0, 0, 2)), 0, 0)
+	t.that(f.runner.Stats().Eager[runner.LowMemory] == 1, "the call was not eager: %+v", f.runner.Stats())
+}
+
+func hopelessCapturesAreRare(t *trial) {
+	f := t.subject(single(func(s *scope, x *tensor) *tensor {
+		t.mention(s, x)
+		return s.Zeros(platform.Float32, 1)
+	}))
+	x := t.resultOf(func(s *scope) *tensor { return s.Zeros(platform.Float32, 24*mebibyte/4) })
+	preparation := runner.Preparation{Calls: []runner.Call{f.request(x)}}
+	t.fails(f.runner.Prepare(t.ctx, t.stream, preparation), platform.ErrOutOfMemory)
+	for range 40 {
+		t.holds(f.call(x), 0)
+	}
+	t.counted(f.runner, 0, 6, 0)
 }
 
 func whatFitsIsNeverRefused(t *trial) {

@@ -100,7 +100,10 @@ func (r *recording) markDisturbed(err error) error {
 		return err
 	}
 	// A step that meets a closed stream or a freed tensor may go on to fail in any way.
-	err = including(cmp.Or(r.stream.order.Err(), r.freed), err)
+	err = including(r.stream.order.Err(), err)
+	if r.stream.device.usesAfterFree.Load() != r.usesAfterFree {
+		err = including(ErrFreed, err)
+	}
 	passing := []error{ErrClosed, ErrFreed, ErrStale, ErrOutOfMemory, context.Canceled, context.DeadlineExceeded}
 	if slices.ContainsFunc(passing, func(kind error) bool { return errors.Is(err, kind) }) {
 		return fmt.Errorf("%w: %w", ErrDisturbed, err)

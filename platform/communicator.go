@@ -115,6 +115,7 @@ func (s *Scope) involve(members ...*group.Member) {
 		defer s.rec.mu.Unlock()
 		s.rec.members = s.rec.members.With(members...)
 	default:
+		s.committed.Store(true)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.members = s.members.With(members...)

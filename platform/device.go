@@ -42,6 +42,7 @@ type openDevice struct {
 	unfusable           sync.Once // for the warning of each
 	unreported          sync.Once
 	streams, recordings atomic.Int64 // how many there have been
+	usesAfterFree       atomic.Int64 // of tensors that their callers owned
 }
 
 // Index returns the device's index in its platform.

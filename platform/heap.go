@@ -57,13 +57,21 @@ func (h *heap) allocWhileIdle(ctx context.Context, stream *order.Stream, size in
 	var block *heapBlock
 	var err error
 	failure := d.block(ctx, "emptying the cache to allocate", nil, nil, func(ctx context.Context) error {
-		return d.order.WhileIdle(ctx, func() error {
-			block, err = h.reclaim(stream, size)
-			if errors.Is(err, ErrOutOfMemory) {
-				return nil
+		for {
+			moving := false
+			failure := d.order.WhileIdle(ctx, func() error {
+				block, err = h.reclaim(stream, size)
+				moving = d.engine.Moving() && h.poolsWouldDo(size)
+				if errors.Is(err, ErrOutOfMemory) {
+					return nil
+				}
+				return err
+			})
+			// A pool that is moving holds a block that can be had once it has moved.
+			if failure != nil || !errors.Is(err, ErrOutOfMemory) || !moving {
+				return failure
 			}
-			return err
-		})
+		}
 	})
 	switch {
 	case failure != nil:
@@ -107,11 +115,8 @@ func (h *heap) growWithinBound(size int) (*heapBlock, error) {
 	if h.Excess(size) <= 0 {
 		return h.Grow(size, 0)
 	}
-	err := h.device.order.IfIdle(func() (err error) {
-		if capturing := &h.device.engine.Capturing; capturing.TryLock() {
-			defer capturing.Unlock()
-			_, err = h.Trim(h.Excess(size))
-		}
+	err := h.device.order.IfIdle(func() error {
+		_, err := h.trim(h.Excess(size))
 		return err
 	})
 	if err != nil {
@@ -153,12 +158,14 @@ func (h *heap) reclaim(stream *order.Stream, size int) (*heapBlock, error) {
 	}
 }
 
-// trimAll needs an idle device.
-func (h *heap) trimAll() (released int, _ error) {
+// trim needs an idle device.
+func (h *heap) trim(wanted int) (released int, _ error) {
 	h.device.engine.Capturing.Lock()
 	defer h.device.engine.Capturing.Unlock()
-	return h.Trim(math.MaxInt)
+	return h.Trim(wanted)
 }
+
+func (h *heap) trimAll() (released int, _ error) { return h.trim(math.MaxInt) }
 
 // poolBytes returns what pools could give back.
 func (h *heap) poolBytes() int {
@@ -173,11 +180,18 @@ func (h *heap) hopeless(size int) bool {
 	if h.space != driver.DeviceSpace {
 		return false
 	}
+	if !h.overflows(h.Stats().InUse + size) {
+		return false
+	}
 	pools := h.poolBytes()
 	inUse := h.Stats().InUse
 	live := inUse - max(pools, h.poolBytes()) // a pool may take or give up its block meanwhile
+	return h.overflows(live + size)
+}
+
+func (h *heap) overflows(bytes int) bool {
 	limit, total := h.device.platform.cfg.MemoryLimit, h.device.info.Memory
-	return limit > 0 && live+size > limit || total > 0 && live+size > total
+	return limit > 0 && bytes > limit || total > 0 && bytes > total
 }
 
 // poolsWouldDo reports whether the pools' memory could make up for what other processes have left.

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/backends/sim"
 	"github.com/reprise/reprise/internal/intercept"
 	"github.com/reprise/reprise/internal/rig"
 	"github.com/reprise/reprise/platform"
@@ -85,4 +86,22 @@ func TestCodeThatNothingUsesIsUnloaded(t *testing.T) {
 		load()
 		return loaded.Load() < 400
 	}, 10*time.Second, time.Millisecond)
+}
+
+func TestTrimPausesNothingWhileAGraphIsLowered(t *testing.T) {
+	r := rig.New(t, sim.New(sim.Config{}))
+	other := r.NewStream(0)
+	duringLowering := func(kernel.Native) error {
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		defer cancel()
+		assert.ErrorIs(t, other.Device().Trim(ctx), context.DeadlineExceeded)
+		_, err := other.Record(t.Context())
+		return err
+	}
+	step := func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
+		s.Foreign("slow", nil, nil, duringLowering)
+		return nil, nil
+	}
+	_, err := r.Capture(t.Context(), r.Stream, platform.CaptureConfig{Step: step})
+	require.NoError(t, err)
 }

@@ -53,7 +53,7 @@ func (d *Device) Trim(ctx context.Context) error {
 			return err
 		}
 		// The new blocks come after the first trim so that they get segments of their own.
-		if shrunk, err := o.engine.Shrink(); !shrunk || err != nil {
+		if shrunk, err := o.engine.Shrink(ctx); !shrunk || err != nil {
 			return err
 		}
 		return o.trim(ctx)

@@ -21,6 +21,8 @@ type recording struct {
 	internal context.Context
 	// lockstep says that other ranks capture whenever this one does.
 	lockstep bool
+	// usesAfterFree is the device's count when the recording began.
+	usesAfterFree int64
 
 	mu       sync.Mutex
 	graph    *replay.Recording
@@ -29,17 +31,17 @@ type recording struct {
 	pauses   []pause
 	members  group.Members
 	err      error
-	freed    error                  // set if the step has met an outside tensor that was freed
 	versions map[ir.BufferID]uint64 // how many nodes so far may write each buffer
 }
 
 func (s *Stream) newRecording(ctx context.Context) *recording {
 	return &recording{
-		stream:   s,
-		serial:   s.device.recordings.Add(1),
-		internal: synccheck.Allow(ctx),
-		outside:  map[*Tensor]struct{}{},
-		versions: map[ir.BufferID]uint64{},
+		stream:        s,
+		serial:        s.device.recordings.Add(1),
+		usesAfterFree: s.device.usesAfterFree.Load(),
+		internal:      synccheck.Allow(ctx),
+		outside:       map[*Tensor]struct{}{},
+		versions:      map[ir.BufferID]uint64{},
 	}
 }
 
@@ -122,12 +124,6 @@ func (r *recording) add(node ir.Node) error {
 		}
 	}
 	return r.graph.Add(node)
-}
-
-func (r *recording) noteFreed(err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.freed = err
 }
 
 // own takes charge of the pinned source of a Const.

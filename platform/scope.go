@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/assertion"
 	"github.com/reprise/reprise/internal/group"
@@ -31,6 +32,9 @@ type Scope struct {
 	rec     *recording       // nil when eager
 	call    assertion.Call   // shared with the steps nested in it
 	watcher driver.Watcher   // nil unless the check is strict
+
+	// committed says that a collective has been enqueued, so that the other ranks rely on the step's finishing.
+	committed atomic.Bool
 
 	mu      sync.Mutex
 	err     error
@@ -84,6 +88,7 @@ func (s *Stream) Run(ctx context.Context, step Step, in ...*Tensor) ([]*Tensor, 
 
 	scope := s.newScope(ctx, rec)
 	defer scope.end()
+	scope.committed.Store(parent != nil && parent.committed.Load())
 	if scope.call = parent.callOn(s.device); scope.call.IsZero() {
 		scope.call = assertion.NewStep()
 	}
@@ -169,6 +174,15 @@ func (s *Scope) adopt(t *Tensor) bool {
 // step's sync mode and its recording.
 func (s *Scope) Context() context.Context { return s.ctx }
 
+// waitContext returns the context for the waits that the step's operations may have to make. Giving up after a
+// collective would lose the device.
+func (s *Scope) waitContext() context.Context {
+	if s.committed.Load() {
+		return context.WithoutCancel(s.ctx)
+	}
+	return s.ctx
+}
+
 // Stream returns the stream that the step is on.
 func (s *Scope) Stream() *Stream { return s.stream }
 
@@ -204,11 +218,7 @@ func (s *Scope) admit(t *Tensor) error {
 	if rec := t.recording(); rec != nil && rec != s.rec {
 		return rec.fail(uncapturable(kernel.Here(), "sent its tensor to other work on %v while %v was being captured", s.stream, rec.stream))
 	}
-	err := t.usableOn(s.stream)
-	if err != nil && s.rec != nil && errors.Is(err, ErrFreed) && t.operand.Ref != nil {
-		s.rec.noteFreed(err)
-	}
-	return err
+	return t.usableOn(s.stream)
 }
 
 // dud returns what a failed scope gives for a tensor: a layout, so that the step
@@ -228,7 +238,7 @@ func (s *Scope) Empty(dtype DType, shape ...int) *Tensor {
 	if s.rec != nil {
 		return s.rec.placeholder(ir.Ref{Buffer: s.rec.temporary(layout.Span()), Layout: layout}, driver.DeviceSpace).ownedBy(s)
 	}
-	t, err := s.stream.newTensor(s.ctx, driver.DeviceSpace, layout)
+	t, err := s.stream.newTensor(s.waitContext(), driver.DeviceSpace, layout)
 	if s.failed("Empty", err) {
 		return dud(layout)
 	}

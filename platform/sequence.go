@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/reprise/reprise/internal/alloc"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
@@ -16,11 +17,13 @@ import (
 // A sequence is a graph with breaks: a graph for each part, and a pause between each two.
 // The values that cross from one to another are ordinary tensors, which each replay allocates.
 type sequence struct {
-	whole  *replay.Recording
-	watch  *order.Set
-	parts  []part
-	pauses []pause
-	spaces []driver.Space // by output
+	whole    *replay.Recording
+	watch    *order.Set
+	parts    []part
+	pauses   []pause
+	spaces   []driver.Space // by output
+	lockstep bool           // its pool has collectives, and so is never vacated
+	peak     int            // the most bytes that a replay needs at once, in the pool and outside it
 
 	mu      sync.Mutex
 	running int
@@ -56,6 +59,45 @@ func (r *recording) split(g *Graph, cfg CaptureConfig, inputs []*replay.Operand,
 			g.info.include(graph.info)
 		}
 		q.parts = append(q.parts, part{p, graph})
+	}
+	q.peak = q.findPeak()
+	q.lockstep = cfg.Pool.on(g.device).HasCollectives()
+	return nil
+}
+
+func (q *sequence) findPeak() (peak int) {
+	bytes := func(buffers []ir.BufferID) (total int) {
+		for _, id := range buffers {
+			total += alloc.RoundUp(q.whole.Buffers[id].Size, driver.Alignment)
+		}
+		return total
+	}
+	crossing := 0
+	for _, p := range q.parts {
+		crossing += bytes(p.Born)
+		peak = max(peak, crossing)
+		if p.graph != nil {
+			peak = max(peak, crossing+p.graph.info.PoolBytes)
+		}
+		crossing -= bytes(p.Dead)
+	}
+	return peak
+}
+
+// checkRoom refuses a replay that would run out of memory part of the way, when it could no longer be run eagerly.
+func (q *sequence) checkRoom(ctx context.Context, s *Stream) error {
+	heap := s.device.heaps[driver.DeviceSpace]
+	if !q.lockstep && heap.hopeless(q.peak) {
+		shortage := heap.exhausted(q.peak, ErrOutOfMemory)
+		return fmt.Errorf("%w: %s does not fit at present: %w", ErrDisturbed, q.whole.Name, shortage)
+	}
+	for _, p := range q.parts {
+		if p.graph == nil {
+			continue
+		}
+		if err := p.graph.graph.Restore(ctx, s.order); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -128,13 +170,8 @@ func (q *sequence) replay(ctx context.Context, s *Stream, tensors []*Tensor, inp
 		return nil, err
 	}
 	defer q.leave()
-	for _, p := range q.parts {
-		if p.graph == nil {
-			continue
-		}
-		if err := p.graph.graph.Restore(ctx, s.order); err != nil {
-			return nil, err
-		}
+	if err := q.checkRoom(ctx, s); err != nil {
+		return nil, err
 	}
 	out, err := s.Run(ctx, func(s *Scope, in []*Tensor) ([]*Tensor, error) {
 		p := &passage{sequence: q, scope: s, inputs: in, crossing: map[ir.BufferID]*Tensor{}}
@@ -144,81 +181,4 @@ func (q *sequence) replay(ctx context.Context, s *Stream, tensors []*Tensor, inp
 		return nil, fmt.Errorf("%s: %w: %w", q.whole.Name, ErrInterrupted, err)
 	}
 	return out, nil
-}
-
-// A passage is one replay of a sequence, which is an eager step.
-type passage struct {
-	*sequence
-	scope    *Scope
-	inputs   []*Tensor
-	operands []*replay.Operand // the same
-	crossing map[ir.BufferID]*Tensor
-}
-
-func (p *passage) run() ([]*Tensor, error) {
-	s := p.scope
-	for _, in := range p.inputs {
-		p.operands = append(p.operands, &in.operand)
-	}
-	for i, part := range p.parts {
-		for _, id := range part.Born {
-			p.crossing[id] = s.Empty(Uint8, p.whole.Buffers[id].Size)
-		}
-		if s.Err() == nil && part.graph != nil {
-			in := make([]*Tensor, 0, len(part.Inputs)+len(part.Crossing))
-			for _, i := range part.Inputs {
-				in = append(in, p.inputs[i])
-			}
-			for _, id := range part.Crossing {
-				in = append(in, p.crossing[id])
-			}
-			_, err := part.graph.Replay(s.ctx, s.stream, in, nil)
-			s.Fail(err)
-		}
-		if i < len(p.pauses) {
-			p.pause(p.pauses[i])
-		}
-		for _, id := range part.Dead {
-			p.crossing[id].release()
-		}
-	}
-	out := make([]*Tensor, len(p.spaces))
-	for i, ref := range p.whole.Outputs {
-		out[i] = p.tensor(ref, p.spaces[i])
-	}
-	return out, nil
-}
-
-func (p *passage) pause(at pause) {
-	tensors := make([]*Tensor, len(at.spaces))
-	for i, arg := range p.whole.Nodes[at.node].Args {
-		tensors[i] = p.tensor(arg.Ref, at.spaces[i])
-		defer tensors[i].release()
-	}
-	if p.scope.Err() == nil {
-		p.scope.Fail(at.run(p.scope, tensors))
-	}
-}
-
-// tensor returns a real handle, which the scope owns, to a tensor of the recording.
-func (p *passage) tensor(ref ir.Ref, space driver.Space) *Tensor {
-	if p.scope.Err() != nil {
-		return dud(ref.Layout)
-	}
-	var storage *order.Storage
-	base := 0
-	if crossing := p.crossing[ref.Buffer]; crossing != nil {
-		storage = crossing.operand.Ref.Storage()
-	} else {
-		storage, base = p.whole.Locate(ref.Buffer, p.operands)
-	}
-	held, err := storage.Retain()
-	if p.scope.Fail(err); err != nil {
-		return dud(ref.Layout)
-	}
-	t := &Tensor{operand: replay.Operand{Ref: held, Layout: ref.Layout}, device: p.scope.stream.device, space: space, call: p.scope.call}
-	if ref.Layout.Len() > 0 {
-		t.operand.Offset = base + ref.Offset
-	}
-	return t.ownedBy(p.scope)
 }

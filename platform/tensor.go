@@ -129,6 +129,7 @@ func (t *Tensor) live() error {
 	case t.scope != nil:
 		return fmt.Errorf("%w: it belonged to a step; return it or keep it", ErrFreed)
 	default:
+		t.device.usesAfterFree.Add(1)
 		return ErrFreed
 	}
 }

@@ -58,10 +58,10 @@ func (s *Scope) enqueue(w *work) error {
 
 func (s *Scope) submit(w *work) (_ order.Use, err error) {
 	defer runtime.KeepAlive(w.tensors)
-	d, n := s.stream.device, &w.node
+	d, n, ctx := s.stream.device, &w.node, s.waitContext()
 	var function kcache.Function
 	if n.Kernel != nil {
-		if function, err = d.function(s.ctx, n.Kernel); err != nil {
+		if function, err = d.function(ctx, n.Kernel); err != nil {
 			return order.Use{}, err
 		}
 	}
@@ -75,9 +75,9 @@ func (s *Scope) submit(w *work) (_ order.Use, err error) {
 	logged := d.log.Add(&entry)
 	if d.reports(n) {
 		origin := assertion.Origin{Call: s.call, Stream: &s.stream.failed, Kernel: entry.Name, Logged: logged}
-		return s.stream.submitAsserting(s.ctx, origin, cmd.(*driver.Launch), touches)
+		return s.stream.submitAsserting(ctx, origin, cmd.(*driver.Launch), touches)
 	}
-	return s.stream.order.Submit(s.ctx, jobFor(cmd), cmd, touches...)
+	return s.stream.order.Submit(ctx, jobFor(cmd), cmd, touches...)
 }
 
 // jobFor counts a launch with large parameters as several entries, since a driver's queue also has a size in bytes.
@@ -152,7 +152,7 @@ func (s *Scope) fill(t *Tensor, data []byte) error {
 	if err := t.holds(t.DType(), len(data)/t.DType().Size()); err != nil {
 		return err
 	}
-	ctx := s.ctx
+	ctx := s.waitContext()
 	if s.rec != nil {
 		ctx = s.rec.internal
 	}

@@ -68,6 +68,8 @@ func (r *Runner) reserve(k key, version, epoch int, preparing bool) (o outcome, 
 		return outcome{busy: e.capturing}, nil
 	case slices.Contains(r.table.fallbacks, k):
 		return outcome{eager: Fallback}, nil
+	case !preparing && r.table.shortages.skips(k):
+		return outcome{eager: LowMemory}, nil
 	case r.table.slots < r.cfg.MaxGraphs:
 	case preparing:
 		return o, invalid("%s has no room for another graph; raise MaxGraphs, which is %d", r.cfg.Name, r.cfg.MaxGraphs)
@@ -132,7 +134,7 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 		OnStale:     func() { r.noteStale(g) },
 	})
 	if err != nil {
-		return r.afterFailure(s, call, k, out, err)
+		return r.afterFailure(ctx, s, call, k, out, err)
 	}
 	var count int
 	count, filled = r.add(g, call.epoch)

@@ -14,7 +14,7 @@ import (
 
 // afterFailure decides what a failed capture costs, and returns the call's result. out is from its eager run.
 func (r *Runner) afterFailure(
-	s *platform.Stream, call *Call, k key, out []*platform.Tensor, err error,
+	ctx context.Context, s *platform.Stream, call *Call, k key, out []*platform.Tensor, err error,
 ) ([]*platform.Tensor, error) {
 	// A reload that frees the old weights under a recording is no fault of the step's.
 	if r.invalidatedSince(call.epoch) && s.Device().Health() == nil {
@@ -22,6 +22,9 @@ func (r *Runner) afterFailure(
 	}
 	if errors.Is(err, platform.ErrDisturbed) {
 		r.noteDisturbance(k, err)
+		if ctx.Value(preparingKey{}) != nil {
+			return nil, errors.Join(err, platform.Free(out...))
+		}
 		return out, nil
 	}
 	if r.cfg.FallBackToEager && s.Device().Health() == nil {
@@ -50,6 +53,9 @@ func (r *Runner) noteDisturbance(k key, cause error) {
 	if r.disturbances == 1 {
 		level = slog.LevelWarn
 	}
+	if errors.Is(cause, platform.ErrOutOfMemory) {
+		r.table.shortages.note(k)
+	}
 	if errors.Is(cause, driver.ErrCaptureInvalidated) {
 		r.table.disturbed = remember(r.table.disturbed, k)
 		if lo.Count(r.table.disturbed, k) >= maxInvalidations {
@@ -76,4 +82,33 @@ func (r *Runner) fail(cause error) (first bool) {
 		r.refusal = fmt.Errorf("%s: %w; %s: %w", r.cfg.Name, ErrRefused, r.cfg.Hint, cause)
 	}
 	return first
+}
+
+// shortages spaces out the captures of keys that keep running out of memory, since each costs more than its eager run.
+// After the first the next call tries again. Then 1, 3, 7 and up to 63 calls are skipped.
+type shortages map[key]*shortage
+
+type shortage struct{ gap, skip int }
+
+func (s shortages) note(k key) {
+	const maxKeys, maxGap = 256, 63
+	if known := s[k]; known != nil {
+		known.gap = min(2*known.gap+1, maxGap)
+		known.skip = known.gap
+		return
+	}
+	if len(s) == maxKeys {
+		clear(s)
+	}
+	s[k] = new(shortage)
+}
+
+// skips counts a call of the key, and reports whether it should not try to capture.
+func (s shortages) skips(k key) bool {
+	known := s[k]
+	if known == nil || known.skip == 0 {
+		return false
+	}
+	known.skip--
+	return true
 }

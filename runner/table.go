@@ -66,6 +66,7 @@ type table struct {
 	fallbacks []key
 	// disturbed holds a key once for each of its captures that a sync of the device ended.
 	disturbed []key
+	shortages shortages
 	// version rises whenever a graph is added.
 	version int
 	// epoch rises whenever the runner is invalidated, and clock with every use of a graph.
@@ -112,6 +113,7 @@ func (t *table) add(g *graph) {
 	e := t.entries[g.key]
 	e.graphs = append(slices.Clip(e.graphs), g)
 	t.version++
+	delete(t.shortages, g.key)
 }
 
 // remove takes out those of the graphs that are in the table, for the caller to close once it has unlocked.

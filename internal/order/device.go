@@ -38,10 +38,11 @@ type Device struct {
 	closed  atomic.Bool
 	lost    atomic.Pointer[error]
 
-	poller poller
-	depth  int64         // how many queue entries may be in flight, or 0 for any number
-	queued atomic.Int64  // how many are not known to have finished
-	idling chan struct{} // a lock, which is held by whoever needs the device idle
+	poller  poller
+	depth   int64        // how many queue entries may be in flight, or 0 for any number
+	queued  atomic.Int64 // how many are not known to have finished
+	idling  mutex        // held by whoever is waiting for the device to be idle
+	pausing mutex        // held during a pause, and to keep one out
 
 	orphaned atomic.Bool // whether orphans has entries
 	leases   sync.Pool
@@ -69,7 +70,8 @@ func NewDevice(name string, native driver.Device, explain func(cause error) erro
 		explain:   explain,
 		poller:    poller{unmet: map[*Stream]uint64{}},
 		depth:     int64(native.Capabilities().QueueDepth),
-		idling:    make(chan struct{}, 1),
+		idling:    make(mutex, 1),
+		pausing:   make(mutex, 1),
 		resources: map[*Resource]struct{}{},
 	}
 }

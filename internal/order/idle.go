@@ -20,12 +20,10 @@ const firstPause = 2 * time.Millisecond
 // Other work goes on while the work so far is waited for. Submissions are then paused briefly, for whatever has come
 // since. If that is too long a wait it all starts again, with a longer pause, so that a busy device yields in the end.
 func (d *Device) WhileIdle(ctx context.Context, f func() error) error {
-	select {
-	case d.idling <- struct{}{}:
-		defer func() { <-d.idling }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := d.idling.lock(ctx); err != nil {
+		return err
 	}
+	defer d.idling.unlock()
 	for limit := firstPause; ; limit *= 4 {
 		if err := d.Sync(ctx); err != nil {
 			return err
@@ -37,7 +35,20 @@ func (d *Device) WhileIdle(ctx context.Context, f func() error) error {
 	}
 }
 
+// LockOutPauses keeps the device from being paused until unlock is called. It is for long work on the host, such as
+// lowering a graph, that a function which needs an idle device would have to wait for. It has one holder at a time.
+func (d *Device) LockOutPauses(ctx context.Context) (unlock func(), _ error) {
+	if err := d.pausing.lock(ctx); err != nil {
+		return nil, err
+	}
+	return d.pausing.unlock, nil
+}
+
 func (d *Device) callPaused(ctx context.Context, limit time.Duration, f func() error) (called bool, _ error) {
+	if err := d.pausing.lock(ctx); err != nil {
+		return false, err
+	}
+	defer d.pausing.unlock()
 	defer d.pause()()
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -49,12 +60,10 @@ func (d *Device) callPaused(ctx context.Context, limit time.Duration, f func() e
 
 // IfIdle is like [Device.WhileIdle], but does nothing unless the device is known to be idle already.
 func (d *Device) IfIdle(f func() error) error {
-	select {
-	case d.idling <- struct{}{}:
-		defer func() { <-d.idling }()
-	default:
+	if !d.pausing.tryLock() {
 		return nil
 	}
+	defer d.pausing.unlock()
 	defer d.pause()()
 	if len(d.tails()) > 0 {
 		return nil
@@ -90,3 +99,30 @@ func (d *Device) awaitResume(ctx context.Context) error {
 		return ctx.Err()
 	}
 }
+
+// A mutex is a lock whose wait a context can end. It is made with room for one element.
+type mutex chan struct{}
+
+func (m mutex) tryLock() bool {
+	select {
+	case m <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+// lock fails only if it has to wait.
+func (m mutex) lock(ctx context.Context) error {
+	if m.tryLock() {
+		return nil
+	}
+	select {
+	case m <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (m mutex) unlock() { <-m }

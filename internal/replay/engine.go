@@ -3,7 +3,6 @@ package replay
 import (
 	"context"
 	"iter"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -47,9 +46,9 @@ func (e *Engine) movable() iter.Seq[*Pool] {
 }
 
 // Shrink makes smaller each pool that is much larger than its graphs need, and reports whether there was one.
-func (e *Engine) Shrink() (shrunk bool, _ error) {
+func (e *Engine) Shrink(ctx context.Context) (shrunk bool, _ error) {
 	for p := range e.movable() {
-		did, err := p.shrink()
+		did, err := p.shrink(ctx)
 		if err != nil {
 			return shrunk, err
 		}
@@ -67,9 +66,11 @@ func (e *Engine) VacatableBytes() int {
 	return total
 }
 
-// Vacate frees the block of the largest pool, and reports whether trying to allocate again may help.
+// Moving reports whether a pool has a new block that it has yet to move into.
+func (e *Engine) Moving() bool { return e.incoming.Load() > 0 }
+
+// Vacate frees the block of the largest pool, and reports whether there was one.
 func (e *Engine) Vacate() bool {
-	moving := e.incoming.Load() > 0
 	var largest *Pool
 	for p := range e.movable() {
 		if largest == nil || p.Bytes() > largest.Bytes() {
@@ -77,8 +78,7 @@ func (e *Engine) Vacate() bool {
 		}
 	}
 	if largest == nil {
-		runtime.Gosched()
-		return moving
+		return false
 	}
 	largest.vacate()
 	return true

@@ -77,7 +77,7 @@ func (p *Pool) place(ctx context.Context, stream *order.Stream, g *Graph) error 
 }
 
 func (p *Pool) tryPlace(ctx context.Context, stream *order.Stream, g *Graph) error {
-	size, err := p.placeIfRoom(g)
+	size, err := p.placeIfRoom(ctx, g)
 	if size == 0 {
 		return err
 	}
@@ -88,8 +88,12 @@ func (p *Pool) tryPlace(ctx context.Context, stream *order.Stream, g *Graph) err
 	p.engine.incoming.Add(int64(size))
 	defer p.engine.incoming.Add(-int64(size))
 
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	unlock, err := p.lockToLower(ctx)
+	if err != nil {
+		block.Free()
+		return err
+	}
+	defer unlock()
 	if p.hasRoomFor(g) { // another graph has grown it meanwhile
 		block.Free()
 		return p.lowerInPlace(g)
@@ -97,18 +101,48 @@ func (p *Pool) tryPlace(ctx context.Context, stream *order.Stream, g *Graph) err
 	return p.move(block, size, g)
 }
 
-// placeIfRoom returns the size that the pool should grow to, or 0 if it has room.
-func (p *Pool) placeIfRoom(g *Graph) (size int, _ error) {
+// lockToLower takes p.mu, after any other graph's lowering or any pause of the device.
+func (p *Pool) lockToLower(ctx context.Context) (unlock func(), _ error) {
+	allowPauses, err := p.engine.Device.LockOutPauses(ctx)
+	if err != nil {
+		return nil, err
+	}
 	p.mu.Lock()
-	defer p.mu.Unlock()
+	return func() {
+		p.mu.Unlock()
+		allowPauses()
+	}, nil
+}
+
+// placeIfRoom returns the size that the pool should grow to, or 0 if it has room.
+func (p *Pool) placeIfRoom(ctx context.Context, g *Graph) (size int, _ error) {
+	unlock, err := p.lockToLower(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer unlock()
 	if p.hasRoomFor(g) {
 		return 0, p.lowerInPlace(g)
+	}
+	if p.getsCollectives(g) {
+		return p.exactSize(g), nil
 	}
 	// Growing by at least an eighth bounds the work of a long rising series.
 	return granules(max(g.plan.Size, p.largestNeed(), p.Bytes()+p.Bytes()/8)), nil
 }
 
-func (p *Pool) hasRoomFor(g *Graph) bool { return p.block != nil && g.plan.Size <= p.Bytes() }
+func (p *Pool) hasRoomFor(g *Graph) bool {
+	if p.getsCollectives(g) {
+		return p.Bytes() == p.exactSize(g)
+	}
+	return p.block != nil && g.plan.Size <= p.Bytes()
+}
+
+// getsCollectives reports whether g is the pool's first graph with any. The pool then takes a size that owes nothing
+// to this rank's shortages or trims, so that from then on every rank's pool moves at the same time.
+func (p *Pool) getsCollectives(g *Graph) bool { return g.rec.Collective && !p.HasCollectives() }
+
+func (p *Pool) exactSize(g *Graph) int { return granules(max(g.plan.Size, p.largestNeed())) }
 
 // allocate returns a block of the preferred size if that is easy to get, and otherwise insists on just what g needs.
 func (p *Pool) allocate(ctx context.Context, stream *order.Stream, g *Graph, preferred int) (*order.Ref, int, error) {
@@ -232,9 +266,12 @@ func (p *Pool) remove(g *Graph) {
 
 // shrink moves the pool to a smaller block, if it is much larger than its graphs need. With no room for both
 // blocks, it is vacated.
-func (p *Pool) shrink() (shrunk bool, _ error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+func (p *Pool) shrink(ctx context.Context) (shrunk bool, _ error) {
+	unlock, err := p.lockToLower(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
 	need := p.largestNeed()
 	if p.HasCollectives() || p.Bytes() <= granules(need+need/8) {
 		return false, nil

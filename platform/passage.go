@@ -1,0 +1,85 @@
+package platform
+
+import (
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/ir"
+)
+
+// A passage is one replay of a sequence, which is an eager step.
+type passage struct {
+	*sequence
+	scope    *Scope
+	inputs   []*Tensor
+	operands []*replay.Operand // the same
+	crossing map[ir.BufferID]*Tensor
+}
+
+func (p *passage) run() ([]*Tensor, error) {
+	s := p.scope
+	for _, in := range p.inputs {
+		p.operands = append(p.operands, &in.operand)
+	}
+	for i, part := range p.parts {
+		for _, id := range part.Born {
+			p.crossing[id] = s.Empty(Uint8, p.whole.Buffers[id].Size)
+		}
+		if s.Err() == nil && part.graph != nil {
+			in := make([]*Tensor, 0, len(part.Inputs)+len(part.Crossing))
+			for _, i := range part.Inputs {
+				in = append(in, p.inputs[i])
+			}
+			for _, id := range part.Crossing {
+				in = append(in, p.crossing[id])
+			}
+			_, err := part.graph.Replay(s.ctx, s.stream, in, nil)
+			s.Fail(err)
+		}
+		if i < len(p.pauses) {
+			p.pause(p.pauses[i])
+		}
+		for _, id := range part.Dead {
+			p.crossing[id].release()
+		}
+	}
+	out := make([]*Tensor, len(p.spaces))
+	for i, ref := range p.whole.Outputs {
+		out[i] = p.tensor(ref, p.spaces[i])
+	}
+	return out, nil
+}
+
+func (p *passage) pause(at pause) {
+	tensors := make([]*Tensor, len(at.spaces))
+	for i, arg := range p.whole.Nodes[at.node].Args {
+		tensors[i] = p.tensor(arg.Ref, at.spaces[i])
+		defer tensors[i].release()
+	}
+	if p.scope.Err() == nil {
+		p.scope.Fail(at.run(p.scope, tensors))
+	}
+}
+
+// tensor returns a real handle, which the scope owns, to a tensor of the recording.
+func (p *passage) tensor(ref ir.Ref, space driver.Space) *Tensor {
+	if p.scope.Err() != nil {
+		return dud(ref.Layout)
+	}
+	var storage *order.Storage
+	base := 0
+	if crossing := p.crossing[ref.Buffer]; crossing != nil {
+		storage = crossing.operand.Ref.Storage()
+	} else {
+		storage, base = p.whole.Locate(ref.Buffer, p.operands)
+	}
+	held, err := storage.Retain()
+	if p.scope.Fail(err); err != nil {
+		return dud(ref.Layout)
+	}
+	t := &Tensor{operand: replay.Operand{Ref: held, Layout: ref.Layout}, device: p.scope.stream.device, space: space, call: p.scope.call}
+	if ref.Layout.Len() > 0 {
+		t.operand.Offset = base + ref.Offset
+	}
+	return t.ownedBy(p.scope)
+}
