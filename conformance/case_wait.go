@@ -34,11 +34,11 @@ func (t *trial) givesUpWaiting(call func(context.Context) error) {
 }
 
 func fullQueueWaitsInGo(t *trial) {
+	stalled := t.newStream() // made first, so that it shares no hardware queue with the other stream
 	increment := single(func(s *scope, x *tensor) *tensor { return t.increase(s, x, 1) })
 	x, y := t.vector(0), t.vector(0)
 	producer := t.behind(t.newRunner(runner.Config{Pool: t.platform.NewPool()}), increment).prime(x)
 	bystander := t.behind(t.newRunner(runner.Config{Pool: t.platform.NewPool()}), increment).prime(y)
-	stalled := t.newStream()
 	b := t.stall(stalled)
 
 	sent := 0
@@ -70,7 +70,7 @@ func fullQueueWaitsInGo(t *trial) {
 }
 
 func loadingWaitsInGo(t *trial) {
-	x := t.vector(7)
+	stalled, x := t.newStream(), t.vector(7)
 	warm := t.subject(t.lineStep(2, 0)).prime(x)
 	source := `extern "C" __global__ void one(float* out) { *out = 1; }`
 	k := &kernel.Kernel{
@@ -86,7 +86,7 @@ func loadingWaitsInGo(t *trial) {
 		return err
 	}
 
-	b := t.stall(t.newStream())
+	b := t.stall(stalled)
 	before := t.device.SyncStats().Loads.Count
 	calls := t.spy.during(func() {
 		t.parallel(2, func(i int) {
