@@ -136,6 +136,7 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 	if err != nil {
 		return r.afterFailure(ctx, s, call, k, out, err)
 	}
+	g.copyBytes = int64(g.Info().CopyBytes)
 	var count int
 	count, filled = r.add(g, call.epoch)
 	if !filled {

@@ -13,6 +13,9 @@ func equalsItself(constants any) (equal bool) {
 
 // negativeZeros tells apart comparable values that == does not, since 0 == -0. It is "" if they hold no -0.
 func negativeZeros(constants any) string {
+	if constants == nil {
+		return ""
+	}
 	var z zeroFinder
 	z.visit(reflect.ValueOf(constants))
 	return string(z.negative)

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,12 +57,19 @@ func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*pla
 
 // serve runs a valid call on its inputs as they are. usual is the graph to try first, or nil.
 func (r *Runner) serve(ctx context.Context, s *platform.Stream, usual *graph, call Call) ([]*platform.Tensor, error) {
-	if reason := r.eagerReason(ctx, s, &call); reason != "" {
+	if usual != nil && usual.device != s.Device() {
+		usual = nil
+	}
+	reason := call.eagerReason(ctx)
+	if usual == nil && reason != Nested { // a graph on the device shows that the settings allow graphs
+		reason = cmp.Or(r.eagerSetting(s), reason)
+	}
+	if reason != "" {
 		return r.runEagerly(ctx, s, &call, reason)
 	}
 	step := stepKey{call.Op, call.Constants, negativeZeros(call.Constants)}
 	// A graph checks its own tensors, so a run of calls with one key needs no look-up.
-	if usual != nil && usual.key.step == step && usual.device == s.Device() {
+	if usual != nil && usual.key.step == step {
 		if out, served, err := r.replay(ctx, s, &call, usual); served {
 			return out, err
 		}
@@ -117,20 +125,30 @@ func (c *Call) validate(ctx context.Context, s *platform.Stream) error {
 	return nil
 }
 
-func (r *Runner) eagerReason(ctx context.Context, s *platform.Stream, call *Call) Reason {
+// eagerReason returns why the call itself cannot be replayed, or "".
+func (c *Call) eagerReason(ctx context.Context) Reason {
 	switch {
-	case priming.Active(ctx) || platform.Recording(ctx, call.Inputs...) || len(call.Resident) > 0 && platform.Recording(ctx, call.Resident...):
+	case priming.Active(ctx) || platform.Recording(ctx, c.Inputs...):
 		return Nested
+	case len(c.Resident) > 0 && platform.Recording(ctx, c.Resident...):
+		return Nested
+	case len(c.Inputs)+len(c.Resident) == 0:
+		return NoInputs
+	case slices.ContainsFunc(c.Inputs, (*platform.Tensor).IsPinned):
+		return HostInputs
+	}
+	return ""
+}
+
+// eagerSetting returns why no call on the stream's device can be replayed, or "".
+func (r *Runner) eagerSetting(s *platform.Stream) Reason {
+	switch {
 	case r.cfg.Capture == platform.Off:
 		return CaptureOff
 	case s.Device().Debug().SyncLaunches == platform.On:
 		return SyncLaunches
 	case s.Capabilities().Graphs == nil:
 		return Unsupported
-	case len(call.Inputs)+len(call.Resident) == 0:
-		return NoInputs
-	case slices.ContainsFunc(call.Inputs, (*platform.Tensor).IsPinned):
-		return HostInputs
 	}
 	return ""
 }
@@ -198,7 +216,7 @@ func (r *Runner) countHit(g *graph) {
 	r.mu.Lock()
 	r.table.noteHit(g)
 	r.stats.Hits++
-	r.stats.BytesCopied += int64(g.Info().CopyBytes)
+	r.stats.BytesCopied += g.copyBytes
 	first := r.stats.Hits == 1
 	r.mu.Unlock()
 	if first {

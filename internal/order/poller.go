@@ -1,6 +1,7 @@
 package order
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
@@ -11,14 +12,16 @@ import (
 
 // A wait polls, because a vendor's own wait cannot be cancelled. These times trade latency against the host's cores.
 const (
-	// Each waiter polls for itself at first, since waking a goroutine takes about as long.
-	spinAloneFor = 30 * time.Microsecond
-	// The leader does not yield at first, which would move it to a thread whose caches are cold.
+	// Waking a goroutine takes tens of microseconds, so a waiter first polls for itself. It keeps that up for as long
+	// as a wake-up would be a noticeable part of its wait, unless its stream's last wait took longer than that.
+	shortWait = 500 * time.Microsecond
+	briefSpin = 30 * time.Microsecond
+	// A poller does not yield at first, which would move it to a thread whose caches are cold.
 	holdFor = 100 * time.Microsecond
-	// It sleeps between polls only once a sleep is a small part of every wait.
+	// The leader sleeps between polls only once a sleep is a small part of every wait.
 	longWait = 1500 * time.Microsecond
 	sleepFor = 100 * time.Microsecond
-	// After this many long waits in a row, several waiters expect more of the same, and do not spin.
+	// After this many long waits in a row, a leader with others to poll for expects more of the same, and does not spin.
 	longStreak = 32
 )
 
@@ -38,6 +41,7 @@ func (g goal) poll() (reached bool, err error) {
 // A poller lets one of a device's waiters, the leader, poll for them all while the others sleep. When the leader's own
 // wait ends, another takes its place, so an idle device has no goroutine.
 type poller struct {
+	lastWait  atomic.Int64 // in nanoseconds
 	longWaits atomic.Int32 // in a row
 
 	mu      sync.Mutex
@@ -73,29 +77,52 @@ func (w *waiter) settle(result wakeUp) (delivered bool) {
 
 func (p *poller) wait(ctx context.Context, g goal) error {
 	start := time.Now()
+	over, err := p.pollAlone(ctx, g, start)
+	if !over {
+		g.stream.waiters.Add(1)
+		defer g.stream.waiters.Add(-1)
+		err = p.share(ctx, g, start)
+	}
+	p.learn(g.stream, time.Since(start))
+	return err
+}
+
+func (p *poller) pollAlone(ctx context.Context, g goal, start time.Time) (over bool, _ error) {
+	limit := shortWait
+	if last := cmp.Or(g.stream.lastWait.Load(), p.lastWait.Load()); time.Duration(last) > shortWait {
+		limit = briefSpin
+	}
 	for {
 		reached, err := g.poll()
 		if reached || err != nil {
-			return err
+			return true, err
 		}
 		if ctx.Err() != nil {
-			return ctx.Err()
+			return true, ctx.Err()
 		}
-		// An earlier waiter on the stream shows that its work is not brief.
-		if time.Since(start) > spinAloneFor || g.stream.waiters.Load() > 0 {
-			break
+		waited := time.Since(start)
+		// A sleeping waiter on the stream shows that its work is not brief.
+		if waited > limit || g.stream.waiters.Load() > 0 {
+			return false, nil
+		}
+		if waited > holdFor {
+			runtime.Gosched()
 		}
 	}
+}
 
-	g.stream.waiters.Add(1)
-	defer g.stream.waiters.Add(-1)
-	err := p.share(ctx, g, start)
-	if time.Since(start) < longWait {
+// learn passes over the briefest waits, such as that for an upload before a long step.
+func (p *poller) learn(s *Stream, waited time.Duration) {
+	if waited <= briefSpin {
+		return
+	}
+	s.lastWait.Store(int64(waited))
+	p.lastWait.Store(int64(waited))
+	if waited < longWait {
 		p.longWaits.Store(0)
 	} else if p.longWaits.Load() < longStreak {
 		p.longWaits.Add(1)
 	}
-	return err
 }
 
 // share leads, or sleeps until the leader has news.
@@ -161,6 +188,10 @@ func (p *poller) pace(leaderSince time.Time) {
 	}
 	if expectLong || shortest > longWait {
 		sleep(sleepFor)
+		// The sleep keeps its processor. Where there are plenty, yielding would only wake another thread for nothing.
+		if runtime.GOMAXPROCS(0) > 2 {
+			return
+		}
 	}
 	if len(p.waiters) > 0 || shortest > holdFor {
 		runtime.Gosched()

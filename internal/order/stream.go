@@ -26,9 +26,10 @@ type Stream struct {
 	ticket    uint64 // guarded by device.mu
 	submitted atomic.Uint64
 	finished  atomic.Uint64
-	handover  *sync.Cond // signals a rise in submitted
-	listed    bool       // in device.busy; guarded by device.mu
-	waiters   atomic.Int32
+	handover  *sync.Cond   // signals a rise in submitted
+	listed    bool         // in device.busy; guarded by device.mu
+	waiters   atomic.Int32 // those that the device's poller knows of
+	lastWait  atomic.Int64 // in nanoseconds, or 0
 
 	// These count queue entries: all so far, those before the latest mark, and those known to have finished.
 	enqueued, marked, dequeued atomic.Int64

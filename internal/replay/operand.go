@@ -38,12 +38,13 @@ func (o *Operand) Overlaps(other *Operand) bool {
 // each resident's identity.
 func AppendSignature(b []byte, inputs, resident []*Operand) []byte {
 	b = binary.AppendUvarint(b, uint64(len(inputs)))
-	leaders := appendLeaders(make([]int, 0, Usual), inputs)
-	for i, in := range inputs {
+	for _, in := range inputs {
 		b = append(appendLayout(b, in.Layout), byte(in.Offset%kernel.MaxAlign))
-		b = binary.AppendUvarint(b, uint64(i-leaders[i]))
-		b = binary.AppendVarint(b, int64(in.Offset-inputs[leaders[i]].Offset))
 	}
+	if mayShareStorage(inputs) {
+		b = appendOverlaps(b, inputs)
+	}
+	b = append(b, 0)
 	for _, r := range resident {
 		b = binary.AppendUvarint(appendLayout(b, r.Layout), r.Ref.Storage().ID)
 		b = binary.AppendUvarint(b, uint64(r.Offset))
@@ -51,12 +52,36 @@ func AppendSignature(b []byte, inputs, resident []*Operand) []byte {
 	return b
 }
 
+// mayShareStorage is false for the usual call, whose few inputs each have storage of their own.
+func mayShareStorage(inputs []*Operand) bool {
+	if len(inputs) > Usual {
+		return true
+	}
+	for i, in := range inputs {
+		for _, earlier := range inputs[:i] {
+			if in.Ref.Storage() == earlier.Ref.Storage() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// appendOverlaps appends the place of each input that overlaps earlier ones.
+func appendOverlaps(b []byte, inputs []*Operand) []byte {
+	for i, leader := range appendLeaders(make([]int, 0, Usual), inputs) {
+		if leader != i {
+			b = binary.AppendUvarint(b, uint64(i))
+			b = binary.AppendUvarint(b, uint64(leader))
+			b = binary.AppendVarint(b, int64(inputs[i].Offset-inputs[leader].Offset))
+		}
+	}
+	return b
+}
+
 // appendLeaders appends to an empty list, for each input, the index of the first input that a chain of overlaps joins
 // it to. That is most often its own.
 func appendLeaders(leaders []int, inputs []*Operand) []int {
-	if len(inputs) == 1 {
-		return append(leaders, 0)
-	}
 	sorted := make([]int, 0, Usual)
 	for i, in := range inputs {
 		leaders = append(leaders, i)
