@@ -65,7 +65,7 @@ func requests(b *testing.B, stream *platform.Stream, length time.Duration) (time
 	step := func(s *platform.Scope, _ tensors) (tensors, error) {
 		out, one := s.Empty(platform.Float32, 1), kernel.Dim3{X: 1}
 		s.Launch(busyKernel, kernel.Grid{Blocks: one, Threads: one}, out, length.Nanoseconds())
-		return tensors{out}, nil
+		return tensors{out}, s.Err()
 	}
 	for start := time.Now(); time.Since(start) < 200*time.Millisecond; {
 		times = append(times, timed(func() {

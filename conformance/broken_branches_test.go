@@ -26,7 +26,8 @@ const (
 	sideBranch lostEdge = "the stream does not wait for a side branch"
 )
 
-// A spreadingDriver runs a graph as HIP does, by spreading its nodes over streams. It takes only launches, and no patch.
+// A spreadingDriver runs a graph as HIP does, by spreading its nodes over streams. It takes only launches,
+// and no patch.
 type spreadingDriver struct {
 	driver.Driver
 	lost lostEdge
@@ -125,7 +126,8 @@ func (g *spreadGraph) Close() error {
 }
 
 func runOneCase(t *testing.T, name string, backend func() driver.Driver) conformance.Result {
-	report, err := conformance.Run(t.Context(), conformance.Config{Driver: backend, Run: regexp.MustCompile("^" + name + "$")})
+	only := regexp.MustCompile("^" + name + "$")
+	report, err := conformance.Run(t.Context(), conformance.Config{Driver: backend, Run: only})
 	require.NoError(t, err)
 	return report.Cases[0]
 }
@@ -141,7 +143,9 @@ func TestEachLostEdgeIsCaught(t *testing.T) {
 	} {
 		t.Run(string(c.lost), func(t *testing.T) {
 			run := func(lost lostEdge) conformance.Result {
-				return runOneCase(t, c.caughtBy, func() driver.Driver { return spreadingDriver{sim.New(sim.Config{Devices: 1}), lost} })
+				return runOneCase(t, c.caughtBy, func() driver.Driver {
+					return spreadingDriver{sim.New(sim.Config{Devices: 1}), lost}
+				})
 			}
 			sound, broken := run(noEdge), run(c.lost)
 			assert.Equal(t, conformance.Pass, sound.Status, sound.Reason)

@@ -146,9 +146,10 @@ func TestEachBrokenDriverIsCaught(t *testing.T) {
 				short.Count--
 				return &short
 			})},
-		{"many copies stop at 16", "clone/gaps-in-inputs-are-not-copied", "a patch changed", rewriting(func(c *driver.CopyMany) driver.Command {
-			return &driver.CopyMany{Transfers: c.Transfers[:min(len(c.Transfers), 16)]}
-		})},
+		{"many copies stop at 16", "clone/gaps-in-inputs-are-not-copied", "a patch changed",
+			rewriting(func(c *driver.CopyMany) driver.Command {
+				return &driver.CopyMany{Transfers: c.Transfers[:min(len(c.Transfers), 16)]}
+			})},
 		{"a kernel overruns its output", "ops/add", "guard", afterwards("ops_add", 1, func(out *kernel.Arg) { out.Store(out.Layout.Len()-1, 0) })},
 		{"a kernel is a little inexact", "ops/tanh", "element",
 			afterwards("ops_tanh", 0, func(out *kernel.Arg) { out.Store(0, out.Load(0)*1.00001) })},

@@ -113,8 +113,9 @@ func (s *soak) run(duration time.Duration) {
 	}
 	grown := growth(levels[:soakWarmUp], levels[soakRounds-soakWarmUp:])
 	summary := fmt.Sprintf("%d replays, %d captures, %d evictions; ", hits, captures, evictions)
-	summary += fmt.Sprintf("%d requests right, %d cancelled (%d during capture), %d out of memory; growth after warm-up: %v",
-		s.checked.Load(), s.cancelled.Load(), s.quit.Load(), s.starved.Load(), grown)
+	summary += fmt.Sprintf("%d requests right, %d cancelled (%d during capture), %d out of memory; ",
+		s.checked.Load(), s.cancelled.Load(), s.quit.Load(), s.starved.Load())
+	summary += fmt.Sprintf("growth after warm-up: %v", grown)
 	s.that(grown.flat(), "something keeps growing: %s", summary)
 	s.that(s.checked.Load() > 0 && (hits > 0 || !graphs.met(s.trial)), "too little was done: %s", summary)
 	s.remark(summary)

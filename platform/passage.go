@@ -77,7 +77,8 @@ func (p *passage) tensor(ref ir.Ref, space driver.Space) *Tensor {
 	if p.scope.Fail(err); err != nil {
 		return dud(ref.Layout)
 	}
-	t := &Tensor{operand: replay.Operand{Ref: held, Layout: ref.Layout}, device: p.scope.stream.device, space: space, call: p.scope.call}
+	t := &Tensor{device: p.scope.stream.device, space: space, call: p.scope.call}
+	t.operand = replay.Operand{Ref: held, Layout: ref.Layout}
 	if ref.Layout.Len() > 0 {
 		t.operand.Offset = base + ref.Offset
 	}

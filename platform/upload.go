@@ -94,7 +94,9 @@ const toDevice, toHost direction = false, true
 
 // sendPiece copies between the span of staged, a pinned tensor, and as many of t's bytes from an offset on, as
 // they would be if t were packed. t must be contiguous, unless the device has strided copies.
-func (s *Stream) sendPiece(ctx context.Context, way direction, t *Tensor, offset int, staged *Tensor) (order.Use, error) {
+func (s *Stream) sendPiece(
+	ctx context.Context, way direction, t *Tensor, offset int, staged *Tensor,
+) (order.Use, error) {
 	dst, src := t, staged
 	transfer := driver.Transfer{
 		Dst: t.operand.Addr() + driver.Addr(offset), Src: staged.operand.Addr(), Size: staged.Layout().Span(),

@@ -37,6 +37,9 @@ func (a Axis) of(tensors []*platform.Tensor) (*platform.Tensor, error) {
 		return nil, invalid("the buckets name tensor %d of %d", a.Index, len(tensors))
 	}
 	t := tensors[a.Index]
+	if t.Device() == nil {
+		return nil, invalid("the buckets name tensor %d, which is nil", a.Index)
+	}
 	if rank := t.Layout().Rank(); a.Dim < -rank || a.Dim >= rank {
 		return nil, invalid("the buckets name dimension %d of %v", a.Dim, t)
 	}

@@ -59,7 +59,8 @@ func TestAnotherThreadsSyncDoesNotStopTheRunner(t *testing.T) {
 func TestAFunctionThatAlwaysInvalidatesItsCaptureStopsTheRunner(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
 	run := lo.Must(runner.New(r, runner.Config{Logger: r.Log.Logger()}))
-	_, err := run.Run(t.Context(), r.Stream, doubling(r, func(kernel.Native) error { return driver.ErrCaptureInvalidated }))
+	call := doubling(r, func(kernel.Native) error { return driver.ErrCaptureInvalidated })
+	_, err := run.Run(t.Context(), r.Stream, call)
 	require.ErrorIs(t, err, runner.ErrCaptureFailed)
 	assert.ErrorIs(t, run.Err(), runner.ErrRefused)
 }

@@ -36,7 +36,8 @@ func (r *Runner) afterFailure(
 		r.log.Error("capture failed; later calls will be refused", "op", call.Op, "error", err, "hint", r.cfg.Hint)
 	}
 	return nil, errors.Join(
-		fmt.Errorf("%s: %w after the step ran eagerly, so its writes stand; %s: %w", r.cfg.Name, ErrCaptureFailed, r.cfg.Hint, err),
+		fmt.Errorf("%s: %w after the step ran eagerly, so its writes stand; %s: %w",
+			r.cfg.Name, ErrCaptureFailed, r.cfg.Hint, err),
 		platform.Free(out...),
 	)
 }

@@ -36,8 +36,8 @@ type preparingKey struct{}
 // Prepare captures calls ahead of traffic, the largest first so that the pool grows only once. As
 // for any new key, each step runs once on the call's tensors, and its writes stand.
 //
-// It is an error if the graphs would not all fit in MaxGraphs, if a capture is disturbed, or if the runner is invalidated
-// meanwhile. A call that can only run eagerly, as on the cpu backend or after FallBackToEager, just runs.
+// It is an error if the graphs would not all fit in MaxGraphs, if a capture is disturbed, or if the runner is
+// invalidated meanwhile. A call that can only run eagerly, as on the cpu backend or after FallBackToEager, just runs.
 func (r *Runner) Prepare(ctx context.Context, s *platform.Stream, p Preparation) error {
 	_, epoch, err := r.enter()
 	if err != nil {

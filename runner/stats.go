@@ -55,6 +55,8 @@ func (r *Runner) Stats() Stats {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	stats := r.stats
-	stats.Eager, stats.PassTimes, stats.Graphs = maps.Clone(stats.Eager), maps.Clone(stats.PassTimes), r.table.recency.Len()
+	stats.Eager = maps.Clone(stats.Eager)
+	stats.PassTimes = maps.Clone(stats.PassTimes)
+	stats.Graphs = r.table.recency.Len()
 	return stats
 }

@@ -44,7 +44,10 @@ var (
 	increment = &kernel.Kernel{
 		Name:   "increment",
 		Params: []kernel.Param{kernel.InOut("x", kernel.Float32)},
-		Code:   []kernel.Code{{Format: kernel.Source, Data: []byte(`extern "C" __global__ void increment(float* x) { ++*x; }`)}},
+		Code: []kernel.Code{{
+			Format: kernel.Source,
+			Data:   []byte(`extern "C" __global__ void increment(float* x) { ++*x; }`),
+		}},
 	}
 )
 
@@ -87,7 +90,8 @@ func TestForeignBranchesBecomeOneChain(t *testing.T) {
 		require.NoError(t, hip.Call(function, out, 0))
 		return *handle
 	}
-	side, fork, join := create("hipStreamCreateWithFlags"), create("hipEventCreateWithFlags"), create("hipEventCreateWithFlags")
+	side := create("hipStreamCreateWithFlags")
+	fork, join := create("hipEventCreateWithFlags"), create("hipEventCreateWithFlags")
 
 	var source uint64
 	x, copies := r.Vector(0), tensors{r.Vector(0), r.Vector(0)}
@@ -105,10 +109,11 @@ func TestForeignBranchesBecomeOneChain(t *testing.T) {
 		source = *handle
 		return err
 	}
-	g := lo.Must(r.Capture(t.Context(), r.Stream, platform.CaptureConfig{Step: func(s *platform.Scope, _ tensors) (tensors, error) {
+	step := func(s *platform.Scope, _ tensors) (tensors, error) {
 		s.Foreign("copy twice", tensors{x}, copies, copyTwice)
 		return nil, nil
-	}}))
+	}
+	g := lo.Must(r.Capture(t.Context(), r.Stream, platform.CaptureConfig{Step: step}))
 	require.NoError(t, hip.Call("hipGraphGetRootNodes", source, 0, out))
 	assert.EqualValues(t, 1, *handle, "the graph's roots")
 

@@ -21,9 +21,11 @@ func TestConformance(t *testing.T) {
 		ChildArgs: []string{"-test.run=^TestConformance$"},
 	})
 	require.NoError(t, err)
+	disclaimed := regexp.MustCompile("all that ops has|other libraries' memory|library of|" +
+		"checks of compiled code|loading code|strided copies|a depth for")
 	for _, c := range report.Cases {
 		want := conformance.Pass
-		if regexp.MustCompile("all that ops has|other libraries' memory|library of|checks of compiled code|loading code|strided copies|a depth for").MatchString(c.Reason) {
+		if disclaimed.MatchString(c.Reason) {
 			want = conformance.Skip
 		}
 		assert.Equal(t, want, c.Status, "%s: %s", c.Name, c.Reason)

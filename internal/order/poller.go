@@ -213,7 +213,7 @@ func (p *poller) pollForOthers() (woke bool) {
 		case w.room && polledForRoom && w.stream.full(), !w.room && known && least <= w.ticket:
 			return false
 		}
-		reached, err := w.goal.poll()
+		reached, err := w.poll()
 		switch {
 		case reached || err != nil:
 			woke = w.settle(wakeUp{err: err}) || woke

@@ -84,11 +84,14 @@ func (b *builder) addForeign(cmd *driver.Foreign, after []driver.Node) (driver.N
 
 // addMoves adds one node for all the moves, if there are any. callers picks the side of a
 // transfer that is not in the pool.
-func (b *builder) addMoves(moves []move, after []driver.Node, callers func(*driver.Transfer) *driver.Addr) ([]driver.Node, error) {
+func (b *builder) addMoves(
+	moves []move, after []driver.Node, callers func(*driver.Transfer) *driver.Addr,
+) ([]driver.Node, error) {
 	if len(moves) == 0 {
 		return nil, nil
 	}
-	cmd, addresses := &driver.CopyMany{Transfers: make([]driver.Transfer, len(moves)), Site: b.g.site}, make([]address, len(moves))
+	cmd := &driver.CopyMany{Transfers: make([]driver.Transfer, len(moves)), Site: b.g.site}
+	addresses := make([]address, len(moves))
 	for i, m := range moves {
 		inPool := b.bases[m.buffer] + driver.Addr(m.extent.From)
 		cmd.Transfers[i] = driver.Transfer{Dst: inPool, Src: inPool, Size: m.extent.Len()}

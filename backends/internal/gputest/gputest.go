@@ -118,10 +118,14 @@ func (c *Check) Collectives(library gpu.Library) {
 	c.Equal(map[string]string{
 		"GPU_COMM_U8": "ncclUint8", "GPU_COMM_I32": "ncclInt32", "GPU_COMM_I64": "ncclInt64",
 		"GPU_COMM_F16": "ncclFloat16", "GPU_COMM_F32": "ncclFloat32", "GPU_COMM_BF16": "ncclBfloat16",
-		"GPU_COMM_SUM": "ncclSum", "GPU_COMM_MAX": "ncclMax", "GPU_COMM_MIN": "ncclMin", "GPU_COMM_IN_PROGRESS": "ncclInProgress",
-		"GPU_COMM_CONFIG_VERSION": "NCCL_VERSION(2, 14, 0)", "GPU_COMM_CONFIG_MAGIC": "ncclConfig_t NCCL_CONFIG_INITIALIZER.magic",
+		"GPU_COMM_SUM": "ncclSum", "GPU_COMM_MAX": "ncclMax", "GPU_COMM_MIN": "ncclMin",
+		"GPU_COMM_IN_PROGRESS":    "ncclInProgress",
+		"GPU_COMM_CONFIG_VERSION": "NCCL_VERSION(2, 14, 0)",
+		"GPU_COMM_CONFIG_MAGIC":   "ncclConfig_t NCCL_CONFIG_INITIALIZER.magic",
 	})
-	c.Prefix("gpu_comm_config", "ncclConfig_t", map[string]string{"size": "size", "magic": "magic", "version": "version", "blocking": "blocking"})
+	c.Prefix("gpu_comm_config", "ncclConfig_t", map[string]string{
+		"size": "size", "magic": "magic", "version": "version", "blocking": "blocking",
+	})
 }
 
 // Compile returns the compiler's complaints, or "".
