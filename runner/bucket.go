@@ -74,20 +74,20 @@ func (b *Buckets) length(inputs []*platform.Tensor) (length int, _ error) {
 	return length, nil
 }
 
-func (r *Runner) runInBucket(ctx context.Context, s *platform.Stream, call Call) ([]*platform.Tensor, error) {
+func (r *Runner) runInBucket(ctx context.Context, s *platform.Stream, call *Call) ([]*platform.Tensor, error) {
 	length, err := call.Buckets.length(call.Inputs)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.cfg.Name, err)
 	}
 	bucket, _ := slices.BinarySearch(call.Buckets.Sizes, length)
 	if bucket == len(call.Buckets.Sizes) {
-		return r.runEagerly(ctx, s, &call, Oversize)
+		return r.runEagerly(ctx, s, call, Oversize)
 	}
 	size := call.Buckets.Sizes[bucket]
 	r.mu.Lock()
 	r.stats.Bucketed, r.stats.Padding = r.stats.Bucketed+int64(length), r.stats.Padding+int64(size-length)
 	r.mu.Unlock()
-	return padded{call, length, size}.run(ctx, s, func(call Call) ([]*platform.Tensor, error) { return r.serve(ctx, s, nil, call) })
+	return padded{*call, length, size}.run(ctx, r, s)
 }
 
 // padded is a call of some length in a bucket of some size.
@@ -103,7 +103,7 @@ func (p padded) shape(pad Padding) []int {
 	return shape
 }
 
-func (p padded) run(ctx context.Context, s *platform.Stream, serve func(Call) ([]*platform.Tensor, error)) (out []*platform.Tensor, err error) {
+func (p padded) run(ctx context.Context, r *Runner, s *platform.Stream) (out []*platform.Tensor, err error) {
 	// An input that is just as its copy would be needs none.
 	pads := slices.DeleteFunc(slices.Clone(p.Buckets.Inputs), func(pad Padding) bool {
 		t := p.Inputs[pad.Index]
@@ -111,9 +111,10 @@ func (p padded) run(ctx context.Context, s *platform.Stream, serve func(Call) ([
 		return p.length == p.size && t.Layout().Equal(dense) && t.Alignment() == kernel.MaxAlign && !t.IsPinned()
 	})
 	if len(pads) == 0 {
-		out, err = serve(p.Call)
+		call := p.Call
+		out, err = r.serve(ctx, s, nil, &call)
 	} else {
-		out, err = p.runOnCopies(ctx, s, pads, serve)
+		out, err = p.runOnCopies(ctx, r, s, pads)
 	}
 	if err == nil {
 		err = p.cut(out)
@@ -125,7 +126,7 @@ func (p padded) run(ctx context.Context, s *platform.Stream, serve func(Call) ([
 }
 
 func (p padded) runOnCopies(
-	ctx context.Context, s *platform.Stream, pads []Padding, serve func(Call) ([]*platform.Tensor, error),
+	ctx context.Context, r *Runner, s *platform.Stream, pads []Padding,
 ) ([]*platform.Tensor, error) {
 	copies, err := s.Run(ctx, func(s *platform.Scope, in []*platform.Tensor) (copies []*platform.Tensor, _ error) {
 		for _, pad := range pads {
@@ -151,7 +152,7 @@ func (p padded) runOnCopies(
 	for i, t := range given {
 		before[i] = t.Version()
 	}
-	out, err := serve(call)
+	out, err := r.serve(ctx, s, nil, &call)
 	// Writes that were made before an error stand, as they would without buckets.
 	written := func(i int) bool { return given[i].Version() != before[i] }
 	for i, pad := range pads {

@@ -18,7 +18,7 @@ import (
 var errLookAgain = errors.New("look again")
 
 // miss handles a call that no graph in that version of the table could serve.
-func (r *Runner) miss(ctx context.Context, s *platform.Stream, call Call, k key, version int) ([]*platform.Tensor, error) {
+func (r *Runner) miss(ctx context.Context, s *platform.Stream, call *Call, k key, version int) ([]*platform.Tensor, error) {
 	if !r.platform.GlobalPool().Serves(s.Device()) || !r.cfg.Pool.Serves(s.Device()) {
 		return nil, fmt.Errorf("%s: %w: the runner, its pool and %v must be of one platform", r.cfg.Name, platform.ErrInvalid, s)
 	}
@@ -30,11 +30,11 @@ func (r *Runner) miss(ctx context.Context, s *platform.Stream, call Call, k key,
 	case err != nil:
 		return nil, err
 	case o.eager != "":
-		return r.runEagerly(ctx, s, &call, o.eager)
+		return r.runEagerly(ctx, s, call, o.eager)
 	case o.busy == nil:
-		return r.capture(ctx, s, &call, k)
+		return r.capture(ctx, s, call, k)
 	case priming.InCapture(ctx): // it comes from a break, and the other capture may be waiting for that
-		return r.runEagerly(ctx, s, &call, Nested)
+		return r.runEagerly(ctx, s, call, Nested)
 	}
 	select {
 	case <-o.busy:

@@ -67,15 +67,14 @@ func (r *Runner) Prepare(ctx context.Context, s *platform.Stream, p Preparation)
 	}
 
 	ctx = context.WithValue(ctx, preparingKey{}, true)
-	serve := func(call Call) ([]*platform.Tensor, error) { return r.serve(ctx, s, nil, call) }
 	for i, job := range jobs {
 		start := time.Now()
 		var out []*platform.Tensor
 		var err error
 		if job.Buckets == nil {
-			out, err = serve(job.Call)
+			out, err = r.serve(ctx, s, nil, &job.Call)
 		} else {
-			out, err = job.run(ctx, s, serve)
+			out, err = job.run(ctx, r, s)
 		}
 		if err = cmp.Or(err, platform.Free(out...)); err != nil {
 			return fmt.Errorf("preparing %s for %v: %w", job.Op, job.shapes(), err)
@@ -91,9 +90,9 @@ func (r *Runner) Prepare(ctx context.Context, s *platform.Stream, p Preparation)
 }
 
 // sizes returns the call in each bucket that it fits in, or else as it is.
-func (c Call) sizes(ctx context.Context, s *platform.Stream) (sized []padded, _ error) {
+func (c *Call) sizes(ctx context.Context, s *platform.Stream) (sized []padded, _ error) {
 	if err := c.validate(ctx, s); err != nil || c.Buckets == nil {
-		return []padded{{Call: c}}, err
+		return []padded{{Call: *c}}, err
 	}
 	length, err := c.Buckets.length(c.Inputs)
 	if err != nil {
@@ -101,7 +100,7 @@ func (c Call) sizes(ctx context.Context, s *platform.Stream) (sized []padded, _ 
 	}
 	for _, size := range slices.Compact(slices.Clone(c.Buckets.Sizes)) {
 		if size >= length {
-			sized = append(sized, padded{c, length, size})
+			sized = append(sized, padded{*c, length, size})
 		}
 	}
 	if len(sized) == 0 {

@@ -45,18 +45,22 @@ func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*pla
 		return nil, err
 	}
 	defer r.calls.Done()
-	call.epoch = epoch
-	if err := call.validate(ctx, s); err != nil {
+
+	// Work on a copy. While a panic runs the caller's deferred calls, Go 1.26 scans the first argument on the stack again
+	// if its address was taken, though what it points to may have been collected. That is fatal.
+	own := call
+	own.epoch = epoch
+	if err := own.validate(ctx, s); err != nil {
 		return nil, fmt.Errorf("%s: %w", r.cfg.Name, err)
 	}
-	if call.Buckets != nil {
-		return r.runInBucket(ctx, s, call)
+	if own.Buckets != nil {
+		return r.runInBucket(ctx, s, &own)
 	}
-	return r.serve(ctx, s, usual, call)
+	return r.serve(ctx, s, usual, &own)
 }
 
 // serve runs a valid call on its inputs as they are. usual is the graph to try first, or nil.
-func (r *Runner) serve(ctx context.Context, s *platform.Stream, usual *graph, call Call) ([]*platform.Tensor, error) {
+func (r *Runner) serve(ctx context.Context, s *platform.Stream, usual *graph, call *Call) ([]*platform.Tensor, error) {
 	if usual != nil && usual.device != s.Device() {
 		usual = nil
 	}
@@ -65,12 +69,12 @@ func (r *Runner) serve(ctx context.Context, s *platform.Stream, usual *graph, ca
 		reason = cmp.Or(r.eagerSetting(s), reason)
 	}
 	if reason != "" {
-		return r.runEagerly(ctx, s, &call, reason)
+		return r.runEagerly(ctx, s, call, reason)
 	}
 	step := stepKey{call.Op, call.Constants, negativeZeros(call.Constants)}
 	// A graph checks its own tensors, so a run of calls with one key needs no look-up.
 	if usual != nil && usual.key.step == step {
-		if out, served, err := r.replay(ctx, s, &call, usual); served {
+		if out, served, err := r.replay(ctx, s, call, usual); served {
 			return out, err
 		}
 	}
@@ -89,7 +93,7 @@ func (r *Runner) serve(ctx context.Context, s *platform.Stream, usual *graph, ca
 		r.mu.Unlock()
 
 		for _, g := range graphs {
-			if out, served, err := r.replay(ctx, s, &call, g); served {
+			if out, served, err := r.replay(ctx, s, call, g); served {
 				return out, err
 			}
 		}

@@ -29,8 +29,11 @@ func (d *Device) WhileIdle(ctx context.Context, f func() error) error {
 			return err
 		}
 		called, err := d.callPaused(ctx, limit, f)
-		if called || !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+		if called || !errors.Is(err, context.DeadlineExceeded) {
 			return err
+		}
+		if ctx.Err() != nil {
+			return ctx.Err() // err may be of the pause's own limit
 		}
 	}
 }
