@@ -39,10 +39,9 @@ type Device struct {
 	lost    atomic.Pointer[error]
 
 	poller  poller
-	depth   int64        // how many queue entries may be in flight, or 0 for any number
-	queued  atomic.Int64 // how many are not known to have finished
-	idling  mutex        // held by whoever is waiting for the device to be idle
-	pausing mutex        // held during a pause, and to keep one out
+	depth   int   // how many queue entries may be in flight, or 0 for any number
+	idling  mutex // held by whoever is waiting for the device to be idle
+	pausing mutex // held during a pause, and to keep one out
 
 	orphaned atomic.Bool // whether orphans has entries
 	leases   sync.Pool
@@ -50,6 +49,7 @@ type Device struct {
 
 	mu        sync.Mutex    // guards the rest, all tickets, and every Storage and Set
 	busy      []*Stream     // includes every stream that has unfinished work
+	queued    int           // the entries that are not known to have finished
 	resumed   chan struct{} // nil unless submissions are paused
 	events    []event       // idle
 	resources map[*Resource]struct{}
@@ -69,7 +69,7 @@ func NewDevice(name string, native driver.Device, explain func(cause error) erro
 		native:    native,
 		explain:   explain,
 		poller:    poller{unmet: map[*Stream]uint64{}},
-		depth:     int64(native.Capabilities().QueueDepth),
+		depth:     native.Capabilities().QueueDepth,
 		idling:    make(mutex, 1),
 		pausing:   make(mutex, 1),
 		resources: map[*Resource]struct{}{},

@@ -12,7 +12,7 @@ import (
 // made on demand, so a stream that nobody waits for records no events.
 type mark struct {
 	ticket  uint64
-	entries int64 // how many queue entries the stream had been given by then
+	entries int // how many queue entries the stream had been given by then
 	event   event
 	holders atomic.Int32 // the event is reused when none is left
 }
@@ -28,31 +28,26 @@ const maxIdleEvents = 256
 // Beyond this many marks, making another first drops those that have passed.
 const crowded = 32
 
-func (s *Stream) newMark(ticket uint64, entries int64) (*mark, error) {
-	e, err := s.device.takeEvent()
-	if err != nil {
-		return nil, err
-	}
-	m := &mark{ticket: ticket, entries: entries, event: e}
+// newMark may count the entries of one later submission too, for which the queue's depth leaves a margin.
+func (s *Stream) newMark(ticket uint64) (*mark, error) {
+	d := s.device
+	m := &mark{ticket: ticket}
 	m.holders.Store(1)
-	s.marked.Store(entries)
-	return m, nil
-}
-
-func (d *Device) takeEvent() (event, error) {
 	d.mu.Lock()
+	m.entries = s.enqueued
+	s.marked = s.enqueued
 	if last := len(d.events) - 1; last >= 0 {
-		defer d.mu.Unlock()
-		e := d.events[last]
-		d.events = d.events[:last]
-		return e, nil
+		m.event, d.events = d.events[last], d.events[:last]
 	}
 	d.mu.Unlock()
-	native, err := d.native.NewEvent()
-	if err != nil {
-		return event{}, err
+	if m.event.native == nil {
+		native, err := d.native.NewEvent()
+		if err != nil {
+			return nil, err
+		}
+		m.event = event{native, d.Own(native)}
 	}
-	return event{native, d.Own(native)}, nil
+	return m, nil
 }
 
 func (d *Device) dropMark(m *mark) {
@@ -91,8 +86,7 @@ func (s *Stream) markFor(ticket uint64) (*mark, error) {
 	if i := slices.IndexFunc(s.marks, func(m *mark) bool { return m.ticket >= ticket }); i >= 0 {
 		return s.marks[i], nil
 	}
-	submitted := s.submitted.Load()
-	m, err := s.newMark(submitted, s.enqueued.Load())
+	m, err := s.newMark(s.submitted.Load())
 	if err != nil {
 		return nil, err
 	}
@@ -154,11 +148,7 @@ func (u Use) poll() (bool, error) {
 // It waits for u's submission, which is under way, but not for the device.
 func (u Use) hold() (*mark, error) {
 	s := u.stream
-	s.handover.L.Lock()
-	for s.submitted.Load() < u.ticket {
-		s.handover.Wait()
-	}
-	s.handover.L.Unlock()
+	s.awaitSubmission(u.ticket)
 
 	s.marking.Lock()
 	defer s.marking.Unlock()

@@ -17,12 +17,17 @@ var errFull = errors.New("the queue is full")
 
 // full reports whether the stream's next submission must wait, as far as is known without polling.
 func (s *Stream) full() bool {
-	depth, total := s.device.depth, s.device.queued.Load()
+	s.device.mu.Lock()
+	defer s.device.mu.Unlock()
+	return s.fullLocked()
+}
+
+func (s *Stream) fullLocked() bool {
+	depth, total := s.device.depth, s.device.queued
 	if depth == 0 || total < depth || s.closed.Load() {
 		return false
 	}
-	own := s.enqueued.Load() - s.dequeued.Load()
-	return own >= depth/guaranteedFraction || total >= overdraftFactor*depth
+	return s.enqueued-s.dequeued >= depth/guaranteedFraction || total >= overdraftFactor*depth
 }
 
 // pollRoom reports whether the stream can take a submission. Any stream's progress may make room.
@@ -34,21 +39,26 @@ func (s *Stream) pollRoom() (bool, error) {
 	return !s.full(), err
 }
 
-// dueForMark reports whether enough has been submitted since the last mark. Without marks along the way, a full
-// queue would be seen to have room only once it was empty, and the device would stand idle.
-func (s *Stream) dueForMark() bool {
-	depth := s.device.depth
-	interval := depth / marksPerDepth
-	if s.device.queued.Load() >= depth {
-		interval = depth / guaranteedFraction / 2
+// enqueue counts a submission, and reports whether it is due for a mark. Without marks along the way, a full queue
+// would be seen to have room only once it was empty, and the device would stand idle.
+// The caller holds the device's lock.
+func (s *Stream) enqueue(entries int) (mark bool) {
+	d := s.device
+	s.enqueued += entries
+	d.queued += entries
+	interval := d.depth / marksPerDepth
+	if d.queued >= d.depth {
+		interval = d.depth / guaranteedFraction / 2
 	}
-	return depth > 0 && s.enqueued.Load()-s.marked.Load() >= interval
+	return d.depth > 0 && s.enqueued-s.marked >= interval
 }
 
-// dequeue notes that the stream has finished its first count entries. The caller holds s.marking.
-func (s *Stream) dequeue(count int64) {
-	if more := count - s.dequeued.Load(); more > 0 {
-		s.dequeued.Store(count)
-		s.device.queued.Add(-more)
+// dequeue notes that the stream has finished its first count entries.
+func (s *Stream) dequeue(count int) {
+	s.device.mu.Lock()
+	defer s.device.mu.Unlock()
+	if count > s.dequeued {
+		s.device.queued -= count - s.dequeued
+		s.dequeued = count
 	}
 }

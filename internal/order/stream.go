@@ -23,16 +23,18 @@ type Stream struct {
 	followed atomic.Bool
 
 	// Work is given a ticket, then submitted, then seen to have finished.
-	ticket    uint64 // guarded by device.mu
-	submitted atomic.Uint64
-	finished  atomic.Uint64
-	handover  *sync.Cond   // signals a rise in submitted
-	listed    bool         // in device.busy; guarded by device.mu
-	waiters   atomic.Int32 // those that the device's poller knows of
-	lastWait  atomic.Int64 // in nanoseconds, or 0
+	ticket     uint64 // guarded by device.mu
+	submitted  atomic.Uint64
+	finished   atomic.Uint64
+	handover   *sync.Cond   // signals a rise in submitted
+	dependents atomic.Int32 // the goroutines that wait for that signal
+	listed     bool         // in device.busy; guarded by device.mu
+	waiters    atomic.Int32 // those that the device's poller knows of
+	lastWait   atomic.Int64 // in nanoseconds, or 0
 
 	// These count queue entries: all so far, those before the latest mark, and those known to have finished.
-	enqueued, marked, dequeued atomic.Int64
+	// They are guarded by device.mu.
+	enqueued, marked, dequeued int
 
 	submitting sync.Mutex
 	awaited    useSet // what the stream has already been told to wait for
@@ -148,42 +150,39 @@ func (s *Stream) tryLaunch(job Job, send func(driver.Replay) error, touches []To
 	err = s.device.Call(func() error {
 		s.submitting.Lock()
 		defer s.submitting.Unlock()
-		use, err = s.claim(job, touches)
+		var marked bool
+		use, marked, err = s.claim(job, touches)
 		if err != nil {
 			return err
 		}
-		entries := int64(1 + job.ExtraEntries)
-		s.device.queued.Add(entries)
-		entries += s.enqueued.Load()
-		defer s.handOver(use, entries)
-		marked := job.Mark || job.Set != nil && s.followed.Load() || s.dueForMark()
-		return s.dispatch(use, entries, marked, send)
+		defer s.handOver(use)
+		return s.dispatch(use, marked || job.Mark || job.Set != nil && s.followed.Load(), send)
 	})
 	return use, err
 }
 
 // claim takes a ticket for the job, and leaves what it must wait for in s.needs.
 // From here on the job's storage cannot be reused until the ticket has passed.
-func (s *Stream) claim(job Job, touches []Touch) (Use, error) {
+func (s *Stream) claim(job Job, touches []Touch) (_ Use, dueForMark bool, _ error) {
 	if err := s.Err(); err != nil {
-		return Use{}, err
+		return Use{}, false, err
 	}
 	s.device.mu.Lock()
 	defer s.device.mu.Unlock()
 	if job.Set != nil && job.Set.err != nil {
-		return Use{}, job.Set.err
+		return Use{}, false, job.Set.err
 	}
 	for _, t := range touches {
 		if t.Ref.freed {
-			return Use{}, ErrFreed
+			return Use{}, false, ErrFreed
 		}
 	}
 
 	if s.device.resumed != nil {
-		return Use{}, errPaused
+		return Use{}, false, errPaused
 	}
-	if s.full() {
-		return Use{}, errFull
+	if s.fullLocked() {
+		return Use{}, false, errFull
 	}
 
 	s.ticket++
@@ -200,7 +199,7 @@ func (s *Stream) claim(job Job, touches []Touch) (Use, error) {
 	for _, t := range touches {
 		t.Ref.storage.touch(use, t.Write)
 	}
-	return use, nil
+	return use, s.enqueue(1 + job.ExtraEntries), nil
 }
 
 func (s *Stream) need(points ...Use) {
@@ -211,7 +210,7 @@ func (s *Stream) need(points ...Use) {
 	}
 }
 
-func (s *Stream) dispatch(use Use, entries int64, marked bool, send func(driver.Replay) error) error {
+func (s *Stream) dispatch(use Use, marked bool, send func(driver.Replay) error) error {
 	for _, need := range s.needs.list {
 		m, err := need.hold()
 		if err != nil {
@@ -229,7 +228,7 @@ func (s *Stream) dispatch(use Use, entries int64, marked bool, send func(driver.
 	var m *mark
 	if marked || len(s.waits) > 0 {
 		var err error
-		if m, err = s.newMark(use.ticket, entries); err != nil {
+		if m, err = s.newMark(use.ticket); err != nil {
 			return s.salvage(err)
 		}
 		replay.Record = m.event.native
@@ -271,14 +270,29 @@ func (s *Stream) await(events []driver.Event) error {
 }
 
 // handOver lets the work that depends on use go ahead.
-func (s *Stream) handOver(use Use, entries int64) {
+func (s *Stream) handOver(use Use) {
 	for _, m := range s.held {
 		s.device.dropMark(m)
 	}
 	s.held, s.waits = s.held[:0], s.waits[:0]
-	s.enqueued.Store(entries)
-	s.handover.L.Lock()
 	s.submitted.Store(use.ticket)
-	s.handover.L.Unlock()
-	s.handover.Broadcast()
+	if s.dependents.Load() > 0 {
+		s.handover.L.Lock()
+		defer s.handover.L.Unlock()
+		s.handover.Broadcast()
+	}
+}
+
+// awaitSubmission returns once the ticket's work, which is on its way to the driver, has been handed over.
+func (s *Stream) awaitSubmission(ticket uint64) {
+	if s.submitted.Load() >= ticket {
+		return
+	}
+	s.dependents.Add(1)
+	defer s.dependents.Add(-1)
+	s.handover.L.Lock()
+	defer s.handover.L.Unlock()
+	for s.submitted.Load() < ticket {
+		s.handover.Wait()
+	}
 }
