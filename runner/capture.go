@@ -18,7 +18,9 @@ import (
 var errLookAgain = errors.New("look again")
 
 // miss handles a call that no graph in that version of the table could serve.
-func (r *Runner) miss(ctx context.Context, s *platform.Stream, call *Call, k key, version int) ([]*platform.Tensor, error) {
+func (r *Runner) miss(
+	ctx context.Context, s *platform.Stream, call *Call, k key, version int,
+) ([]*platform.Tensor, error) {
 	if !r.platform.GlobalPool().Serves(s.Device()) || !r.cfg.Pool.Serves(s.Device()) {
 		return nil, fmt.Errorf("%s: %w: the runner, its pool and %v must be of one platform", r.cfg.Name, platform.ErrInvalid, s)
 	}

@@ -35,10 +35,11 @@ func vendor() *gpu.Vendor {
 		// Every release from 6.0 to 7.2 loses edges of a graph that has branches.
 		SingleChain: true,
 		// Instantiation recurses, and takes about a third of this in 7.2.
-		StackPerNode: 1 << 10,
-		FreesAtSync:  freesAtSync,
-		RenewAfter:   2048,
-		MaxThreads:   math.MaxUint32,
+		StackPerNode:    1 << 10,
+		FreesAtSync:     freesAtSync,
+		SharesArguments: sharesArguments,
+		RenewAfter:      2048,
+		MaxThreads:      math.MaxUint32,
 		// Before 7.0 every kernel exception aborts, and a bad address may after it.
 		FaultsAbort: true,
 		Compiler:    compilerLibrary,
@@ -54,6 +55,9 @@ func vendor() *gpu.Vendor {
 
 // freesAtSync holds from 6.2.0 to 6.3.1. It covers all of 6.3, whose patch releases differ only in a build number.
 func freesAtSync(version int) bool { return version >= 6*major+2*minor && version < 6*major+4*minor }
+
+// 6.1.0 has this fault and 6.3.3 does not. The releases between them have not been run, so they are taken to have it.
+func sharesArguments(version int) bool { return version < 6*major+3*minor }
 
 func newDriver(dirs []string) driver.Driver { return gpu.New(vendor(), dirs) }
 

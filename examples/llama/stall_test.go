@@ -105,7 +105,8 @@ func TestStalledRequestsTakeLittleMemory(t *testing.T) {
 				return err
 			})
 			time.Sleep(time.Second) // for the server to read what the sockets hold
-			assert.Less(t, (liveHeapBytes()-before)>>20, 100, "MiB")
+			// Holding them all takes over 600 MiB. What a busy server allocates during a collection counts as live.
+			assert.Less(t, (min(liveHeapBytes(), liveHeapBytes(), liveHeapBytes())-before)>>20, 300, "MiB")
 			assert.Len(t, c.generate("a", 3).IDs, 3, "a small request is served meanwhile")
 
 			for _, conn := range conns {

@@ -36,9 +36,28 @@ type device struct {
 	copyKernel    driver.Function
 	stridedKernel driver.Function
 
+	arguments     optionalMutex  // held for calls that pass a kernel's arguments; see [Vendor.SharesArguments]
 	launchLimits  sync.Map       // from a driver.Function to its launchLimits
 	captureStream atomic.Uintptr // the handle of the open capture's stream, or 0
 	syncing       sync.WaitGroup // the goroutines of stream.syncSoon
+}
+
+// An optionalMutex does nothing unless it is needed.
+type optionalMutex struct {
+	needed bool
+	mu     sync.Mutex
+}
+
+func (m *optionalMutex) lock() {
+	if m.needed {
+		m.mu.Lock()
+	}
+}
+
+func (m *optionalMutex) unlock() {
+	if m.needed {
+		m.mu.Unlock()
+	}
 }
 
 // Open retains the device's primary context, which other libraries share.
@@ -58,6 +77,7 @@ func (d *Driver) Open(index int) (driver.Device, error) {
 		compiler:    deviceCompiler{d, p.Architecture},
 		index:       index,
 	}
+	dev.arguments.needed = d.vendor.SharesArguments != nil && d.vendor.SharesArguments(lib.version)
 	if d.vendor.Watcher != nil {
 		dev.watcher = &watcher{runtime: lib, userDirs: d.userDirs}
 	}

@@ -37,6 +37,8 @@ func (g *graph) instantiate() (executable, error) {
 		return executable{}, err
 	}
 	var handle C.gpu_handle
+	g.arguments.lock()
+	defer g.arguments.unlock()
 	if stack := nodes * g.vendor.StackPerNode; stack > ordinaryStack {
 		const baseStack = 8 << 20
 		err = g.check(C.gpu_instantiate_on_thread(g.c, g.source, &handle, C.size_t(baseStack+stack)))
@@ -93,8 +95,10 @@ func (g *graph) Launch(r driver.Replay) error {
 	if r.Record != nil {
 		record = r.Record.(*event).handle
 	}
+	g.arguments.lock()
 	status := C.gpu_replay(g.c, g.exec.handle, s.handle, first(g.waits), C.size_t(len(g.waits)),
 		first(g.patches.launches), C.size_t(len(g.patches.launches)), g.patches.packed(), record)
+	g.arguments.unlock()
 	if status.code != 0 {
 		return g.check(status)
 	}

@@ -105,7 +105,10 @@ func (s *stream) submit(cmd driver.Command, launched func() error) error {
 		return err
 	}
 	for i := range s.batch.launches {
-		err := s.check(C.gpu_run(s.c, s.handle, &s.batch.launches[i], s.batch.packed()))
+		s.arguments.lock()
+		status := C.gpu_run(s.c, s.handle, &s.batch.launches[i], s.batch.packed())
+		s.arguments.unlock()
+		err := s.check(status)
 		if err == nil && launched != nil {
 			err = launched()
 		}

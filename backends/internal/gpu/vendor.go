@@ -54,6 +54,9 @@ type Vendor struct {
 	SingleChain bool
 	// StackPerNode, if set, is the bytes of stack that instantiating a graph may take for each node.
 	StackPerNode int
+	// SharesArguments, if set, reports whether a version passes a kernel's arguments through one buffer for each
+	// function, and fails to lock that for graphs. A launch could then get another thread's arguments.
+	SharesArguments func(version int) bool
 	// FreesAtSync, if set, reports whether that version frees a destroyed executable graph only when the host syncs
 	// the stream that it last ran on.
 	FreesAtSync func(version int) bool
