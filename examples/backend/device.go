@@ -51,7 +51,10 @@ type device struct {
 }
 
 func (d *device) Capabilities() driver.Capabilities {
-	return driver.Capabilities{Async: true, MappedMemory: true, Formats: []kernel.Format{format}, Graphs: d}
+	return driver.Capabilities{
+		Async: true, MappedMemory: true, Formats: []kernel.Format{format}, Graphs: d,
+		QueueDepth: 128, // each piece of queued work is a goroutine
+	}
 }
 
 func (d *device) Alloc(space driver.Space, size int) (driver.Memory, error) {
