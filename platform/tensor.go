@@ -15,19 +15,6 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// DType is the type of a tensor's elements.
-type DType = kernel.DType
-
-// The element types.
-const (
-	Float32  = kernel.Float32
-	Float16  = kernel.Float16
-	BFloat16 = kernel.BFloat16
-	Int32    = kernel.Int32
-	Int64    = kernel.Int64
-	Uint8    = kernel.Uint8
-)
-
 // A Tensor is a handle to typed, strided memory. Views are further handles to
 // the same storage, which lives until the last of them is freed.
 //
