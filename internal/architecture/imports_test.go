@@ -49,6 +49,7 @@ var arrows = map[string][]string{
 	"internal/board":                {"platform/kernel"},
 	"internal/priming":              {},
 	"internal/plan":                 {"platform/ir", "platform/driver"},
+	"internal/irtest":               {"platform/ir", "platform/kernel"},
 	"internal/order":                {"platform/driver"},
 	"internal/alloc":                {"platform/driver"},
 	"internal/kcache":               {"platform/driver"},

@@ -1,0 +1,78 @@
+package plan_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/reprise/reprise/internal/irtest"
+	"github.com/reprise/reprise/internal/plan"
+)
+
+// addChains adds independent chains of launches over tensors of that length. Each ends in an output.
+func addChains(b *irtest.Builder, chains, depth, length int) {
+	for range chains {
+		x := b.Captured(length)
+		for range depth {
+			y := b.Temporary(length)
+			b.Launch("step", write(y), read(x))
+			x = y
+		}
+		b.Return(x)
+	}
+}
+
+// A launch over one block takes long enough on a tensor of this length for lanes to pay.
+const medium = 1 << 14
+
+func TestIndependentChainsGetALaneEach(t *testing.T) {
+	b := irtest.New(t)
+	addChains(b, 3, 2, medium)
+	p := planOf(b)
+	assert.Equal(t, 3, p.Lanes)
+	assert.Equal(t, [][]int{nil, {0}, nil, {2}, nil, {4}}, p.After)
+}
+
+func TestLaneLimit(t *testing.T) {
+	for limit, want := range map[int]int{0: 8, 1: 1, 2: 2, 5: 5, 100: 8} {
+		b := irtest.New(t)
+		addChains(b, 12, 2, medium)
+		g := b.Graph()
+		opts := options(g)
+		opts.MaxLanes = limit
+		p := plan.New(g, opts)
+
+		roots := slices.DeleteFunc(p.After, func(parents []int) bool { return len(parents) > 0 })
+		assert.Equal(t, want, p.Lanes, "limit %d", limit)
+		assert.Len(t, roots, want, "limit %d", limit)
+	}
+}
+
+func TestAnchoredNodeForcesOneLane(t *testing.T) {
+	b := irtest.New(t)
+	addChains(b, 2, 2, medium)
+	b.Foreign("lib", write(b.Captured(1)))
+	p := planOf(b)
+	assert.Equal(t, 1, p.Lanes)
+	assert.Equal(t, [][]int{nil, {0}, {1}, {2}, {3}}, p.After)
+}
+
+func TestTinyKernelsThatStartEarlyStayInOneLane(t *testing.T) {
+	for early, want := range map[bool]int{false: 4, true: 1} {
+		b := irtest.New(t)
+		addChains(b, 4, 16, 1)
+		g := b.Graph()
+		opts := options(g)
+		opts.Early = slices.Repeat([]bool{early}, len(g.Nodes))
+		assert.Equal(t, want, plan.New(g, opts).Lanes, "early start: %v", early)
+	}
+}
+
+func TestLanesAreNotWorthMuchMoreMemory(t *testing.T) {
+	b := irtest.New(t)
+	addChains(b, 4, 3, large)
+	p := planOf(b)
+	assert.Equal(t, 1, p.Lanes)
+	assert.Equal(t, 2*4*large, p.Size, "two temporaries are live at a time")
+}
