@@ -25,18 +25,23 @@ func multiplyWithBLAS(s *platform.Scope, op string, out, a, b *platform.Tensor, 
 	if !okA || !okB {
 		return false
 	}
-	product := driver.Product{DType: a.DType(), M: a.Dim(0), N: b.Dim(1), K: a.Dim(1), A: matrixA, B: matrixB, TF32: tf32}
+	product := driver.Product{
+		DType: a.DType(), TF32: tf32,
+		M: a.Dim(0), N: b.Dim(1), K: a.Dim(1),
+		A: matrixA, B: matrixB,
+	}
 	plan, err := planProduct(s.Stream().Device(), library, product)
 	if errors.Is(err, platform.ErrUnsupported) {
 		return false
-	} else if err != nil {
+	}
+	if err != nil {
 		s.Fail(fmt.Errorf("ops.%s at %v: %w", op, kernel.Here(), err))
 	}
 
 	writes := []*platform.Tensor{out}
 	if plan.Workspace > 0 {
 		workspace := s.Empty(platform.Uint8, plan.Workspace)
-		// Left to the scope, an eager step would hold one for each of its products.
+		// Free it now. Otherwise an eager step would hold a workspace for each product until it ends.
 		defer func() { s.Fail(platform.Free(workspace)) }()
 		writes = append(writes, workspace)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// tile follows ops.cu.
+// tile must equal Tile in ops.cu.
 const tile = 16
 
 // MatMul returns the product of an m×k matrix and a k×n one. It uses cuBLASLt or hipBLAS
@@ -25,18 +25,27 @@ func MatMulTF32(s *platform.Scope, a, b *platform.Tensor) *platform.Tensor {
 }
 
 func matMul(s *platform.Scope, op string, a, b *platform.Tensor, tf32 bool) *platform.Tensor {
-	present(s, op, "a", a)
-	present(s, op, "b", b)
-	floats(s, op, a, b)
+	requireTensor(s, op, "a", a)
+	requireTensor(s, op, "b", b)
+	requireFloats(s, op, a, b)
 	if a.Layout().Rank() != 2 || b.Layout().Rank() != 2 || a.Dim(1) != b.Dim(0) {
 		refuse(s, op, "%v and %v are not m×k and k×n", a, b)
 	}
 	out := s.Empty(a.DType(), a.Dim(0), b.Dim(1))
-	if s.Err() != nil || multiplyWithBLAS(s, op, out, a, b, tf32) {
+	if s.Err() != nil {
 		return out
 	}
-	tiles := (out.Dim(0) + tile - 1) / tile * ((out.Dim(1) + tile - 1) / tile)
-	s.Launch(matMulKernel, kernel.Grid{Blocks: kernel.Dim3{X: min(tiles, maxBlocks)}, Threads: kernel.Dim3{X: tile, Y: tile}}, out, a, b)
+	done := multiplyWithBLAS(s, op, out, a, b, tf32)
+	if done {
+		return out
+	}
+	tilesDown := (out.Dim(0) + tile - 1) / tile
+	tilesAcross := (out.Dim(1) + tile - 1) / tile
+	grid := kernel.Grid{
+		Blocks:  kernel.Dim3{X: min(tilesDown*tilesAcross, maxBlocks)},
+		Threads: kernel.Dim3{X: tile, Y: tile},
+	}
+	s.Launch(matMulKernel, grid, out, a, b)
 	return out
 }
 

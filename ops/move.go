@@ -12,7 +12,7 @@ import (
 // Fill sets every element of dst, which may be of any type. An integer type must
 // be able to hold value exactly.
 func Fill(s *platform.Scope, dst *platform.Tensor, value float64) {
-	present(s, "Fill", "dst", dst)
+	requireTensor(s, "Fill", "dst", dst)
 	bits, err := dst.DType().Bits(value)
 	if err != nil {
 		refuse(s, "Fill", "%v cannot hold %v", dst, value)
@@ -30,15 +30,15 @@ var fillKernel = newKernel("fill", func(c *kernel.Call) {
 // Copy writes src, broadcast to dst's shape, into dst. They must be of one type,
 // and may be any views, even overlapping ones.
 func Copy(s *platform.Scope, dst, src *platform.Tensor) {
-	present(s, "Copy", "dst", dst)
-	present(s, "Copy", "src", src)
+	requireTensor(s, "Copy", "dst", dst)
+	requireTensor(s, "Copy", "src", src)
 	if dst.DType() != src.DType() {
 		refuse(s, "Copy", "%v and %v differ in type; use ops.Cast", dst, src)
 	}
 	if dst.Overlaps(src) {
 		src = Cast(s, src, src.DType())
 	}
-	s.Launch(copyKernel, cover(dst.Len()), dst, widen(s, src, dst.Shape()), dst.Len())
+	s.Launch(copyKernel, cover(dst.Len()), dst, broadcastTo(s, src, dst.Shape()), dst.Len())
 }
 
 var copyKernel = newKernel("copy", func(c *kernel.Call) {
@@ -52,8 +52,9 @@ var copyKernel = newKernel("copy", func(c *kernel.Call) {
 // rounding toward zero and saturating, with NaN giving 0. An integer becomes a
 // narrower one by keeping its low bits, and a float by way of float32.
 func Cast(s *platform.Scope, x *platform.Tensor, dtype platform.DType) *platform.Tensor {
-	present(s, "Cast", "x", x)
-	out, k := s.Empty(dtype, x.Shape()...), castKernel
+	requireTensor(s, "Cast", "x", x)
+	out := s.Empty(dtype, x.Shape()...)
+	k := castKernel
 	if dtype == x.DType() {
 		k = copyKernel
 	}
@@ -76,8 +77,8 @@ var castKernel = newKernel("cast", func(c *kernel.Call) {
 // that of indices followed by that of a row. An index that is out of range fails an
 // assertion, and gives a row of zeros.
 func Gather(s *platform.Scope, table, indices *platform.Tensor) *platform.Tensor {
-	present(s, "Gather", "table", table)
-	present(s, "Gather", "indices", indices)
+	requireTensor(s, "Gather", "table", table)
+	requireTensor(s, "Gather", "indices", indices)
 	if indices.DType() != platform.Int32 && indices.DType() != platform.Int64 {
 		refuse(s, "Gather", "the indices must be i32 or i64, not %v", indices)
 	}
@@ -91,10 +92,12 @@ func Gather(s *platform.Scope, table, indices *platform.Tensor) *platform.Tensor
 	return out
 }
 
-var gatherKernel = asserting(newKernel("gather", gatherBody, result(), operand("table"), operand("indices"), count("width"), count("n")))
+var gatherKernel = asserting(newKernel("gather", gatherBody,
+	result(), operand("table"), operand("indices"), count("width"), count("n")))
 
 func gatherBody(c *kernel.Call) {
-	out, table, indices, width := cursorOf(c, 0), cursorOf(c, 1), cursorOf(c, 2), c.Int(3)
+	out, table, indices := cursorOf(c, 0), cursorOf(c, 1), cursorOf(c, 2)
+	width := c.Int(3)
 	for i := range out.Layout.Len() {
 		row := indices.LoadInt(indices.at(i / width))
 		inRange := row >= 0 && row < int64(table.Layout.Dim(0))

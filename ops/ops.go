@@ -33,7 +33,10 @@ func newKernel(name string, body func(*kernel.Call), params ...kernel.Param) *ke
 		Name:   "ops_" + name,
 		Params: params,
 		// The source comes first, so that fused and unfused kernels have one compiler's tanhf and expf.
-		Code: []kernel.Code{{Format: kernel.Source, Data: source, File: "ops/ops.cu"}, {Format: kernel.PTX, Data: ptx}},
+		Code: []kernel.Code{
+			{Format: kernel.Source, Data: source, File: "ops/ops.cu"},
+			{Format: kernel.PTX, Data: ptx},
+		},
 		Body: body,
 	}
 	allKernels = append(allKernels, k)
@@ -56,19 +59,20 @@ func cover(n int) kernel.Grid { return platform.Cover(min(n, maxBlocks*blockThre
 
 // refuse fails the scope, naming the operation and the user's line.
 func refuse(s *platform.Scope, op, format string, args ...any) {
-	s.Fail(fmt.Errorf("ops.%s at %v: %w: %s", op, kernel.Here(), platform.ErrInvalid, fmt.Sprintf(format, args...)))
+	reason := fmt.Sprintf(format, args...)
+	s.Fail(fmt.Errorf("ops.%s at %v: %w: %s", op, kernel.Here(), platform.ErrInvalid, reason))
 }
 
-// present refuses an operand that is nil or the zero Tensor. The scope keeps its first error, so
+// requireTensor refuses an operand that is nil or the zero Tensor. The scope keeps its first error, so
 // call it before any other check.
-func present(s *platform.Scope, op, name string, t *platform.Tensor) {
+func requireTensor(s *platform.Scope, op, name string, t *platform.Tensor) {
 	if t.Device() == nil {
 		refuse(s, op, "%s is nil", name)
 	}
 }
 
-// floats refuses operands that are not all of one floating-point type.
-func floats(s *platform.Scope, op string, operands ...*platform.Tensor) {
+// requireFloats refuses operands that are not all of one floating-point type.
+func requireFloats(s *platform.Scope, op string, operands ...*platform.Tensor) {
 	for _, t := range operands {
 		if !t.DType().IsFloat() {
 			refuse(s, op, "it takes f32, f16 or bf16, not %v", t)

@@ -27,8 +27,8 @@ func Normal(s *platform.Scope, state *platform.Tensor, dtype platform.DType, sha
 }
 
 func draw(s *platform.Scope, op string, k *kernel.Kernel, state, out *platform.Tensor) *platform.Tensor {
-	present(s, op, "state", state)
-	floats(s, op, out)
+	requireTensor(s, op, "state", state)
+	requireFloats(s, op, out)
 	if state.DType() != platform.Int64 || state.Len() != 2 {
 		refuse(s, op, "%v is not a state from ops.Seed", state)
 	}
@@ -38,30 +38,45 @@ func draw(s *platform.Scope, op string, k *kernel.Kernel, state, out *platform.T
 }
 
 var (
-	uniformKernel = drawKernel("uniform", func(words [4]uint32, dtype platform.DType) (values [4]float32) {
-		// Taking only as many bits as the type has keeps it from rounding up to 1.
-		precision := [...]int{platform.Float32: 24, platform.Float16: 11, platform.BFloat16: 8}[dtype]
-		for i, w := range words {
-			values[i] = float32(w>>(32-precision)) / float32(int(1)<<precision)
-		}
-		return values
-	})
-	normalKernel = drawKernel("normal", func(words [4]uint32, _ platform.DType) (values [4]float32) {
-		for i := 0; i < 4; i += 2 { // the Box-Muller transform
-			radius := math.Sqrt(-2 * math.Log(float64(words[i]>>8+1)/(1<<24)))
-			sin, cos := math.Sincos(math.Pi * float64(words[i+1]>>8) / (1 << 23))
-			values[i], values[i+1] = float32(radius*sin), float32(radius*cos)
-		}
-		return values
-	})
-	advanceKernel = newKernel("advance", func(c *kernel.Call) { kernel.Tensor[int64](c, 0)[1]++ }, kernel.InOut("state", kernel.Int64))
+	uniformKernel = drawKernel("uniform", uniform)
+	normalKernel  = drawKernel("normal", normal)
+	advanceKernel = newKernel("advance", advanceBody, kernel.InOut("state", kernel.Int64))
 )
 
-func drawKernel(name string, shape func([4]uint32, platform.DType) [4]float32) *kernel.Kernel {
+// A distribution turns four random words into four values, for a tensor of the given type.
+type distribution func(words [4]uint32, dtype platform.DType) [4]float32
+
+func uniform(words [4]uint32, dtype platform.DType) (values [4]float32) {
+	// Taking only as many bits as the type has keeps it from rounding up to 1.
+	precision := [...]int{platform.Float32: 24, platform.Float16: 11, platform.BFloat16: 8}[dtype]
+	for i, w := range words {
+		values[i] = float32(w>>(32-precision)) / float32(int(1)<<precision)
+	}
+	return values
+}
+
+// normal is the Box-Muller transform.
+func normal(words [4]uint32, _ platform.DType) (values [4]float32) {
+	for i := 0; i < 4; i += 2 {
+		radius := math.Sqrt(-2 * math.Log(float64(words[i]>>8+1)/(1<<24)))
+		sin, cos := math.Sincos(math.Pi * float64(words[i+1]>>8) / (1 << 23))
+		values[i] = float32(radius * sin)
+		values[i+1] = float32(radius * cos)
+	}
+	return values
+}
+
+// advanceBody counts one more draw in the state.
+func advanceBody(c *kernel.Call) { kernel.Tensor[int64](c, 0)[1]++ }
+
+func drawKernel(name string, sample distribution) *kernel.Kernel {
 	return newKernel(name, func(c *kernel.Call) {
-		out, state, n := cursorOf(c, 0), kernel.Tensor[int64](c, 1), c.Int(2)
+		out := cursorOf(c, 0)
+		state := kernel.Tensor[int64](c, 1)
+		n := c.Int(2)
 		for first := 0; first < n; first += 4 {
-			values := shape(philox(uint64(state[0]), uint64(state[1]), uint64(first/4)), out.Layout.DType())
+			words := philox(uint64(state[0]), uint64(state[1]), uint64(first/4))
+			values := sample(words, out.Layout.DType())
 			for i, v := range values[:min(n-first, 4)] {
 				out.set(first+i, v)
 			}
@@ -71,11 +86,14 @@ func drawKernel(name string, shape func([4]uint32, platform.DType) [4]float32) *
 
 // philox is the Philox4x32-10 generator, with the seed as its key and the other two as its counter.
 func philox(seed, draw, group uint64) [4]uint32 {
-	c, k0, k1 := [4]uint32{uint32(group), uint32(group >> 32), uint32(draw), uint32(draw >> 32)}, uint32(seed), uint32(seed>>32)
+	c := [4]uint32{uint32(group), uint32(group >> 32), uint32(draw), uint32(draw >> 32)}
+	k0, k1 := uint32(seed), uint32(seed>>32)
 	for range 10 {
 		high0, low0 := bits.Mul32(0xd2511f53, c[0])
 		high1, low1 := bits.Mul32(0xcd9e8d57, c[2])
-		c, k0, k1 = [4]uint32{high1 ^ c[1] ^ k0, low1, high0 ^ c[3] ^ k1, low0}, k0+0x9e3779b9, k1+0xbb67ae85
+		c = [4]uint32{high1 ^ c[1] ^ k0, low1, high0 ^ c[3] ^ k1, low0}
+		k0 += 0x9e3779b9
+		k1 += 0xbb67ae85
 	}
 	return c
 }

@@ -30,28 +30,32 @@ func ArgMax(s *platform.Scope, x *platform.Tensor, dim int) *platform.Tensor {
 
 // Softmax returns exp(x), scaled so that it sums to 1 along a dimension.
 func Softmax(s *platform.Scope, x *platform.Tensor, dim int) *platform.Tensor {
-	return along(s, "Softmax", x, dim).launch(softmaxKernel, s.Empty(x.DType(), x.Shape()...))
+	a := along(s, "Softmax", x, dim)
+	return a.launch(softmaxKernel, s.Empty(x.DType(), x.Shape()...))
 }
 
 // An axis is a dimension of x to work along.
 type axis struct {
-	s        *platform.Scope
-	op       string
-	x        *platform.Tensor
-	n, inner int
-	rest     []int // the other dimensions
+	s     *platform.Scope
+	op    string
+	x     *platform.Tensor
+	n     int   // the length of the dimension
+	inner int   // the product of the dimensions after it
+	rest  []int // the other dimensions
 }
 
 func along(s *platform.Scope, op string, x *platform.Tensor, dim int) axis {
-	present(s, op, "x", x)
-	floats(s, op, x)
-	a, shape := axis{s: s, op: op, x: x}, x.Shape()
+	requireTensor(s, op, "x", x)
+	requireFloats(s, op, x)
+	a := axis{s: s, op: op, x: x}
+	shape := x.Shape()
 	if dim < -len(shape) || dim >= len(shape) {
 		refuse(s, op, "%v has no dimension %d", x, dim)
 		return a
 	}
 	dim = (dim + len(shape)) % len(shape)
-	a.n, a.inner = shape[dim], lo.Product(shape[dim+1:])
+	a.n = shape[dim]
+	a.inner = lo.Product(shape[dim+1:])
 	a.rest = slices.Delete(shape, dim, dim+1)
 	return a
 }
@@ -79,6 +83,7 @@ type lane struct {
 	in, out         cursor
 }
 
+// element returns the row-major index of the lane's j-th element.
 func (l lane) element(j int) int { return (l.index/l.inner*l.n+j)*l.inner + l.index%l.inner }
 
 func (l lane) get(j int) float64 { return float64(l.in.get(l.element(j))) }
@@ -91,6 +96,7 @@ func (l lane) sum(f func(float64) float64) float64 {
 	return sum
 }
 
+// peak returns the lane's first largest value, or its first NaN.
 func (l lane) peak() (index int, value float64) {
 	for j := 0; j < l.n && !math.IsNaN(value); j++ {
 		if v := l.get(j); j == 0 || v > value || math.IsNaN(v) {

@@ -16,9 +16,9 @@ type Failure struct {
 	Thread, Block Dim3
 }
 
-// Assert is the twin of the header's REPRISE_ASSERT, for a kernel that [Kernel.Asserts]. It
-// returns ok, and reports a failure if that is false. item is what the body is working on,
-// and stands for the thread that a loop over the whole grid would give it to.
+// Assert is the Go counterpart of the header's REPRISE_ASSERT, for a kernel that sets
+// [Kernel.Asserts]. It returns ok, and reports a failure if that is false. item is the index that
+// the body is working on. The failure names the thread that a grid-stride loop would give it to.
 func (c *Call) Assert(item int, ok bool, condition, message string) bool {
 	if !ok {
 		c.fail(item, condition, message)
@@ -40,7 +40,7 @@ func (c *Call) fail(item int, condition, message string) {
 	})
 }
 
-// index returns the coordinates of the i-th place, counting X fastest and wrapping round.
+// index returns the coordinates of the i-th thread or block. X varies fastest, and i wraps around.
 func (d Dim3) index(i int) Dim3 {
 	e := d.Extents()
 	return Dim3{i % e[0], i / e[0] % e[1], i / e[0] / e[1] % e[2]}

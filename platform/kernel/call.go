@@ -11,9 +11,9 @@ type Call struct {
 	Grid Grid
 	// Args has one entry for each of the kernel's parameters.
 	Args []Arg
-	// Again is the Go twin of a spin loop. A body must never block; one that
-	// waits for the host sets Again and returns, and is called again later
-	// while its stream stands still.
+	// Again is the Go counterpart of a spin loop. A body must never block; one that
+	// waits for the host sets Again and returns. It is called again later, and its
+	// stream makes no progress in the meantime.
 	Again bool
 	// Report is how [Call.Assert] reaches the backend, which sets it for a kernel that asserts.
 	Report func(Failure)
@@ -35,15 +35,18 @@ func ScalarArg(dtype DType, bits uint64) Arg {
 
 // Bits returns a value as an element of the type, in the low bytes. An integer type must hold it exactly.
 func (d DType) Bits(value float64) (uint64, error) {
-	var bits [1]int64
-	element := Arg{Data: Bytes(bits[:])}
-	var err error
-	if element.Layout, err = NewLayout(d); err != nil {
+	layout, err := NewLayout(d)
+	if err != nil {
 		return 0, err
 	}
+	var bits [1]int64
+	element := Arg{Layout: layout, Data: Bytes(bits[:])}
 	if d.IsFloat() {
 		element.Store(0, float32(value))
-	} else if element.StoreInt(0, int64(value)); float64(element.LoadInt(0)) != value || value >= math.MaxInt64 {
+		return uint64(bits[0]), nil
+	}
+	element.StoreInt(0, int64(value))
+	if float64(element.LoadInt(0)) != value || value >= math.MaxInt64 {
 		return 0, invalid("%v cannot hold %v", d, value)
 	}
 	return uint64(bits[0]), nil

@@ -33,13 +33,17 @@ const (
 
 // Admit reports why a valid kernel cannot be launched over the grid.
 func (k *Kernel) Admit(g Grid) error {
-	switch shared := max(k.MaxSharedBytes, PortableSharedBytes); {
+	shared := max(k.MaxSharedBytes, PortableSharedBytes)
+	switch {
 	case !g.Blocks.within(math.MaxInt32, maxBlocksYZ, maxBlocksYZ):
-		return invalid("a grid of %v blocks: X must be 0 to %d, Y and Z at most %d", g.Blocks, math.MaxInt32, maxBlocksYZ)
+		return invalid("a grid of %v blocks: X must be 0 to %d, Y and Z at most %d",
+			g.Blocks, math.MaxInt32, maxBlocksYZ)
 	case !g.Threads.within(MaxThreads, MaxThreads, maxThreadsZ) || g.Threads.X == 0 || g.Threads.Count() > MaxThreads:
-		return invalid("a block of %v threads: it must have 1 to %d, and Z at most %d", g.Threads, MaxThreads, maxThreadsZ)
+		return invalid("a block of %v threads: it must have 1 to %d, and Z at most %d",
+			g.Threads, MaxThreads, maxThreadsZ)
 	case g.SharedBytes < 0 || g.SharedBytes > shared:
-		return invalid("%d bytes of shared memory: the limit is %d, unless Kernel.MaxSharedBytes raises it", g.SharedBytes, shared)
+		return invalid("%d bytes of shared memory: the limit is %d, unless Kernel.MaxSharedBytes raises it",
+			g.SharedBytes, shared)
 	}
 	return nil
 }

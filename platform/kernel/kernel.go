@@ -69,7 +69,7 @@ type Elementwise struct {
 	// header's add, sub and mul, which a compiler never contracts. It can call only what
 	// the header and the compiler supply; if it does not compile, the kernel is left unfused.
 	Expr string
-	// Func is its twin, for backends that run Go bodies. It gets the values in order.
+	// Func is the same expression in Go, for backends that run Go bodies. It gets the values in order.
 	Func func(values []float32) float32
 }
 
@@ -100,16 +100,22 @@ func (k *Kernel) Validate() error {
 }
 
 func (k *Kernel) elementwiseProblem() string {
-	switch e := k.Elementwise; {
-	case e == nil:
+	e := k.Elementwise
+	if e == nil {
 		return ""
-	case len(k.Params) == 0 || k.Params[0].Access != Write || slices.ContainsFunc(k.Params[1:], func(p Param) bool { return p.Access.Writes() }):
+	}
+	writes := func(p Param) bool { return p.Access.Writes() }
+	if len(k.Params) == 0 || k.Params[0].Access != Write || slices.ContainsFunc(k.Params[1:], writes) {
 		return "write its first parameter and no other"
-	case e.Expr == "" && len(k.Code) > 0 || e.Func == nil && k.Body != nil:
+	}
+	lacksExpr := e.Expr == "" && len(k.Code) > 0
+	lacksFunc := e.Func == nil && k.Body != nil
+	if lacksExpr || lacksFunc {
 		return "have an Expr if it has Code, and a Func if it has a Body"
 	}
 	for i, p := range k.Params {
-		if p.Name == "" || slices.ContainsFunc(k.Params[:i], func(earlier Param) bool { return earlier.Name == p.Name }) {
+		sameName := func(earlier Param) bool { return earlier.Name == p.Name }
+		if p.Name == "" || slices.ContainsFunc(k.Params[:i], sameName) {
 			return "give each parameter a name of its own"
 		}
 	}
@@ -133,14 +139,16 @@ func (k *Kernel) ParamBytes() int {
 	total := 0
 	for i := range k.Params {
 		size := k.Params[i].Size()
-		align := min(size, 8)
-		total = (total+align-1)&-align + size
+		total = alignUp(total, min(size, 8)) + size
 	}
 	if k.Asserts {
-		total = (total+7)&-8 + assertsBytes
+		total = alignUp(total, 8) + assertsBytes
 	}
 	return total
 }
+
+// alignUp rounds n up to a multiple of alignment, which is a power of two.
+func alignUp(n, alignment int) int { return (n + alignment - 1) & -alignment }
 
 // A Format names an encoding of device code. A backend may define its own.
 type Format string

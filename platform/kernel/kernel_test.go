@@ -22,7 +22,8 @@ func Example() {
 				if (i < n) x[i] *= 2;
 			}`)}},
 		Body: func(c *kernel.Call) {
-			for i, x := 0, kernel.Tensor[float32](c, 0); i < c.Int(1); i++ {
+			x := kernel.Tensor[float32](c, 0)
+			for i := range c.Int(1) {
 				x[i] *= 2
 			}
 		},
@@ -85,10 +86,15 @@ func TestBadKernels(t *testing.T) {
 	view := kernel.In("x", kernel.AnyDType).AsView()
 	with := func(params ...kernel.Param) *kernel.Kernel { return &kernel.Kernel{Name: "k", Params: params} }
 	require.NoError(t, with(view).Validate())
+	noFunc := with(kernel.Out("y", kernel.Float32))
+	noFunc.Body = func(*kernel.Call) {}
+	noFunc.Elementwise = &kernel.Elementwise{}
+	repeatedName := with(kernel.Out("x", kernel.Float32), view)
+	repeatedName.Elementwise = &kernel.Elementwise{}
 	for want, k := range map[string]*kernel.Kernel{
 		"is nil":           nil,
-		"and a Func":       {Name: "k", Params: []kernel.Param{kernel.Out("y", kernel.Float32)}, Body: func(*kernel.Call) {}, Elementwise: &kernel.Elementwise{}},
-		"name of its own":  {Name: "k", Params: []kernel.Param{kernel.Out("x", kernel.Float32), view}, Elementwise: &kernel.Elementwise{}},
+		"and a Func":       noFunc,
+		"name of its own":  repeatedName,
 		"no name":          {},
 		"needs a dtype":    with(kernel.Scalar("n", kernel.AnyDType)),
 		"is a scalar":      with(kernel.Scalar("n", kernel.Int32).AsView()),

@@ -23,7 +23,9 @@ type Layout struct {
 type geometry struct {
 	dtype          DType
 	rank           uint8
-	len, span, run int
+	len            int // see [Layout.Len]
+	span           int // see [Layout.Span]
+	run            int // see [Layout.RunLength]
 	shape, strides [MaxRank]int
 }
 
@@ -63,8 +65,10 @@ func NewLayout(dtype DType, shape ...int) (Layout, error) {
 
 // layout fills in the fields that follow from the shape and strides.
 func (g geometry) layout() Layout {
-	g.len, g.span, g.run = 1, 0, 1
-	last := 0
+	g.len = 1
+	g.span = 0
+	g.run = 1
+	last := 0 // the offset of the last element
 	for d := int(g.rank) - 1; d >= 0; d-- {
 		if g.run == g.len && (g.shape[d] == 1 || g.strides[d] == g.run) {
 			g.run *= g.shape[d]

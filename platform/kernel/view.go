@@ -14,10 +14,11 @@ func (l Layout) Slice(d, from, to int) (Layout, int, error) {
 	}
 	g := *l.g
 	g.shape[axis] = to - from
-	if l = g.layout(); l.Len() == 0 {
-		return l, 0, nil
+	sliced := g.layout()
+	if sliced.Len() == 0 {
+		return sliced, 0, nil
 	}
-	return l, from * g.strides[axis] * g.dtype.Size(), nil
+	return sliced, from * g.strides[axis] * g.dtype.Size(), nil
 }
 
 // Index keeps index i of dimension d, and drops the dimension. It also returns
@@ -72,7 +73,8 @@ func (l Layout) Broadcast(shape ...int) (Layout, error) {
 	if err != nil {
 		return Layout{}, err
 	}
-	g, extra := *to.g, to.Rank()-l.Rank()
+	extra := to.Rank() - l.Rank() // the new leading dimensions
+	g := *to.g
 	g.strides = [MaxRank]int{}
 	for d := range l.Rank() {
 		switch {

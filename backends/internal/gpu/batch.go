@@ -15,7 +15,7 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// These follow copy.cu.
+// These must match copy.cu.
 const (
 	copyKernelName     = "reprise_copy_many"
 	stridedKernelName  = "reprise_copy_strided"
@@ -35,7 +35,10 @@ type batch struct {
 // first returns the address of s's elements, which may be nil.
 func first[T any](s []T) *T { return unsafe.SliceData(s) }
 
-func (b *batch) reset() { b.launches, b.params = b.launches[:0], b.params[:0] }
+func (b *batch) reset() {
+	b.launches = b.launches[:0]
+	b.params = b.params[:0]
+}
 
 func (b *batch) packed() *C.uint8_t { return (*C.uint8_t)(first(b.params)) }
 
@@ -69,7 +72,8 @@ func (b *batch) putWords(words ...int64) {
 }
 
 func (b *batch) align(size int) {
-	b.params = append(b.params, make([]byte, -len(b.params)&(size-1))...)
+	padding := -len(b.params) & (size - 1)
+	b.params = append(b.params, make([]byte, padding)...)
 }
 
 // end appends a launch whose parameters are those from offset on.
@@ -80,7 +84,8 @@ func (b *batch) end(function driver.Function, grid kernel.Grid, offset int) {
 	}
 	blocks, threads := grid.Blocks.Extents(), grid.Threads.Extents()
 	for i := range blocks {
-		l.grid[i], l.block[i] = C.uint(blocks[i]), C.uint(threads[i])
+		l.grid[i] = C.uint(blocks[i])
+		l.block[i] = C.uint(threads[i])
 	}
 	b.launches = append(b.launches, l)
 	b.align(8)
@@ -107,12 +112,14 @@ func (b *batch) addLaunch(c *driver.Launch) {
 // putView appends the rest of a reprise::View, after its pointer.
 func (b *batch) putView(l kernel.Layout) {
 	var words [1 + 2*kernel.MaxRank]int64
+	// The first word packs three fields: dtype (32 bits), rank (16) and contiguous (16).
 	words[0] = int64(l.DType()) | int64(l.Rank())<<32
 	if l.Contiguous() {
 		words[0] |= 1 << 48
 	}
 	for d := range l.Rank() {
-		words[1+d], words[1+kernel.MaxRank+d] = int64(l.Dim(d)), int64(l.Stride(d))
+		words[1+d] = int64(l.Dim(d))
+		words[1+kernel.MaxRank+d] = int64(l.Stride(d))
 	}
 	b.putWords(words[:]...)
 }
@@ -121,7 +128,9 @@ func (b *batch) addCopies(function driver.Function, transfers []driver.Transfer)
 	var words [3 * transfersPerLaunch]int64
 	largest := 0
 	for i, t := range transfers {
-		words[3*i], words[3*i+1], words[3*i+2] = int64(t.Dst), int64(t.Src), int64(t.Size)
+		words[3*i] = int64(t.Dst)
+		words[3*i+1] = int64(t.Src)
+		words[3*i+2] = int64(t.Size)
 		largest = max(largest, t.Size)
 	}
 	offset := len(b.params)

@@ -16,7 +16,7 @@ import (
 // maxPlans bounds the cache. Planning again gives the same plan, so it is simply emptied.
 const maxPlans = 4096
 
-// A blas is a device's use of the vendor's library, which is looked for at its first product.
+// A blas is one device's handle to the vendor's BLAS library, which is loaded when the first product is planned.
 type blas struct {
 	device  *device
 	library func() (*table, error)
@@ -25,12 +25,13 @@ type blas struct {
 	native *C.gpu_blas
 	plans  map[driver.Product]driver.Plan
 
-	multiplying sync.Mutex
+	multiplying sync.Mutex // serializes the products, which share the native handle
 }
 
 func newBLAS(d *device, dirs []string) *blas {
 	load := func() (*table, error) {
-		lib, err := d.vendor.BLAS(d.blasVersion(d.description.Architecture)).load(dirs)
+		version := d.blasVersion(d.description.Architecture)
+		lib, err := d.vendor.BLAS(version).load(dirs)
 		if err != nil || d.vendor.CheckBLAS == nil {
 			return lib, err
 		}
@@ -89,7 +90,11 @@ func columnMajor(p driver.Product) *C.gpu_product {
 		}
 		return native
 	}
-	types := [...]C.int{kernel.Float32: C.GPU_BLAS_F32, kernel.Float16: C.GPU_BLAS_F16, kernel.BFloat16: C.GPU_BLAS_BF16}
+	types := [...]C.int{
+		kernel.Float32:  C.GPU_BLAS_F32,
+		kernel.Float16:  C.GPU_BLAS_F16,
+		kernel.BFloat16: C.GPU_BLAS_BF16,
+	}
 	return &C.gpu_product{
 		_type: types[p.DType], m: C.int(p.N), n: C.int(p.M), k: C.int(p.K), tf32: C.bool(p.TF32),
 		a: matrix(p.B), b: matrix(p.A), c: matrix(driver.Matrix{Stride: p.N, Alignment: kernel.MaxAlign}),
@@ -110,6 +115,6 @@ func (b *blas) close() error {
 	if b.native == nil {
 		return nil
 	}
-	lib, _ := b.library() // it has been found
+	lib, _ := b.library() // it cannot fail, since the handle came from it
 	return b.device.Do(func() error { return lib.failure(C.gpu_blas_close(b.native)) })
 }

@@ -17,16 +17,16 @@ import (
 type node struct {
 	// kernels has the node of each launch, for patching.
 	kernels []C.gpu_handle
-	// ends are the nodes that a dependent has to follow.
-	ends []C.gpu_handle
+	// tails are the vendor's nodes that a dependent command has to follow.
+	tails []C.gpu_handle
 }
 
-// A capture has a stream of its own, which goes with it: a failed capture can
+// A capture has a stream of its own, which is destroyed when it ends, because a failed capture can
 // leave a stream unusable.
 type capture struct {
 	stream   *stream
 	nodes    []node
-	frontier []C.gpu_handle
+	frontier []C.gpu_handle // the nodes that the stream's next work would depend on, sorted
 	foreign  []foreignCall
 }
 
@@ -46,18 +46,20 @@ func (c *capture) Add(cmd driver.Command, after []driver.Node) (driver.Node, err
 	s := c.stream
 	var parents []C.gpu_handle
 	for _, n := range after {
-		parents = append(parents, c.nodes[n].ends...)
+		parents = append(parents, c.nodes[n].tails...)
 	}
 	slices.Sort(parents)
-	if parents = slices.Compact(parents); !slices.Equal(parents, c.frontier) {
-		if err := s.check(C.gpu_capture_follow(s.c, s.handle, first(parents), C.size_t(len(parents)))); err != nil {
+	parents = slices.Compact(parents)
+	if !slices.Equal(parents, c.frontier) {
+		status := C.gpu_capture_follow(s.c, s.handle, first(parents), C.size_t(len(parents)))
+		if err := s.check(status); err != nil {
 			return 0, errors.Join(err, c.readFrontier())
 		}
 	}
 
 	if foreign, ok := cmd.(*driver.Foreign); ok {
 		err := c.addForeign(foreign)
-		c.nodes = append(c.nodes, node{ends: c.frontier})
+		c.nodes = append(c.nodes, node{tails: c.frontier})
 		return driver.Node(len(c.nodes) - 1), err
 	}
 
@@ -71,7 +73,7 @@ func (c *capture) Add(cmd driver.Command, after []driver.Node) (driver.Node, err
 		// After a failure this tells whether the capture had been invalidated, which may be the cause.
 		err = errors.Join(err, c.readFrontier())
 	}
-	n.ends = c.frontier
+	n.tails = c.frontier
 	c.nodes = append(c.nodes, n)
 	return driver.Node(len(c.nodes) - 1), err
 }
@@ -93,7 +95,7 @@ func (c *capture) End() (driver.Graph, error) {
 		err = g.checkAllocations(c.foreign)
 	}
 	if err == nil && g.vendor.SingleChain {
-		err = g.straighten()
+		err = g.linearize()
 	}
 	if err == nil {
 		g.exec, err = g.instantiate()

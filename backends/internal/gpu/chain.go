@@ -10,7 +10,8 @@ import "github.com/samber/lo"
 // edges lists a graph's edges: from[i] runs before to[i].
 type edges struct{ from, to []C.gpu_handle }
 
-// countNodes returns how many of the vendor's nodes the graph has or, where the vendor is not asked, how many commands.
+// countNodes returns the number of the vendor's nodes in the graph. Where the backend does not load the function for
+// that, it returns the number of commands.
 func (g *graph) countNodes() (int, error) {
 	if !g.has(C.GPU_graph_nodes) {
 		return len(g.nodes), nil
@@ -20,9 +21,9 @@ func (g *graph) countNodes() (int, error) {
 	return int(count), err
 }
 
-// straighten makes one chain of the graph. The planner gives a vendor that needs this no branches, but a foreign
-// function may have forked the capture across streams of its own.
-func (g *graph) straighten() error {
+// linearize turns the graph into a single chain. The planner makes no branches for a vendor that needs this, but a
+// foreign function may have forked the capture across streams of its own.
+func (g *graph) linearize() error {
 	if !g.has(C.GPU_graph_edges) {
 		return nil
 	}
@@ -47,7 +48,9 @@ func (g *graph) listNodes() ([]C.gpu_handle, error) {
 		return nil, err
 	}
 	nodes := make([]C.gpu_handle, count)
-	return nodes, g.check(C.gpu_graph_nodes(g.c, g.source, first(nodes), new(C.size_t(count))))
+	capacity := C.size_t(count)
+	err = g.check(C.gpu_graph_nodes(g.c, g.source, first(nodes), &capacity))
+	return nodes, err
 }
 
 func (g *graph) topology() ([]C.gpu_handle, edges, error) {
@@ -56,7 +59,8 @@ func (g *graph) topology() ([]C.gpu_handle, edges, error) {
 		return nil, edges{}, err
 	}
 	var edgeCount C.size_t
-	if err := g.check(C.gpu_graph_edges(g.c, g.source, nil, nil, &edgeCount)); err != nil || edgeCount == 0 {
+	err = g.check(C.gpu_graph_edges(g.c, g.source, nil, nil, &edgeCount))
+	if err != nil || edgeCount == 0 {
 		return nodes, edges{}, err
 	}
 	e := edges{make([]C.gpu_handle, edgeCount), make([]C.gpu_handle, edgeCount)}

@@ -34,26 +34,30 @@ type communicator struct {
 	native  *C.gpu_comm
 	timeout time.Duration
 
-	turn   chan struct{} // held around the library's calls, which must not overlap
-	ending atomic.Bool
-	ended  chan error
+	// callLock is held around the library's calls, which must not overlap. It is a channel of capacity 1, so that
+	// taking it can time out.
+	callLock chan struct{}
+	closing  atomic.Bool // set once Abort or Close has been called
+	closed   chan error  // receives the result of freeing the communicator
 }
 
-// finish waits for the call that gave the status.
-func (c *communicator) finish(ctx context.Context, status C.gpu_status) error {
-	for start := time.Now(); status.code == C.GPU_COMM_IN_PROGRESS; status = C.gpu_comm_state(c.native) {
+// await polls until the non-blocking call that returned status has completed.
+func (c *communicator) await(ctx context.Context, status C.gpu_status) error {
+	start := time.Now()
+	for status.code == C.GPU_COMM_IN_PROGRESS {
 		waited := time.Since(start)
 		if waited > spinFor {
 			time.Sleep(spinFor)
 		}
 		switch {
-		case c.ending.Load():
+		case c.closing.Load():
 			return errAborted
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case waited > c.timeout:
 			return fmt.Errorf("%w: not every rank came within %v", driver.ErrPeer, c.timeout)
 		}
+		status = C.gpu_comm_state(c.native)
 	}
 	return c.lib.failure(status)
 }
@@ -62,14 +66,16 @@ func (c *communicator) Enqueue(op driver.Collective, n kernel.Native) error {
 	if err := c.device.checkCapturable(n.Stream); err != nil {
 		return err
 	}
-	c.turn <- struct{}{}
-	defer func() { <-c.turn }()
-	if c.ending.Load() {
+	c.callLock <- struct{}{}
+	defer func() { <-c.callLock }()
+	if c.closing.Load() {
 		return errAborted
 	}
 	native := nativeCollective(op)
-	native.source, native.destination = C.gpu_addr(n.Reads[0]), C.gpu_addr(n.Writes[0])
-	return c.finish(context.Background(), C.gpu_comm_enqueue(c.native, &native, C.gpu_handle(n.Stream)))
+	native.source = C.gpu_addr(n.Reads[0])
+	native.destination = C.gpu_addr(n.Writes[0])
+	status := C.gpu_comm_enqueue(c.native, &native, C.gpu_handle(n.Stream))
+	return c.await(context.Background(), status)
 }
 
 // checkCapturable refuses a collective in a capture, if the library would take it and then replay it wrongly.
@@ -83,9 +89,17 @@ func (d *device) checkCapturable(stream uintptr) error {
 }
 
 var (
-	commFunctions  = map[driver.CollectiveKind]C.int{driver.AllReduce: C.GPU_all_reduce, driver.AllGather: C.GPU_all_gather, driver.Broadcast: C.GPU_broadcast}
-	commReductions = map[driver.Reduction]C.int{driver.Sum: C.GPU_COMM_SUM, driver.Max: C.GPU_COMM_MAX, driver.Min: C.GPU_COMM_MIN}
-	commTypes      = [...]C.int{
+	commFunctions = map[driver.CollectiveKind]C.int{
+		driver.AllReduce: C.GPU_all_reduce,
+		driver.AllGather: C.GPU_all_gather,
+		driver.Broadcast: C.GPU_broadcast,
+	}
+	commReductions = map[driver.Reduction]C.int{
+		driver.Sum: C.GPU_COMM_SUM,
+		driver.Max: C.GPU_COMM_MAX,
+		driver.Min: C.GPU_COMM_MIN,
+	}
+	commTypes = [...]C.int{
 		kernel.Float32: C.GPU_COMM_F32, kernel.Float16: C.GPU_COMM_F16, kernel.BFloat16: C.GPU_COMM_BF16,
 		kernel.Int32: C.GPU_COMM_I32, kernel.Int64: C.GPU_COMM_I64, kernel.Uint8: C.GPU_COMM_U8,
 	}
@@ -100,12 +114,12 @@ func nativeCollective(op driver.Collective) C.gpu_collective {
 
 func (c *communicator) Err() error {
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.callLock <- struct{}{}:
+		defer func() { <-c.callLock }()
 	default:
-		return nil // the call that has the turn will meet any failure
+		return nil // the call that holds the lock will see any failure
 	}
-	if c.ending.Load() {
+	if c.closing.Load() {
 		return errAborted
 	}
 	if status := C.gpu_comm_state(c.native); status.code != C.GPU_COMM_IN_PROGRESS {
@@ -115,32 +129,33 @@ func (c *communicator) Err() error {
 }
 
 func (c *communicator) Abort() {
-	c.end(func() C.gpu_status { return C.gpu_comm_abort(c.native) })
+	c.startClosing(func() C.gpu_status { return C.gpu_comm_abort(c.native) })
 }
 
 func (c *communicator) Close() error {
-	c.end(func() C.gpu_status { return C.gpu_comm_destroy(c.native) })
+	c.startClosing(func() C.gpu_status { return C.gpu_comm_destroy(c.native) })
 	limit := max(c.timeout, leastCloseWait)
 	select {
-	case err := <-c.ended:
+	case err := <-c.closed:
 		return err
 	case <-time.After(limit):
 		return fmt.Errorf("%w: the communicator did not close within %v", driver.ErrPeer, limit)
 	}
 }
 
-// end begins to free the communicator, unless that has begun. The library's calls for it
-// wait for graphs and for peers, and cannot be cancelled.
-func (c *communicator) end(free func() C.gpu_status) {
-	if c.ending.Swap(true) {
+// startClosing frees the communicator in the background, unless that has begun. The library's calls
+// for this wait for graphs and for peers, and cannot be cancelled.
+func (c *communicator) startClosing(free func() C.gpu_status) {
+	alreadyClosing := c.closing.Swap(true)
+	if alreadyClosing {
 		return
 	}
 	go func() {
 		select {
-		case c.turn <- struct{}{}:
-			<-c.turn // whoever has it next will see that this is the end
+		case c.callLock <- struct{}{}:
+			<-c.callLock // the next holder will see closing, and call nothing
 		case <-time.After(abortGrace):
 		}
-		c.ended <- c.device.Do(func() error { return c.lib.failure(free()) })
+		c.closed <- c.device.Do(func() error { return c.lib.failure(free()) })
 	}()
 }

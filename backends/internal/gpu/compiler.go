@@ -10,7 +10,6 @@ import "C"
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -43,10 +42,10 @@ func FindCompiler(l Library, userDirs []string, checks ...func(targets []string)
 	return c, nil
 }
 
-// An unsuitedError is why a compiler that works is of no use for a GPU.
+// An unsuitedError says why a working compiler cannot compile for a given GPU.
 type unsuitedError struct{ error }
 
-func findCompiler(l Library, userDirs []string, checks ...func([]string) error) (c *Compiler, _ trail) {
+func findCompiler(l Library, userDirs []string, checks ...func([]string) error) (c *Compiler, _ searchLog) {
 	tried := l.find(userDirs, func(t *table) (err error) {
 		c, err = describeCompiler(t)
 		if err != nil {
@@ -63,7 +62,7 @@ func findCompiler(l Library, userDirs []string, checks ...func([]string) error) 
 }
 
 func describeCompiler(t *table) (*Compiler, error) {
-	if err := t.complete(); err != nil {
+	if err := t.checkSymbols(); err != nil {
 		return nil, err
 	}
 	c := &Compiler{table: t}
@@ -73,7 +72,11 @@ func describeCompiler(t *table) (*Compiler, error) {
 	}
 	c.version = fmt.Sprintf("%d.%d", info.major, info.minor)
 	for i := range info.target_count {
-		c.Targets = append(c.Targets, cmp.Or(C.GoString(info.names[i]), fmt.Sprint("sm_", info.numbers[i])))
+		name := C.GoString(info.names[i])
+		if name == "" { // NVRTC lists its targets by number
+			name = fmt.Sprint("sm_", info.numbers[i])
+		}
+		c.Targets = append(c.Targets, name)
 	}
 	return c, nil
 }
@@ -95,7 +98,8 @@ func (c *Compiler) check(status C.gpu_status, log string) error {
 		return nil
 	}
 	err := &driver.Error{Call: c.symbols[status.function], Code: int(status.code), Text: "failed"}
-	if log = strings.TrimSpace(log); log != "" {
+	log = strings.TrimSpace(log)
+	if log != "" {
 		return fmt.Errorf("%w\n%s", err, log)
 	}
 	return err
@@ -108,8 +112,10 @@ func (c *Compiler) Compile(source []byte, target Target) (kernel.Code, error) {
 		ptx = 1
 	}
 	var result C.gpu_rtc_result
-	status := C.gpu_rtc_compile(&c.api, cString(string(source)), cString(kernel.HeaderName), cString(kernel.Header()),
-		cString(strings.Join(target.Options, "\x00")), C.int(len(target.Options)), ptx, &result)
+	options := cString(strings.Join(target.Options, "\x00"))
+	headerName, header := cString(kernel.HeaderName), cString(kernel.Header())
+	status := C.gpu_rtc_compile(&c.api, cString(string(source)), headerName, header,
+		options, C.int(len(target.Options)), ptx, &result)
 	defer C.free(unsafe.Pointer(result.code))
 	defer C.free(unsafe.Pointer(result.log))
 	if err := c.check(status, C.GoString(result.log)); err != nil {

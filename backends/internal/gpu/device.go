@@ -82,7 +82,8 @@ func (d *Driver) Open(index int) (driver.Device, error) {
 		dev.watcher = &watcher{runtime: lib, userDirs: d.userDirs}
 	}
 	dev.tracer, _ = d.tracer()
-	dev.blas, dev.collectives = newBLAS(dev, d.dirsBeside(lib)), collectives{dev, d.dirsBeside(lib)}
+	dev.blas = newBLAS(dev, d.dirsBeside(lib))
+	dev.collectives = collectives{dev, d.dirsBeside(lib)}
 	code, err := dev.compiler.copyKernel()
 	if err != nil {
 		return nil, err
@@ -91,16 +92,24 @@ func (d *Driver) Open(index int) (driver.Device, error) {
 		return nil, err
 	}
 	lib.opened[index].Add(1)
-	if dev.copyModule, err = dev.Load(code); err == nil {
-		dev.copyKernel, err = dev.copyModule.(*module).find(copyKernelName)
-	}
-	if err == nil {
-		dev.stridedKernel, err = dev.copyModule.(*module).find(stridedKernelName)
-	}
-	if err != nil {
+	if err := dev.loadCopyKernels(code); err != nil {
 		return nil, errors.Join(err, dev.Close())
 	}
 	return dev, nil
+}
+
+func (d *device) loadCopyKernels(code kernel.Code) (err error) {
+	d.copyModule, err = d.Load(code)
+	if err != nil {
+		return err
+	}
+	m := d.copyModule.(*module)
+	d.copyKernel, err = m.find(copyKernelName)
+	if err != nil {
+		return err
+	}
+	d.stridedKernel, err = m.find(stridedKernelName)
+	return err
 }
 
 func (d deviceCompiler) copyKernel() (kernel.Code, error) {
@@ -177,7 +186,8 @@ func (d *device) Alloc(space driver.Space, size int) (driver.Memory, error) {
 		return memory, err
 	}
 	// Addressing is unified, so the device knows it by the host's address.
-	memory.Addr, memory.Host = driver.Addr(uintptr(host)), unsafe.Slice((*byte)(host), size)
+	memory.Addr = driver.Addr(uintptr(host))
+	memory.Host = unsafe.Slice((*byte)(host), size)
 	return memory, nil
 }
 

@@ -26,7 +26,7 @@ type Driver struct {
 
 	mu    sync.Mutex
 	lib   *library
-	tried trail
+	tried searchLog
 
 	compiling sync.Mutex
 	compilers map[string]*Compiler // by architecture
@@ -58,7 +58,8 @@ func (d *Driver) runtime() (*library, error) {
 			return nil, d.unavailable(rejection.state, rejection.advice, err)
 		}
 		if slices.ContainsFunc(d.tried, func(a attempt) bool { return a.outcome() != notFound }) {
-			return nil, d.unavailable(driver.Broken, "the library is there but cannot be loaded; reinstall it, or what it depends on", err)
+			const advice = "the library is there but cannot be loaded; reinstall it, or what it depends on"
+			return nil, d.unavailable(driver.Broken, advice, err)
 		}
 		return nil, d.unavailable(driver.NoDriver, "", err)
 	}
@@ -127,7 +128,9 @@ func (d *Driver) Devices() ([]driver.Info, error) {
 	}
 	// With no code of our own for the vendor, a device is of use only if we can compile for it.
 	for _, info := range infos {
-		if _, _, err = (deviceCompiler{d, info.Architecture}).resolve(); err == nil {
+		compiler := deviceCompiler{d, info.Architecture}
+		_, _, err = compiler.resolve()
+		if err == nil {
 			return infos, nil
 		}
 	}
@@ -146,14 +149,15 @@ func (d *Driver) HasContext(index int) (bool, error) {
 
 // Survey looks for every library, and opens those that it finds. It reports those that the first device would use.
 func (d *Driver) Survey() driver.Survey {
-	lib, _ := d.runtime() // the trail tells of a failure
+	lib, _ := d.runtime() // a failure shows in d.tried
 	d.mu.Lock()
-	runtime, version := d.tried.report(d.vendor.Runtime), math.MaxInt
+	runtime := d.tried.report(d.vendor.Runtime)
 	d.mu.Unlock()
-	blasVersion := version
+	version, blasVersion := math.MaxInt, math.MaxInt // without a runtime, look for the newest libraries
 	var checks []func([]string) error
 	if lib != nil {
-		runtime.Path, runtime.Version = lib.path, d.vendor.Version(lib.version)
+		runtime.Path = lib.path
+		runtime.Version = d.vendor.Version(lib.version)
 		version, blasVersion = lib.version, lib.version
 		if first, err := lib.describe(0); err == nil {
 			checks = d.vendor.compilerChecks(first.Architecture)
@@ -165,15 +169,16 @@ func (d *Driver) Survey() driver.Survey {
 	c, tried := findCompiler(wanted, d.dirsBeside(lib), checks...)
 	compiler := tried.report(wanted)
 	if tried.err() == nil {
-		compiler.Path, compiler.Version = c.path, c.version
+		compiler.Path = c.path
+		compiler.Version = c.version
 	}
 
 	survey := driver.Survey{Variables: d.variables(), Libraries: []driver.Library{runtime, compiler}}
 	for _, extra := range []Library{d.vendor.BLAS(blasVersion), d.vendor.Collectives} {
-		survey.Libraries = append(survey.Libraries, extra.survey(d.dirsBeside(lib), (*table).complete))
+		survey.Libraries = append(survey.Libraries, extra.survey(d.dirsBeside(lib), (*table).checkSymbols))
 	}
 	if d.vendor.Watcher != nil {
-		survey.Libraries = append(survey.Libraries, d.vendor.Watcher(version).survey(d.userDirs, (*table).complete))
+		survey.Libraries = append(survey.Libraries, d.vendor.Watcher(version).survey(d.userDirs, (*table).checkSymbols))
 	}
 	_, tracer := d.tracer()
 	survey.Libraries = append(survey.Libraries, tracer)

@@ -49,15 +49,16 @@ func (c *capture) addForeign(cmd *driver.Foreign) error {
 // One that works only in place may have nothing to do, as an all-reduce of one rank has.
 func mustEnqueue(cmd *driver.Foreign) bool {
 	return slices.ContainsFunc(cmd.Writes, func(write driver.Range) bool {
-		return write.Size > 0 && !slices.ContainsFunc(cmd.Reads, func(read driver.Range) bool {
+		covers := func(read driver.Range) bool {
 			return read.Addr <= write.Addr && write.Addr+driver.Addr(write.Size) <= read.Addr+driver.Addr(read.Size)
-		})
+		}
+		return write.Size > 0 && !slices.ContainsFunc(cmd.Reads, covers)
 	})
 }
 
 // checkAllocations refuses a graph whose stream-ordered allocations and frees do not pair up. The vendor would launch
 // it once, and fail the second launch.
-func (g *graph) checkAllocations(suspects []foreignCall) error {
+func (g *graph) checkAllocations(calls []foreignCall) error {
 	if !g.has(C.GPU_graph_nodes) || !g.has(C.GPU_node_type) {
 		return nil
 	}
@@ -77,7 +78,7 @@ func (g *graph) checkAllocations(suspects []foreignCall) error {
 	if allocations == frees {
 		return nil
 	}
-	names := lo.UniqMap(suspects, func(f foreignCall, _ int) string { return f.String() })
+	names := lo.UniqMap(calls, func(f foreignCall, _ int) string { return f.String() })
 	return fmt.Errorf("%w: the step's foreign functions (%s) made %d allocations and %d frees on the stream, "+
 		"so its graph could run only once; free such memory within the step, or pass a tensor as the workspace",
 		kernel.ErrInvalid, strings.Join(names, ", "), allocations, frees)

@@ -28,7 +28,7 @@ type executable struct {
 	ranOn  streamRef
 }
 
-// Any thread's stack has room for this much.
+// ordinaryStack is how many bytes of stack any thread can spare.
 const ordinaryStack = 256 << 10
 
 func (g *graph) instantiate() (executable, error) {
@@ -71,12 +71,14 @@ func (g *graph) Launch(r driver.Replay) error {
 	s := r.Stream.(*stream)
 	g.patches.reset()
 	for _, p := range r.Patches {
-		from, kernels := len(g.patches.launches), g.nodes[p.Node].kernels
+		kernels := g.nodes[p.Node].kernels
+		from := len(g.patches.launches)
 		if err := g.patches.add(g.device, p.Command); err != nil {
 			return err
 		}
 		if len(g.patches.launches)-from != len(kernels) {
-			return fmt.Errorf("%w: patching node %d with a %T of another shape", driver.ErrUnsupported, p.Node, p.Command)
+			return fmt.Errorf("%w: patching node %d with a %T of another shape",
+				driver.ErrUnsupported, p.Node, p.Command)
 		}
 		for i, handle := range kernels {
 			g.patches.launches[from+i].node = handle

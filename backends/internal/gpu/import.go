@@ -13,11 +13,13 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// Import walks the allocations under the bytes, since a library that maps memory may use several.
+// Import checks every allocation that the range touches, since a library that maps memory may use several.
 func (d *device) Import(addr driver.Addr, size int) error {
-	for at, end := addr, addr+driver.Addr(size); at < end; {
+	end := addr + driver.Addr(size)
+	for at := addr; at < end; {
 		var found C.gpu_allocation
-		switch err := d.check(C.gpu_find_allocation(d.c, C.gpu_addr(at), &found)); {
+		err := d.check(C.gpu_find_allocation(d.c, C.gpu_addr(at), &found))
+		switch {
 		case errors.Is(err, driver.ErrDeviceLost):
 			return err
 		case err != nil || driver.Addr(found.end) <= at:

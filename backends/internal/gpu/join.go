@@ -19,7 +19,7 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// collectives looks for the library whenever it is asked for an id or a communicator.
+// collectives implements [driver.Collectives]. It loads the library whenever it is asked for an id or a communicator.
 type collectives struct {
 	device *device
 	dirs   []string
@@ -32,7 +32,7 @@ func (cs collectives) open() (*communicator, error) {
 	}
 	return &communicator{
 		device: cs.device, lib: lib, native: &C.gpu_comm{api: lib.api},
-		turn: make(chan struct{}, 1), ended: make(chan error, 1),
+		callLock: make(chan struct{}, 1), closed: make(chan error, 1),
 	}, nil
 }
 
@@ -42,7 +42,7 @@ func bytesOf(id *C.gpu_comm_id) []byte {
 
 func (cs collectives) NewID() ([]byte, error) { return cs.newID("") }
 
-// newID names a group that is to meet at an address, or by the id alone if that is empty.
+// newID makes the id of a new group. address is where its ranks meet, or empty if the application passes the id on.
 func (cs collectives) newID(address string) ([]byte, error) {
 	c, err := cs.open()
 	if err != nil {
@@ -50,7 +50,7 @@ func (cs collectives) newID(address string) ([]byte, error) {
 	}
 	id := new(C.gpu_comm_id)
 	err = cs.device.Do(func() error {
-		return meetingAt(address, func() error { return c.lib.failure(C.gpu_comm_new_id(c.native, id)) })
+		return withAddress(address, func() error { return c.lib.failure(C.gpu_comm_new_id(c.native, id)) })
 	})
 	if err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func (cs collectives) idOf(ctx context.Context, g driver.Group) (*C.gpu_comm_id,
 	var err error
 	switch {
 	case len(g.ID) > 0:
-	case g.Address == usersAddress():
+	case g.Address == addressFromEnv():
 		g.ID, err = cs.newID(g.Address) // the library makes the same id on every rank
 	default:
 		g.ID, err = rendezvous.Meet(ctx, g, func() ([]byte, error) { return cs.newID(g.Address) })
@@ -92,14 +92,14 @@ func (cs collectives) Join(ctx context.Context, g driver.Group) (driver.Communic
 
 	err = cs.device.Do(func() error {
 		var status C.gpu_status
-		err := meetingAt(g.Address, func() error {
+		err := withAddress(g.Address, func() error {
 			status = C.gpu_comm_init(c.native, id, C.int(g.Rank), C.int(g.Size))
 			return nil
 		})
 		if err != nil {
 			return err
 		}
-		return c.finish(ctx, status)
+		return c.await(ctx, status)
 	})
 	if err == nil {
 		return c, nil
@@ -115,18 +115,19 @@ func (cs collectives) Join(ctx context.Context, g driver.Group) (driver.Communic
 // subnet, so it is never set here.
 const addressVariable = "NCCL_COMM_ID"
 
-// The environment belongs to the process, and so does its lock.
+// environment guards addressVariable. It is global because the environment belongs to the process.
 var environment sync.Mutex
 
-// usersAddress returns the address that the user has set in the library's variable, or "".
-func usersAddress() string {
+// addressFromEnv returns the address that the user has set in the library's variable, or "".
+func addressFromEnv() string {
 	environment.Lock()
 	defer environment.Unlock()
 	return strings.TrimSpace(os.Getenv(addressVariable))
 }
 
-// meetingAt calls f with the library's variable hidden, if an address is given and the variable has another.
-func meetingAt(address string, f func() error) error {
+// withAddress calls f. If an address is given and addressVariable holds a different one, it unsets the variable
+// for the duration of the call.
+func withAddress(address string, f func() error) error {
 	environment.Lock()
 	defer environment.Unlock()
 	was, set := os.LookupEnv(addressVariable)

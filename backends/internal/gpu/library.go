@@ -39,10 +39,11 @@ func cString(s string) *C.char { return (*C.char)(unsafe.Pointer(unsafe.StringDa
 
 func dlopen(path string) (C.gpu_handle, error) {
 	var reason [512]C.char
-	if handle := C.gpu_open(cString(path), &reason[0], C.size_t(len(reason))); handle != 0 {
-		return handle, nil
+	handle := C.gpu_open(cString(path), &reason[0], C.size_t(len(reason)))
+	if handle == 0 {
+		return 0, errors.New(C.GoString(&reason[0]))
 	}
-	return 0, errors.New(C.GoString(&reason[0]))
+	return handle, nil
 }
 
 func (l Library) open(path string) (*table, error) {
@@ -55,7 +56,8 @@ func (l Library) open(path string) (*table, error) {
 	if l.Companions != "" {
 		companions, _ := filepath.Glob(filepath.Join(filepath.Dir(t.path), l.Companions))
 		for _, companion := range companions {
-			if handle, err := dlopen(companion); err == nil { // if it was needed, that will show
+			handle, err := dlopen(companion)
+			if err == nil { // a failure matters only if a symbol is then missing
 				handles = append(handles, handle)
 			}
 		}
@@ -81,7 +83,8 @@ func (l Library) open(path string) (*table, error) {
 
 func (t *table) has(function int) bool { return t.api.functions[function] != 0 }
 
-func (t *table) complete() error {
+// checkSymbols returns an error if the library lacks a required symbol.
+func (t *table) checkSymbols() error {
 	if t.missing != "" {
 		return fmt.Errorf("it has no %s", t.missing)
 	}
@@ -102,11 +105,11 @@ func (t *table) failure(status C.gpu_status) error {
 }
 
 // find tries each candidate in turn, until one opens and is accepted.
-func (l Library) find(userDirs []string, accept func(*table) error) trail {
+func (l Library) find(userDirs []string, accept func(*table) error) searchLog {
 	if l.Variable != "" && os.Getenv(l.Variable) == "" {
-		return trail{{"$" + l.Variable, errUnset}}
+		return searchLog{{"$" + l.Variable, errUnset}}
 	}
-	var tried trail
+	var tried searchLog
 	for queue := l.candidates(userDirs); len(queue) > 0; queue = queue[1:] {
 		candidate := queue[0]
 		if tried.includes(candidate) {
@@ -115,8 +118,8 @@ func (l Library) find(userDirs []string, accept func(*table) error) trail {
 		t, err := l.open(candidate)
 		outcome := attempt{candidate, err}
 		if err == nil {
-			outcome = tried.judge(candidate, t, accept)
-			l.settle(t, outcome.err == nil)
+			outcome = tried.try(candidate, t, accept)
+			l.unloadRejected(t, outcome.err == nil)
 		}
 		tried = append(tried, outcome)
 		if outcome.err == nil {
@@ -131,8 +134,9 @@ func (l Library) find(userDirs []string, accept func(*table) error) trail {
 	return tried
 }
 
-// judge offers accept the library that a candidate led to, unless that has been tried. A rejection names the file.
-func (t trail) judge(candidate string, opened *table, accept func(*table) error) attempt {
+// try passes the library that a candidate opened to accept, unless that file has been tried already. If accept
+// rejects it, the attempt names the file instead of the candidate.
+func (t searchLog) try(candidate string, opened *table, accept func(*table) error) attempt {
 	if t.includes(opened.path) {
 		return attempt{candidate, fmt.Errorf("it is %s again", opened.path)}
 	}
@@ -146,7 +150,7 @@ func (t trail) judge(candidate string, opened *table, accept func(*table) error)
 func (l Library) load(userDirs []string) (found *table, _ error) {
 	tried := l.find(userDirs, func(t *table) error {
 		found = t
-		return t.complete()
+		return t.checkSymbols()
 	})
 	if err := tried.err(); err != nil {
 		return nil, l.notFound(err)
@@ -157,13 +161,14 @@ func (l Library) load(userDirs []string) (found *table, _ error) {
 // survey is find, with the outcome as a report.
 func (l Library) survey(userDirs []string, accept func(*table) error) driver.Library {
 	var path string
-	report := l.find(userDirs, func(t *table) error {
+	tried := l.find(userDirs, func(t *table) error {
 		err := accept(t)
 		if err == nil {
 			path = t.path
 		}
 		return err
-	}).report(l)
+	})
+	report := tried.report(l)
 	report.Path = path
 	return report
 }

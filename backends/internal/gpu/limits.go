@@ -44,7 +44,8 @@ func (m *module) setLaunchLimits(function driver.Function, k *kernel.Kernel) err
 		available := total - limits.staticShared
 		if k.MaxSharedBytes > available {
 			return fmt.Errorf("%w: the device does not give a block %d bytes of shared memory: "+
-				"it has %d, and the code itself uses %d", driver.ErrUnsupported, k.MaxSharedBytes, total, limits.staticShared)
+				"it has %d, and the code itself uses %d",
+				driver.ErrUnsupported, k.MaxSharedBytes, total, limits.staticShared)
 		}
 		wanted = min(wanted, available)
 	}
@@ -88,8 +89,11 @@ func (d *device) checkLaunch(c *driver.Launch) error {
 				kernel.ErrInvalid, d.vendor.Name, limit)
 		}
 	}
-	switch limits, known := d.limitsOf(c.Function); {
-	case !known:
+	limits, known := d.limitsOf(c.Function)
+	if !known {
+		return nil
+	}
+	switch {
 	case c.Grid.Threads.Count() > limits.threads:
 		return fmt.Errorf("%w: a block of %d threads: the code's launch bounds or its registers allow %d",
 			kernel.ErrInvalid, c.Grid.Threads.Count(), limits.threads)

@@ -18,7 +18,9 @@ import (
 
 // checkParamBytes refuses a kernel that needs a newer runtime.
 func (m *module) checkParamBytes(k *kernel.Kernel) error {
-	switch v, size := m.vendor, k.ParamBytes(); {
+	v := m.vendor
+	size := k.ParamBytes()
+	switch {
 	case size <= kernel.PortableParamBytes:
 	case v.LargeParamsVersion == 0:
 		return fmt.Errorf("%w: %d bytes of parameters; %s takes %d",
@@ -78,7 +80,7 @@ func compareParams(k *kernel.Kernel, sizes []int) error {
 	}
 	for i, size := range sizes {
 		if size != 0 && size != declared[i] {
-			return missized(i, declared[i], size)
+			return paramSizeError(i, declared[i], size)
 		}
 	}
 	return nil
@@ -97,7 +99,7 @@ func assertsHint(k *kernel.Kernel, count int) string {
 	}
 }
 
-func missized(index, declared, size int) error {
+func paramSizeError(index, declared, size int) error {
 	return fmt.Errorf("%w: parameter %d is declared with %d bytes, but has %d in the code",
 		kernel.ErrInvalid, index, declared, size)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/reprise/reprise/platform/driver"
 )
 
-// HIP gives each patch new memory for its arguments, and frees none until the executable
-// graph is destroyed. So after many patches the graph is instantiated again.
+// A renewal tracks when a graph has to be instantiated again. HIP gives each patch new memory for its
+// arguments, and frees none until the executable graph is destroyed.
 type renewal struct {
 	patches int
 	// latest has the last patch of each node, which a new executable needs too.
@@ -31,8 +31,8 @@ type retiredExec struct {
 	idle *event
 }
 
-// renew notes g.patches, which are about to be sent. When it is time, it replaces the
-// executable and makes g.patches all that there have been. waits order s after the graph's
+// renew saves g.patches, which are about to be sent. After [Vendor.RenewAfter] patches it replaces the
+// executable, and sets g.patches to the latest patch of every node. waits order s after the graph's
 // earlier launches.
 func (g *graph) renew(s *stream, waits []driver.Event) error {
 	r := &g.renewal
@@ -40,9 +40,12 @@ func (g *graph) renew(s *stream, waits []driver.Event) error {
 		r.latest = map[C.gpu_handle]savedPatch{}
 	}
 	for _, l := range g.patches.launches {
-		r.latest[l.node] = savedPatch{l, append(r.latest[l.node].params[:0], g.patches.params[l.offset:][:l.size]...)}
+		params := g.patches.params[l.offset:][:l.size]
+		reused := r.latest[l.node].params[:0]
+		r.latest[l.node] = savedPatch{l, append(reused, params...)}
 	}
-	if r.patches += len(g.patches.launches); r.patches < g.vendor.RenewAfter {
+	r.patches += len(g.patches.launches)
+	if r.patches < g.vendor.RenewAfter {
 		return nil
 	}
 
@@ -53,7 +56,8 @@ func (g *graph) renew(s *stream, waits []driver.Event) error {
 	g.patches.reset()
 	for _, p := range r.latest {
 		p.launch.offset = C.size_t(len(g.patches.params))
-		g.patches.launches, g.patches.params = append(g.patches.launches, p.launch), append(g.patches.params, p.params...)
+		g.patches.launches = append(g.patches.launches, p.launch)
+		g.patches.params = append(g.patches.params, p.params...)
 		g.patches.align(8)
 	}
 	return nil
@@ -79,7 +83,8 @@ func (g *graph) retire(s *stream, waits []driver.Event) (err error) {
 		return err
 	}
 	var exec executable
-	if err = s.Record(idle); err == nil {
+	err = s.Record(idle)
+	if err == nil {
 		exec, err = g.instantiate()
 	}
 	if err != nil {

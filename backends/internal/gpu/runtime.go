@@ -21,10 +21,10 @@ type library struct {
 	*table
 	vendor  *Vendor
 	version int
-	opened  []atomic.Int32 // by device
+	opened  []atomic.Int32 // how many times each device is open
 }
 
-// A rejectionError is why a library that opened is of no use.
+// A rejectionError says why a library that opened cannot be used.
 type rejectionError struct {
 	state  driver.State
 	advice string
@@ -37,37 +37,45 @@ func start(v *Vendor, t *table) (*library, error) {
 	l := &library{table: t, vendor: v}
 	var version, devices C.int
 	// An old library lacks symbols too, but its version is the more useful thing to say.
-	if l.has(C.GPU_version) && C.gpu_version(&l.api, &version).code == 0 && version != 0 && int(version) < v.MinVersion {
-		return nil, &rejectionError{state: driver.DriverTooOld,
-			error: fmt.Errorf("it is version %s, and %s is needed", v.Version(int(version)), v.Version(v.MinVersion))}
+	if l.has(C.GPU_version) {
+		status := C.gpu_version(&l.api, &version)
+		if status.code == 0 && version != 0 && int(version) < v.MinVersion {
+			err := fmt.Errorf("it is version %s, and %s is needed", v.Version(int(version)), v.Version(v.MinVersion))
+			return nil, &rejectionError{state: driver.DriverTooOld, error: err}
+		}
 	}
-	if err := l.complete(); err != nil {
-		return nil, &rejectionError{driver.Broken, "the library is damaged, or is not what its name says; reinstall it", err}
+	if err := l.checkSymbols(); err != nil {
+		const advice = "the library is damaged, or is not what its name says; reinstall it"
+		return nil, &rejectionError{driver.Broken, advice, err}
 	}
-	if status := C.gpu_start(&l.api, &devices); status.code != 0 {
+	status := C.gpu_start(&l.api, &devices)
+	if status.code != 0 {
 		code := v.Codes[int(status.code)]
-		return nil, l.blameDependency(&rejectionError{cmp.Or(code.State, driver.Broken), code.Advice, l.check(status)})
+		return nil, l.explainNoDevice(&rejectionError{cmp.Or(code.State, driver.Broken), code.Advice, l.check(status)})
 	}
 	if devices == 0 {
-		return nil, l.blameDependency(&rejectionError{state: driver.NoDevice, error: errors.New("it reports no device")})
+		rejection := &rejectionError{state: driver.NoDevice, error: errors.New("it reports no device")}
+		return nil, l.explainNoDevice(rejection)
 	}
-	l.version, l.opened = int(version), make([]atomic.Int32, devices)
+	l.version = int(version)
+	l.opened = make([]atomic.Int32, devices)
 	return l, nil
 }
 
-// blameDependency corrects a report of no device, if the true cause is that the runtime's dependency is missing.
-func (l *library) blameDependency(r *rejectionError) *rejectionError {
+// explainNoDevice corrects a report of no device, if the true cause is that the runtime's dependency is missing.
+func (l *library) explainNoDevice(r *rejectionError) *rejectionError {
 	if r.state != driver.NoDevice || l.vendor.Dependency == nil {
 		return r
 	}
 	dependency := *l.vendor.Dependency
-	// A runtime that links its dependency answers for its symbols.
+	// If the runtime links its dependency, the symbols can be found through the runtime itself.
 	dependency.Files = append([]string{filepath.Base(l.path)}, dependency.Files...)
-	tried := dependency.find([]string{filepath.Dir(l.path)}, (*table).complete)
+	dir := filepath.Dir(l.path)
+	tried := dependency.find([]string{dir}, (*table).checkSymbols)
 	if tried.err() == nil {
 		return r
 	}
-	advice := fmt.Sprintf("the runtime cannot start without %s; install it in %s", dependency.Name, filepath.Dir(l.path))
+	advice := fmt.Sprintf("the runtime cannot start without %s; install it in %s", dependency.Name, dir)
 	return &rejectionError{driver.Broken, advice, r.error}
 }
 
@@ -76,9 +84,10 @@ func (l *library) check(status C.gpu_status) error {
 	if status.code == 0 {
 		return nil
 	}
-	known, said := l.vendor.Codes[int(status.code)], C.gpu_explain(&l.api, status.code)
-	text := cmp.Or(C.GoString(said.name), known.Name, "failed")
-	if meaning := C.GoString(said.meaning); meaning != "" && meaning != text {
+	known := l.vendor.Codes[int(status.code)]
+	explanation := C.gpu_explain(&l.api, status.code)
+	text := cmp.Or(C.GoString(explanation.name), known.Name, "failed")
+	if meaning := C.GoString(explanation.meaning); meaning != "" && meaning != text {
 		text += ", " + meaning
 	}
 	return &driver.Error{Call: l.symbols[status.function], Code: int(status.code), Text: text, Kind: known.Kind}
@@ -104,15 +113,20 @@ func (l *library) describe(index int) (p profile, err error) {
 		Memory:        int(raw.memory),
 		DriverVersion: l.vendor.Version(l.version),
 	}
+	keepFirstError := func(status C.gpu_status) {
+		if err == nil {
+			err = l.check(status)
+		}
+	}
 	p.Description = l.vendor.Describe(Query{
 		Attribute: func(id int) int {
 			var value C.int
-			err = cmp.Or(err, l.check(C.gpu_attribute(&l.api, raw.handle, C.int(id), &value)))
+			keepFirstError(C.gpu_attribute(&l.api, raw.handle, C.int(id), &value))
 			return int(value)
 		},
 		Properties: func() []byte {
 			properties := make([]byte, 4096) // well over the struct's size
-			err = cmp.Or(err, l.check(C.gpu_properties(&l.api, raw.handle, unsafe.Pointer(&properties[0]))))
+			keepFirstError(C.gpu_properties(&l.api, raw.handle, unsafe.Pointer(&properties[0])))
 			return properties
 		},
 	})

@@ -23,7 +23,7 @@ func PackageDirs(wheel string) []string {
 
 // candidates returns what to hand to the dynamic loader, the best first: files in
 // the user's folders, bare names for the system to find, and then files in the
-// library's usual homes.
+// library's usual folders.
 func (l Library) candidates(userDirs []string) []string {
 	if l.Variable != "" {
 		return []string{os.Getenv(l.Variable)}
@@ -31,7 +31,8 @@ func (l Library) candidates(userDirs []string) []string {
 	var paths []string
 	add := func(dir string) {
 		for _, file := range l.Files {
-			if path, err := filepath.Abs(filepath.Join(dir, file)); err == nil && !slices.Contains(paths, path) {
+			path, err := filepath.Abs(filepath.Join(dir, file))
+			if err == nil && !slices.Contains(paths, path) {
 				paths = append(paths, path)
 			}
 		}

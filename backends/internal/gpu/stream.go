@@ -19,8 +19,8 @@ type stream struct {
 	*device
 	handle C.gpu_handle
 	batch  batch
-	// users counts the stream's owner, and each streamRef to it. The last to go destroys it.
-	users atomic.Int32
+	// refs counts the stream's owner, and each streamRef to it. The stream is destroyed when it reaches zero.
+	refs atomic.Int32
 	// wantedSyncs counts the calls of syncSoon that no sync has served yet.
 	wantedSyncs atomic.Int32
 }
@@ -37,7 +37,7 @@ func (r *streamRef) set(s *stream) error {
 	}
 	r.stream = s
 	if s != nil {
-		s.users.Add(1)
+		s.refs.Add(1)
 	}
 	if old == nil {
 		return nil
@@ -46,7 +46,8 @@ func (r *streamRef) set(s *stream) error {
 }
 
 func (s *stream) release() error {
-	if s.users.Add(-1) > 0 {
+	remaining := s.refs.Add(-1)
+	if remaining > 0 {
 		return nil
 	}
 	return s.check(C.gpu_stream_destroy(s.c, s.handle))
@@ -55,14 +56,17 @@ func (s *stream) release() error {
 // syncSoon has the vendor sync the stream, on a goroutine of its own so that no caller waits. See
 // [Vendor.FreesAtSync].
 func (s *stream) syncSoon() {
-	if s.wantedSyncs.Add(1) > 1 {
-		return
+	pending := s.wantedSyncs.Add(1)
+	if pending > 1 {
+		return // a goroutine is already running, and will sync again
 	}
-	s.users.Add(1)
+	s.refs.Add(1)
 	s.syncing.Go(func() {
-		// Any failure of the device's reaches the stream's own work too.
-		for wanted := s.wantedSyncs.Load(); wanted > 0; wanted = s.wantedSyncs.Add(-wanted) {
+		// Errors are ignored here, because a device's failure also reaches the stream's own work.
+		wanted := s.wantedSyncs.Load()
+		for wanted > 0 {
 			C.gpu_stream_sync(s.c, s.handle)
+			wanted = s.wantedSyncs.Add(-wanted)
 		}
 		_ = s.release()
 	})
@@ -80,7 +84,7 @@ func (d *device) newStream() (*stream, error) {
 	var handle C.gpu_handle
 	err := d.check(C.gpu_stream_create(d.c, &handle))
 	s := &stream{device: d, handle: handle}
-	s.users.Store(1)
+	s.refs.Store(1)
 	return s, err
 }
 

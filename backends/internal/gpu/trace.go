@@ -18,11 +18,12 @@ type tracer struct{ api *C.gpu_api }
 // findTracer returns nil where there is no such library.
 func (d *Driver) findTracer() (found driver.Tracer, _ driver.Library) {
 	report := d.vendor.Tracer.survey(d.userDirs, func(t *table) error {
-		if err := t.complete(); err != nil {
+		if err := t.checkSymbols(); err != nil {
 			return err
 		}
-		api := t.api // apart from the table's Go pointers, which cgo would check at each call
-		if !C.gpu_trace_attach(&api) {
+		api := t.api // a copy, so that cgo need not check the table's Go pointers at each call
+		attached := C.gpu_trace_attach(&api)
+		if !attached {
 			return errors.New("it takes no ranges")
 		}
 		found = tracer{&api}
@@ -32,7 +33,8 @@ func (d *Driver) findTracer() (found driver.Tracer, _ driver.Library) {
 }
 
 func (t tracer) Begin(name string) driver.Span {
-	return driver.Span(C.gpu_trace_begin(t.api, (*C.char)(unsafe.Pointer(unsafe.StringData(name))), C.size_t(len(name))))
+	text := (*C.char)(unsafe.Pointer(unsafe.StringData(name)))
+	return driver.Span(C.gpu_trace_begin(t.api, text, C.size_t(len(name))))
 }
 
 func (t tracer) End(span driver.Span) { C.gpu_trace_end(t.api, C.uint64_t(span)) }

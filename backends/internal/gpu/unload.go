@@ -7,16 +7,17 @@ import "C"
 
 import "sync"
 
-// rejected holds one reference to each open library that was of no use, with its Library's name. The loader's list
-// belongs to the process, and so does this.
+// rejected holds one reference to each library that was opened and rejected, with its Library's name. It is global
+// because the dynamic loader's list of libraries belongs to the process.
 var rejected = struct {
 	sync.Mutex
 	names map[C.gpu_handle]string
 }{names: map[C.gpu_handle]string{}}
 
-// settle unloads the rejected copies of an [Library.Unloadable] library once another is accepted. Other libraries
-// open it by its bare name, and would get the first copy that was loaded. Until then nothing is gained by unloading.
-func (l Library) settle(t *table, accepted bool) {
+// unloadRejected notes whether t was accepted. Once a copy of a [Library.Unloadable] library is, it unloads the
+// rejected ones: other libraries open it by its bare name, and would get the first copy that was loaded. Until then
+// nothing is gained by unloading.
+func (l Library) unloadRejected(t *table, accepted bool) {
 	if !l.Unloadable {
 		return
 	}

@@ -20,7 +20,7 @@ type Vendor struct {
 	MinVersion int
 	// Dependency, if set, is a library that the runtime opens by itself. Without it the runtime reports no device.
 	Dependency *Library
-	// Version spells a version.
+	// Version formats a version.
 	Version func(int) string
 	// Codes holds the result codes that need more than reporting.
 	Codes map[int]Code
@@ -29,7 +29,7 @@ type Vendor struct {
 	// Variables decide which devices are visible, in the order that they apply.
 	Variables []string
 
-	// UUID spells a device's identifier.
+	// UUID formats a device's identifier.
 	UUID func(raw [16]byte, pci string) string
 	// Describe reads what differs by vendor.
 	Describe func(Query) Description

@@ -21,7 +21,7 @@ import (
 	"github.com/reprise/reprise/platform/driver"
 )
 
-// retryAfter is how long a failure to start stands, since a search of the disk is too slow for every step.
+// retryAfter is how long a failure to start is cached, since a search of the disk is too slow for every step.
 const retryAfter = 5 * time.Second
 
 // A watcher sees the calls that other libraries make to one runtime.
@@ -42,7 +42,8 @@ func (w *watcher) Start() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.started.Load() && (w.err == nil || time.Since(w.failedAt) >= retryAfter) {
-		w.err, w.failedAt = w.attach(), time.Now()
+		w.err = w.attach()
+		w.failedAt = time.Now()
 		w.started.Store(w.err == nil)
 	}
 	return w.err
@@ -51,22 +52,23 @@ func (w *watcher) Start() error {
 func (w *watcher) attach() error {
 	cupti := w.runtime.vendor.Watcher(w.runtime.version)
 	var taken *driver.Error
-	err := cupti.find(w.userDirs, func(t *table) error {
+	tried := cupti.find(w.userDirs, func(t *table) error {
 		err := subscribe(t, w.runtime)
 		if refusal, ok := errors.AsType[*driver.Error](err); ok && refusal.Code == C.GPU_CUPTI_TAKEN {
 			taken = refusal
 			return nil // another copy of the library would only fight the subscriber for the driver
 		}
 		return err
-	}).err()
+	})
+	err := tried.err()
 
 	if taken != nil {
-		return fmt.Errorf("%w: a profiler or another library has taken %s, which serves one subscriber; run without it (%w)",
-			driver.ErrUnsupported, cupti.Name, taken)
+		return fmt.Errorf("%w: a profiler or another library has taken %s, which serves one subscriber; "+
+			"run without it (%w)", driver.ErrUnsupported, cupti.Name, taken)
 	}
 	if _, refused := errors.AsType[*driver.Error](err); refused {
-		return fmt.Errorf("%w: %s refused to start; a profiler or debugger may be attached, or it may not suit this driver (%w)",
-			driver.ErrUnsupported, cupti.Name, err)
+		return fmt.Errorf("%w: %s refused to start; a profiler or debugger may be attached, "+
+			"or it may not suit this driver (%w)", driver.ErrUnsupported, cupti.Name, err)
 	}
 	if err != nil {
 		return cupti.notFound(err)
@@ -82,7 +84,7 @@ var subscribed = struct {
 }{to: map[C.uintptr_t]bool{}}
 
 func subscribe(cupti *table, lib *library) error {
-	if err := cupti.complete(); err != nil {
+	if err := cupti.checkSymbols(); err != nil {
 		return err
 	}
 	subscribed.Lock()
@@ -91,7 +93,8 @@ func subscribe(cupti *table, lib *library) error {
 	if subscribed.to[key] {
 		return nil
 	}
-	if status := C.gpu_subscribe(&cupti.api, &lib.api); status.code != 0 {
+	status := C.gpu_subscribe(&cupti.api, &lib.api)
+	if status.code != 0 {
 		text := cmp.Or(C.GoString(C.gpu_cupti_explain(&cupti.api, status.code)), "failed")
 		return &driver.Error{Call: cupti.symbols[status.function], Code: int(status.code), Text: text}
 	}

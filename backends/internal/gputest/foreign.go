@@ -27,7 +27,8 @@ func (l Library) Call(function string, args ...uint64) error {
 	file, name := C.CString(string(l)), C.CString(function)
 	defer C.free(unsafe.Pointer(file))
 	defer C.free(unsafe.Pointer(name))
-	switch code := C.gputest_call(file, name, &words[0]); code {
+	code := C.gputest_call(file, name, &words[0])
+	switch code {
 	case 0:
 		return nil
 	case -1:

@@ -36,7 +36,11 @@ func Dir(t *testing.T, path string) string {
 func Sources(t *testing.T) map[string][]byte {
 	t.Helper()
 	sources := map[string][]byte{}
-	for _, pattern := range []string{"../../ops/*.cu", "../../conformance/*.cu", "../../bench/assert.cu", "../../runner/*.cu", "../../internal/*/*.cu", "../../examples/*/*.cu", "../internal/gpu/*.cu"} {
+	patterns := []string{
+		"../../ops/*.cu", "../../conformance/*.cu", "../../bench/assert.cu", "../../runner/*.cu",
+		"../../internal/*/*.cu", "../../examples/*/*.cu", "../internal/gpu/*.cu",
+	}
+	for _, pattern := range patterns {
 		paths, err := filepath.Glob(pattern)
 		require.NoError(t, err)
 		require.NotEmpty(t, paths, pattern)
@@ -66,7 +70,8 @@ func (c *Check) That(format string, args ...any) {
 
 // Each asserts a condition of every entry in an X macro, whose parameters it may name.
 func (c *Check) Each(list, parameters, condition string) {
-	c.lines = append(c.lines, fmt.Sprintf("#define X(%s) static_assert(%s);\n%s(X)\n#undef X", parameters, condition, list))
+	expansion := fmt.Sprintf("#define X(%s) static_assert(%s);\n%s(X)\n#undef X", parameters, condition, list)
+	c.lines = append(c.lines, expansion)
 }
 
 // Prototypes asserts that each of a library's symbols, bar those that are too new for the
@@ -135,9 +140,11 @@ func (c *Check) Compile(t *testing.T) string {
 	for _, header := range append(c.Headers, "api.h") {
 		fmt.Fprintf(&program, "#include <%s>\n", header)
 	}
-	cmd := exec.Command("g++", append([]string{"-std=c++20", "-O1", "-S", "-o", os.DevNull, "-I../internal/gpu", "-xc++", "-"}, c.Flags...)...)
+	args := []string{"-std=c++20", "-O1", "-S", "-o", os.DevNull, "-I../internal/gpu", "-xc++", "-"}
+	cmd := exec.Command("g++", append(args, c.Flags...)...)
 	cmd.Stdin = strings.NewReader(program.String() + abi + strings.Join(c.lines, "\n"))
-	if output, err := cmd.CombinedOutput(); err != nil {
+	output, err := cmd.CombinedOutput()
+	if err != nil {
 		return fmt.Sprintf("%v\n%s", err, output)
 	}
 	return ""

@@ -25,7 +25,8 @@ type Tool struct{ Path string }
 func BuildTool(t *testing.T, file string, flags ...string) Tool {
 	t.Helper()
 	tool := Tool{filepath.Join(t.TempDir(), file)}
-	cmd := exec.Command("gcc", append(flags, "-shared", "-fPIC", fmt.Sprintf("-DLOG=%q", tool.log()), "-o", tool.Path, "-xc", "-")...)
+	logFlag := fmt.Sprintf("-DLOG=%q", tool.log())
+	cmd := exec.Command("gcc", append(flags, "-shared", "-fPIC", logFlag, "-o", tool.Path, "-xc", "-")...)
 	cmd.Stdin = strings.NewReader(toolSource)
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, string(output))
@@ -38,7 +39,8 @@ func (tool Tool) log() string { return tool.Path + ".log" }
 func (tool Tool) Hears(t *testing.T, tracer driver.Tracer) {
 	t.Helper()
 	require.NotNil(t, tracer)
-	first, second := tracer.Begin("first of two"[:5]), tracer.Begin("")
+	first := tracer.Begin("first of two"[:5])
+	second := tracer.Begin("")
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)

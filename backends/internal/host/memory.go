@@ -36,7 +36,10 @@ func (m *Memory) Alloc(space driver.Space, size int) (*Region, error) {
 	padded := make([]byte, size+driver.Alignment)
 	start := driver.Addr(uintptr(unsafe.Pointer(&padded[0])))
 	skip := -start % driver.Alignment
-	r := &Region{Memory: driver.Memory{Space: space, Addr: start + skip, Size: size}, bytes: padded[skip:][:size:size]}
+	r := &Region{
+		Memory: driver.Memory{Space: space, Addr: start + skip, Size: size},
+		bytes:  padded[skip:][:size:size],
+	}
 	if m.Address != nil {
 		r.Addr = m.Address(size)
 	}
@@ -62,7 +65,7 @@ func (m *Memory) Free(addr driver.Addr) (*Region, error) {
 	return r, nil
 }
 
-// Left returns the device memory that is still to be had.
+// Left returns the device memory that is not allocated.
 func (m *Memory) Left() int {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
@@ -96,5 +99,6 @@ func (m *Memory) Bytes(addr driver.Addr, size int) ([]byte, error) {
 }
 
 func (m *Memory) search(addr driver.Addr) (int, bool) {
-	return slices.BinarySearchFunc(m.regions, addr, func(r *Region, addr driver.Addr) int { return cmp.Compare(r.Addr, addr) })
+	byAddress := func(r *Region, addr driver.Addr) int { return cmp.Compare(r.Addr, addr) }
+	return slices.BinarySearchFunc(m.regions, addr, byAddress)
 }

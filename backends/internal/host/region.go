@@ -29,7 +29,9 @@ func (r *Region) Bytes(addr driver.Addr, size int) []byte {
 // region is not safe for concurrent use.
 func (r *Region) Poison(addr driver.Addr, size int) {
 	from := int(addr - r.Addr)
-	first, end := (from+pageBytes-1)/pageBytes, (from+size)/pageBytes
+	// The pages from first up to end lie wholly within the range, and are poisoned lazily.
+	first := (from + pageBytes - 1) / pageBytes
+	end := (from + size) / pageBytes
 	if first >= end || r.Space == driver.PinnedSpace {
 		Fill(r.Bytes(addr, size), driver.PoisonByte)
 		return

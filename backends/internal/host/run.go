@@ -17,7 +17,7 @@ type FaultError struct {
 
 func (f *FaultError) Error() string { return fmt.Sprintf("%s: %v", f.Command, f.Err) }
 
-// Unwrap returns the cause, and the kind [driver.ErrDeviceLost].
+// Unwrap returns the cause and [driver.ErrDeviceLost], so that errors.Is matches both.
 func (f *FaultError) Unwrap() []error { return []error{f.Err, driver.ErrDeviceLost} }
 
 // Describe names a command, and the Go line that it came from.
@@ -79,7 +79,8 @@ func (m *Memory) copyStrided(c *driver.StridedCopy) error {
 		return err
 	}
 	run := c.Layout.RunLength()
-	for i, end := c.First, c.First+c.Count; i < end; {
+	end := c.First + c.Count
+	for i := c.First; i < end; {
 		count := min(run-i%run, end-i)
 		elements := strided[c.Layout.Offset(i)*width:][:count*width]
 		if c.Gather {
@@ -108,14 +109,15 @@ func (m *Memory) launch(c *driver.Launch) (again bool, err error) {
 		}
 	}
 	if c.Kernel.Asserts {
-		call.Report = func(f kernel.Failure) { c.Asserts.Post(f, m.from) }
+		call.Report = func(f kernel.Failure) { c.Asserts.Post(f, m.bytesFrom) }
 	}
 	err = Guard(func() { c.Kernel.Body(call) })
 	return call.Again, err
 }
 
-// from returns the rest of an allocation to a kernel's body, for which a bad address is a panic.
-func (m *Memory) from(addr driver.Addr) []byte {
+// bytesFrom returns the bytes from addr to the end of its allocation. It is called within a kernel's body, so it
+// panics for a bad address.
+func (m *Memory) bytesFrom(addr driver.Addr) []byte {
 	r, err := m.Find(addr, 1)
 	if err != nil {
 		panic(err)

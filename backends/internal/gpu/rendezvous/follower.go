@@ -44,7 +44,8 @@ func ask(ctx context.Context, g driver.Group) ([]byte, error) {
 	stop := closeWith(ctx, conn)
 	defer stop()
 
-	if err := binary.Write(conn, binary.LittleEndian, greeting{magic, uint32(g.Rank), uint32(g.Size)}); err != nil {
+	hello := greeting{magic, uint32(g.Rank), uint32(g.Size)}
+	if err := binary.Write(conn, binary.LittleEndian, hello); err != nil {
 		return nil, err
 	}
 	var reply answer

@@ -76,16 +76,17 @@ func (l *leader) accept(ctx context.Context, listener net.Listener, callers *syn
 			defer func() { _ = conn.Close() }()
 			stop := closeWith(ctx, conn)
 			defer stop()
-			l.attend(conn)
+			l.serve(conn)
 		})
 	}
 }
 
-// attend counts a rank as present for as long as its connection is open. It drops any other caller.
-func (l *leader) attend(conn net.Conn) {
+// serve counts a rank as present for as long as its connection is open. It drops any other caller.
+func (l *leader) serve(conn net.Conn) {
 	var hello greeting
 	_ = conn.SetReadDeadline(time.Now().Add(greetingTimeout)) // if it fails, so does the read
-	if binary.Read(conn, binary.LittleEndian, &hello) != nil || hello.Magic != magic {
+	err := binary.Read(conn, binary.LittleEndian, &hello)
+	if err != nil || hello.Magic != magic {
 		return
 	}
 	if int(hello.Size) != l.size {
@@ -93,7 +94,8 @@ func (l *leader) attend(conn net.Conn) {
 		return
 	}
 	rank := int(hello.Rank)
-	if !l.arrive(rank, conn) {
+	wasMissing := l.arrive(rank, conn)
+	if !wasMissing {
 		return
 	}
 	_ = conn.SetReadDeadline(time.Time{})
@@ -103,7 +105,7 @@ func (l *leader) attend(conn net.Conn) {
 
 func (l *leader) isComplete() bool { return len(l.waiting) == l.size-1 }
 
-// arrive reports whether the rank was one of those missing.
+// arrive marks the rank as waiting, and reports whether it was one of those missing.
 func (l *leader) arrive(rank int, conn net.Conn) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
