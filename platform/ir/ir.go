@@ -5,7 +5,6 @@ package ir
 
 import (
 	"iter"
-	"slices"
 
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -68,17 +67,6 @@ func (r Ref) Alignment() int {
 	return n & -n
 }
 
-// An Op is what a node does.
-type Op uint8
-
-// The operations, and the arguments that each takes.
-const (
-	Launch  Op = iota // one for each of the kernel's parameters
-	Copy              // the destination and the source, both contiguous
-	Fill              // the destination, contiguous, and a byte
-	Foreign           // the tensors that it reads, then those that it writes
-)
-
 // A Node is one operation.
 type Node struct {
 	Op   Op
@@ -106,12 +94,6 @@ func (n *Node) Tensors() iter.Seq2[int, *Arg] {
 			}
 		}
 	}
-}
-
-// Anchored reports whether the node may have effects beyond what it declares: it is foreign,
-// or it writes nothing. Such a node keeps its place in the order, and is never removed.
-func (n *Node) Anchored() bool {
-	return n.Op == Foreign || !slices.ContainsFunc(n.Args, func(arg Arg) bool { return arg.Access.Writes() })
 }
 
 // Asserts reports whether the node launches a kernel that asserts. It is never removed.

@@ -9,20 +9,6 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// Label returns the name of the node's kernel, foreign function or operation.
-func (n *Node) Label() string {
-	switch {
-	case n.Op == Copy:
-		return "copy"
-	case n.Op == Fill:
-		return "fill"
-	case n.Name != "" || n.Kernel == nil:
-		return n.Name
-	default:
-		return n.Kernel.Name
-	}
-}
-
 func (g *Graph) bufferName(id BufferID) string {
 	return fmt.Sprint([...]string{Temporary: "t", Input: "in", Captured: "w"}[g.Buffers[id].Kind], int(id))
 }
@@ -37,7 +23,7 @@ func (g *Graph) refName(r Ref) string {
 // Scalar returns the value of the i-th argument, a scalar, as text.
 func (n *Node) Scalar(i int) string {
 	dtype := kernel.Uint8
-	if n.Op == Launch {
+	if n.Op.info().hasKernel {
 		dtype = n.Kernel.Params[i].DType
 	}
 	value := kernel.ScalarArg(dtype, n.Args[i].Bits)

@@ -43,6 +43,15 @@ func (g *Graph) verifyRef(r Ref) error {
 }
 
 func (g *Graph) verifyNode(n *Node) error {
+	info := n.Op.info()
+	switch {
+	case !n.Op.known():
+		return errors.New("its kind is unknown")
+	case info.arity != variadic && len(n.Args) != info.arity:
+		return fmt.Errorf("it has %d arguments, and a %v takes %d", len(n.Args), n.Op, info.arity)
+	case !info.hasKernel && n.Kernel != nil:
+		return errors.New("only a launch can have a kernel")
+	}
 	for i, arg := range n.Tensors() {
 		if err := g.verifyRef(arg.Ref); err != nil {
 			return fmt.Errorf("argument %d: %w", i, err)
@@ -51,23 +60,37 @@ func (g *Graph) verifyNode(n *Node) error {
 			return fmt.Errorf("argument %d is a broadcast, and cannot be written", i)
 		}
 	}
-	dense := func(i int, access kernel.Access) bool {
-		return len(n.Args) == 2 && n.Args[i].Access == access && n.Args[i].Ref.Layout.Contiguous() && n.Args[i].Ref.Layout.Len() > 0
+	return info.verify(n)
+}
+
+// isDense reports whether arg is a contiguous tensor with that access, and is not empty.
+func isDense(arg Arg, access kernel.Access) bool {
+	return arg.Access == access && arg.Ref.Layout.Contiguous() && arg.Ref.Layout.Len() > 0
+}
+
+func verifyCopy(n *Node) error {
+	dst, src := n.Args[0], n.Args[1]
+	if !isDense(dst, kernel.Write) || !isDense(src, kernel.Read) {
+		return errors.New("it must write one contiguous tensor and read another, and neither may be empty")
 	}
-	switch {
-	case n.Op == Launch:
-		return verifyLaunch(n)
-	case n.Kernel != nil:
-		return errors.New("only a launch can have a kernel")
-	case n.Op == Copy && dense(0, kernel.Write) && dense(1, kernel.Read):
-		if dst, src := n.Args[0].Ref, n.Args[1].Ref; dst.Layout.Span() != src.Layout.Span() || dst.Overlaps(src) {
-			return errors.New("the two sides differ in size, or overlap")
-		}
-		return nil
-	case n.Op == Fill && dense(0, kernel.Write) && n.Args[1].Access == 0, n.Op == Foreign && n.Func != nil:
-		return nil
+	if dst.Ref.Layout.Span() != src.Ref.Layout.Span() || dst.Ref.Overlaps(src.Ref) {
+		return errors.New("the two sides differ in size, or overlap")
 	}
-	return errors.New("its arguments do not suit its operation")
+	return nil
+}
+
+func verifyFill(n *Node) error {
+	if !isDense(n.Args[0], kernel.Write) || n.Args[1].Access != 0 {
+		return errors.New("it must write a contiguous tensor that is not empty, and take a scalar")
+	}
+	return nil
+}
+
+func verifyExternal(n *Node) error {
+	if n.Func == nil {
+		return errors.New("it has no function")
+	}
+	return nil
 }
 
 func verifyLaunch(n *Node) error {

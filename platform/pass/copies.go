@@ -45,9 +45,9 @@ type life struct {
 	host   ir.BufferID
 	offset int
 
-	writes  []int // the nodes that write it, in order
-	latest  int   // the last node so far that touches it
-	foreign bool
+	writes   []int // the nodes that write it, in order
+	latest   int   // the last node so far that touches it
+	external bool  // whether an external node uses it, and so relies on its alignment
 }
 
 func livesOf(g *ir.Graph) []life {
@@ -58,7 +58,7 @@ func livesOf(g *ir.Graph) []life {
 	for i := range g.Nodes {
 		for _, arg := range g.Nodes[i].Tensors() {
 			l := &lives[arg.Ref.Buffer]
-			l.foreign = l.foreign || g.Nodes[i].Op == ir.Foreign
+			l.external = l.external || g.Nodes[i].External()
 			if arg.Access.Writes() {
 				l.writes = append(l.writes, i)
 			}
@@ -71,7 +71,7 @@ func livesOf(g *ir.Graph) []life {
 func (c copier) movable(temporary, other ir.Ref) bool {
 	b := c.g.Buffers[temporary.Buffer]
 	return b.Kind == ir.Temporary && b.Size == temporary.Layout.Span() && c.usage[temporary.Buffer].Returned.Len() == 0 &&
-		!c.lives[temporary.Buffer].foreign && !c.g.Buffers[other.Buffer].Pinned && other.Alignment() == kernel.MaxAlign
+		!c.lives[temporary.Buffer].external && !c.g.Buffers[other.Buffer].Pinned && other.Alignment() == kernel.MaxAlign
 }
 
 // readSource applies if the copy is all that writes dst, and src stays as it is while dst is used.
