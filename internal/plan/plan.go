@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/reprise/reprise/platform/driver"
@@ -30,12 +31,17 @@ type Options struct {
 	Early []bool
 	// MaxLanes, if positive, bounds [Plan.Lanes].
 	MaxLanes int
+	// Costs must be set.
+	Costs Costs
 }
 
-// New plans g.
+// New plans g. It panics if the costs are not valid, which is a bug in the caller.
 func New(g *ir.Graph, opts Options) Plan {
+	if !opts.Costs.valid() {
+		panic(fmt.Sprintf("plan: every cost must be positive: %+v", opts.Costs))
+	}
 	usage := g.Usage()
-	rebound := rebind(g, usage, opts.Patchable)
+	rebound := rebind(g, usage, opts)
 	serial := oneLane(len(g.Nodes))
 	plan := place(g, usage, rebound, serial)
 	if slices.ContainsFunc(g.Nodes, func(n ir.Node) bool { return n.Anchored() }) {
@@ -49,7 +55,7 @@ func New(g *ir.Graph, opts Options) Plan {
 		return plan
 	}
 	parallel := branch(g, limit)
-	if parallel.count > 1 && parallel.time(g, opts.Early) < serial.time(g, opts.Early) {
+	if parallel.count > 1 && parallel.time(g, opts) < serial.time(g, opts) {
 		// Lanes share no bytes, which is not worth much more memory.
 		if wider := place(g, usage, rebound, parallel); wider.Size <= plan.Size+max(plan.Size/8, 1<<20) {
 			return wider

@@ -59,6 +59,7 @@ func TestLiveBuffersNeverOverlap(t *testing.T) {
 		opts := plan.Options{
 			Patchable: func(*ir.Node) bool { return patchable },
 			Early:     make([]bool, len(g.Nodes)),
+			Costs:     plan.DefaultCosts(),
 			MaxLanes:  rapid.SampledFrom([]int{0, 0, 1, 2, 3}).Draw(t, "lanes"),
 		}
 		p := plan.New(g, opts)

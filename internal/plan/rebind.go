@@ -46,12 +46,11 @@ func crossings(g *ir.Graph, usage []ir.Usage, patchable func(*ir.Node) bool) []c
 	return all
 }
 
-func copyCost(bytes int) float64 { return 2 * float64(bytes) / bytesPerMicrosecond }
-
 // rebind chooses the buffers that nodes use in the caller's memory, by being patched on
 // every replay. The rest share one copy node in and one out.
-func rebind(g *ir.Graph, usage []ir.Usage, patchable func(*ir.Node) bool) []bool {
-	all := crossings(g, usage, patchable)
+func rebind(g *ir.Graph, usage []ir.Usage, opts Options) []bool {
+	costs := opts.Costs
+	all := crossings(g, usage, opts.Patchable)
 	var best []bool
 	least := math.Inf(1)
 	// A large buffer pays for its own patches. Small ones pay only if they all go, and take
@@ -60,7 +59,7 @@ func rebind(g *ir.Graph, usage []ir.Usage, patchable func(*ir.Node) bool) []bool
 		rebound, patched := make([]bool, len(g.Buffers)), map[int]bool{}
 		in, out := 0, 0
 		for _, c := range all {
-			large := copyCost(c.in+c.out) > patchCost*float64(len(c.nodes))
+			large := costs.copyTime(c.in+c.out) > costs.Patch*float64(len(c.nodes))
 			if rebound[c.id] = c.nodes != nil && (large || c.in > 0 && small[0] || c.out > 0 && small[1]); !rebound[c.id] {
 				in, out = in+c.in, out+c.out
 				continue
@@ -70,7 +69,7 @@ func rebind(g *ir.Graph, usage []ir.Usage, patchable func(*ir.Node) bool) []bool
 			}
 		}
 		copyNodes := min(in, 1) + min(out, 1)
-		if cost := patchCost*float64(len(patched)) + (patchCost+nodeCost)*float64(copyNodes) + copyCost(in+out); cost < least {
+		if cost := costs.Patch*float64(len(patched)) + (costs.Patch+costs.Node)*float64(copyNodes) + costs.copyTime(in+out); cost < least {
 			best, least = rebound, cost
 		}
 	}

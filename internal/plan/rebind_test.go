@@ -22,6 +22,7 @@ var (
 func options(g *ir.Graph) plan.Options {
 	return plan.Options{
 		Patchable: func(n *ir.Node) bool { return n.Op == ir.Launch },
+		Costs:     plan.DefaultCosts(),
 		Early:     make([]bool, len(g.Nodes)),
 	}
 }

@@ -6,19 +6,8 @@ import (
 	"github.com/reprise/reprise/platform/ir"
 )
 
-// What things cost, in microseconds, as measured on an H100 and an H200. Only their
-// proportions matter.
-const (
-	patchCost      = 0.7  // on the host, to update one node
-	branchCost     = 0.2  // on the host, for each node of a graph that has branches
-	nodeCost       = 0.9  // on the device, for a node that follows another
-	earlyNodeCost  = 0.55 // the same, if it starts early
-	branchNodeCost = 0.5  // the least that a node takes, however many run side by side
-
-	bytesPerMicrosecond = 3e6
-	fullBlocks          = 128 // about as many as it takes to draw that bandwidth
-	maxLanes            = 8
-)
+// maxLanes is the most lanes that a plan has on any device.
+const maxLanes = 8
 
 // A lanes value splits the nodes into chains that can run side by side.
 type lanes struct {
@@ -56,31 +45,27 @@ func branch(g *ir.Graph, limit int) lanes {
 }
 
 // time estimates a replay's time on the device, plus what its branches cost the host.
-func (l lanes) time(g *ir.Graph, early []bool) float64 {
+func (l lanes) time(g *ir.Graph, opts Options) float64 {
+	costs := opts.Costs
 	finish := make([]float64, len(g.Nodes))
-	longest, bandwidth := 0.0, 0.0
+	longestPath := 0.0
+	allTraffic := 0.0 // the time that all the nodes' bytes take at full bandwidth
 	for i := range g.Nodes {
-		n, moving := &g.Nodes[i], 0.0
-		for _, arg := range n.Tensors() {
-			moving += float64(arg.Ref.Layout.Len()*arg.Ref.Layout.DType().Size()) / bytesPerMicrosecond
-		}
-		bandwidth += moving
-		if n.Op == ir.Launch {
-			moving *= fullBlocks / float64(min(n.Grid.Blocks.Count(), fullBlocks))
-		}
+		n := &g.Nodes[i]
+		start := 0.0
 		for _, parent := range l.after[i] {
-			finish[i] = max(finish[i], finish[parent])
+			start = max(start, finish[parent])
 		}
-		if l.count == 1 && early[i] {
-			finish[i] += earlyNodeCost + moving
-		} else {
-			finish[i] += nodeCost + moving
-		}
-		longest = max(longest, finish[i])
+		early := l.count == 1 && opts.Early[i]
+		finish[i] = start + costs.nodeTime(n, early)
+		longestPath = max(longestPath, finish[i])
+		allTraffic += costs.trafficTime(n)
 	}
 	if l.count == 1 {
-		return longest
+		return longestPath
 	}
 	nodes := float64(len(g.Nodes))
-	return max(longest, bandwidth+branchNodeCost*nodes) + branchCost*nodes + nodeCost*float64(l.count)/2
+	onDevice := max(longestPath, allTraffic+costs.ParallelNode*nodes)
+	forkAndJoin := costs.Node * float64(l.count) / 2
+	return onDevice + costs.Branch*nodes + forkAndJoin
 }

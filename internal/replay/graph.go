@@ -79,7 +79,7 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 		}
 	}
 	patchable := func(n *ir.Node) bool { return n.Op == ir.Launch && p.engine.Caps.NodeUpdate || g.copiesOnDevice(n) }
-	g.plan = plan.New(&rec.Graph, plan.Options{Early: early, Patchable: patchable, MaxLanes: p.engine.Caps.MaxLanes})
+	g.plan = plan.New(&rec.Graph, plan.Options{Early: early, Patchable: patchable, MaxLanes: p.engine.Caps.MaxLanes, Costs: plan.DefaultCosts()})
 	usage := rec.Usage()
 	g.route(usage)
 	g.extraEntries = min(g.countExtraEntries(), p.engine.Caps.QueueDepth/4)
