@@ -137,6 +137,11 @@ func (b *Builder) Foreign(name string, args ...ir.Arg) int {
 	return b.Add(ir.Node{Op: ir.Foreign, Name: name, Func: enqueueNothing, Args: args})
 }
 
+// Library appends a library node whose function enqueues nothing.
+func (b *Builder) Library(name string, args ...ir.Arg) int {
+	return b.Add(ir.Node{Op: ir.Library, Name: name, Func: enqueueNothing, Args: args})
+}
+
 func enqueueNothing(kernel.Native) error { return nil }
 
 // Return appends outputs.

@@ -14,6 +14,8 @@ type Costs struct {
 	Node float64
 	// EarlyNode replaces Node for a kernel that starts early.
 	EarlyNode float64
+	// LibraryNode replaces Node for a library's work.
+	LibraryNode float64
 	// ParallelNode is the least that a node takes, however many run side by side.
 	ParallelNode float64
 
@@ -30,6 +32,7 @@ func DefaultCosts() Costs {
 		Branch:              0.2,
 		Node:                0.9,
 		EarlyNode:           0.55,
+		LibraryNode:         3,
 		ParallelNode:        0.5,
 		BytesPerMicrosecond: 3e6,
 		FullBlocks:          128,
@@ -37,7 +40,7 @@ func DefaultCosts() Costs {
 }
 
 func (c Costs) valid() bool {
-	least := min(c.Patch, c.Branch, c.Node, c.EarlyNode, c.ParallelNode, c.BytesPerMicrosecond)
+	least := min(c.Patch, c.Branch, c.Node, c.EarlyNode, c.LibraryNode, c.ParallelNode, c.BytesPerMicrosecond)
 	return least > 0 && c.FullBlocks > 0
 }
 
@@ -61,8 +64,12 @@ func (c Costs) nodeTime(n *ir.Node, early bool) float64 {
 		blocks := min(n.Grid.Blocks.Count(), c.FullBlocks)
 		traffic *= float64(c.FullBlocks) / float64(blocks)
 	}
-	if early {
+	switch {
+	case n.Op == ir.Library:
+		return c.LibraryNode + traffic
+	case early:
 		return c.EarlyNode + traffic
+	default:
+		return c.Node + traffic
 	}
-	return c.Node + traffic
 }

@@ -26,6 +26,7 @@ type Plan struct {
 
 // Options say what the device can do with the nodes.
 type Options struct {
+	// Patchable reports whether a node's addresses can change between replays. An external node's never can.
 	Patchable func(*ir.Node) bool
 	// Early marks the nodes that can start before the one that they follow has finished.
 	Early []bool

@@ -20,7 +20,7 @@ func crossings(g *ir.Graph, usage []ir.Usage, patchable func(*ir.Node) bool) []c
 		for _, arg := range g.Nodes[i].Tensors() {
 			id := arg.Ref.Buffer
 			if n := len(users[id]); n == 0 || users[id][n-1] != i {
-				users[id], fixed[id] = append(users[id], i), fixed[id] || !patchable(&g.Nodes[i])
+				users[id], fixed[id] = append(users[id], i), fixed[id] || g.Nodes[i].External() || !patchable(&g.Nodes[i])
 			}
 		}
 	}

@@ -71,3 +71,14 @@ func TestSmallPartOfALargeTemporaryIsCopiedOut(t *testing.T) {
 	b.Return(b.Slice(y, 0, small))
 	assert.False(t, planOf(b).Rebound[y.Buffer], "the output would keep the whole buffer alive")
 }
+
+func TestBufferOfALibraryNodeIsNeverRebound(t *testing.T) {
+	b := irtest.New(t)
+	x, y := b.Input(large), b.Temporary(large)
+	b.Library("matmul", read(x), write(y))
+	b.Return(y)
+	g := b.Graph()
+	opts := options(g)
+	opts.Patchable = func(*ir.Node) bool { return true }
+	assert.Equal(t, []bool{false, false}, plan.New(g, opts).Rebound)
+}

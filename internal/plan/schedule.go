@@ -56,7 +56,8 @@ func (l lanes) time(g *ir.Graph, opts Options) float64 {
 		for _, parent := range l.after[i] {
 			start = max(start, finish[parent])
 		}
-		early := l.count == 1 && opts.Early[i]
+		followsLibrary := i > 0 && g.Nodes[i-1].External()
+		early := l.count == 1 && opts.Early[i] && !followsLibrary
 		finish[i] = start + costs.nodeTime(n, early)
 		longestPath = max(longestPath, finish[i])
 		allTraffic += costs.trafficTime(n)

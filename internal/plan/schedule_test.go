@@ -76,3 +76,17 @@ func TestLanesAreNotWorthMuchMoreMemory(t *testing.T) {
 	assert.Equal(t, 1, p.Lanes)
 	assert.Equal(t, 2*4*large, p.Size, "two temporaries are live at a time")
 }
+
+func TestIndependentLibraryNodesRunSideBySide(t *testing.T) {
+	b := irtest.New(t)
+	x, left, right, sum := b.Input(small), b.Temporary(small), b.Temporary(small), b.Temporary(small)
+	leftScratch, rightScratch := b.Temporary(small), b.Temporary(small)
+	b.Library("matmul", read(x), write(left), write(leftScratch))
+	b.Library("matmul", read(x), write(right), write(rightScratch))
+	b.Launch("add", write(sum), read(left), read(right))
+	b.Return(sum)
+
+	p := planOf(b)
+	assert.Equal(t, [][]int{nil, nil, {0, 1}}, p.After)
+	assert.NotEqual(t, p.Offsets[leftScratch.Buffer], p.Offsets[rightScratch.Buffer])
+}

@@ -36,8 +36,9 @@ func TestDependenciesFollowReadsAndWrites(t *testing.T) {
 
 func TestAnchoredNodesKeepTheirPlace(t *testing.T) {
 	for name, addAnchor := range map[string]func(*irtest.Builder) int{
-		"foreign":        func(b *irtest.Builder) int { return b.Foreign("lib", write(b.Temporary(1))) },
-		"writes nothing": func(b *irtest.Builder) int { return b.Launch("print", read(b.Input(1))) },
+		"foreign":                     func(b *irtest.Builder) int { return b.Foreign("lib", write(b.Temporary(1))) },
+		"library that writes nothing": func(b *irtest.Builder) int { return b.Library("lib", read(b.Input(1))) },
+		"writes nothing":              func(b *irtest.Builder) int { return b.Launch("print", read(b.Input(1))) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := irtest.New(t)

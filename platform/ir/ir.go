@@ -80,7 +80,7 @@ type Node struct {
 	Kernel *kernel.Kernel
 	Grid   kernel.Grid
 
-	// Name labels a Foreign node, and may label a Launch. Func is set for a Foreign node.
+	// Name labels a Foreign or Library node, and may label a Launch. Func is set for the first two.
 	Name string
 	Func kernel.Foreign
 }

@@ -20,6 +20,9 @@ const (
 	// Foreign is another library's work, which may have effects that it does not declare. It has the tensors that
 	// it reads, and then those that it writes.
 	Foreign
+	// Library is another library's work, which has only the effects that it declares. Its arguments are as for
+	// Foreign. Its Name must tell it from all other work on the same tensors, since functions cannot be compared.
+	Library
 )
 
 // opInfo is all that the package knows about one kind of node.
@@ -43,10 +46,13 @@ const variadic = -1
 
 // opTable has a row for each kind of node.
 var opTable = [...]opInfo{
-	Launch:  {name: "launch", arity: variadic, named: true, hasKernel: true, verify: verifyLaunch},
-	Copy:    {name: "copy", arity: 2, verify: verifyCopy},
-	Fill:    {name: "fill", arity: 2, verify: verifyFill},
-	Foreign: {name: "foreign", arity: variadic, named: true, external: true, hiddenEffects: true, verify: verifyExternal},
+	Launch: {name: "launch", arity: variadic, named: true, hasKernel: true, verify: verifyLaunch},
+	Copy:   {name: "copy", arity: 2, verify: verifyCopy},
+	Fill:   {name: "fill", arity: 2, verify: verifyFill},
+	Foreign: {
+		name: "foreign", arity: variadic, named: true, external: true, hiddenEffects: true, verify: verifyExternal,
+	},
+	Library: {name: "library", arity: variadic, named: true, external: true, verify: verifyExternal},
 }
 
 // unknownOp stands in for a kind that has no row. Nothing can be assumed about its effects.

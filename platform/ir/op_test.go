@@ -49,6 +49,14 @@ var opCases = map[ir.Op]struct {
 		damage:    func(n *ir.Node) { n.Func = nil },
 		complaint: "no function",
 	},
+	ir.Library: {
+		name:      "library",
+		label:     "mine",
+		external:  true,
+		add:       func(b *irtest.Builder, dst, src ir.Ref) { b.Library("mine", read(src), write(dst)) },
+		damage:    func(n *ir.Node) { n.Func = nil },
+		complaint: "no function",
+	},
 }
 
 func TestEveryKindOfNode(t *testing.T) {

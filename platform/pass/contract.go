@@ -15,6 +15,7 @@ type contract struct {
 	usage   []ir.Usage
 	outputs []ir.Ref
 	foreign []string
+	library libraryCalls
 	// asserting counts the nodes that assert, by where they were recorded.
 	asserting map[kernel.Site]int
 	// defined marks the buffers that are written whole before anything reads them.
@@ -23,6 +24,7 @@ type contract struct {
 
 func contractOf(g *ir.Graph) contract {
 	c := contract{buffers: slices.Clone(g.Buffers), usage: g.Usage(), outputs: slices.Clone(g.Outputs), defined: make([]bool, len(g.Buffers))}
+	c.library = libraryCallsOf(g)
 	c.asserting = map[kernel.Site]int{}
 	for i := range g.Nodes {
 		n := &g.Nodes[i]
@@ -60,6 +62,9 @@ func (c contract) heldBy(g *ir.Graph) error {
 		return fmt.Errorf("the foreign nodes were %q, and are %q", c.foreign, now.foreign)
 	case !c.sameOutputs(now):
 		return errors.New("the outputs changed in number, layout or alignment, or in what they share")
+	}
+	if err := c.library.heldBy(g); err != nil {
+		return err
 	}
 	for site, count := range c.asserting {
 		if now.asserting[site] < count {

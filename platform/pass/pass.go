@@ -16,6 +16,7 @@ import (
 // A Pass rewrites a graph in place. It may add temporaries, and add, change, move or remove
 // nodes. It must keep the other buffers, the outputs' layouts, the foreign nodes, and the asserting
 // ones with their sites. It must not touch or write more of an input or a captured tensor than the step did.
+// It may move or remove a library node, but must keep the layout and the alignment of each of that node's tensors.
 //
 // One Pass may be run on several graphs at once.
 type Pass interface {

@@ -106,9 +106,9 @@ func TestNamesCannotEscapeOrOverwrite(t *testing.T) {
 		capture(t, r, "../a\"\\\n", pass.Config{DumpDir: dir, Passes: []pass.Pass{pass.Printer("/b")}, DumpStages: []string{"/b"}}, gated, r.Vector(1, 2))
 	}
 	require.Equal(t, []string{"___a___.1.01-_b", "___a___.2.01-_b"}, names(t, dir))
-	read := func(name string) string { return string(lo.Must(os.ReadFile(filepath.Join(dir, name)))) }
-	assert.Contains(t, read("___a___.1.01-_b.dot"), `digraph "../a\"\\\n" {`)
-	assert.Regexp(t, `1  t2:f32\[2\] = ops_scale_add_dense\(in0:f32\[2\], in0:f32\[2\], 0.5, 2\)  // \S+/pass_test.go:\d+\n`, read("___a___.1.01-_b.txt"))
+	contents := func(name string) string { return string(lo.Must(os.ReadFile(filepath.Join(dir, name)))) }
+	assert.Contains(t, contents("___a___.1.01-_b.dot"), `digraph "../a\"\\\n" {`)
+	assert.Regexp(t, `1  t2:f32\[2\] = ops_scale_add_dense\(in0:f32\[2\], in0:f32\[2\], 0.5, 2\)  // \S+/pass_test.go:\d+\n`, contents("___a___.1.01-_b.txt"))
 
 	capture(t, r, "g", pass.Config{DumpDir: filepath.Join(dir, "___a___.1.01-_b.txt")}, gated, r.Vector(1))
 	assert.Contains(t, r.Log.String(), "a graph was not dumped")
