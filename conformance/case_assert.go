@@ -18,12 +18,12 @@ import (
 	"github.com/reprise/reprise/runner"
 )
 
-func assertChecks() []check {
-	on := func(name string, run func(*trial), needs ...need) check {
-		return define("assert/"+name, run, append(needs, opsKernels, reportsAssertions)...)
+func assertCases() []testCase {
+	on := func(name string, run func(*caseEnv), requires ...requirement) testCase {
+		return define("assert/"+name, run, append(requires, opsKernels, reportsAssertions)...)
 	}
 	smallLog := platform.Debug{LaunchLogSize: 4}
-	return []check{
+	return []testCase{
 		on("gather-names-everything", gatherNamesEverything),
 		on("one-thread-of-many", oneThreadOfMany),
 		on("flood-is-counted", floodIsCounted),
@@ -47,132 +47,132 @@ func assertChecks() []check {
 }
 
 // nonNegative returns x, with a failed assertion and a 0 for each element that is negative.
-func (t *trial) nonNegative(s *scope, x *tensor) *tensor {
+func (t *caseEnv) nonNegative(s *scope, x *tensor) *tensor {
 	out := s.Empty(platform.Float32, x.Shape()...)
 	grid := kernel.Grid{Blocks: kernel.Dim3{X: (x.Len() + 127) / 128}, Threads: kernel.Dim3{X: 128}}
 	s.Launch(t.kernels.nonNegative, grid, out, x, x.Len())
 	return out
 }
 
-func (t *trial) eagerly(on *platform.Stream, f func(*scope, *tensor) *tensor, x *tensor) *tensor {
+func (t *caseEnv) eagerly(on *platform.Stream, f func(*scope, *tensor) *tensor, x *tensor) *tensor {
 	return t.own(on.Run(t.ctx, single(f), x))[0]
 }
 
-// asserted expects a report of that many failures.
-func (t *trial) asserted(err error, total int, words ...string) []platform.AssertionFailure {
-	t.fails(err, platform.ErrAssertion, words...)
+// expectAssertions expects a report of that many failures.
+func (t *caseEnv) expectAssertions(err error, total int, words ...string) []platform.AssertionFailure {
+	t.errorIs(err, platform.ErrAssertion, words...)
 	report, _ := errors.AsType[*platform.AssertionError](err)
-	t.that(report != nil && report.Total == total, "want %d failures, got: %v", total, err)
+	t.expect(report != nil && report.Total == total, "want %d failures, got: %v", total, err)
 	return report.Failures
 }
 
-func (t *trial) readback(x *tensor) error {
+func (t *caseEnv) readback(x *tensor) error {
 	return platform.Download(t.ctx, t.stream, x, make([]float32, x.Len()))
 }
 
-// launchedBy expects a failure's Go site to be in that function.
-func (t *trial) launchedBy(f platform.AssertionFailure, function string) {
+// expectLaunchedBy expects a failure's Go site to be in that function.
+func (t *caseEnv) expectLaunchedBy(f platform.AssertionFailure, function string) {
 	got := f.Launch.Site.Frame().Function
-	t.that(strings.HasSuffix(got, function), "the launch is laid to %q, not %s", got, function)
+	t.expect(strings.HasSuffix(got, function), "the launch is laid to %q, not %s", got, function)
 }
 
-func gatherNamesEverything(t *trial) {
+func gatherNamesEverything(t *caseEnv) {
 	table, indices := upload(t, ramp(1, 8), 4, 2), upload(t, []int32{0, 1, 9, 2})
 	var line int
 	out := t.eagerly(t.stream, func(s *scope, x *tensor) *tensor {
 		_, _, line, _ = runtime.Caller(0)
 		rows := ops.Gather(s, x, indices)
-		return t.line(s, 1, t.line(s, 2, rows, 0), 0)
+		return t.affine(s, 1, t.affine(s, 2, rows, 0), 0)
 	}, table)
 
-	f := t.asserted(t.stream.Sync(t.ctx), 1, "the index is out of range", "ops_gather", t.stream.String(),
+	f := t.expectAssertions(t.stream.Sync(t.ctx), 1, "the index is out of range", "ops_gather", t.stream.String(),
 		fmt.Sprint("case_assert.go:", line+1), "REPRISE_LAUNCH_STACKS")[0]
-	t.that(f.Condition == "row >= 0 && row < table.shape[0]" && filepath.Base(filepath.Dir(f.File)) == "ops" && f.Line > 0 && f.Function != "",
+	t.expect(f.Condition == "row >= 0 && row < table.shape[0]" && filepath.Base(filepath.Dir(f.File)) == "ops" && f.Line > 0 && f.Function != "",
 		"the assertion is misplaced: %+v", f.Failure)
-	t.that(f.Thread == kernel.Dim3{X: 4} && f.Block == kernel.Dim3{} && f.Device == t.device && f.Launch.Stack == nil, "the failure is %+v", f)
-	t.ok(t.stream.Sync(t.ctx))
+	t.expect(f.Thread == kernel.Dim3{X: 4} && f.Block == kernel.Dim3{} && f.Device == t.device && f.Launch.Stack == nil, "the failure is %+v", f)
+	t.noError(t.stream.Sync(t.ctx))
 
 	got := make([]float32, 8)
-	t.asserted(platform.Download(t.ctx, t.stream, out, got), 1)
-	same(t, got, []float32{2, 4, 6, 8, 0, 0, 10, 12})
+	t.expectAssertions(platform.Download(t.ctx, t.stream, out, got), 1)
+	expectEqual(t, got, []float32{2, 4, 6, 8, 0, 0, 10, 12})
 }
 
-func oneThreadOfMany(t *trial) {
+func oneThreadOfMany(t *caseEnv) {
 	values := make([]float32, 1024*128)
 	values[937*128+29] = -1
 	t.eagerly(t.stream, t.nonNegative, upload(t, values))
-	failures := t.asserted(t.device.Sync(t.ctx), 1, "(29, 0, 0) of block (937, 0, 0)")
-	t.that(len(failures) == 1, "there are %d records", len(failures))
-	t.launchedBy(failures[0], "nonNegative")
+	failures := t.expectAssertions(t.device.Sync(t.ctx), 1, "(29, 0, 0) of block (937, 0, 0)")
+	t.expect(len(failures) == 1, "there are %d records", len(failures))
+	t.expectLaunchedBy(failures[0], "nonNegative")
 }
 
-func deviceSyncStealsNothing(t *trial) {
+func deviceSyncStealsNothing(t *caseEnv) {
 	x, closed := t.vector(-1), t.newStream()
 	t.eagerly(t.stream, t.nonNegative, x)
 	t.eagerly(closed, t.nonNegative, x)
 	closed.Close()
-	t.asserted(t.device.Sync(t.ctx), 2, closed.String())
-	t.ok(t.device.Sync(t.ctx))
-	t.asserted(t.stream.Sync(t.ctx), 1)
+	t.expectAssertions(t.device.Sync(t.ctx), 2, closed.String())
+	t.noError(t.device.Sync(t.ctx))
+	t.expectAssertions(t.stream.Sync(t.ctx), 1)
 }
 
-func floodSilencesNobody(t *trial) {
+func floodSilencesNobody(t *caseEnv) {
 	flood, one := upload(t, ramp(-100, 100)), t.vector(0, -1)
-	t.ok(t.device.Load(t.kernels.nonNegative))
+	t.noError(t.device.Load(t.kernels.nonNegative))
 	b := t.stall(t.stream)
 	t.eagerly(t.stream, t.nonNegative, flood)
 	out := t.eagerly(t.stream, t.nonNegative, one)
-	b.lift()
-	t.asserted(t.readback(out), 1, "x is negative", "(1, 0, 0) of block")
-	t.asserted(t.readback(t.view(out, platform.Slice(0, 0, 0))), 1)
+	b.release()
+	t.expectAssertions(t.readback(out), 1, "x is negative", "(1, 0, 0) of block")
+	t.expectAssertions(t.readback(t.view(out, platform.Slice(0, 0, 0))), 1)
 }
 
-func floodIsCounted(t *trial) {
+func floodIsCounted(t *caseEnv) {
 	const callers, threads = 10, 1280
 	x := upload(t, ramp(-threads, threads))
 	whole := func(failures []platform.AssertionFailure) {
 		for _, f := range failures {
-			t.that(f.Message == "x is negative" && f.Condition == "x[i] >= 0" && strings.Contains(f.File, "kernels.") &&
+			t.expect(f.Message == "x is negative" && f.Condition == "x[i] >= 0" && strings.Contains(f.File, "kernels.") &&
 				f.Thread.X < 128 && f.Block.X < threads/128 && f.Launch.Name == t.kernels.nonNegative.Name, "a record is torn: %+v", f)
 		}
 	}
 	t.parallel(callers, func(int) {
 		s := t.newStream()
 		t.eagerly(s, t.nonNegative, x)
-		whole(t.asserted(s.Sync(t.ctx), threads, s.String(), "REPRISE_STORED_FAILURES"))
+		whole(t.expectAssertions(s.Sync(t.ctx), threads, s.String(), "REPRISE_STORED_FAILURES"))
 	})
 	stored := t.device.Debug().StoredFailures
-	failures := t.asserted(t.platform.Assertions(), callers*threads, fmt.Sprint(callers*threads-stored, " failed beyond"))
-	t.that(len(failures) == stored, "%d records are stored", len(failures))
+	failures := t.expectAssertions(t.platform.Assertions(), callers*threads, fmt.Sprint(callers*threads-stored, " failed beyond"))
+	t.expect(len(failures) == stored, "%d records are stored", len(failures))
 	whole(failures)
 }
 
-func recordsAreReused(t *trial) {
+func recordsAreReused(t *caseEnv) {
 	for i := range 8 {
 		out := t.eagerly(t.stream, t.nonNegative, upload(t, append(make([]float32, i), -1)))
-		failures := t.asserted(t.readback(out), 1)
-		t.that(len(failures) == 1 && failures[0].Thread.X == i, "failure %d is reported as: %v", i, failures)
+		failures := t.expectAssertions(t.readback(out), 1)
+		t.expect(len(failures) == 1 && failures[0].Thread.X == i, "failure %d is reported as: %v", i, failures)
 	}
 }
 
-func replayOutlivesTheLog(t *trial) {
-	f, good, other := t.subject(single(t.nonNegative)), t.vector(1), t.newStream()
+func replayOutlivesTheLog(t *caseEnv) {
+	f, good, other := t.newStep(single(t.nonNegative)), t.vector(1), t.newStream()
 	f.prime(good)
 	bad := f.on(other, t.vector(-1))[0]
 	for range 20 {
-		t.holds(t.eagerly(t.stream, func(s *scope, x *tensor) *tensor { return t.line(s, 2, x, 0) }, good), 2)
+		t.expectValues(t.eagerly(t.stream, func(s *scope, x *tensor) *tensor { return t.affine(s, 2, x, 0) }, good), 2)
 	}
-	t.ok(f.runner.Close(t.ctx))
-	failure := t.asserted(t.readback(bad), 1, "in a replay of step")[0]
-	t.launchedBy(failure, "nonNegative")
-	t.that(failure.Launch.Stream == other.String(), "the replay was on %v, not %s", other, failure.Launch.Stream)
-	t.ok(t.stream.Sync(t.ctx))
-	t.asserted(other.Sync(t.ctx), 1)
+	t.noError(f.runner.Close(t.ctx))
+	failure := t.expectAssertions(t.readback(bad), 1, "in a replay of step")[0]
+	t.expectLaunchedBy(failure, "nonNegative")
+	t.expect(failure.Launch.Stream == other.String(), "the replay was on %v, not %s", other, failure.Launch.Stream)
+	t.noError(t.stream.Sync(t.ctx))
+	t.expectAssertions(other.Sync(t.ctx), 1)
 }
 
-func queuedReplaysAreToldApart(t *trial) {
+func queuedReplaysAreToldApart(t *caseEnv) {
 	for _, depth := range []int{1, 12} {
-		f := t.subject(single(func(s *scope, x *tensor) *tensor {
+		f := t.newStep(single(func(s *scope, x *tensor) *tensor {
 			for range depth {
 				x = t.nonNegative(s, x)
 			}
@@ -185,21 +185,21 @@ func queuedReplaysAreToldApart(t *trial) {
 		for _, x := range []*tensor{good, good, bad, good, bad, bad, good} {
 			out = append(out, f.call(x))
 		}
-		b.lift()
+		b.release()
 		for i, y := range slices.Backward(out) {
 			if slices.Contains([]int{2, 4, 5}, i) {
-				t.asserted(t.readback(y), 1)
+				t.expectAssertions(t.readback(y), 1)
 			} else {
-				t.holds(y, 3)
+				t.expectValues(y, 3)
 			}
 		}
-		t.asserted(t.stream.Sync(t.ctx), 3)
+		t.expectAssertions(t.stream.Sync(t.ctx), 3)
 	}
 }
 
-func nodesAreToldApart(t *trial) {
+func nodesAreToldApart(t *caseEnv) {
 	table := upload(t, ramp(1, 2), 2, 1)
-	f := t.subject(func(s *scope, in []*tensor) ([]*tensor, error) {
+	f := t.newStep(func(s *scope, in []*tensor) ([]*tensor, error) {
 		return []*tensor{t.nonNegative(s, in[0]), ops.Gather(s, table, in[1])}, nil
 	})
 	goodValue, goodRow := t.vector(1), upload(t, []int32{1})
@@ -208,34 +208,34 @@ func nodesAreToldApart(t *trial) {
 		t.kernels.nonNegative.Name: {t.vector(-1), goodRow},
 		"ops_gather":               {goodValue, upload(t, []int32{2})},
 	} {
-		launch := t.asserted(t.readback(f.on(t.stream, in...)[0]), 1, "in a replay of step")[0].Launch
-		t.that(launch.Name == name, "a failure in %s is laid to %v", name, launch)
+		launch := t.expectAssertions(t.readback(f.on(t.stream, in...)[0]), 1, "in a replay of step")[0].Launch
+		t.expect(launch.Name == name, "a failure in %s is laid to %v", name, launch)
 	}
 }
 
-func ticketsGoRound(t *trial) {
-	f, good := t.subject(single(t.nonNegative)), t.vector(1)
+func ticketsGoRound(t *caseEnv) {
+	f, good := t.newStep(single(t.nonNegative)), t.vector(1)
 	early := f.prime(good).call(t.vector(-1))
 	for range board.Tickets + 8 {
 		out, err := f.try(t.ctx, t.stream, good)
-		t.ok(errors.Join(err, platform.Free(out...)))
+		t.noError(errors.Join(err, platform.Free(out...)))
 	}
 	late := f.call(t.vector(-1))
-	t.asserted(t.stream.Sync(t.ctx), 2)
-	t.asserted(t.readback(early), 1)
-	t.asserted(t.readback(late), 1)
+	t.expectAssertions(t.stream.Sync(t.ctx), 2)
+	t.expectAssertions(t.readback(early), 1)
+	t.expectAssertions(t.readback(late), 1)
 }
 
 // Each call ends before the next, so a few tickets serve them all, whether they pass or fail.
-func verdictsOutliveTickets(t *trial) {
-	f := t.subject(single(t.nonNegative)).prime(t.vector(1, 1))
+func verdictsOutliveTickets(t *caseEnv) {
+	f := t.newStep(single(t.nonNegative)).prime(t.vector(1, 1))
 	inputs := []*tensor{t.vector(1, 1), t.vector(-1, 1), t.vector(-1, -1)} // by how many fail
 	failures := slices.Repeat([]int{0, 1, 0, 0, 2, 1, 0}, 3)
 	expect := func(out *tensor, failed int) {
 		if failed == 0 {
-			t.holds(out, 1, 1)
+			t.expectValues(out, 1, 1)
 		} else {
-			t.asserted(t.readback(out), failed)
+			t.expectAssertions(t.readback(out), failed)
 		}
 	}
 	out := make([]*tensor, len(failures))
@@ -248,56 +248,56 @@ func verdictsOutliveTickets(t *trial) {
 	}
 }
 
-func lostLogEntry(t *trial) {
+func lostLogEntry(t *caseEnv) {
 	x := t.vector(-1)
-	t.ok(t.device.Load(t.kernels.nonNegative))
+	t.noError(t.device.Load(t.kernels.nonNegative))
 	b := t.stall(t.stream)
 	t.eagerly(t.stream, func(s *scope, x *tensor) *tensor {
 		x = t.nonNegative(s, x)
 		for range 8 {
-			t.increase(s, x, 1)
+			t.addInPlace(s, x, 1)
 		}
 		return x
 	}, x)
-	b.lift()
-	f := t.asserted(t.stream.Sync(t.ctx), 1, "log entry is gone", "REPRISE_LAUNCH_LOG_SIZE")[0]
-	t.that(f.Launch.Site == kernel.Site{} && f.Launch.Name == t.kernels.nonNegative.Name, "it is laid to %v", f.Launch)
+	b.release()
+	f := t.expectAssertions(t.stream.Sync(t.ctx), 1, "log entry is gone", "REPRISE_LAUNCH_LOG_SIZE")[0]
+	t.expect(f.Launch.Site == kernel.Site{} && f.Launch.Name == t.kernels.nonNegative.Name, "it is laid to %v", f.Launch)
 }
 
-func logOff(t *trial) {
-	f, x := t.subject(single(t.nonNegative)), t.vector(-1)
+func logOff(t *caseEnv) {
+	f, x := t.newStep(single(t.nonNegative)), t.vector(-1)
 	for range 2 {
-		failure := t.asserted(t.readback(f.call(x)), 1, "x is negative", "REPRISE_LAUNCH_LOG is off")[0]
-		t.that(failure.Launch.Site == kernel.Site{}, "it is laid to %v", failure.Launch)
+		failure := t.expectAssertions(t.readback(f.call(x)), 1, "x is negative", "REPRISE_LAUNCH_LOG is off")[0]
+		t.expect(failure.Launch.Site == kernel.Site{}, "it is laid to %v", failure.Launch)
 	}
 }
 
-func stacksOn(t *trial) {
-	f, x := t.subject(single(func(s *scope, x *tensor) *tensor { return t.nonNegative(s, x) })), t.vector(-1)
+func stacksOn(t *caseEnv) {
+	f, x := t.newStep(single(func(s *scope, x *tensor) *tensor { return t.nonNegative(s, x) })), t.vector(-1)
 	for range 2 {
 		err := t.readback(f.call(x))
-		failures := t.asserted(err, 1, "conformance.stacksOn")
-		t.that(len(failures[0].Launch.Stack) > 2 && !strings.Contains(err.Error(), "REPRISE_LAUNCH_STACKS"), "there is no stack: %v", err)
+		failures := t.expectAssertions(err, 1, "conformance.stacksOn")
+		t.expect(len(failures[0].Launch.Stack) > 2 && !strings.Contains(err.Error(), "REPRISE_LAUNCH_STACKS"), "there is no stack: %v", err)
 	}
 }
 
-func everyReadback(t *trial) {
+func everyReadback(t *caseEnv) {
 	weight, host := t.vector(5), t.pinned(platform.Float32, 1)
-	inner := t.subject(single(t.nonNegative)).prime(weight)
-	f := t.subject(func(s *scope, in []*tensor) ([]*tensor, error) {
+	inner := t.newStep(single(t.nonNegative)).prime(weight)
+	f := t.newStep(func(s *scope, in []*tensor) ([]*tensor, error) {
 		out, err := inner.try(s.Context(), s.Stream(), in...)
 		if err != nil {
 			return nil, err
 		}
 		s.Copy(host, out[0])
-		return []*tensor{t.line(s, 2, out[0], 1), weight, host}, nil
+		return []*tensor{t.affine(s, 2, out[0], 1), weight, host}, nil
 	})
 	// First a step with a replay inside it, then the priming run, and then a replay.
 	for _, bad := range [][]*tensor{t.own(t.stream.Run(t.ctx, f.step, t.vector(-1))), f.on(t.stream, t.vector(-1)), f.on(t.stream, t.vector(-1))} {
-		t.asserted(t.readback(bad[0]), 1)
-		t.holds(f.call(t.vector(2)), 5)
+		t.expectAssertions(t.readback(bad[0]), 1)
+		t.expectValues(f.call(t.vector(2)), 5)
 		pending, err := platform.StartDownload[float32](t.ctx, t.stream, bad[0])
-		t.ok(err)
+		t.noError(err)
 		_, first := pending.Wait(t.ctx)
 		_, second := pending.Wait(t.ctx)
 		_, item := platform.Item[float32](t.ctx, t.stream, t.view(bad[0], platform.Index(0, 0)))
@@ -305,20 +305,20 @@ func everyReadback(t *trial) {
 			first, second, item, t.readback(bad[0]), t.readback(bad[1]), t.readback(bad[2]), platform.ReadPinned(bad[2], []float32{0}),
 			platform.Transfer(t.ctx, t.stream, t.vector(0), t.stream, bad[0]),
 		} {
-			t.asserted(err, 1, "x is negative")
+			t.expectAssertions(err, 1, "x is negative")
 		}
-		t.holds(weight, 5)
-		t.holds(f.call(bad[0]), 3)
+		t.expectValues(weight, 5)
+		t.expectValues(f.call(bad[0]), 3)
 	}
-	t.asserted(t.stream.Sync(t.ctx), 3)
-	t.ok(errors.Join(t.stream.Sync(t.ctx), t.device.Sync(t.ctx), t.device.Health()))
+	t.expectAssertions(t.stream.Sync(t.ctx), 3)
+	t.noError(errors.Join(t.stream.Sync(t.ctx), t.device.Sync(t.ctx), t.device.Health()))
 }
 
-func readbackWaits(t *trial) {
+func readbackWaits(t *caseEnv) {
 	x, other, b := t.vector(-1), t.newStream(), t.newBarrier()
 	t.eagerly(t.stream, t.nonNegative, t.vector(1))
 	out := t.eagerly(other, func(s *scope, x *tensor) *tensor {
-		y := t.line(s, 2, x, 0)
+		y := t.affine(s, 2, x, 0)
 		_, err := platform.Item[float32](s.Context(), t.stream, y)
 		s.Fail(err)
 		b.enqueue(s)
@@ -326,51 +326,51 @@ func readbackWaits(t *trial) {
 		return y
 	}, x)
 	pending, err := platform.StartDownload[float32](t.ctx, t.stream, out)
-	t.ok(err)
-	t.stuck(t.stream)
-	b.lift()
+	t.noError(err)
+	t.expectBlocked(t.stream)
+	b.release()
 	_, err = pending.Wait(t.ctx)
-	t.asserted(err, 1)
+	t.expectAssertions(err, 1)
 }
 
-func queryDoesNotSync(t *trial) {
+func queryDoesNotSync(t *caseEnv) {
 	x, b := t.vector(-1, 1, -1), t.newBarrier()
-	t.that(t.device.FailedAssertions() == 0 && t.platform.Assertions() == nil, "a fresh device has failures")
+	t.expect(t.device.FailedAssertions() == 0 && t.platform.Assertions() == nil, "a fresh device has failures")
 	t.eagerly(t.stream, t.nonNegative, x)
-	t.ok(t.do(t.stream, b.enqueue))
-	syncs, stalled := t.device.SyncStats(), t.mark(t.stream)
-	t.checked(platform.SyncRefuse, func(context.Context) {
+	t.noError(t.do(t.stream, b.enqueue))
+	syncs, stalled := t.device.SyncStats(), t.recordEvent(t.stream)
+	t.gated(platform.SyncRefuse, func(context.Context) {
 		for t.device.FailedAssertions() < 2 {
 			done, err := stalled.Done() // a simulated device runs only while it is polled
-			t.that(!done && err == nil && t.ctx.Err() == nil, "the failures never showed: %v", err)
+			t.expect(!done && err == nil && t.ctx.Err() == nil, "the failures never showed: %v", err)
 		}
 	})
-	t.asserted(t.platform.Assertions(), 2)
-	t.that(t.device.SyncStats() == syncs, "the query synced")
+	t.expectAssertions(t.platform.Assertions(), 2)
+	t.expect(t.device.SyncStats() == syncs, "the query synced")
 }
 
-func oneReportForAllDevices(t *trial) {
+func oneReportForAllDevices(t *caseEnv) {
 	other := t.otherDevice()
 	t.eagerly(t.stream, t.nonNegative, t.vector(-1))
 	t.eagerly(other, t.nonNegative, t.ownOne(platform.FromSlice(t.ctx, other, []float32{-1, -1})))
-	t.asserted(t.device.Sync(t.ctx), 1)
-	t.asserted(other.Sync(t.ctx), 2)
-	t.asserted(t.platform.Assertions(), 3, t.stream.String(), other.String())
+	t.expectAssertions(t.device.Sync(t.ctx), 1)
+	t.expectAssertions(other.Sync(t.ctx), 2)
+	t.expectAssertions(t.platform.Assertions(), 3, t.stream.String(), other.String())
 }
 
-func passesKeepAssertions(t *trial) {
+func passesKeepAssertions(t *caseEnv) {
 	step, x := single(func(s *scope, x *tensor) *tensor {
 		t.nonNegative(s, ops.Sub(s, x, ops.Mul(s, x, x))) // nothing uses the result
 		return ops.Add(s, x, x)
 	}), t.vector(2)
-	f := t.behind(t.newRunner(runner.Config{}), step)
+	f := t.stepOn(t.newRunner(runner.Config{}), step)
 	f.call(x)
-	t.launchedBy(t.asserted(t.readback(f.call(x)), 1)[0], "nonNegative")
-	t.counted(f.runner, 1, 0, 1)
+	t.expectLaunchedBy(t.expectAssertions(t.readback(f.call(x)), 1)[0], "nonNegative")
+	t.expectCounts(f.runner, 1, 0, 1)
 
 	_, err := t.tryCapture(pass.Config{Passes: []pass.Pass{pass.New("careless", func(g *ir.Graph, _ pass.Env) error {
 		g.Nodes = slices.DeleteFunc(g.Nodes, func(n ir.Node) bool { return n.Asserts() })
 		return nil
 	})}}, step, x)
-	t.says(err, "careless", "asserting kernel")
+	t.errorContains(err, "careless", "asserting kernel")
 }

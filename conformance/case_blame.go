@@ -12,8 +12,8 @@ import (
 )
 
 // These cases hold one request's trouble to that request.
-func blameChecks() []check {
-	return []check{
+func blameCases() []testCase {
+	return []testCase{
 		define("failure/giving-up-costs-one-call", givingUpCostsOneCall, graphs),
 		define("failure/shortage-costs-one-capture", shortageCostsOneCapture, graphs),
 		define("failure/break-calls-its-own-key", breakCallsItsOwnKey),
@@ -29,12 +29,12 @@ type caller struct {
 	input, resident, weight *tensor
 }
 
-func givingUpCostsOneCall(t *trial) {
+func givingUpCostsOneCall(t *caseEnv) {
 	for _, giveUp := range []func(*caller){
 		func(r *caller) { r.stream.Close() },
-		func(r *caller) { t.ok(platform.Free(r.input)) },
-		func(r *caller) { t.ok(platform.Free(r.resident)) },
-		func(r *caller) { t.ok(platform.Free(r.weight)) },
+		func(r *caller) { t.noError(platform.Free(r.input)) },
+		func(r *caller) { t.noError(platform.Free(r.resident)) },
+		func(r *caller) { t.noError(platform.Free(r.weight)) },
 	} {
 		// It may happen before or after the recording has used the tensor, and the step may not cope with it.
 		for _, early := range []bool{false, true} {
@@ -43,24 +43,24 @@ func givingUpCostsOneCall(t *trial) {
 	}
 
 	weight := t.vector(1)
-	hidesTheCause := t.subject(t.misbehaving(func(t *trial, s *scope, _ *tensor) {
-		t.ok(platform.Free(weight))
+	hidesTheCause := t.newStep(t.misbehaving(func(t *caseEnv, s *scope, _ *tensor) {
+		t.noError(platform.Free(weight))
 		if _, err := weight.View(); err != nil {
 			s.Fail(errPlanted)
 		}
 	}))
-	t.holds(hidesTheCause.call(t.vector(1)), 2)
+	t.expectValues(hidesTheCause.call(t.vector(1)), 2)
 
-	closesAfterItsEagerRun := t.subject(single(func(s *scope, x *tensor) *tensor {
+	closesAfterItsEagerRun := t.newStep(single(func(s *scope, x *tensor) *tensor {
 		defer s.Stream().Close()
-		return t.line(s, 2, x, 0)
+		return t.affine(s, 2, x, 0)
 	}))
-	t.holds(closesAfterItsEagerRun.on(t.newStream(), t.vector(1))[0], 2)
-	t.ok(closesAfterItsEagerRun.runner.Err())
+	t.expectValues(closesAfterItsEagerRun.on(t.newStream(), t.vector(1))[0], 2)
+	t.noError(closesAfterItsEagerRun.runner.Err())
 }
 
-func givesUp(t *trial, giveUp func(*caller), early bool) {
-	run, inner := t.newRunner(runner.Config{}), t.subject(t.lineStep(1, 0))
+func givesUp(t *caseEnv, giveUp func(*caller), early bool) {
+	run, inner := t.newRunner(runner.Config{}), t.newStep(t.affineStep(1, 0))
 	call := func(duringRecording func(*caller)) *tensor {
 		r := &caller{t.newStream(), t.vector(1), t.vector(2), t.vector(4)}
 		step := func(s *scope, in []*tensor) ([]*tensor, error) {
@@ -78,34 +78,34 @@ func givesUp(t *trial, giveUp func(*caller), early bool) {
 		c := runner.Call{Op: "sum", Inputs: []*tensor{r.input}, Resident: []*tensor{r.resident}, Func: step}
 		return t.own(run.Run(t.ctx, r.stream, c))[0]
 	}
-	t.holds(call(giveUp), 7)
-	t.ok(run.Err())
+	t.expectValues(call(giveUp), 7)
+	t.noError(run.Err())
 
 	before := run.Stats().Captures
-	t.holds(call(func(*caller) {}), 7)
-	t.that(run.Stats().Captures == before+1, "the next call did not capture: %+v", run.Stats())
+	t.expectValues(call(func(*caller) {}), 7)
+	t.expect(run.Stats().Captures == before+1, "the next call did not capture: %+v", run.Stats())
 }
 
-func shortageCostsOneCapture(t *trial) {
+func shortageCostsOneCapture(t *caseEnv) {
 	short := true
-	f := t.subject(t.misbehaving(func(t *trial, s *scope, _ *tensor) {
+	f := t.newStep(t.misbehaving(func(t *caseEnv, s *scope, _ *tensor) {
 		if short {
 			vast := s.Empty(platform.Uint8, 2*t.device.Info().Memory)
-			t.mention(s, vast)
+			t.foreignRead(s, vast)
 		}
 	}))
 	x := t.vector(0)
-	t.holds(f.call(x), 1)
-	t.counted(f.runner, 0, 1, 0)
+	t.expectValues(f.call(x), 1)
+	t.expectCounts(f.runner, 0, 1, 0)
 
 	short = false
-	t.holds(f.call(x), 2)
-	t.holds(f.call(x), 3)
-	t.counted(f.runner, 1, 1, 1)
+	t.expectValues(f.call(x), 2)
+	t.expectValues(f.call(x), 3)
+	t.expectCounts(f.runner, 1, 1, 1)
 }
 
-func breakCallsItsOwnKey(t *trial) {
-	var f subject
+func breakCallsItsOwnKey(t *caseEnv) {
+	var f runnerStep
 	doubleUpToEight := func(s *scope, in []*tensor) error {
 		value, err := platform.Item[float32](s.Context(), s.Stream(), in[0])
 		if err != nil || value >= 8 {
@@ -117,42 +117,42 @@ func breakCallsItsOwnKey(t *trial) {
 		}
 		return err
 	}
-	f = t.subject(single(func(s *scope, x *tensor) *tensor {
-		doubled := t.line(s, 2, x, 0)
+	f = t.newStep(single(func(s *scope, x *tensor) *tensor {
+		doubled := t.affine(s, 2, x, 0)
 		s.Break("again", doubleUpToEight, doubled)
 		return doubled
 	}))
 	for range 3 {
-		t.holds(f.call(t.vector(1)), 8)
+		t.expectValues(f.call(t.vector(1)), 8)
 	}
-	t.counted(f.runner, 1, 0, 6)
+	t.expectCounts(f.runner, 1, 0, 6)
 }
 
-func poolMateExits(t *trial) {
+func poolMateExits(t *caseEnv) {
 	exit := false
-	mate := t.subject(single(func(s *scope, x *tensor) *tensor {
+	mate := t.newStep(single(func(s *scope, x *tensor) *tensor {
 		s.Foreign("library", nil, nil, func(kernel.Native) error {
 			if exit {
 				runtime.Goexit()
 			}
 			return nil
 		})
-		return t.line(s, 2, x, 0)
+		return t.affine(s, 2, x, 0)
 	}))
 	x := t.vector(1)
 	mate.prime(x)
 
 	exit = true
-	grower := t.subject(t.bulky(8 * mebibyte))
-	grower.thrice(func(float32) { t.holds(grower.call(x), 2) })
-	t.counted(grower.runner, 1, 0, 2)
+	grower := t.newStep(t.largeStep(8 * mebibyte))
+	grower.threeRounds(func(float32) { t.expectValues(grower.call(x), 2) })
+	t.expectCounts(grower.runner, 1, 0, 2)
 
 	exit = false
-	t.holds(mate.call(x), 2)
-	t.counted(mate.runner, 2, 0, 0)
+	t.expectValues(mate.call(x), 2)
+	t.expectCounts(mate.runner, 2, 0, 0)
 }
 
-func negativeZero(t *trial) {
+func negativeZero(t *caseEnv) {
 	type settings struct {
 		name  string
 		scale [2]float32
@@ -162,22 +162,22 @@ func negativeZero(t *trial) {
 	for _, zero := range []float32{0, 0, minus, minus, 0} {
 		sign := float32(math.Copysign(1, float64(zero)))
 		for _, constants := range []any{zero, settings{"step", [2]float32{1, zero}}} {
-			call := runner.Call{Op: "sign", Constants: constants, Inputs: []*tensor{x}, Func: t.lineStep(sign, 0)}
-			t.holds(t.own(run.Run(t.ctx, t.stream, call))[0], sign)
+			call := runner.Call{Op: "sign", Constants: constants, Inputs: []*tensor{x}, Func: t.affineStep(sign, 0)}
+			t.expectValues(t.own(run.Run(t.ctx, t.stream, call))[0], sign)
 		}
 	}
-	t.counted(run, 4, 0, 6)
+	t.expectCounts(run, 4, 0, 6)
 }
 
-func logsNameShapesAndPinnedInputs(t *trial) {
-	f := t.subject(single(func(s *scope, _ *tensor) *tensor { return s.Zeros(platform.Float32, 1) }))
+func logsNameShapesAndPinnedInputs(t *caseEnv) {
+	f := t.newStep(single(func(s *scope, _ *tensor) *tensor { return s.Zeros(platform.Float32, 1) }))
 	f.call(upload(t, ramp(0, 6), 2, 3))
 	captures := strings.Join(t.logs.at(slog.LevelInfo), "\n")
-	t.that(strings.Contains(captures, "f32[2 3]"), "the log does not give the shape: %s", captures)
+	t.expect(strings.Contains(captures, "f32[2 3]"), "the log does not give the shape: %s", captures)
 
 	for range 2 {
 		f.call(t.pinned(platform.Float32, 1))
 	}
 	warnings := t.logs.at(slog.LevelWarn)
-	t.that(len(warnings) == 1 && strings.Contains(warnings[0], "pinned"), "the warnings are %q", warnings)
+	t.expect(len(warnings) == 1 && strings.Contains(warnings[0], "pinned"), "the warnings are %q", warnings)
 }

@@ -14,8 +14,8 @@ import (
 )
 
 // The products here are large enough for a library. Without one the same results are due.
-func blasChecks() []check {
-	return []check{
+func blasCases() []testCase {
+	return []testCase{
 		define("ops/blas-takes-any-layout", blasTakesAnyLayout, opsKernels),
 		define("ops/blas-sums-in-float32", blasSumsInFloat32, opsKernels),
 		define("ops/blas-tf32-only-if-asked", tf32OnlyIfAsked, opsKernels),
@@ -25,7 +25,7 @@ func blasChecks() []check {
 	}
 }
 
-var blasLibrary = need{"a BLAS library", func(t *trial) bool {
+var blasLibrary = requirement{"a BLAS library", func(t *caseEnv) bool {
 	return t.caps.BLAS != nil && t.installed(func() error {
 		m := driver.Matrix{Stride: 64, Alignment: kernel.MaxAlign}
 		_, err := t.caps.BLAS.Plan(driver.Product{DType: platform.Float32, M: 64, N: 64, K: 64, A: m, B: m})
@@ -34,12 +34,12 @@ var blasLibrary = need{"a BLAS library", func(t *trial) bool {
 }}
 
 // installed reports whether a call into an optional library finds it.
-func (t *trial) installed(call func() error) bool {
+func (t *caseEnv) installed(call func() error) bool {
 	err := t.device.Do(call)
 	if errors.Is(err, platform.ErrUnsupported) {
 		return false
 	}
-	t.ok(err)
+	t.noError(err)
 	return true
 }
 
@@ -59,15 +59,15 @@ func multiplied(a, b array) array {
 	return product
 }
 
-// A storing is a way to keep a matrix: by rows or by columns, with a margin on each side of those.
-type storing struct {
+// A matrixLayout is a way to keep a matrix: by rows or by columns, with a margin on each side of those.
+type matrixLayout struct {
 	byColumns bool
 	margin    int
 }
 
-func (t *trial) matrix(a array, dtype platform.DType, how storing) *tensor {
+func (t *caseEnv) matrix(a array, dtype platform.DType, how matrixLayout) *tensor {
 	if how.byColumns {
-		return t.view(t.matrix(transposed(a), dtype, storing{margin: how.margin}), platform.Transpose(0, 1))
+		return t.view(t.matrix(transposed(a), dtype, matrixLayout{margin: how.margin}), platform.Transpose(0, 1))
 	}
 	margin := lo.Times(how.margin, func(int) float32 { return 1000 })
 	var padded []float32
@@ -80,61 +80,61 @@ func (t *trial) matrix(a array, dtype platform.DType, how storing) *tensor {
 	return t.view(whole, platform.Slice(1, how.margin, how.margin+a.shape[1]))
 }
 
-func blasTakesAnyLayout(t *trial) {
+func blasTakesAnyLayout(t *caseEnv) {
 	for _, dtype := range floatTypes {
-		for _, c := range []struct{ m, k, n, wild int }{{48, 64, 40, 0}, {37, 67, 35, 900}, {1, 264, 256, 0}, {259, 257, 1, 0}, {264, 1, 256, 0}} {
-			a, b := draw(1, c.wild, c.m, c.k), draw(2, c.wild, c.k, c.n)
+		for _, c := range []struct{ m, k, n, specialEvery int }{{48, 64, 40, 0}, {37, 67, 35, 900}, {1, 264, 256, 0}, {259, 257, 1, 0}, {264, 1, 256, 0}} {
+			a, b := draw(1, c.specialEvery, c.m, c.k), draw(2, c.specialEvery, c.k, c.n)
 			want := multiplied(a, b)
-			for _, how := range [][2]storing{{}, {{}, {true, 0}}, {{true, 8}, {false, 8}}, {{false, 1}, {true, 3}}, {{true, 1}, {}}} {
+			for _, how := range [][2]matrixLayout{{}, {{}, {true, 0}}, {{true, 8}, {false, 8}}, {{false, 1}, {true, 3}}, {{true, 1}, {}}} {
 				t.scoped(func() {
 					x, y := t.matrix(a, dtype, how[0]), t.matrix(b, dtype, how[1])
-					t.near(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x, y) }), dtype, want, sumSlack)
+					t.expectNear(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x, y) }), dtype, want, sumSlack)
 				})
 			}
 			x, y := t.place(a, dtype, scattered), t.place(b, dtype, dense)
-			t.near(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x.tensor, y.tensor) }), dtype, want, sumSlack)
+			t.expectNear(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x.tensor, y.tensor) }), dtype, want, sumSlack)
 		}
 	}
 }
 
 // A library splits so long a sum. Its parts here are large and cancel, so rounding them would show.
-func blasSumsInFloat32(t *trial) {
+func blasSumsInFloat32(t *caseEnv) {
 	const m, k, n = 8, 1 << 14, 8
 	a := array{[]int{m, k}, lo.Times(m*k, func(i int) float64 { return lo.Ternary(i%k < k/2, 1.0, -1.0) })}
 	b := array{[]int{k, n}, lo.Map(draw(1, 0, k, n).values, func(v float64, _ int) float64 { return 4 + float64(int(v)) })}
 	for _, dtype := range floatTypes {
-		x, y := t.matrix(a, dtype, storing{}), t.matrix(b, dtype, storing{})
-		t.near(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x, y) }), dtype, multiplied(a, b), 0)
+		x, y := t.matrix(a, dtype, matrixLayout{}), t.matrix(b, dtype, matrixLayout{})
+		t.expectNear(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x, y) }), dtype, multiplied(a, b), 0)
 	}
 }
 
-func tf32OnlyIfAsked(t *trial) {
+func tf32OnlyIfAsked(t *caseEnv) {
 	const n = 128
 	fine := array{[]int{n, n}, lo.Times(n*n, func(i int) float64 { return 1 + float64(i)*0x1p-23 })}
 	identity := array{[]int{n, n}, lo.Times(n*n, func(i int) float64 { return lo.Ternary(i/n == i%n, 1.0, 0.0) })}
-	x, y := t.matrix(fine, platform.Float32, storing{}), t.matrix(identity, platform.Float32, storing{})
+	x, y := t.matrix(fine, platform.Float32, matrixLayout{}), t.matrix(identity, platform.Float32, matrixLayout{})
 	// The one that may round comes first, so that a plan which was wrongly shared would show.
-	t.near(t.resultOf(func(s *scope) *tensor { return ops.MatMulTF32(s, x, y) }), platform.Float32, fine, 0x1p-10)
-	t.holds(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x, y) }), read[float32](t, t.stream, x)...)
+	t.expectNear(t.resultOf(func(s *scope) *tensor { return ops.MatMulTF32(s, x, y) }), platform.Float32, fine, 0x1p-10)
+	t.expectValues(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x, y) }), read[float32](t, t.stream, x)...)
 }
 
-func blasReplaysTheSameBits(t *trial) {
+func blasReplaysTheSameBits(t *caseEnv) {
 	for _, dtype := range floatTypes {
 		for _, margin := range []int{0, 1, 8} {
-			w := t.matrix(draw(1, 0, 2048, 48), dtype, storing{true, margin})
+			w := t.matrix(draw(1, 0, 2048, 48), dtype, matrixLayout{true, margin})
 			step := single(func(s *scope, x *tensor) *tensor { return ops.MatMul(s, x, w) })
 			inexact := func(seed uint64) *tensor {
 				a := draw(seed, 0, 16, 2048)
-				return t.matrix(array{a.shape, lo.Map(a.values, func(v float64, _ int) float64 { return v / 7 })}, dtype, storing{false, margin})
+				return t.matrix(array{a.shape, lo.Map(a.values, func(v float64, _ int) float64 { return v / 7 })}, dtype, matrixLayout{false, margin})
 			}
 			g, x := t.capture(step, inexact(2)), inexact(3)
 			eager := t.own(t.stream.Run(t.ctx, step, x))[0]
-			t.that(bytes.Equal(t.fetch(t.replay(g, x)).Data, t.fetch(eager).Data), "the replay on %v differs from the eager run", x)
+			t.expect(bytes.Equal(t.fetch(t.replay(g, x)).Data, t.fetch(eager).Data), "the replay on %v differs from the eager run", x)
 		}
 	}
 }
 
-func blasIsUsedWhenPresent(t *trial) {
+func blasIsUsedWhenPresent(t *caseEnv) {
 	foreign := 0
 	t.spy.rewrite = func(cmd driver.Command) driver.Command {
 		if _, ok := cmd.(*driver.Foreign); ok {
@@ -143,32 +143,32 @@ func blasIsUsedWhenPresent(t *trial) {
 		return cmd
 	}
 	large, tiny := upload(t, ramp(0, 64*64), 64, 64), upload(t, ramp(0, 4), 2, 2)
-	t.checked(platform.SyncRefuse, func(ctx context.Context) {
+	t.gated(platform.SyncRefuse, func(ctx context.Context) {
 		t.own(t.stream.Run(ctx, func(s *scope, _ []*tensor) ([]*tensor, error) {
 			before := t.memory().InUse
 			ops.MatMul(s, large, large)
-			t.that(t.memory().InUse == before+large.Layout().Span(), "the workspace outlives its product")
+			t.expect(t.memory().InUse == before+large.Layout().Span(), "the workspace outlives its product")
 			return []*tensor{ops.MatMul(s, tiny, tiny)}, nil
 		}))
 	})
-	t.that(foreign == 1, "the library was given %d products, want only the large one", foreign)
+	t.expect(foreign == 1, "the library was given %d products, want only the large one", foreign)
 }
 
-func blasMateSurvivesCloseAndTrim(t *trial) {
+func blasMateSurvivesCloseAndTrim(t *caseEnv) {
 	a, b := draw(1, 0, 8, 4096), draw(2, 0, 4096, 24)
-	x, w := t.matrix(a, platform.Float32, storing{}), t.matrix(b, platform.Float32, storing{})
+	x, w := t.matrix(a, platform.Float32, matrixLayout{}), t.matrix(b, platform.Float32, matrixLayout{})
 	step := single(func(s *scope, x *tensor) *tensor { return ops.MatMul(s, x, w) })
 	first, mate := t.capture(step, x), t.capture(step, x)
-	largest := t.capture(t.bulky(48*mebibyte), t.vector(1))
+	largest := t.capture(t.largeStep(48*mebibyte), t.vector(1))
 	t.replay(first, x)
 	first.Close()
 	largest.Close()
-	t.ok(t.device.Trim(t.ctx))
+	t.noError(t.device.Trim(t.ctx))
 	pattern := ramp(0, 4*mebibyte)
 	fillers := []*tensor{upload(t, pattern), upload(t, pattern), upload(t, pattern)}
 
-	t.near(t.replay(mate, x), platform.Float32, multiplied(a, b), 0x1p-12)
+	t.expectNear(t.replay(mate, x), platform.Float32, multiplied(a, b), 0x1p-12)
 	for _, filler := range fillers {
-		t.holds(filler, pattern...)
+		t.expectValues(filler, pattern...)
 	}
 }

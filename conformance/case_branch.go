@@ -12,12 +12,12 @@ import (
 // A runtime may spread a graph's branches over streams of its own, and lose an edge between them. The first three
 // cases each stall one kind of edge, so that its loss shows without any luck in timing. Their steps have no inputs or
 // outputs, since the nodes that copy those would join the branches up.
-func branchChecks() []check {
-	return []check{
+func branchCases() []testCase {
+	return []testCase{
 		define("pass/every-root-waits-for-the-stream", everyRootWaitsForTheStream, graphs, async, mapped),
 		define("pass/every-child-waits-for-its-parent", everyChildWaitsForItsParent, graphs, async, mapped),
 		define("pass/stream-waits-for-every-branch", streamWaitsForEveryBranch, graphs, async, mapped),
-		define("pass/random-branches", func(t *trial) { randomBranches(t, 25) }, graphs),
+		define("pass/random-branches", func(t *caseEnv) { randomBranches(t, 25) }, graphs),
 		define("device/lanes-as-declared", lanesAsDeclared, graphs),
 	}
 }
@@ -29,29 +29,29 @@ const (
 	streamsToTry = 4
 )
 
-// hasLanes expects a graph of that many independent branches to use as many lanes as the device allows.
-func (t *trial) hasLanes(g *platform.Graph, branches int) {
+// expectLanes expects a graph of that many independent branches to use as many lanes as the device allows.
+func (t *caseEnv) expectLanes(g *platform.Graph, branches int) {
 	want := branches
 	if t.caps.MaxLanes > 0 {
 		want = min(want, t.caps.MaxLanes)
 	}
-	t.that(g.Info().Lanes == want, "the graph has %d lanes, want %d", g.Info().Lanes, want)
+	t.expect(g.Info().Lanes == want, "the graph has %d lanes, want %d", g.Info().Lanes, want)
 }
 
 // branch sets out to from + branchLength, by a chain of that many nodes.
-func (t *trial) branch(s *scope, out, from *tensor) {
+func (t *caseEnv) branch(s *scope, out, from *tensor) {
 	t.affineInto(s, out, 1, from, 0, from, 1)
 	for range branchLength - 1 {
-		t.increase(s, out, 1)
+		t.addInPlace(s, out, 1)
 	}
 }
 
-func (t *trial) zeros(n int) []*tensor {
+func (t *caseEnv) zeros(n int) []*tensor {
 	return lo.Times(n, func(int) *tensor { return t.vector(0) })
 }
 
 // captureClosure captures a step that uses only the tensors that it closes over.
-func (t *trial) captureClosure(step func(*scope)) *platform.Graph {
+func (t *caseEnv) captureClosure(step func(*scope)) *platform.Graph {
 	return t.captureWith(without(), func(s *scope, _ []*tensor) ([]*tensor, error) {
 		step(s)
 		return nil, nil
@@ -60,39 +60,39 @@ func (t *trial) captureClosure(step func(*scope)) *platform.Graph {
 
 // replaysBehindAStall queues the graph behind a stall and an addition of 100 to x. Each of ends must then be the new x
 // plus offset. A branch that starts early reads the old one.
-func (t *trial) replaysBehindAStall(g *platform.Graph, x *tensor, ends []*tensor, offset float32) {
+func (t *caseEnv) replaysBehindAStall(g *platform.Graph, x *tensor, ends []*tensor, offset float32) {
 	for _, round := range ramp(1, streamsToTry) {
 		on := t.newStream()
 		b := t.stall(on)
-		t.ok(t.do(on, func(s *scope) { t.increase(s, x, 100) }))
+		t.noError(t.do(on, func(s *scope) { t.addInPlace(s, x, 100) }))
 		t.own(g.Replay(t.ctx, on, nil, nil))
-		t.stuck(on)
-		b.lift()
+		t.expectBlocked(on)
+		b.release()
 		for i, end := range ends {
 			got, want := read[float32](t, on, end)[0], 100*round+offset
-			t.that(got == want, "branch %d ran too early: it gave %v, want %v", i, got, want)
+			t.expect(got == want, "branch %d ran too early: it gave %v, want %v", i, got, want)
 		}
 	}
 }
 
-func everyRootWaitsForTheStream(t *trial) {
+func everyRootWaitsForTheStream(t *caseEnv) {
 	x, ends := t.vector(0), t.zeros(2)
 	g := t.captureClosure(func(s *scope) {
 		for _, end := range ends {
 			t.branch(s, end, x)
 		}
 	})
-	t.hasLanes(g, len(ends))
+	t.expectLanes(g, len(ends))
 	t.replaysBehindAStall(g, x, ends, branchLength)
 }
 
 // Half of the eight children have a second parent. A runtime that lets a later child rely on an earlier one's wait
 // then has no such wait to rely on.
-func everyChildWaitsForItsParent(t *trial) {
+func everyChildWaitsForItsParent(t *caseEnv) {
 	x, parent, secondParent, ends := t.vector(0), t.vector(0), t.vector(0), t.zeros(8)
 	g := t.captureClosure(func(s *scope) {
 		t.affineInto(s, parent, 1, x, 0, x, 1)
-		t.increase(s, secondParent, 0)
+		t.addInPlace(s, secondParent, 0)
 		for i, end := range ends {
 			t.affineInto(s, end, 1, parent, 0, lo.Ternary(i < len(ends)/2, secondParent, parent), 0)
 		}
@@ -100,12 +100,12 @@ func everyChildWaitsForItsParent(t *trial) {
 			t.branch(s, end, end)
 		}
 	})
-	t.hasLanes(g, len(ends))
+	t.expectLanes(g, len(ends))
 	t.replaysBehindAStall(g, x, ends, 1+branchLength)
 }
 
 // The runtime chooses which branch stays on the launch stream, so the stall takes each place in turn.
-func streamWaitsForEveryBranch(t *trial) {
+func streamWaitsForEveryBranch(t *caseEnv) {
 	// A kernel that declares no write would keep its graph in one lane.
 	stall := *t.kernels.stall
 	stall.Params = []kernel.Param{kernel.InOut("flag", kernel.Int32)}
@@ -123,29 +123,29 @@ func streamWaitsForEveryBranch(t *trial) {
 					t.branch(s, end, x)
 				}
 			})
-			t.hasLanes(g, len(ends)+1)
+			t.expectLanes(g, len(ends)+1)
 
 			on := t.newStream()
 			t.own(g.Replay(t.ctx, on, nil, nil))
-			t.stuck(on)
-			b.lift()
+			t.expectBlocked(on)
+			b.release()
 			for _, end := range ends {
-				t.holdsOn(on, end, branchLength)
+				t.expectValuesOn(on, end, branchLength)
 			}
 			on.Close()
 		}
 	}
 }
 
-func lanesAsDeclared(t *trial) {
+func lanesAsDeclared(t *caseEnv) {
 	x, ends := t.vector(0), t.zeros(6)
 	g := t.captureClosure(func(s *scope) {
 		for _, end := range ends {
 			t.branch(s, end, x)
 		}
 	})
-	t.hasLanes(g, len(ends))
-	t.that(t.spy.leaves() <= g.Info().Lanes, "%d lanes end in %d nodes", g.Info().Lanes, t.spy.leaves())
+	t.expectLanes(g, len(ends))
+	t.expect(t.spy.leaves() <= g.Info().Lanes, "%d lanes end in %d nodes", g.Info().Lanes, t.spy.leaves())
 }
 
 // A dag is a random step. Value 0 is its input, and node i makes value i+1 from two earlier ones.
@@ -177,7 +177,7 @@ func evaluate[T *tensor | float32](d dag, input T, node func(x, y T, constant fl
 
 // randomBranches feeds each replay's last output to the next, with no sync between them. Halving is exact, so the
 // results are the same however a compiler contracts the arithmetic.
-func randomBranches(t *trial, steps int) {
+func randomBranches(t *caseEnv, steps int) {
 	for seed := range uint64(steps) {
 		t.scoped(func() {
 			d := randomDAG(seed)
@@ -198,7 +198,7 @@ func randomBranches(t *trial, steps int) {
 			}
 			for i, y := range outputs {
 				got := read[float32](t, t.stream, y)[0]
-				t.that(got == want[i], "step %d, in %d lanes, gave %v, want %v", seed, g.Info().Lanes, got, want[i])
+				t.expect(got == want[i], "step %d, in %d lanes, gave %v, want %v", seed, g.Info().Lanes, got, want[i])
 			}
 		})
 	}

@@ -7,8 +7,8 @@ import (
 )
 
 // Each case here holds a backend to its word, whether it claims or disclaims.
-func capabilityChecks() []check {
-	return []check{
+func capabilityCases() []testCase {
+	return []testCase{
 		define("device/async-as-declared", asyncAsDeclared),
 		define("device/graphs-as-declared", graphsAsDeclared),
 		define("device/mapped-memory-as-declared", mappedMemoryAsDeclared),
@@ -17,86 +17,86 @@ func capabilityChecks() []check {
 	}
 }
 
-func asyncAsDeclared(t *trial) {
+func asyncAsDeclared(t *caseEnv) {
 	x, host := t.vector(1), t.pinned(platform.Float32, 1)
-	copyOut := func(s *scope) { s.Copy(host, t.increase(s, x, 1)) }
+	copyOut := func(s *scope) { s.Copy(host, t.addInPlace(s, x, 1)) }
 	got := []float32{0}
-	t.ok(platform.WritePinned(host, got))
+	t.noError(platform.WritePinned(host, got))
 	if t.caps.Async && t.caps.MappedMemory {
 		b := t.stall(t.stream)
-		t.ok(t.do(t.stream, func(s *scope) { t.increase(s, x, 0) }))
-		t.stuck(t.stream)
-		b.lift()
+		t.noError(t.do(t.stream, func(s *scope) { t.addInPlace(s, x, 0) }))
+		t.expectBlocked(t.stream)
+		b.release()
 	}
 
 	// A backend that is not asynchronous must have finished before anyone asks.
-	t.ok(t.do(t.stream, copyOut))
+	t.noError(t.do(t.stream, copyOut))
 	if t.caps.Async {
-		t.ok(t.stream.Sync(t.ctx))
+		t.noError(t.stream.Sync(t.ctx))
 	}
-	t.ok(platform.ReadPinned(host, got))
-	same(t, got, []float32{2})
+	t.noError(platform.ReadPinned(host, got))
+	expectEqual(t, got, []float32{2})
 }
 
-func graphsAsDeclared(t *trial) {
+func graphsAsDeclared(t *caseEnv) {
 	x, runs := t.vector(0), 0
 	step := single(func(s *scope, x *tensor) *tensor {
 		runs++
-		return t.increase(s, x, 1)
+		return t.addInPlace(s, x, 1)
 	})
 	if graphs.met(t) {
 		g := t.capture(step, x)
-		t.holds(x, 0)
-		t.holds(t.replay(g, t.replay(g, x)), 2)
-		t.that(runs == 1, "the step ran %d times", runs)
+		t.expectValues(x, 0)
+		t.expectValues(t.replay(g, t.replay(g, x)), 2)
+		t.expect(runs == 1, "the step ran %d times", runs)
 		return
 	}
 	_, err := t.platform.Capture(t.ctx, t.stream, platform.CaptureConfig{Step: step, Inputs: []*tensor{x}})
-	t.fails(err, platform.ErrUnsupported)
-	f := t.subject(step)
-	t.holds(f.call(f.call(x)), 2)
-	t.that(runs == 2 && f.runner.Stats().Eager[runner.Unsupported] == 2, "the step ran %d times: %+v", runs, f.runner.Stats())
-	t.that(t.platform.GlobalPool().Bytes(t.device) == 0, "the pool holds memory")
+	t.errorIs(err, platform.ErrUnsupported)
+	f := t.newStep(step)
+	t.expectValues(f.call(f.call(x)), 2)
+	t.expect(runs == 2 && f.runner.Stats().Eager[runner.Unsupported] == 2, "the step ran %d times: %+v", runs, f.runner.Stats())
+	t.expect(t.platform.GlobalPool().Bytes(t.device) == 0, "the pool holds memory")
 }
 
-func mappedMemoryAsDeclared(t *trial) {
+func mappedMemoryAsDeclared(t *caseEnv) {
 	host := t.pinned(platform.Float32, 2)
-	t.ok(platform.WritePinned(host, []float32{1, 2}))
-	if err := t.do(t.stream, func(s *scope) { t.increase(s, host, 1) }); t.caps.MappedMemory {
-		t.ok(err)
-		t.holds(host, 2, 3)
+	t.noError(platform.WritePinned(host, []float32{1, 2}))
+	if err := t.do(t.stream, func(s *scope) { t.addInPlace(s, host, 1) }); t.caps.MappedMemory {
+		t.noError(err)
+		t.expectValues(host, 2, 3)
 	} else {
-		t.fails(err, platform.ErrUnsupported)
+		t.errorIs(err, platform.ErrUnsupported)
 	}
 }
 
 // launchOnly launches the product kernel with only that code and body.
-func launchOnly(t *trial, declared bool, body func(*kernel.Call), code ...kernel.Code) {
+func launchOnly(t *caseEnv, declared bool, body func(*kernel.Call), code ...kernel.Code) {
 	k, x := *t.kernels.product, t.vector(3)
 	k.Code, k.Body = code, body
 	if err := t.do(t.stream, func(s *scope) { s.Launch(&k, platform.Cover(1), x, x, x, 1) }); declared {
-		t.ok(err)
-		t.holds(x, 9)
+		t.noError(err)
+		t.expectValues(x, 9)
 	} else {
-		t.fails(err, platform.ErrUnsupported, k.Name)
+		t.errorIs(err, platform.ErrUnsupported, k.Name)
 	}
 }
 
 // compiles reports whether there is a compiler. It is an optional library, and without it the
 // error must say so.
-func (t *trial) compiles() bool {
+func (t *caseEnv) compiles() bool {
 	if t.caps.Compiler == nil {
 		return false
 	}
 	_, err := t.caps.Compiler.Fingerprint()
 	if err != nil {
-		t.fails(err, platform.ErrUnsupported)
+		t.errorIs(err, platform.ErrUnsupported)
 	}
 	return err == nil
 }
 
-func compilerAsDeclared(t *trial) {
+func compilerAsDeclared(t *caseEnv) {
 	launchOnly(t, t.compiles(), nil, kernel.Code{Format: kernel.Source, Data: source})
 }
 
-func goBodiesAsDeclared(t *trial) { launchOnly(t, t.caps.GoBodies, productBody) }
+func goBodiesAsDeclared(t *caseEnv) { launchOnly(t, t.caps.GoBodies, productBody) }

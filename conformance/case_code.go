@@ -10,11 +10,11 @@ import (
 //go:embed limits.cu
 var limitsSource []byte
 
-var checksCode = need{"checks of compiled code", func(t *trial) bool { return t.caps.ChecksCode && t.compiles() }}
+var checksCode = requirement{"checks of compiled code", func(t *caseEnv) bool { return t.caps.ChecksCode && t.compiles() }}
 
 // These cases hold a kernel's declaration and its launches to what its code and the device allow.
-func codeChecks() []check {
-	return []check{
+func codeCases() []testCase {
+	return []testCase{
 		define("failure/wrong-parameters-are-refused", wrongParametersAreRefused, checksCode),
 		define("failure/launch-bounds-are-kept", launchBoundsAreKept, checksCode),
 		define("device/shared-memory-is-bounded", sharedMemoryIsBounded, checksCode),
@@ -30,14 +30,14 @@ func block(threads, sharedBytes int) kernel.Grid {
 	return kernel.Grid{Blocks: kernel.Dim3{X: 1}, Threads: kernel.Dim3{X: threads}, SharedBytes: sharedBytes}
 }
 
-func wrongParametersAreRefused(t *trial) {
+func wrongParametersAreRefused(t *caseEnv) {
 	out, x := kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32)
-	t.ok(t.device.Load(limitsKernel("copy_64", out, x)))
-	t.fails(t.device.Load(limitsKernel("copy_64", out)), platform.ErrInvalid)
-	t.fails(t.device.Load(limitsKernel("copy_64", out, x, x)), platform.ErrInvalid)
+	t.noError(t.device.Load(limitsKernel("copy_64", out, x)))
+	t.errorIs(t.device.Load(limitsKernel("copy_64", out)), platform.ErrInvalid)
+	t.errorIs(t.device.Load(limitsKernel("copy_64", out, x, x)), platform.ErrInvalid)
 }
 
-func launchBoundsAreKept(t *trial) {
+func launchBoundsAreKept(t *caseEnv) {
 	k := limitsKernel("copy_64", kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32))
 	copyWith := func(threads int) platform.Step {
 		return single(func(s *scope, x *tensor) *tensor {
@@ -48,15 +48,15 @@ func launchBoundsAreKept(t *trial) {
 	}
 	x := t.vector(7)
 	_, err := t.stream.Run(t.ctx, copyWith(128), x)
-	t.fails(err, platform.ErrInvalid)
+	t.errorIs(err, platform.ErrInvalid)
 	if graphs.met(t) {
 		_, err = t.tryCapture(without(), copyWith(128), x)
-		t.fails(err, platform.ErrInvalid)
+		t.errorIs(err, platform.ErrInvalid)
 	}
-	t.holds(t.own(t.stream.Run(t.ctx, copyWith(64), x))[0], 7)
+	t.expectValues(t.own(t.stream.Run(t.ctx, copyWith(64), x))[0], 7)
 }
 
-func sharedMemoryIsBounded(t *trial) {
+func sharedMemoryIsBounded(t *caseEnv) {
 	const static, dynamic = 16 << 10, 40 << 10 // together they are over the portable limit
 	k := limitsKernel("sum_through_shared", kernel.Out("out", kernel.Float32), kernel.Scalar("words", kernel.Int32))
 	sum := t.resultOf(func(s *scope) *tensor {
@@ -64,9 +64,9 @@ func sharedMemoryIsBounded(t *trial) {
 		s.Launch(k, block(64, dynamic), out, dynamic/4)
 		return out
 	})
-	t.holds(sum, static/4+2*dynamic/4)
+	t.expectValues(sum, static/4+2*dynamic/4)
 
 	greedy := *k
 	greedy.MaxSharedBytes = 1 << 30
-	t.fails(t.device.Load(&greedy), platform.ErrUnsupported)
+	t.errorIs(t.device.Load(&greedy), platform.ErrUnsupported)
 }

@@ -14,11 +14,11 @@ import (
 	"github.com/reprise/reprise/runner"
 )
 
-func failureChecks() []check {
-	return []check{
+func failureCases() []testCase {
+	return []testCase{
 		define("failure/out-of-memory", outOfMemory),
 		{name: "failure/illegal-address", run: illegalAddress, isolated: true},
-		{name: "failure/illegal-address-in-a-replay", run: illegalAddressInAReplay, needs: []need{graphs}, isolated: true},
+		{name: "failure/illegal-address-in-a-replay", run: illegalAddressInAReplay, requires: []requirement{graphs}, isolated: true},
 		{name: "failure/synced-launches-name-the-guilty-one", run: guiltyLaunch, isolated: true, debug: platform.Debug{SyncLaunches: platform.On}},
 		define("failure/use-after-free", useAfterFree),
 		define("failure/use-after-close", useAfterClose),
@@ -29,112 +29,112 @@ func failureChecks() []check {
 	}
 }
 
-func outOfMemory(t *trial) {
+func outOfMemory(t *caseEnv) {
 	kept := t.vector(1, 2)
 	tooMuch := 2 * t.device.Info().Memory
 	_, err := t.stream.Empty(t.ctx, platform.Uint8, tooMuch)
-	t.fails(err, platform.ErrOutOfMemory, "requested", "free", "cached")
+	t.errorIs(err, platform.ErrOutOfMemory, "requested", "free", "cached")
 	oom, ok := errors.AsType[*platform.OutOfMemoryError](err)
-	t.that(ok && oom.Requested == tooMuch && oom.Free > 0 && oom.Cached == t.memory().Cached, "the error's figures are wrong: %#v", oom)
+	t.expect(ok && oom.Requested == tooMuch && oom.Free > 0 && oom.Cached == t.memory().Cached, "the error's figures are wrong: %#v", oom)
 
-	t.ok(t.device.Health())
-	t.holds(t.subject(t.lineStep(2, 0)).call(kept), 2, 4)
+	t.noError(t.device.Health())
+	t.expectValues(t.newStep(t.affineStep(2, 0)).call(kept), 2, 4)
 }
 
-func (t *trial) fault(s *scope, x *tensor) { s.Launch(t.kernels.fault, platform.Cover(1), x) }
+func (t *caseEnv) fault(s *scope, x *tensor) { s.Launch(t.kernels.fault, platform.Cover(1), x) }
 
-func illegalAddress(t *trial) {
-	f, x, other := t.subject(t.lineStep(2, 0)), t.vector(1), t.newStream()
+func illegalAddress(t *caseEnv) {
+	f, x, other := t.newStep(t.affineStep(2, 0)), t.vector(1), t.newStream()
 	f.prime(x)
 	t.expectFault()
-	t.lostBy(cmp.Or(t.do(t.stream, func(s *scope) { t.fault(s, x) }), t.stream.Sync(t.ctx)), f, x, other)
-	t.says(t.device.Health(), "conformance_affine on", "conformance_fault on "+t.stream.String(), "case_failure.go", "REPRISE_SYNC_LAUNCHES")
+	t.expectLost(cmp.Or(t.do(t.stream, func(s *scope) { t.fault(s, x) }), t.stream.Sync(t.ctx)), f, x, other)
+	t.errorContains(t.device.Health(), "conformance_affine on", "conformance_fault on "+t.stream.String(), "case_failure.go", "REPRISE_SYNC_LAUNCHES")
 }
 
-func illegalAddressInAReplay(t *trial) {
-	f, x, other := t.subject(t.lineStep(2, 0)), t.vector(1), t.newStream()
+func illegalAddressInAReplay(t *caseEnv) {
+	f, x, other := t.newStep(t.affineStep(2, 0)), t.vector(1), t.newStream()
 	g := t.capture(single(func(s *scope, x *tensor) *tensor {
 		t.fault(s, x)
 		return x
 	}), x)
 	t.expectFault()
 	t.replay(g, x)
-	t.lostBy(platform.Download(t.ctx, t.stream, x, make([]float32, 1)), f, x, other)
-	t.says(t.device.Health(), "a replay of", "(conformance_fault)")
+	t.expectLost(platform.Download(t.ctx, t.stream, x, make([]float32, 1)), f, x, other)
+	t.errorContains(t.device.Health(), "a replay of", "(conformance_fault)")
 }
 
-func guiltyLaunch(t *trial) {
+func guiltyLaunch(t *caseEnv) {
 	x, faulty := t.vector(1), false
-	f := t.subject(single(func(s *scope, x *tensor) *tensor {
-		if t.increase(s, x, 1); faulty {
+	f := t.newStep(single(func(s *scope, x *tensor) *tensor {
+		if t.addInPlace(s, x, 1); faulty {
 			t.fault(s, x)
 		}
-		return t.increase(s, x, 1)
+		return t.addInPlace(s, x, 1)
 	}))
-	t.checked(platform.SyncRefuse, func(ctx context.Context) { t.own(f.try(ctx, t.stream, x)) })
-	t.holds(f.call(x), 5)
-	t.that(f.runner.Stats().Eager[runner.SyncLaunches] == 2, "the calls were not eager: %+v", f.runner.Stats())
+	t.gated(platform.SyncRefuse, func(ctx context.Context) { t.own(f.try(ctx, t.stream, x)) })
+	t.expectValues(f.call(x), 5)
+	t.expect(f.runner.Stats().Eager[runner.SyncLaunches] == 2, "the calls were not eager: %+v", f.runner.Stats())
 
 	faulty = true
 	t.expectFault()
-	err := f.refusal(x)
-	t.fails(err, platform.ErrDeviceLost, "the guilty one is conformance_fault")
+	err := f.callError(x)
+	t.errorIs(err, platform.ErrDeviceLost, "the guilty one is conformance_fault")
 	lost, ok := errors.AsType[*platform.LostError](err)
-	t.that(ok && strings.HasSuffix(lost.Guilty.Site.Frame().Function, ".fault"), "the site is wrong: %v", err)
+	t.expect(ok && strings.HasSuffix(lost.Guilty.Site.Frame().Function, ".fault"), "the site is wrong: %v", err)
 }
 
-// lostBy expects every call to give the first cause. The harness then expects Close
+// expectLost expects every call to give the first cause. The harness then expects Close
 // to return.
-func (t *trial) lostBy(seen error, f subject, x *tensor, other *platform.Stream) {
-	t.fails(seen, platform.ErrDeviceLost, "restart")
+func (t *caseEnv) expectLost(seen error, f runnerStep, x *tensor, other *platform.Stream) {
+	t.errorIs(seen, platform.ErrDeviceLost, "restart")
 	first := t.device.Health()
 	_, allocating := other.Empty(t.ctx, platform.Float32, 1)
 	_, streaming := t.device.NewStream()
 	_, recording := other.Record(t.ctx)
 	for i, err := range []error{
-		seen, allocating, streaming, recording, f.refusal(x), other.Sync(t.ctx), t.device.Sync(t.ctx), t.device.Trim(t.ctx),
+		seen, allocating, streaming, recording, f.callError(x), other.Sync(t.ctx), t.device.Sync(t.ctx), t.device.Trim(t.ctx),
 		t.do(other, func(*scope) {}), platform.Upload(t.ctx, other, x, []float32{1}), t.device.Do(func() error { return nil }),
 	} {
-		t.that(errors.Is(err, first), "call %d gave %v, not the first cause", i, err)
+		t.expect(errors.Is(err, first), "call %d gave %v, not the first cause", i, err)
 	}
-	t.ok(platform.Free(x))
+	t.noError(platform.Free(x))
 }
 
-func useAfterFree(t *trial) {
-	f, x := t.subject(t.lineStep(2, 0)), t.vector(1)
+func useAfterFree(t *caseEnv) {
+	f, x := t.newStep(t.affineStep(2, 0)), t.vector(1)
 	view := t.view(x)
 	f.prime(x)
-	t.ok(platform.Free(x))
+	t.noError(platform.Free(x))
 
 	_, viewing := x.View()
 	_, downloading := platform.StartDownload[float32](t.ctx, t.stream, x)
 	for _, err := range []error{
-		platform.Free(x), f.refusal(x), downloading,
-		t.do(t.stream, func(s *scope) { t.increase(s, x, 1) }),
+		platform.Free(x), f.callError(x), downloading,
+		t.do(t.stream, func(s *scope) { t.addInPlace(s, x, 1) }),
 		platform.Download(t.ctx, t.stream, x, make([]float32, 1)), platform.Upload(t.ctx, t.stream, x, []float32{1}),
 	} {
-		t.fails(err, platform.ErrFreed, "conformance/")
+		t.errorIs(err, platform.ErrFreed, "conformance/")
 	}
-	t.fails(viewing, platform.ErrFreed)
-	t.holds(f.call(view), 2)
+	t.errorIs(viewing, platform.ErrFreed)
+	t.expectValues(f.call(view), 2)
 }
 
-func useAfterClose(t *trial) {
-	f, x, closed := t.subject(t.lineStep(2, 0)), t.vector(1), t.newStream()
+func useAfterClose(t *caseEnv) {
+	f, x, closed := t.newStep(t.affineStep(2, 0)), t.vector(1), t.newStream()
 	f.prime(x)
 	y := f.on(closed, x)[0]
 	closed.Close()
 	closed.Close()
 	_, replaying := f.try(t.ctx, closed, x)
-	t.fails(replaying, platform.ErrClosed)
-	t.fails(closed.Sync(t.ctx), platform.ErrClosed)
-	t.holds(y, 2)
+	t.errorIs(replaying, platform.ErrClosed)
+	t.errorIs(closed.Sync(t.ctx), platform.ErrClosed)
+	t.expectValues(y, 2)
 
-	t.ok(f.runner.Close(t.ctx))
-	t.fails(f.refusal(x), platform.ErrClosed)
+	t.noError(f.runner.Close(t.ctx))
+	t.errorIs(f.callError(x), platform.ErrClosed)
 
-	host, event := t.pinned(platform.Float32, 2), t.mark(t.stream)
-	t.ok(t.platform.Close(t.ctx))
+	host, event := t.pinned(platform.Float32, 2), t.recordEvent(t.stream)
+	t.noError(t.platform.Close(t.ctx))
 	_, listing := t.platform.Device(t.device.Index())
 	_, streaming := t.device.NewStream()
 	_, polling := event.Done()
@@ -142,11 +142,11 @@ func useAfterClose(t *trial) {
 		listing, streaming, polling, t.device.Health(), t.do(t.stream, func(*scope) {}),
 		platform.Download(t.ctx, t.stream, x, make([]float32, 1)), platform.WritePinned(host, []float32{1, 2}),
 	} {
-		t.fails(err, platform.ErrClosed)
+		t.errorIs(err, platform.ErrClosed)
 	}
 }
 
-func wrongArguments(t *trial) {
+func wrongArguments(t *caseEnv) {
 	x, ints, m := t.vector(ramp(0, 8)...), upload(t, []int32{1}), upload(t, ramp(0, 16), 4, 4)
 	k, one := t.kernels.wideDouble, platform.Cover(1)
 	for want, step := range map[string]func(*scope){
@@ -157,62 +157,62 @@ func wrongArguments(t *trial) {
 		"is nil":                   func(s *scope) { s.Launch(k, one, x, (*tensor)(nil), 1) },
 		"must be contiguous":       func(s *scope) { s.Launch(k, one, x, s.View(m, platform.Transpose(0, 1)), 1) },
 		"aligned to 16":            func(s *scope) { s.Launch(k, one, x, s.View(x, platform.Slice(0, 1, 5)), 1) },
-		"cannot be written":        func(s *scope) { t.increase(s, s.View(x, platform.Broadcast(2, 8)), 1) },
+		"cannot be written":        func(s *scope) { t.addInPlace(s, s.View(x, platform.Broadcast(2, 8)), 1) },
 		"blocks":                   func(s *scope) { s.Launch(k, platform.Cover(-1), x, x, 1) },
 		"threads":                  func(s *scope) { s.Launch(k, kernel.Grid{Blocks: kernel.Dim3{X: 1}}, x, x, 1) },
 		"kernel is nil":            func(s *scope) { s.Launch(nil, one) },
 		"overlap":                  func(s *scope) { s.Copy(x, x) },
 	} {
 		// After the first error nothing more may run.
-		t.fails(t.do(t.stream, func(s *scope) {
+		t.errorIs(t.do(t.stream, func(s *scope) {
 			step(s)
-			t.increase(s, x, 1)
+			t.addInPlace(s, x, 1)
 		}), platform.ErrInvalid, want)
 	}
-	t.holds(x, ramp(0, 8)...)
-	t.fails(platform.Download(t.ctx, t.stream, x, make([]float32, 7)), platform.ErrInvalid)
-	t.fails(platform.Upload(t.ctx, t.stream, x, make([]int32, 8)), platform.ErrInvalid)
-	_, err := t.newRunner(runner.Config{}).Run(t.ctx, t.stream, runner.Call{Op: "step", Inputs: []*tensor{nil}, Func: t.lineStep(1, 0)})
-	t.fails(err, platform.ErrInvalid)
+	t.expectValues(x, ramp(0, 8)...)
+	t.errorIs(platform.Download(t.ctx, t.stream, x, make([]float32, 7)), platform.ErrInvalid)
+	t.errorIs(platform.Upload(t.ctx, t.stream, x, make([]int32, 8)), platform.ErrInvalid)
+	_, err := t.newRunner(runner.Config{}).Run(t.ctx, t.stream, runner.Call{Op: "step", Inputs: []*tensor{nil}, Func: t.affineStep(1, 0)})
+	t.errorIs(err, platform.ErrInvalid)
 }
 
-func wrongShapes(t *trial) {
+func wrongShapes(t *caseEnv) {
 	for _, shape := range [][]int{{-1}, {2, -3}, {math.MaxInt}, {math.MaxInt/2 + 1, 4}, make([]int, kernel.MaxRank+1)} {
 		_, err := t.stream.Empty(t.ctx, platform.Float32, shape...)
-		t.fails(err, platform.ErrInvalid)
-		t.fails(t.do(t.stream, func(s *scope) { s.Zeros(platform.Float32, shape...) }), platform.ErrInvalid, "case_failure.go")
+		t.errorIs(err, platform.ErrInvalid)
+		t.errorIs(t.do(t.stream, func(s *scope) { s.Zeros(platform.Float32, shape...) }), platform.ErrInvalid, "case_failure.go")
 	}
 	_, err := platform.FromSlice(t.ctx, t.stream, ramp(0, 5), 2, 3)
-	t.fails(err, platform.ErrInvalid)
+	t.errorIs(err, platform.ErrInvalid)
 	_, err = t.vector(1, 2).View(platform.Slice(0, 1, 3))
-	t.fails(err, platform.ErrInvalid)
+	t.errorIs(err, platform.ErrInvalid)
 }
 
-func staleGraphIsRefused(t *trial) {
+func staleGraphIsRefused(t *caseEnv) {
 	w, x := t.vector(2), t.vector(3)
 	g := t.capture(single(func(s *scope, x *tensor) *tensor { return t.product(s, w, x) }), x)
-	t.holds(t.replay(g, x), 6)
+	t.expectValues(t.replay(g, x), 6)
 	_, err := g.Replay(t.ctx, t.stream, []*tensor{t.vector(1, 2)}, nil)
-	t.fails(err, platform.ErrMismatch)
+	t.errorIs(err, platform.ErrMismatch)
 
-	t.ok(platform.Free(w))
+	t.noError(platform.Free(w))
 	_, err = g.Replay(t.ctx, t.stream, []*tensor{x}, nil)
-	t.fails(err, platform.ErrStale)
-	t.fails(g.Err(), platform.ErrStale)
+	t.errorIs(err, platform.ErrStale)
+	t.errorIs(g.Err(), platform.ErrStale)
 }
 
-func cancelledWait(t *trial) {
+func cancelledWait(t *caseEnv) {
 	x, y, dst, src := t.vector(1, 2), t.vector(0, 0), []float32{-1, -1}, []float32{3, 4}
 	b := t.stall(t.stream)
 	// A wait that ignored its context would outlast the case.
 	for _, wait := range []func(context.Context) error{
-		t.stream.Sync, t.device.Sync, t.device.Trim, t.mark(t.stream).Wait,
+		t.stream.Sync, t.device.Sync, t.device.Trim, t.recordEvent(t.stream).Wait,
 		func(ctx context.Context) error { return platform.Download(ctx, t.stream, x, dst) },
 		func(ctx context.Context) error { return platform.Upload(ctx, t.stream, y, src) },
 	} {
 		ctx, cancel := context.WithCancel(t.ctx)
 		timer := time.AfterFunc(20*time.Millisecond, cancel)
-		t.fails(wait(ctx), context.Canceled)
+		t.errorIs(wait(ctx), context.Canceled)
 		timer.Stop()
 		cancel()
 	}
@@ -220,10 +220,10 @@ func cancelledWait(t *trial) {
 	// The caller has its slices back, and the staging memory must not be reused yet.
 	clear(src)
 	scratch := t.pinned(platform.Float32, 2)
-	t.ok(platform.WritePinned(scratch, []float32{8, 9}))
-	b.lift()
+	t.noError(platform.WritePinned(scratch, []float32{8, 9}))
+	b.release()
 	got := read[float32](t, t.stream, y)
-	t.that(slices.Equal(got, []float32{3, 4}) || slices.Equal(got, []float32{0, 0}), "the cancelled upload delivered %v", got)
-	t.holds(scratch, 8, 9)
-	same(t, dst, []float32{-1, -1})
+	t.expect(slices.Equal(got, []float32{3, 4}) || slices.Equal(got, []float32{0, 0}), "the cancelled upload delivered %v", got)
+	t.expectValues(scratch, 8, 9)
+	expectEqual(t, dst, []float32{-1, -1})
 }

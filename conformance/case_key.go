@@ -12,8 +12,8 @@ import (
 	"github.com/reprise/reprise/runner"
 )
 
-func keyChecks() []check {
-	return []check{
+func keyCases() []testCase {
+	return []testCase{
 		define("key/second-call-hits", secondCallHits),
 		define("key/constants", constantsAreKeyed),
 		define("key/constants-must-be-comparable", constantsMustBeComparable),
@@ -35,76 +35,76 @@ func keyChecks() []check {
 	}
 }
 
-func secondCallHits(t *trial) {
-	f := t.subject(t.lineStep(2, 1))
-	t.holds(f.call(t.vector(1, 2)), 3, 5)
-	t.counted(f.runner, 1, 0, 0)
-	t.holds(f.call(t.vector(3, 4)), 7, 9)
-	t.counted(f.runner, 1, 0, 1)
+func secondCallHits(t *caseEnv) {
+	f := t.newStep(t.affineStep(2, 1))
+	t.expectValues(f.call(t.vector(1, 2)), 3, 5)
+	t.expectCounts(f.runner, 1, 0, 0)
+	t.expectValues(f.call(t.vector(3, 4)), 7, 9)
+	t.expectCounts(f.runner, 1, 0, 1)
 
 	f.call(t.vector(5, 6))
 	if logged := t.logs.at(slog.LevelInfo); graphs.met(t) {
-		t.that(len(logged) == 2 && strings.Contains(logged[0], "1/32"), "want the capture and the first hit logged, got %q", logged)
+		t.expect(len(logged) == 2 && strings.Contains(logged[0], "1/32"), "want the capture and the first hit logged, got %q", logged)
 	}
 }
 
-func constantsAreKeyed(t *trial) {
+func constantsAreKeyed(t *caseEnv) {
 	r, x := t.newRunner(runner.Config{}), t.vector(10)
 	for _, c := range []float32{4, 2, 4, 4} {
-		out := t.own(r.Run(t.ctx, t.stream, runner.Call{Op: "scale", Constants: c, Inputs: []*tensor{x}, Func: t.lineStep(c, 0)}))
-		t.holds(out[0], 10*c)
+		out := t.own(r.Run(t.ctx, t.stream, runner.Call{Op: "scale", Constants: c, Inputs: []*tensor{x}, Func: t.affineStep(c, 0)}))
+		t.expectValues(out[0], 10*c)
 	}
-	t.counted(r, 2, 0, 2)
+	t.expectCounts(r, 2, 0, 2)
 }
 
-func constantsMustBeComparable(t *trial) {
+func constantsMustBeComparable(t *caseEnv) {
 	r := t.newRunner(runner.Config{})
 	for _, c := range []any{[]int{1}, struct{ hidden any }{map[int]int{}}, math.NaN()} {
-		_, err := r.Run(t.ctx, t.stream, runner.Call{Op: "step", Constants: c, Inputs: []*tensor{t.vector(1)}, Func: t.lineStep(1, 0)})
-		t.fails(err, platform.ErrInvalid, "comparable")
+		_, err := r.Run(t.ctx, t.stream, runner.Call{Op: "step", Constants: c, Inputs: []*tensor{t.vector(1)}, Func: t.affineStep(1, 0)})
+		t.errorIs(err, platform.ErrInvalid, "comparable")
 	}
-	t.ok(r.Err())
+	t.noError(r.Err())
 }
 
-func opIsKeyed(t *trial) {
-	double := t.subject(t.lineStep(2, 0))
-	triple, x := double.sibling("triple", t.lineStep(3, 0)), t.vector(1)
+func opIsKeyed(t *caseEnv) {
+	double := t.newStep(t.affineStep(2, 0))
+	triple, x := double.sibling("triple", t.affineStep(3, 0)), t.vector(1)
 	for range 2 {
-		t.holds(double.call(x), 2)
-		t.holds(triple.call(x), 3)
+		t.expectValues(double.call(x), 2)
+		t.expectValues(triple.call(x), 3)
 	}
-	t.counted(double.runner, 2, 0, 2)
+	t.expectCounts(double.runner, 2, 0, 2)
 }
 
-func dtypeIsKeyed(t *trial) {
-	f := t.subject(single(func(s *scope, x *tensor) *tensor {
+func dtypeIsKeyed(t *caseEnv) {
+	f := t.newStep(single(func(s *scope, x *tensor) *tensor {
 		y := s.Empty(x.DType(), x.Shape()...)
 		s.Copy(y, x)
 		return y
 	}))
 	for range 2 {
-		t.holds(f.call(t.vector(1, 2)), 1, 2)
-		same(t, read[int32](t, t.stream, f.call(upload(t, []int32{3, 4}))), []int32{3, 4})
-		same(t, read[kernel.F16](t, t.stream, f.call(upload(t, []kernel.F16{5, 6}))), []kernel.F16{5, 6})
+		t.expectValues(f.call(t.vector(1, 2)), 1, 2)
+		expectEqual(t, read[int32](t, t.stream, f.call(upload(t, []int32{3, 4}))), []int32{3, 4})
+		expectEqual(t, read[kernel.F16](t, t.stream, f.call(upload(t, []kernel.F16{5, 6}))), []kernel.F16{5, 6})
 	}
-	t.counted(f.runner, 3, 0, 3)
+	t.expectCounts(f.runner, 3, 0, 3)
 }
 
-func stridesAreKeyed(t *trial) {
-	f, m := t.subject(t.lineStep(1, 0)), upload(t, ramp(0, 4), 2, 2)
+func stridesAreKeyed(t *caseEnv) {
+	f, m := t.newStep(t.affineStep(1, 0)), upload(t, ramp(0, 4), 2, 2)
 	for range 2 {
-		t.holds(f.call(m), 0, 1, 2, 3)
-		t.holds(f.call(t.view(m, platform.Transpose(0, 1))), 0, 2, 1, 3)
-		t.holds(f.call(t.view(m, platform.Index(0, 0), platform.Broadcast(2, 2))), 0, 1, 0, 1)
+		t.expectValues(f.call(m), 0, 1, 2, 3)
+		t.expectValues(f.call(t.view(m, platform.Transpose(0, 1))), 0, 2, 1, 3)
+		t.expectValues(f.call(t.view(m, platform.Index(0, 0), platform.Broadcast(2, 2))), 0, 1, 0, 1)
 	}
-	t.counted(f.runner, 3, 0, 3)
+	t.expectCounts(f.runner, 3, 0, 3)
 }
 
-func alignmentIsKeyed(t *trial) {
+func alignmentIsKeyed(t *caseEnv) {
 	const n = 1024
-	f := t.subject(single(func(s *scope, x *tensor) *tensor {
+	f := t.newStep(single(func(s *scope, x *tensor) *tensor {
 		if x.Alignment() < 16 {
-			return t.line(s, 2, x, 0)
+			return t.affine(s, 2, x, 0)
 		}
 		y := s.Empty(platform.Float32, n)
 		s.Launch(t.kernels.wideDouble, platform.Cover(n/4), y, x, n/4)
@@ -112,27 +112,27 @@ func alignmentIsKeyed(t *trial) {
 	}))
 	x := upload(t, ramp(0, n+5))
 	for _, from := range []int{0, 1, 4, 5} {
-		t.holds(f.call(t.view(x, platform.Slice(0, from, from+n))), lo.Times(n, func(i int) float32 { return 2 * float32(from+i) })...)
+		t.expectValues(f.call(t.view(x, platform.Slice(0, from, from+n))), lo.Times(n, func(i int) float32 { return 2 * float32(from+i) })...)
 	}
-	t.counted(f.runner, 2, 0, 2)
+	t.expectCounts(f.runner, 2, 0, 2)
 }
 
-func overlapIsKeyed(t *trial) {
-	f := t.subject(func(s *scope, in []*tensor) ([]*tensor, error) {
-		t.increase(s, in[0], 1)
-		return []*tensor{t.line(s, 1, in[1], 0)}, nil
+func overlapIsKeyed(t *caseEnv) {
+	f := t.newStep(func(s *scope, in []*tensor) ([]*tensor, error) {
+		t.addInPlace(s, in[0], 1)
+		return []*tensor{t.affine(s, 1, in[1], 0)}, nil
 	})
 	for range 2 {
 		for _, shift := range []int{4, 8, 12} { // all with one alignment
 			x := upload(t, make([]float32, 24))
 			got := f.call(t.view(x, platform.Slice(0, 0, 12)), t.view(x, platform.Slice(0, shift, shift+12)))
-			t.holds(got, lo.Times(12, func(i int) float32 { return lo.Ternary[float32](shift+i < 12, 1, 0) })...)
+			t.expectValues(got, lo.Times(12, func(i int) float32 { return lo.Ternary[float32](shift+i < 12, 1, 0) })...)
 		}
 	}
-	t.counted(f.runner, 3, 0, 3)
+	t.expectCounts(f.runner, 3, 0, 3)
 }
 
-func residentIdentityIsKeyed(t *trial) {
+func residentIdentityIsKeyed(t *caseEnv) {
 	r, x := t.newRunner(runner.Config{MaxGraphs: 2}), t.vector(1)
 	accumulate := func(cache *tensor) {
 		// A resident is known by its bytes, so a new handle to them is the same one.
@@ -143,47 +143,47 @@ func residentIdentityIsKeyed(t *trial) {
 				return nil, nil
 			},
 		}))
-		t.ok(platform.Free(handle))
+		t.noError(platform.Free(handle))
 	}
 	a, b := t.vector(0), t.vector(10)
 	for _, cache := range []*tensor{a, b, a, b, a} {
 		accumulate(cache)
 	}
-	t.holds(a, 3)
-	t.holds(b, 12)
-	t.counted(r, 2, 0, 3)
+	t.expectValues(a, 3)
+	t.expectValues(b, 12)
+	t.expectCounts(r, 2, 0, 3)
 
 	// A freed resident's graph gives up its slot, and its address deceives nobody.
-	t.ok(platform.Free(a))
+	t.noError(platform.Free(a))
 	c := t.vector(20)
 	accumulate(c)
 	accumulate(c)
-	t.holds(c, 22)
-	t.counted(r, 3, 0, 4)
+	t.expectValues(c, 22)
+	t.expectCounts(r, 3, 0, 4)
 }
 
-func deviceIsKeyed(t *trial) {
-	f, other := t.subject(t.lineStep(2, 0)), t.otherDevice()
+func deviceIsKeyed(t *caseEnv) {
+	f, other := t.newStep(t.affineStep(2, 0)), t.otherDevice()
 	there := t.ownOne(platform.FromSlice(t.ctx, other, []float32{5}))
 	for range 2 {
-		t.holds(f.call(t.vector(1)), 2)
-		t.holdsOn(other, f.on(other, there)[0], 10)
+		t.expectValues(f.call(t.vector(1)), 2)
+		t.expectValuesOn(other, f.on(other, there)[0], 10)
 	}
-	t.counted(f.runner, 2, 0, 2)
-	t.fails(f.refusal(there), platform.ErrInvalid, other.Device().String(), t.stream.String())
+	t.expectCounts(f.runner, 2, 0, 2)
+	t.errorIs(f.callError(there), platform.ErrInvalid, other.Device().String(), t.stream.String())
 }
 
-func limitIsKept(t *trial) {
-	f := t.behind(t.newRunner(runner.Config{MaxGraphs: 4}), t.lineStep(1, 1))
+func limitIsKept(t *caseEnv) {
+	f := t.stepOn(t.newRunner(runner.Config{MaxGraphs: 4}), t.affineStep(1, 1))
 	x, want := upload(t, ramp(0, 1000)), ramp(1, 1000)
 	lengths := func(from, to int) {
 		for n := from; n <= to; n++ {
 			in, err := x.View(platform.Slice(0, 0, n))
-			t.ok(err)
+			t.noError(err)
 			out, err := f.try(t.ctx, t.stream, in)
-			t.ok(err)
-			t.holds(out[0], want[:n]...)
-			t.ok(platform.Free(in, out[0]))
+			t.noError(err)
+			t.expectValues(out[0], want[:n]...)
+			t.noError(platform.Free(in, out[0]))
 		}
 	}
 	lengths(1, 100)
@@ -192,77 +192,77 @@ func limitIsKept(t *trial) {
 	grown := heapBytes() - before
 
 	stats := f.runner.Stats()
-	t.that(stats.Graphs == 4 && stats.Eager[runner.Full] == 996, "want 4 graphs and the rest eager, got %+v", stats)
-	t.that(len(t.logs.at(slog.LevelWarn)) == 1, "want one warning, got %q", t.logs.at(slog.LevelWarn))
-	t.that(grown < 900*64, "900 keys that found no room left %d bytes on the heap", grown)
+	t.expect(stats.Graphs == 4 && stats.Eager[runner.Full] == 996, "want 4 graphs and the rest eager, got %+v", stats)
+	t.expect(len(t.logs.at(slog.LevelWarn)) == 1, "want one warning, got %q", t.logs.at(slog.LevelWarn))
+	t.expect(grown < 900*64, "900 keys that found no room left %d bytes on the heap", grown)
 }
 
-func goroutinesMeetANewKey(t *trial) {
-	f := t.subject(t.lineStep(2, 0))
+func goroutinesMeetANewKey(t *caseEnv) {
+	f := t.newStep(t.affineStep(2, 0))
 	in := lo.Map(ramp(0, 32), func(v float32, _ int) *tensor { return t.vector(v) })
 	t.parallel(32, func(i int) {
 		s := t.newStream()
-		t.holdsOn(s, f.on(s, in[i])[0], 2*float32(i))
+		t.expectValuesOn(s, f.on(s, in[i])[0], 2*float32(i))
 	})
-	t.counted(f.runner, 1, 0, 31)
+	t.expectCounts(f.runner, 1, 0, 31)
 }
 
-func nestedRunners(t *trial) {
-	inner := t.subject(t.lineStep(1, 1))
-	through := func(inner subject) platform.Step {
+func nestedRunners(t *caseEnv) {
+	inner := t.newStep(t.affineStep(1, 1))
+	through := func(inner runnerStep) platform.Step {
 		return func(s *scope, in []*tensor) ([]*tensor, error) {
 			out, err := inner.try(s.Context(), s.Stream(), in...)
 			if err != nil {
 				return nil, err
 			}
 			defer func() { s.Fail(platform.Free(out...)) }()
-			return []*tensor{t.line(s, 3, out[0], 0)}, nil
+			return []*tensor{t.affine(s, 3, out[0], 0)}, nil
 		}
 	}
-	for _, outer := range []subject{t.subject(through(inner)), inner.sibling("outer", through(inner))} {
-		t.counted(inner.runner, 0, 0, 0)
-		t.holds(outer.call(t.vector(0)), 3)
-		t.holds(outer.call(t.vector(2)), 9)
-		t.counted(outer.runner, 1, 0, 1)
+	for _, outer := range []runnerStep{t.newStep(through(inner)), inner.sibling("outer", through(inner))} {
+		t.expectCounts(inner.runner, 0, 0, 0)
+		t.expectValues(outer.call(t.vector(0)), 3)
+		t.expectValues(outer.call(t.vector(2)), 9)
+		t.expectCounts(outer.runner, 1, 0, 1)
 	}
 }
 
-func emptyTensor(t *trial) {
-	f := t.subject(t.lineStep(2, 0))
-	f.thrice(func(float32) { same(t, f.call(upload(t, []float32{}, 3, 0)).Shape(), []int{3, 0}) })
+func emptyTensor(t *caseEnv) {
+	f := t.newStep(t.affineStep(2, 0))
+	f.threeRounds(func(float32) { expectEqual(t, f.call(upload(t, []float32{}, 3, 0)).Shape(), []int{3, 0}) })
 }
 
-func scalarTensor(t *trial) {
-	f := t.subject(t.lineStep(2, 0))
-	f.thrice(func(round float32) {
+func scalarTensor(t *caseEnv) {
+	f := t.newStep(t.affineStep(2, 0))
+	f.threeRounds(func(round float32) {
 		y := f.call(t.view(t.vector(round), platform.Reshape()))
-		same(t, y.Shape(), []int{})
-		t.holds(y, 2*round)
+		expectEqual(t, y.Shape(), []int{})
+		t.expectValues(y, 2*round)
 	})
 }
 
-func stepWithNoWork(t *trial) {
-	f := t.subject(single(func(s *scope, _ *tensor) *tensor { return s.Empty(platform.Int64, 5) }))
-	f.thrice(func(float32) {
-		t.that(len(read[int64](t, t.stream, f.call(t.vector(1)))) == 5, "the output has the wrong shape")
+func stepWithNoWork(t *caseEnv) {
+	f := t.newStep(single(func(s *scope, _ *tensor) *tensor { return s.Empty(platform.Int64, 5) }))
+	f.threeRounds(func(float32) {
+		t.expect(len(read[int64](t, t.stream, f.call(t.vector(1)))) == 5, "the output has the wrong shape")
 	})
 }
 
-func stepWithNoOutputs(t *trial) {
-	f := t.subject(func(s *scope, in []*tensor) ([]*tensor, error) {
-		t.increase(s, in[0], 1)
+func stepWithNoOutputs(t *caseEnv) {
+	f := t.newStep(func(s *scope, in []*tensor) ([]*tensor, error) {
+		t.addInPlace(s, in[0], 1)
 		return nil, nil
 	})
-	f.thrice(func(round float32) {
+	f.threeRounds(func(round float32) {
 		x := t.vector(round)
-		t.that(len(f.on(t.stream, x)) == 0, "there are outputs")
-		t.holds(x, round+1)
+		t.expect(len(f.on(t.stream, x)) == 0, "there are outputs")
+		t.expectValues(x, round+1)
 	})
 }
 
-func eagerReasons(t *trial) {
+func eagerReasons(t *caseEnv) {
 	host := t.pinned(platform.Float32, 1)
-	t.ok(platform.WritePinned(host, []float32{4}))
+	t.noError(platform.WritePinned(host, []float32{4}))
 	step := func(s *scope, in []*tensor) ([]*tensor, error) {
 		y := platform.Const(s, []float32{4})
 		for _, x := range in {
@@ -278,10 +278,10 @@ func eagerReasons(t *trial) {
 		runner.HostInputs: {platform.On, []*tensor{host}},
 		runner.CaptureOff: {" OFF ", []*tensor{t.vector(4)}},
 	} {
-		f := t.behind(t.newRunner(runner.Config{Capture: c.capture}), step)
-		t.holds(f.call(c.in...), 4)
-		t.holds(f.call(c.in...), 4)
-		t.counted(f.runner, 0, 0, 0)
-		t.that(f.runner.Stats().Eager[reason] == 2, "want two eager calls for %s, got %v", reason, f.runner.Stats().Eager)
+		f := t.stepOn(t.newRunner(runner.Config{Capture: c.capture}), step)
+		t.expectValues(f.call(c.in...), 4)
+		t.expectValues(f.call(c.in...), 4)
+		t.expectCounts(f.runner, 0, 0, 0)
+		t.expect(f.runner.Stats().Eager[reason] == 2, "want two eager calls for %s, got %v", reason, f.runner.Stats().Eager)
 	}
 }

@@ -18,9 +18,9 @@ var (
 
 // Each case takes its operation through every type that it accepts and both
 // placements, on odd shapes, with NaNs and infinities among the values.
-func opsChecks() []check {
-	each := func(name string, types []platform.DType, run func(*trial, platform.DType, placement)) check {
-		return define("ops/"+name, func(t *trial) {
+func opsCases() []testCase {
+	each := func(name string, types []platform.DType, run func(*caseEnv, platform.DType, placement)) testCase {
+		return define("ops/"+name, func(t *caseEnv) {
 			for _, dtype := range types {
 				t.scoped(func() {
 					run(t, dtype, dense)
@@ -31,7 +31,7 @@ func opsChecks() []check {
 	}
 	sigmoid := func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 	scaleAdd := func(s *scope, x, y *tensor) *tensor { return ops.ScaleAdd(s, -0.75, x, y) }
-	return []check{
+	return []testCase{
 		each("fill", allTypes, fills),
 		each("copy", allTypes, copies),
 		each("cast", allTypes, casts),
@@ -65,26 +65,26 @@ const (
 	sumSlack      = 0x1p-18
 )
 
-func unaryOp(op func(*scope, *tensor) *tensor, f func(float64) float64) func(*trial, platform.DType, placement) {
-	return func(t *trial, dtype platform.DType, how placement) {
+func unaryOp(op func(*scope, *tensor) *tensor, f func(float64) float64) func(*caseEnv, platform.DType, placement) {
+	return func(t *caseEnv, dtype platform.DType, how placement) {
 		for _, shape := range oddShapes {
 			a := draw(1, 8, shape...)
 			x := t.place(a, dtype, how)
 			want := array{shape, lo.Map(a.values, func(v float64, _ int) float64 { return f(v) })}
-			t.near(t.guarded(func(s *scope) *tensor { return op(s, x.tensor) }), dtype, want, functionSlack)
+			t.expectNear(t.guarded(func(s *scope) *tensor { return op(s, x.tensor) }), dtype, want, functionSlack)
 		}
 	}
 }
 
-func binaryOp(op func(*scope, *tensor, *tensor) *tensor, f func(x, y float64) float64) func(*trial, platform.DType, placement) {
-	return func(t *trial, dtype platform.DType, how placement) {
+func binaryOp(op func(*scope, *tensor, *tensor) *tensor, f func(x, y float64) float64) func(*caseEnv, platform.DType, placement) {
+	return func(t *caseEnv, dtype platform.DType, how placement) {
 		check := func(a, b array, shape []int, at func(i int) (inA, inB int)) {
 			x, y := t.place(a, dtype, how), t.place(b, dtype, dense)
 			want := array{shape, lo.Times(size(shape), func(i int) float64 {
 				inA, inB := at(i)
 				return f(a.values[inA], b.values[inB])
 			})}
-			t.near(t.guarded(func(s *scope) *tensor { return op(s, x.tensor, y.tensor) }), dtype, want, 0)
+			t.expectNear(t.guarded(func(s *scope) *tensor { return op(s, x.tensor, y.tensor) }), dtype, want, 0)
 		}
 		for _, shape := range oddShapes {
 			check(draw(1, 4, shape...), draw(2, 4, shape...), shape, func(i int) (int, int) { return i, i })
@@ -108,8 +108,8 @@ func softmax(lane []float64) []float64 {
 }
 
 // laneOp checks an operation that makes one value of each lane, or as many as it has.
-func laneOp(op func(*scope, *tensor, int) *tensor, result platform.DType, f func([]float64) []float64) func(*trial, platform.DType, placement) {
-	return func(t *trial, dtype platform.DType, how placement) {
+func laneOp(op func(*scope, *tensor, int) *tensor, result platform.DType, f func([]float64) []float64) func(*caseEnv, platform.DType, placement) {
+	return func(t *caseEnv, dtype platform.DType, how placement) {
 		for _, c := range []struct {
 			a   array
 			dim int
@@ -130,20 +130,20 @@ func laneOp(op func(*scope, *tensor, int) *tensor, result platform.DType, f func
 				}
 			}
 			x := t.place(c.a, dtype, how)
-			t.near(t.guarded(func(s *scope) *tensor { return op(s, x.tensor, c.dim) }), cmp.Or(result, dtype), want, functionSlack)
+			t.expectNear(t.guarded(func(s *scope) *tensor { return op(s, x.tensor, c.dim) }), cmp.Or(result, dtype), want, functionSlack)
 		}
 	}
 }
 
-func matMuls(t *trial, dtype platform.DType, how placement) {
-	for _, c := range []struct{ m, k, n, wild int }{{1, 1, 1, 0}, {17, 33, 19, 0}, {1, 67, 35, 0}, {7, 5, 9, 8}, {3, 0, 2, 0}, {0, 3, 2, 0}} {
-		a, b := draw(1, c.wild, c.m, c.k), draw(2, c.wild, c.k, c.n)
+func matMuls(t *caseEnv, dtype platform.DType, how placement) {
+	for _, c := range []struct{ m, k, n, specialEvery int }{{1, 1, 1, 0}, {17, 33, 19, 0}, {1, 67, 35, 0}, {7, 5, 9, 8}, {3, 0, 2, 0}, {0, 3, 2, 0}} {
+		a, b := draw(1, c.specialEvery, c.m, c.k), draw(2, c.specialEvery, c.k, c.n)
 		want := array{[]int{c.m, c.n}, lo.Times(c.m*c.n, func(i int) float64 {
 			return lo.Sum(lo.Times(c.k, func(j int) float64 { return a.values[i/c.n*c.k+j] * b.values[j*c.n+i%c.n] }))
 		})}
 		for _, other := range []placement{dense, scattered} {
 			x, y := t.place(a, dtype, how), t.place(b, dtype, other)
-			t.near(t.guarded(func(s *scope) *tensor { return ops.MatMul(s, x.tensor, y.tensor) }), dtype, want, sumSlack)
+			t.expectNear(t.guarded(func(s *scope) *tensor { return ops.MatMul(s, x.tensor, y.tensor) }), dtype, want, sumSlack)
 		}
 	}
 }
@@ -160,33 +160,33 @@ func drawFor(dtype platform.DType, seed uint64, shape ...int) array {
 	})}
 }
 
-func fills(t *trial, dtype platform.DType, how placement) {
+func fills(t *caseEnv, dtype platform.DType, how placement) {
 	for _, shape := range oddShapes {
 		x := t.place(drawFor(dtype, 1, shape...), dtype, how)
 		for _, v := range drawFor(dtype, 2, 6).values {
-			t.ok(t.do(t.stream, func(s *scope) { ops.Fill(s, x.tensor, v) }))
-			t.near(x.tensor, dtype, array{shape, slices.Repeat([]float64{v}, size(shape))}, 0)
+			t.noError(t.do(t.stream, func(s *scope) { ops.Fill(s, x.tensor, v) }))
+			t.expectNear(x.tensor, dtype, array{shape, slices.Repeat([]float64{v}, size(shape))}, 0)
 		}
-		t.intact(x)
+		t.expectGuardsIntact(x)
 	}
 }
 
-func copies(t *trial, dtype platform.DType, how placement) {
+func copies(t *caseEnv, dtype platform.DType, how placement) {
 	for _, shape := range oddShapes {
 		a := drawFor(dtype, 1, shape...)
 		dst, src := t.place(drawFor(dtype, 2, shape...), dtype, how), t.place(a, dtype, scattered)
-		t.ok(t.do(t.stream, func(s *scope) { ops.Copy(s, dst.tensor, src.tensor) }))
-		t.near(dst.tensor, dtype, a, 0)
-		t.intact(dst)
+		t.noError(t.do(t.stream, func(s *scope) { ops.Copy(s, dst.tensor, src.tensor) }))
+		t.expectNear(dst.tensor, dtype, a, 0)
+		t.expectGuardsIntact(dst)
 	}
 
 	a := drawFor(dtype, 3, 37, 37)
 	m := t.place(a, dtype, how)
-	t.ok(t.do(t.stream, func(s *scope) { ops.Copy(s, m.tensor, s.View(m.tensor, platform.Transpose(0, 1))) }))
-	t.near(m.tensor, dtype, array{a.shape, lo.Times(37*37, func(i int) float64 { return a.values[i%37*37+i/37] })}, 0)
+	t.noError(t.do(t.stream, func(s *scope) { ops.Copy(s, m.tensor, s.View(m.tensor, platform.Transpose(0, 1))) }))
+	t.expectNear(m.tensor, dtype, array{a.shape, lo.Times(37*37, func(i int) float64 { return a.values[i%37*37+i/37] })}, 0)
 }
 
-func casts(t *trial, from platform.DType, how placement) {
+func casts(t *caseEnv, from platform.DType, how placement) {
 	a := drawFor(from, 1, 3, 5, 7)
 	x := t.place(a, from, how)
 	for _, to := range allTypes {
@@ -203,34 +203,34 @@ func casts(t *trial, from platform.DType, how placement) {
 				return map[platform.DType]float64{platform.Int32: float64(int32(int64(v))), platform.Int64: v, platform.Uint8: float64(uint8(int64(v)))}[to]
 			}
 		})}
-		t.near(t.guarded(func(s *scope) *tensor { return ops.Cast(s, x.tensor, to) }), to, want, 0)
+		t.expectNear(t.guarded(func(s *scope) *tensor { return ops.Cast(s, x.tensor, to) }), to, want, 0)
 	}
 }
 
-func gathers(t *trial, dtype platform.DType, how placement) {
+func gathers(t *caseEnv, dtype platform.DType, how placement) {
 	a, rows := drawFor(dtype, 1, 5, 3, 7), array{[]int{2, 3}, []float64{4, 0, 2, 2, 1, 3}}
 	want := array{[]int{2, 3, 3, 7}, lo.FlatMap(rows.values, func(row float64, _ int) []float64 { return a.values[int(row)*21:][:21] })}
 	for _, indexType := range []platform.DType{platform.Int32, platform.Int64} {
 		table, indices := t.place(a, dtype, how), t.place(rows, indexType, how)
-		t.near(t.guarded(func(s *scope) *tensor { return ops.Gather(s, table.tensor, indices.tensor) }), dtype, want, 0)
+		t.expectNear(t.guarded(func(s *scope) *tensor { return ops.Gather(s, table.tensor, indices.tensor) }), dtype, want, 0)
 	}
 }
 
 // The kernels loop when a tensor is larger than their largest grid.
-func moreElementsThanThreads(t *trial) {
+func moreElementsThanThreads(t *caseEnv) {
 	const rows = 1<<16 + 3
 	out := t.own(t.stream.Run(t.ctx, single(func(s *scope, x *tensor) *tensor {
 		wide := s.View(x, platform.Broadcast(rows, 257))
 		return ops.Sum(s, ops.ReLU(s, wide), 1)
 	}), upload(t, ramp(-1, 257))))
-	t.holds(out[0], slices.Repeat([]float32{255 * 256 / 2}, rows)...)
+	t.expectValues(out[0], slices.Repeat([]float32{255 * 256 / 2}, rows)...)
 }
 
 // No operation takes time in proportion to the dimensions of a tensor that has no elements.
-func hugeEmptyTensors(t *trial) {
+func hugeEmptyTensors(t *caseEnv) {
 	const huge = 1 << 40
 	indices := upload(t, []int32{0})
-	t.ok(t.do(t.stream, func(s *scope) {
+	t.noError(t.do(t.stream, func(s *scope) {
 		tall := s.Empty(platform.Float32, huge, 0)
 		wide := s.Empty(platform.Float32, 0, huge)
 		none := s.Empty(platform.Float32, 0, 0)
@@ -251,10 +251,10 @@ func hugeEmptyTensors(t *trial) {
 		ops.Gather(s, tall, indices)
 		ops.Gather(s, indices, s.Empty(platform.Int32, huge, 0))
 	}))
-	t.ok(t.stream.Sync(t.ctx))
+	t.noError(t.stream.Sync(t.ctx))
 }
 
-func wrongOperands(t *trial) {
+func wrongOperands(t *caseEnv) {
 	x, m, ints := t.vector(1, 2), upload(t, ramp(0, 6), 2, 3), upload(t, []int32{1, 2})
 	for want, step := range map[string]func(*scope){
 		"do not broadcast":   func(s *scope) { ops.Add(s, x, m) },
@@ -267,6 +267,6 @@ func wrongOperands(t *trial) {
 		"cannot hold 0.5":    func(s *scope) { ops.Fill(s, ints, 0.5) },
 		"a is nil":           func(s *scope) { ops.Softmax(s, ops.MatMul(s, nil, ops.Gather(s, m, ints)), 0) },
 	} {
-		t.fails(t.do(t.stream, step), platform.ErrInvalid, want, "case_ops.go")
+		t.errorIs(t.do(t.stream, step), platform.ErrInvalid, want, "case_ops.go")
 	}
 }

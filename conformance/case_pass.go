@@ -16,8 +16,8 @@ import (
 	"github.com/reprise/reprise/platform/pass"
 )
 
-func passChecks() []check {
-	checks := []check{
+func passCases() []testCase {
+	cases := []testCase{
 		define("pass/dead-code", deadCodeIsRemoved, graphs),
 		define("pass/redundant-copies", redundantCopiesAreRemoved, graphs),
 		define("pass/order-survives-a-removal", orderSurvivesARemoval, graphs),
@@ -33,65 +33,65 @@ func passChecks() []check {
 	all := []string{pass.Copies, pass.DeadCode, pass.Fusion}
 	for _, off := range append(lo.Chunk(all, 1), all) {
 		name := "pass/random-programs-without-" + lo.Ternary(len(off) == 1, off[0], "any")
-		checks = append(checks, define(name, func(t *trial) { randomProgramsWithout(t, off...) }, graphs))
+		cases = append(cases, define(name, func(t *caseEnv) { randomProgramsWithout(t, off...) }, graphs))
 	}
-	return checks
+	return cases
 }
 
-func (t *trial) tryCapture(cfg pass.Config, step platform.Step, in ...*tensor) (*platform.Graph, error) {
+func (t *caseEnv) tryCapture(cfg pass.Config, step platform.Step, in ...*tensor) (*platform.Graph, error) {
 	cfg.Logger = slog.New(t.logs)
 	passes, err := pass.NewManager(cfg)
-	t.ok(err)
+	t.noError(err)
 	g, err := t.platform.Capture(t.ctx, t.stream, platform.CaptureConfig{Name: "step", Step: step, Inputs: in, Pipeline: passes})
 	if err == nil {
-		t.later(g.Close)
+		t.cleanup(g.Close)
 	}
 	return g, err
 }
 
-func (t *trial) captureWith(cfg pass.Config, step platform.Step, in ...*tensor) *platform.Graph {
+func (t *caseEnv) captureWith(cfg pass.Config, step platform.Step, in ...*tensor) *platform.Graph {
 	g, err := t.tryCapture(cfg, step, in...)
-	t.ok(err)
+	t.noError(err)
 	return g
 }
 
 func without(passes ...string) pass.Config { return pass.Config{Disable: passes} }
 
-// shrinks expects a pass to take a step from one number of nodes to another, with the same result.
-func (t *trial) shrinks(name string, from, to int, step platform.Step, x *tensor, want ...float32) {
+// expectShrinks expects a pass to take a step from one number of nodes to another, with the same result.
+func (t *caseEnv) expectShrinks(name string, from, to int, step platform.Step, x *tensor, want ...float32) {
 	off, on := t.captureWith(without(name), step, x), t.captureWith(without(), step, x)
-	t.that(off.Info().Nodes == from && on.Info().Nodes == to, "%s took %d nodes to %d, not %d to %d", name, off.Info().Nodes, on.Info().Nodes, from, to)
-	t.holds(t.replay(off, x), want...)
-	t.holds(t.replay(on, x), want...)
+	t.expect(off.Info().Nodes == from && on.Info().Nodes == to, "%s took %d nodes to %d, not %d to %d", name, off.Info().Nodes, on.Info().Nodes, from, to)
+	t.expectValues(t.replay(off, x), want...)
+	t.expectValues(t.replay(on, x), want...)
 }
 
-func deadCodeIsRemoved(t *trial) {
-	t.shrinks(pass.DeadCode, 3, 2, single(func(s *scope, x *tensor) *tensor {
-		m := t.increase(s, t.line(s, 0, x, 5), 2)
-		t.line(s, 9, m, 0)
+func deadCodeIsRemoved(t *caseEnv) {
+	t.expectShrinks(pass.DeadCode, 3, 2, single(func(s *scope, x *tensor) *tensor {
+		m := t.addInPlace(s, t.affine(s, 0, x, 5), 2)
+		t.affine(s, 9, m, 0)
 		return m
 	}), t.vector(1), 7)
 }
 
-func redundantCopiesAreRemoved(t *trial) {
+func redundantCopiesAreRemoved(t *caseEnv) {
 	copyOf := func(s *scope, x *tensor) *tensor {
 		y := s.Empty(x.DType(), x.Shape()...)
 		s.Copy(y, x)
 		return y
 	}
-	t.shrinks(pass.Copies, 4, 1, single(func(s *scope, x *tensor) *tensor {
-		return copyOf(s, t.line(s, 2, copyOf(s, copyOf(s, x)), 0))
+	t.expectShrinks(pass.Copies, 4, 1, single(func(s *scope, x *tensor) *tensor {
+		return copyOf(s, t.affine(s, 2, copyOf(s, copyOf(s, x)), 0))
 	}), t.vector(1, 2), 2, 4)
 
 	// This copy is needed, since its source changes afterwards.
-	t.shrinks(pass.Copies, 4, 4, single(func(s *scope, x *tensor) *tensor {
-		y := t.line(s, 1, x, 0)
+	t.expectShrinks(pass.Copies, 4, 4, single(func(s *scope, x *tensor) *tensor {
+		y := t.affine(s, 1, x, 0)
 		before := copyOf(s, y)
-		return t.sum(s, before, t.increase(s, y, 10))
+		return t.sum(s, before, t.addInPlace(s, y, 10))
 	}), t.vector(1, 2), 12, 14)
 }
 
-func orderSurvivesARemoval(t *trial) {
+func orderSurvivesARemoval(t *caseEnv) {
 	const n = 1 << 14
 	removeMiddle := pass.New("remove-middle", func(g *ir.Graph, _ pass.Env) error {
 		g.Nodes = slices.Delete(g.Nodes, 1, 2)
@@ -99,14 +99,14 @@ func orderSurvivesARemoval(t *trial) {
 	})
 	x := upload(t, ramp(0, n))
 	g := t.captureWith(pass.Config{Passes: []pass.Pass{removeMiddle}}, single(func(s *scope, x *tensor) *tensor {
-		return t.line(s, 2, t.increase(s, t.line(s, 1, x, 1), 100), 0)
+		return t.affine(s, 2, t.addInPlace(s, t.affine(s, 1, x, 1), 100), 0)
 	}), x)
-	t.that(g.Info().Nodes == 2 && g.Info().Lanes == 1, "the graph is %+v", g.Info())
-	t.holds(t.replay(g, x), lo.Times(n, func(i int) float32 { return 2 * float32(i+1) })...)
+	t.expect(g.Info().Nodes == 2 && g.Info().Lanes == 1, "the graph is %+v", g.Info())
+	t.expectValues(t.replay(g, x), lo.Times(n, func(i int) float32 { return 2 * float32(i+1) })...)
 }
 
-func brokenPassIsNamed(t *trial) {
-	step := single(func(s *scope, x *tensor) *tensor { return t.line(s, 2, t.line(s, 1, x, 1), 0) })
+func brokenPassIsNamed(t *caseEnv) {
+	step := single(func(s *scope, x *tensor) *tensor { return t.affine(s, 2, t.affine(s, 1, x, 1), 0) })
 	for want, damage := range map[string]func(*ir.Graph){
 		"there is no buffer 99": func(g *ir.Graph) { g.Nodes[0].Args[1].Ref.Buffer = 99 },
 		"runs past the end":     func(g *ir.Graph) { g.Nodes[1].Args[1].Ref.Offset = 4 },
@@ -121,37 +121,37 @@ func brokenPassIsNamed(t *trial) {
 			return nil
 		})
 		_, err := t.tryCapture(pass.Config{Passes: append([]pass.Pass{vandal}, pass.Default()...)}, step, t.vector(1))
-		t.says(err, "pass vandal", want)
+		t.errorContains(err, "pass vandal", want)
 	}
-	t.ok(t.device.Health())
+	t.noError(t.device.Health())
 }
 
-func dumpNamesTheRank(t *trial) {
+func dumpNamesTheRank(t *caseEnv) {
 	for world, want := range map[int]string{4: "step.1.rank2.02-dead-code", 1: "step.1.02-dead-code"} {
 		dir, err := os.MkdirTemp("", "reprise-dump-")
-		t.ok(err)
-		t.later(func() { _ = os.RemoveAll(dir) })
-		t.captureWith(pass.Config{DumpDir: dir, DumpStages: []string{pass.DeadCode}, Rank: 2 % world, WorldSize: world}, t.lineStep(2, 0), t.vector(1))
+		t.noError(err)
+		t.cleanup(func() { _ = os.RemoveAll(dir) })
+		t.captureWith(pass.Config{DumpDir: dir, DumpStages: []string{pass.DeadCode}, Rank: 2 % world, WorldSize: world}, t.affineStep(2, 0), t.vector(1))
 
 		paths, err := filepath.Glob(filepath.Join(dir, "*"))
-		t.ok(err)
-		same(t, paths, []string{filepath.Join(dir, want+".dot"), filepath.Join(dir, want+".txt")})
-		t.that(strings.Contains(strings.Join(t.logs.at(slog.LevelInfo), "\n"), paths[0]), "the path was not logged")
+		t.noError(err)
+		expectEqual(t, paths, []string{filepath.Join(dir, want+".dot"), filepath.Join(dir, want+".txt")})
+		t.expect(strings.Contains(strings.Join(t.logs.at(slog.LevelInfo), "\n"), paths[0]), "the path was not logged")
 	}
 }
 
 // fuses reports whether the device can run generated kernels.
-func (t *trial) fuses() bool { return t.caps.GoBodies || t.compiles() }
+func (t *caseEnv) fuses() bool { return t.caps.GoBodies || t.compiles() }
 
-// sameBits expects a replay to give the bytes that the step gives eagerly.
-func (t *trial) sameBits(g *platform.Graph, step platform.Step, in ...*tensor) {
+// expectSameBits expects a replay to give the bytes that the step gives eagerly.
+func (t *caseEnv) expectSameBits(g *platform.Graph, step platform.Step, in ...*tensor) {
 	eager, replayed := t.own(t.stream.Run(t.ctx, step, in...)), t.own(g.Replay(t.ctx, t.stream, in, nil))
 	for i := range eager {
-		t.that(bytes.Equal(t.fetch(eager[i]).Data, t.fetch(replayed[i]).Data), "output %d, %v, differs from the eager one", i, eager[i])
+		t.expect(bytes.Equal(t.fetch(eager[i]).Data, t.fetch(replayed[i]).Data), "output %d, %v, differs from the eager one", i, eager[i])
 	}
 }
 
-func fusionKeepsTheBits(t *trial) {
+func fusionKeepsTheBits(t *caseEnv) {
 	unary := []func(*scope, *tensor) *tensor{ops.ReLU, ops.Tanh, ops.Sigmoid, ops.SiLU, ops.GELU}
 	binary := []func(*scope, *tensor, *tensor) *tensor{
 		ops.Add, ops.Sub, ops.Mul, ops.Div, func(s *scope, x, y *tensor) *tensor { return ops.ScaleAdd(s, 0.3, x, y) },
@@ -176,10 +176,10 @@ func fusionKeepsTheBits(t *trial) {
 	} {
 		in := []*tensor{t.place(draw(1, 40, c.shape...), c.dtype, c.how).tensor, t.place(draw(2, 40, c.shape...), c.dtype, dense).tensor, t.place(draw(3, 0), c.dtype, dense).tensor}
 		g := t.captureWith(without(), step, in...)
-		t.that(g.Info().Nodes == lo.Ternary(t.fuses(), 1, 50), "50 elementwise nodes became %d", g.Info().Nodes)
-		t.sameBits(g, step, in...)
+		t.expect(g.Info().Nodes == lo.Ternary(t.fuses(), 1, 50), "50 elementwise nodes became %d", g.Info().Nodes)
+		t.expectSameBits(g, step, in...)
 	}
-	t.that(len(t.logs.at(slog.LevelWarn)) == lo.Ternary(t.fuses(), 0, 1), "the warnings are %q", t.logs.at(slog.LevelWarn))
+	t.expect(len(t.logs.at(slog.LevelWarn)) == lo.Ternary(t.fuses(), 0, 1), "the warnings are %q", t.logs.at(slog.LevelWarn))
 
 	// A large, aligned tensor takes wide loads.
 	for _, dtype := range []platform.DType{platform.Float32, platform.BFloat16} {
@@ -187,11 +187,11 @@ func fusionKeepsTheBits(t *trial) {
 		square := single(func(s *scope, x *tensor) *tensor {
 			return ops.Add(s, ops.Mul(s, x, x), s.View(x, platform.Index(0, 1)))
 		})
-		t.sameBits(t.captureWith(without(), square, large...), square, large...)
+		t.expectSameBits(t.captureWith(without(), square, large...), square, large...)
 	}
 }
 
-func fusionRespectsOverlap(t *trial) {
+func fusionRespectsOverlap(t *caseEnv) {
 	step := single(func(s *scope, x *tensor) *tensor {
 		y := ops.Tanh(s, x)
 		flipped := ops.Add(s, y, s.View(y, platform.Transpose(0, 1)))
@@ -199,12 +199,12 @@ func fusionRespectsOverlap(t *trial) {
 	})
 	x := t.place(draw(1, 0, 37, 37), platform.Float32, dense).tensor
 	g := t.captureWith(without(), step, x)
-	t.that(g.Info().Nodes == lo.Ternary(t.fuses(), 4, 5), "the graph has %d nodes", g.Info().Nodes)
-	t.sameBits(g, step, x)
+	t.expect(g.Info().Nodes == lo.Ternary(t.fuses(), 4, 5), "the graph has %d nodes", g.Info().Nodes)
+	t.expectSameBits(g, step, x)
 }
 
 // Where kernels start early, each must still see all that the one before it wrote.
-func longUnfusedChain(t *trial) {
+func longUnfusedChain(t *caseEnv) {
 	const n = 150
 	step := single(func(s *scope, x *tensor) *tensor {
 		for range 12 {
@@ -214,48 +214,48 @@ func longUnfusedChain(t *trial) {
 	})
 	g := t.captureWith(without(pass.Fusion), step, upload(t, ramp(0, n*n), n, n))
 	for seed := range uint64(3) {
-		t.sameBits(g, step, upload(t, lo.Map(draw(seed, 0, n, n).values, func(v float64, _ int) float32 { return float32(v) }), n, n))
+		t.expectSameBits(g, step, upload(t, lo.Map(draw(seed, 0, n, n).values, func(v float64, _ int) float32 { return float32(v) }), n, n))
 	}
 }
 
-func largeTensorsAreNotCopied(t *trial) {
+func largeTensorsAreNotCopied(t *caseEnv) {
 	const n = mebibyte
-	f := t.subject(single(func(s *scope, x *tensor) *tensor { return t.line(s, 1, t.increase(s, x, 1), 1) }))
+	f := t.newStep(single(func(s *scope, x *tensor) *tensor { return t.affine(s, 1, t.addInPlace(s, x, 1), 1) }))
 	var in, out []*tensor
-	f.thrice(func(round float32) {
+	f.threeRounds(func(round float32) {
 		in = append(in, upload(t, ramp(round, n)))
 		out = append(out, f.call(in[len(in)-1]))
 	})
 	for round := range out {
-		t.holds(in[round], ramp(float32(round+1), n)...)
-		t.holds(out[round], ramp(float32(round+2), n)...)
+		t.expectValues(in[round], ramp(float32(round+1), n)...)
+		t.expectValues(out[round], ramp(float32(round+2), n)...)
 	}
 	copied := f.runner.Stats().BytesCopied
-	t.that((copied == 0) == t.caps.NodeUpdate, "replays copied %d bytes", copied)
+	t.expect((copied == 0) == t.caps.NodeUpdate, "replays copied %d bytes", copied)
 }
 
-func branchesRunSideBySide(t *trial) {
+func branchesRunSideBySide(t *caseEnv) {
 	const lanes, n = 8, 1000
 	step := func(s *scope, in []*tensor) ([]*tensor, error) {
-		shared := t.line(s, 1, in[0], 1)
+		shared := t.affine(s, 1, in[0], 1)
 		ends := lo.Times(lanes, func(lane int) *tensor {
 			x := shared
 			for range 12 {
-				x = t.line(s, 1, x, float32(lane))
+				x = t.affine(s, 1, x, float32(lane))
 			}
 			return x
 		})
-		t.increase(s, shared, 1e6) // it has to wait for every lane's first read
+		t.addInPlace(s, shared, 1e6) // it has to wait for every lane's first read
 		return append(ends, t.sum(s, ends[0], ends[lanes-1]), shared), nil
 	}
 	g := t.capture(step, upload(t, ramp(0, n)))
-	t.hasLanes(g, lanes)
+	t.expectLanes(g, lanes)
 	for _, from := range ramp(0, 3) {
 		out := t.own(g.Replay(t.ctx, t.stream, []*tensor{upload(t, ramp(from, n))}, nil))
 		for lane, y := range out[:lanes] {
-			t.holds(y, ramp(from+1+12*float32(lane), n)...)
+			t.expectValues(y, ramp(from+1+12*float32(lane), n)...)
 		}
-		t.holds(out[lanes], lo.Map(ramp(from+1, n), func(v float32, _ int) float32 { return 2*v + 12*(lanes-1) })...)
-		t.holds(out[lanes+1], ramp(from+1+1e6, n)...)
+		t.expectValues(out[lanes], lo.Map(ramp(from+1, n), func(v float32, _ int) float32 { return 2*v + 12*(lanes-1) })...)
+		t.expectValues(out[lanes+1], ramp(from+1+1e6, n)...)
 	}
 }

@@ -13,11 +13,11 @@ import (
 	"github.com/reprise/reprise/runner"
 )
 
-func poolChecks() []check {
+func poolCases() []testCase {
 	rising := lo.RangeFrom(1, 32)
 	falling := lo.RangeWithSteps(32, 0, -1)
 	shuffled := lo.Map(rand.New(rand.NewPCG(5, 6)).Perm(32), func(i, _ int) int { return i + 1 })
-	return []check{
+	return []testCase{
 		define("pool/global-unless-named", globalUnlessNamed, graphs),
 		define("pool/graphs-take-turns", graphsTakeTurns),
 		define("pool/replays-are-ordered-across-streams", replaysAreOrderedAcrossStreams, graphs, async, mapped),
@@ -30,7 +30,7 @@ func poolChecks() []check {
 		define("pool/mate-survives-close-and-trim", mateSurvivesCloseAndTrim, graphs),
 		define("pool/closed-graphs-leave-nothing", closedGraphsLeaveNothing, graphs),
 		define("pool/replays-leave-nothing", replaysLeaveNothing, graphs),
-		define("pool/random-programs", func(t *trial) { randomProgramsWithout(t) }),
+		define("pool/random-programs", func(t *caseEnv) { randomProgramsWithout(t) }),
 	}
 }
 
@@ -38,114 +38,114 @@ const mebibyte = 1 << 20
 
 // poolMates returns A(x) = 2(x+1) on four elements and B(x) = 3x−1 on two, each with
 // a temporary, captured by two runners.
-func poolMates(t *trial, poolOfB *platform.Pool) (a, b subject) {
-	a = t.subject(single(func(s *scope, x *tensor) *tensor { return t.line(s, 2, t.line(s, 1, x, 1), 0) }))
-	b = t.behind(t.newRunner(runner.Config{Pool: poolOfB}),
-		single(func(s *scope, x *tensor) *tensor { return t.line(s, 1, t.line(s, 3, x, 0), -1) }))
+func poolMates(t *caseEnv, poolOfB *platform.Pool) (a, b runnerStep) {
+	a = t.newStep(single(func(s *scope, x *tensor) *tensor { return t.affine(s, 2, t.affine(s, 1, x, 1), 0) }))
+	b = t.stepOn(t.newRunner(runner.Config{Pool: poolOfB}),
+		single(func(s *scope, x *tensor) *tensor { return t.affine(s, 1, t.affine(s, 3, x, 0), -1) }))
 	return a.prime(t.vector(9, 9, 9, 9)), b.prime(t.vector(9, 9))
 }
 
-// bulky is the step x + 1, by way of a temporary of size bytes whose far end it uses.
-func (t *trial) bulky(size int) platform.Step {
+// largeStep is the step x + 1, by way of a temporary of size bytes whose far end it uses.
+func (t *caseEnv) largeStep(size int) platform.Step {
 	return single(func(s *scope, x *tensor) *tensor {
 		end := s.View(s.Empty(platform.Float32, size/4), platform.Slice(0, size/4-x.Len(), size/4))
-		return t.line(s, 1, t.affineInto(s, end, 1, x, 0, x, 0), 1)
+		return t.affine(s, 1, t.affineInto(s, end, 1, x, 0, x, 0), 1)
 	})
 }
 
-func (t *trial) capture(step platform.Step, in ...*tensor) *platform.Graph {
+func (t *caseEnv) capture(step platform.Step, in ...*tensor) *platform.Graph {
 	g, err := t.platform.Capture(t.ctx, t.stream, platform.CaptureConfig{Step: step, Inputs: in})
-	t.ok(err)
-	t.later(g.Close)
+	t.noError(err)
+	t.cleanup(g.Close)
 	return g
 }
 
-func (t *trial) replay(g *platform.Graph, in ...*tensor) *tensor {
+func (t *caseEnv) replay(g *platform.Graph, in ...*tensor) *tensor {
 	return t.own(g.Replay(t.ctx, t.stream, in, nil))[0]
 }
 
-func globalUnlessNamed(t *trial) {
+func globalUnlessNamed(t *caseEnv) {
 	global, dedicated := t.platform.GlobalPool(), t.platform.NewPool()
 	a, b := poolMates(t, nil)
 	held := global.Bytes(t.device)
-	t.that(a.runner.Pool() == global && b.runner.Pool() == global && held > 0, "the runners are not in the global pool")
+	t.expect(a.runner.Pool() == global && b.runner.Pool() == global && held > 0, "the runners are not in the global pool")
 
-	t.behind(t.newRunner(runner.Config{Pool: dedicated}), t.bulky(8*mebibyte)).call(t.vector(1))
-	t.that(dedicated.Bytes(t.device) >= 8*mebibyte && global.Bytes(t.device) == held,
+	t.stepOn(t.newRunner(runner.Config{Pool: dedicated}), t.largeStep(8*mebibyte)).call(t.vector(1))
+	t.expect(dedicated.Bytes(t.device) >= 8*mebibyte && global.Bytes(t.device) == held,
 		"the dedicated pool has %d bytes, and the global one went from %d to %d", dedicated.Bytes(t.device), held, global.Bytes(t.device))
 }
 
-func graphsTakeTurns(t *trial) {
+func graphsTakeTurns(t *caseEnv) {
 	a, b := poolMates(t, nil)
 	x, y, z := t.vector(1, 2), t.vector(0, 1, 2, 3), t.vector(5, 5)
 	x, y, z = b.call(x), a.call(y), b.call(z)
-	t.holds(x, 2, 5)
-	t.holds(y, 2, 4, 6, 8)
-	t.holds(z, 14, 14)
-	t.counted(a.runner, 1, 0, 1)
-	t.counted(b.runner, 1, 0, 2)
+	t.expectValues(x, 2, 5)
+	t.expectValues(y, 2, 4, 6, 8)
+	t.expectValues(z, 14, 14)
+	t.expectCounts(a.runner, 1, 0, 1)
+	t.expectCounts(b.runner, 1, 0, 2)
 }
 
-func replaysAreOrderedAcrossStreams(t *trial) {
+func replaysAreOrderedAcrossStreams(t *caseEnv) {
 	second, third := t.newStream(), t.newStream()
 	a, b := poolMates(t, nil)
 	x, y, z := t.vector(0, 1, 2, 3), t.vector(4, 5, 6, 7), t.vector(1, 2)
 	barrier := t.stall(t.stream)
-	t.checked(platform.SyncRefuse, func(ctx context.Context) {
+	t.gated(platform.SyncRefuse, func(ctx context.Context) {
 		x = t.own(a.try(ctx, t.stream, x))[0]
 		y = t.own(a.try(ctx, second, y))[0]
 		z = t.own(b.try(ctx, third, z))[0]
 	})
-	t.stuck(second)
-	t.stuck(third)
-	barrier.lift()
-	t.holds(x, 2, 4, 6, 8)
-	t.holds(y, 10, 12, 14, 16)
-	t.holds(z, 2, 5)
+	t.expectBlocked(second)
+	t.expectBlocked(third)
+	barrier.release()
+	t.expectValues(x, 2, 4, 6, 8)
+	t.expectValues(y, 10, 12, 14, 16)
+	t.expectValues(z, 2, 5)
 }
 
-func separatePoolsRunSideBySide(t *trial) {
+func separatePoolsRunSideBySide(t *caseEnv) {
 	other := t.newStream()
 	a, b := poolMates(t, t.platform.NewPool())
 	x, y := t.vector(0, 1, 2, 3), t.vector(1, 2)
 	barrier := t.stall(t.stream)
 	x = a.call(x)
-	t.holdsOn(other, b.on(other, y)[0], 2, 5)
-	t.stuck(t.stream)
-	barrier.lift()
-	t.holds(x, 2, 4, 6, 8)
+	t.expectValuesOn(other, b.on(other, y)[0], 2, 5)
+	t.expectBlocked(t.stream)
+	barrier.release()
+	t.expectValues(x, 2, 4, 6, 8)
 }
 
-func holdsTheLargest(sizes []int) func(*trial) {
-	return func(t *trial) {
+func holdsTheLargest(sizes []int) func(*caseEnv) {
+	return func(t *caseEnv) {
 		x := t.vector(1, 2)
-		all := lo.Map(sizes, func(size, _ int) *platform.Graph { return t.capture(t.bulky(size*mebibyte), x) })
+		all := lo.Map(sizes, func(size, _ int) *platform.Graph { return t.capture(t.largeStep(size*mebibyte), x) })
 		const limit = 32*mebibyte*5/4 + 2*mebibyte
 		held := t.platform.GlobalPool().Bytes(t.device)
-		t.that(held >= 32*mebibyte && held <= limit, "the pool holds %d bytes", held)
-		t.that(t.memory().InUse <= limit, "%d bytes are in use", t.memory().InUse)
+		t.expect(held >= 32*mebibyte && held <= limit, "the pool holds %d bytes", held)
+		t.expect(t.memory().InUse <= limit, "%d bytes are in use", t.memory().InUse)
 		for _, g := range all {
 			x = t.replay(g, x)
 		}
-		t.holds(x, 33, 34)
+		t.expectValues(x, 33, 34)
 	}
 }
 
-func temporariesAreReused(t *trial) {
+func temporariesAreReused(t *caseEnv) {
 	const n = 1 << 12
 	x := upload(t, ramp(0, n))
 	g := t.capture(single(func(s *scope, x *tensor) *tensor {
-		first := t.line(s, 1, x, 0)
+		first := t.affine(s, 1, x, 0)
 		for range 100 {
-			x = t.line(s, 1, x, 1)
+			x = t.affine(s, 1, x, 1)
 		}
-		return t.sum(s, x, t.line(s, -1, first, 0))
+		return t.sum(s, x, t.affine(s, -1, first, 0))
 	}), x)
-	t.that(g.Info().PoolBytes <= 4*4*n, "a chain with three live values needs %d bytes", g.Info().PoolBytes)
-	t.holds(t.replay(g, x), lo.Times(n, func(int) float32 { return 100 })...)
+	t.expect(g.Info().PoolBytes <= 4*4*n, "a chain with three live values needs %d bytes", g.Info().PoolBytes)
+	t.expectValues(t.replay(g, x), lo.Times(n, func(int) float32 { return 100 })...)
 }
 
-func growsUnderReplays(t *trial) {
+func growsUnderReplays(t *caseEnv) {
 	a, _ := poolMates(t, nil)
 	x := t.vector(1)
 	var grown atomic.Bool
@@ -153,37 +153,37 @@ func growsUnderReplays(t *trial) {
 		if i == 0 {
 			defer grown.Store(true)
 			for size := 3; size <= 24; size += 3 {
-				t.holds(t.replay(t.capture(t.bulky(size*mebibyte), x), x), 2)
+				t.expectValues(t.replay(t.capture(t.largeStep(size*mebibyte), x), x), 2)
 			}
 			return
 		}
 		s, in := t.newStream(), upload(t, ramp(float32(i), 4))
 		for more := true; more; more = !grown.Load() {
 			out, err := a.try(t.ctx, s, in)
-			t.ok(err)
-			t.holdsOn(s, out[0], lo.Times(4, func(j int) float32 { return 2 * float32(i+j+1) })...)
-			t.ok(platform.Free(out...))
+			t.noError(err)
+			t.expectValuesOn(s, out[0], lo.Times(4, func(j int) float32 { return 2 * float32(i+j+1) })...)
+			t.noError(platform.Free(out...))
 		}
 	})
 }
 
-func mateSurvivesCloseAndTrim(t *trial) {
+func mateSurvivesCloseAndTrim(t *caseEnv) {
 	x := t.vector(1, 2)
-	first, mate := t.capture(t.bulky(4*mebibyte), x), t.capture(t.bulky(3*mebibyte), x)
+	first, mate := t.capture(t.largeStep(4*mebibyte), x), t.capture(t.largeStep(3*mebibyte), x)
 	first.Close()
-	t.ok(t.device.Trim(t.ctx))
+	t.noError(t.device.Trim(t.ctx))
 	pattern := ramp(0, mebibyte)
 	fillers := []*tensor{upload(t, pattern), upload(t, pattern)}
 
-	t.holds(t.replay(mate, x), 2, 3)
+	t.expectValues(t.replay(mate, x), 2, 3)
 	for _, filler := range fillers {
-		t.holds(filler, pattern...)
+		t.expectValues(filler, pattern...)
 	}
 	_, err := first.Replay(t.ctx, t.stream, []*tensor{x}, nil)
-	t.fails(err, platform.ErrClosed)
+	t.errorIs(err, platform.ErrClosed)
 }
 
-func closedGraphsLeaveNothing(t *trial) {
+func closedGraphsLeaveNothing(t *caseEnv) {
 	in, w := []*tensor{t.vector(1)}, t.vector(2)
 	step := single(func(s *scope, x *tensor) *tensor {
 		return t.sum(s, t.product(s, w, x), platform.Const(s, []float32{1}))
@@ -191,33 +191,33 @@ func closedGraphsLeaveNothing(t *trial) {
 	t.leavesNothing(func() {
 		for range 1000 {
 			g, err := t.platform.Capture(t.ctx, t.stream, platform.CaptureConfig{Step: step, Inputs: in})
-			t.ok(err)
+			t.noError(err)
 			out, err := g.Replay(t.ctx, t.stream, in, nil)
 			g.Close()
-			t.ok(errors.Join(err, platform.Free(out...)))
+			t.noError(errors.Join(err, platform.Free(out...)))
 		}
 	})
-	t.that(t.platform.GlobalPool().Bytes(t.device) == 0, "the pool still holds memory")
+	t.expect(t.platform.GlobalPool().Bytes(t.device) == 0, "the pool still holds memory")
 }
 
-func replaysLeaveNothing(t *trial) {
+func replaysLeaveNothing(t *caseEnv) {
 	in := [][]*tensor{{t.vector(1)}, {t.vector(2)}}
-	g := t.capture(t.lineStep(2, 0), in[0]...)
+	g := t.capture(t.affineStep(2, 0), in[0]...)
 	t.leavesNothing(func() {
 		for i := range 8000 {
 			out, err := g.Replay(t.ctx, t.stream, in[i%2], nil)
-			if t.ok(err); i%999 == 0 {
-				t.holds(out[0], float32(2+i%2*2))
+			if t.noError(err); i%999 == 0 {
+				t.expectValues(out[0], float32(2+i%2*2))
 			}
-			t.ok(platform.Free(out...))
+			t.noError(platform.Free(out...))
 		}
 	})
 }
 
-func randomProgramsWithout(t *trial, passes ...string) {
+func randomProgramsWithout(t *caseEnv, passes ...string) {
 	hits := 0
 	for seed := range uint64(24) {
 		hits += t.compareRuns(newProgram(rand.New(rand.NewPCG(seed, 0)).IntN, opsKernels.met(t)), fmt.Sprint("program ", seed), passes)
 	}
-	t.that(hits > 50 || !graphs.met(t), "the programs replayed only %d times", hits)
+	t.expect(hits > 50 || !graphs.met(t), "the programs replayed only %d times", hits)
 }

@@ -24,15 +24,15 @@ const (
 	soakRounds, soakWarmUp = 8, 3
 )
 
-func soakCheck(duration time.Duration) check {
-	return check{name: "soak/mixed-load", run: func(t *trial) { newSoak(t).run(duration) }, memoryLimit: soakMemory, lasts: duration}
+func soakCase(duration time.Duration) testCase {
+	return testCase{name: "soak/mixed-load", run: func(t *caseEnv) { newSoak(t).run(duration) }, memoryLimit: soakMemory, duration: duration}
 }
 
 // A soak is many goroutines that make requests of a few runners, under every kind of stress at once.
 type soak struct {
-	*trial
+	*caseEnv
 	streams  []*platform.Stream
-	services []subject
+	services []runnerStep
 	idle     int // the bytes in use between requests
 	// squeezes is odd while all the memory is being taken.
 	squeezes atomic.Int64
@@ -40,31 +40,31 @@ type soak struct {
 	checked, cancelled, quit, starved atomic.Int64
 }
 
-func newSoak(t *trial) *soak {
-	s := &soak{trial: t, streams: lo.Times(8, func(int) *platform.Stream { return t.newStream() })}
+func newSoak(t *caseEnv) *soak {
+	s := &soak{caseEnv: t, streams: lo.Times(8, func(int) *platform.Stream { return t.newStream() })}
 	pools, one := []*platform.Pool{nil, t.platform.NewPool(), t.platform.NewPool()}, t.vector(1)
 	// Each computes x + 1 in its own way.
 	steps := []platform.Step{
-		t.lineStep(1, 1), t.bulky(mebibyte / 4), single(func(s *scope, x *tensor) *tensor { return t.increase(s, x, 1) }),
+		t.affineStep(1, 1), t.largeStep(mebibyte / 4), single(func(s *scope, x *tensor) *tensor { return t.addInPlace(s, x, 1) }),
 		single(func(s *scope, x *tensor) *tensor { return t.sum(s, x, s.View(one, platform.Broadcast(x.Len()))) }),
 		single(func(s *scope, x *tensor) *tensor {
-			doubled := t.line(s, 2, x, 0)
+			doubled := t.affine(s, 2, x, 0)
 			s.Break("add", func(s *scope, in []*tensor) error {
-				t.increase(s, in[0], 2)
+				t.addInPlace(s, in[0], 2)
 				return nil
 			}, doubled)
-			return t.line(s, 0.5, doubled, 0)
+			return t.affine(s, 0.5, doubled, 0)
 		}),
 	}
 	if opsKernels.met(t) && mapped.met(t) {
-		steps = append(steps, single(func(s *scope, x *tensor) *tensor { return t.line(s, 1, t.nonNegative(s, x), 1) }))
+		steps = append(steps, single(func(s *scope, x *tensor) *tensor { return t.affine(s, 1, t.nonNegative(s, x), 1) }))
 	}
 	for i, step := range steps {
-		f := t.behind(t.newRunner(runner.Config{
+		f := t.stepOn(t.newRunner(runner.Config{
 			MaxGraphs: 4, Evict: true, Pool: pools[i%len(pools)], Logger: slog.New(slog.DiscardHandler),
 		}), withQuitters(step))
 		if i%3 == 2 && opsKernels.met(t) {
-			f = f.in(byRows(4, 8, 16, 32, 64))
+			f = f.withBuckets(byRows(4, 8, 16, 32, 64))
 		}
 		s.services = append(s.services, f)
 	}
@@ -72,13 +72,13 @@ func newSoak(t *trial) *soak {
 	return s
 }
 
-// quitKey holds, in a request's context, what the request does to give up.
-type quitKey struct{}
+// cancelKey holds, in a request's context, what the request does to give up.
+type cancelKey struct{}
 
 // withQuitters lets a request give up just while its step is being recorded.
 func withQuitters(step platform.Step) platform.Step {
 	return func(s *scope, in []*tensor) ([]*tensor, error) {
-		if quit, ok := s.Context().Value(quitKey{}).(func()); ok && platform.Recording(s.Context()) {
+		if quit, ok := s.Context().Value(cancelKey{}).(func()); ok && platform.Recording(s.Context()) {
 			quit()
 		}
 		return step(s, in)
@@ -116,9 +116,9 @@ func (s *soak) run(duration time.Duration) {
 	summary += fmt.Sprintf("%d requests right, %d cancelled (%d during capture), %d out of memory; ",
 		s.checked.Load(), s.cancelled.Load(), s.quit.Load(), s.starved.Load())
 	summary += fmt.Sprintf("growth after warm-up: %v", grown)
-	s.that(grown.flat(), "something keeps growing: %s", summary)
-	s.that(s.checked.Load() > 0 && (hits > 0 || !graphs.met(s.trial)), "too little was done: %s", summary)
-	s.remark(summary)
+	s.expect(grown.flat(), "something keeps growing: %s", summary)
+	s.expect(s.checked.Load() > 0 && (hits > 0 || !graphs.met(s.caseEnv)), "too little was done: %s", summary)
+	s.setNote(summary)
 }
 
 // request takes a vector through some calls, on a stream of its own and then on any, and checks every element.
@@ -136,10 +136,10 @@ func (s *soak) request(random *rand.Rand) {
 	from, calls, squeezes := float32(random.IntN(1000)), 1+random.IntN(32), s.squeezes.Load()
 
 	stream, err := s.device.NewStream()
-	s.ok(err)
+	s.noError(err)
 	defer stream.Close()
 	if random.IntN(4) == 0 {
-		ctx = context.WithValue(ctx, quitKey{}, func() {
+		ctx = context.WithValue(ctx, cancelKey{}, func() {
 			s.quit.Add(1)
 			cancel()
 			stream.Close()
@@ -153,8 +153,8 @@ func (s *soak) request(random *rand.Rand) {
 	case errors.Is(err, platform.ErrOutOfMemory) && (squeezes%2 == 1 || s.squeezes.Load() != squeezes):
 		s.starved.Add(1)
 	default:
-		s.ok(err)
-		same(s.trial, got, ramp(from+float32(calls), length))
+		s.noError(err)
+		expectEqual(s.caseEnv, got, ramp(from+float32(calls), length))
 		s.checked.Add(1)
 	}
 }
@@ -170,14 +170,14 @@ func (s *soak) chain(
 		var out []*tensor
 		out, err = lo.SampleBy(s.services, random.IntN).try(ctx, stream, x)
 		if random.IntN(512) > 0 { // the rest are left to the garbage collector
-			s.ok(platform.Free(x))
+			s.noError(platform.Free(x))
 		}
 		x = lo.FirstOrEmpty(out)
 	}
 	if err == nil {
 		err = platform.Download(ctx, stream, x, values)
 	}
-	s.ok(platform.Free(x))
+	s.noError(platform.Free(x))
 	return values, err
 }
 
@@ -186,7 +186,7 @@ func (s *soak) disturb(ctx context.Context, random *rand.Rand) {
 	case 0:
 		lo.SampleBy(s.services, random.IntN).runner.Invalidate()
 	case 1:
-		s.ok(s.device.Trim(s.ctx))
+		s.noError(s.device.Trim(s.ctx))
 	case 2, 3:
 		s.squeeze()
 	default:
@@ -206,12 +206,12 @@ func (s *soak) squeeze() {
 	for size := 4 * mebibyte; size >= 64<<10; {
 		x, err := s.stream.Empty(s.ctx, platform.Uint8, size)
 		if held = append(held, x); err != nil {
-			s.fails(err, platform.ErrOutOfMemory)
+			s.errorIs(err, platform.ErrOutOfMemory)
 			size /= 4
 		}
 	}
 	time.Sleep(time.Millisecond)
-	s.ok(errors.Join(platform.Free(held...), s.device.Trim(s.ctx)))
+	s.noError(errors.Join(platform.Free(held...), s.device.Trim(s.ctx)))
 }
 
 // settle drops the graphs, waits for what was left to the garbage collector, and measures what remains.
@@ -220,7 +220,7 @@ func (s *soak) settle() level {
 		f.runner.Invalidate()
 	}
 	for start := time.Now(); s.memory().InUse > s.idle; time.Sleep(time.Millisecond) {
-		s.that(time.Since(start) < grace, "%d bytes are still in use after a round", s.memory().InUse)
+		s.expect(time.Since(start) < gracePeriod, "%d bytes are still in use after a round", s.memory().InUse)
 		runtime.GC()
 	}
 	return level{s.footprint(), threads(), runtime.NumGoroutine()}

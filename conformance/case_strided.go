@@ -8,23 +8,23 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-var stridedCopies = need{"strided copies", func(t *trial) bool { return t.caps.StridedCopy }}
+var stridedCopies = requirement{"strided copies", func(t *caseEnv) bool { return t.caps.StridedCopy }}
 
 // These cases hold the cost of a strided tensor to its elements, and not to its runs or its span.
-func stridedChecks() []check {
-	return []check{
+func stridedCases() []testCase {
+	return []testCase{
 		define("device/strided-transfers-are-one-command", stridedTransfersAreOneCommand, stridedCopies),
 		define("device/strided-transfers-go-in-pieces", stridedTransfersGoInPieces, stridedCopies),
 		define("clone/gaps-in-inputs-are-not-copied", gapsInInputsAreNotCopied, graphs),
 	}
 }
 
-// mention hands x to a library that only reads it. A graph cannot point that at its caller's memory.
-func (t *trial) mention(s *scope, x *tensor) {
+// foreignRead hands x to a library that only reads it. A graph cannot point that at its caller's memory.
+func (t *caseEnv) foreignRead(s *scope, x *tensor) {
 	s.Foreign("library", []*tensor{x}, nil, func(kernel.Native) error { return nil })
 }
 
-func stridedTransfersAreOneCommand(t *trial) {
+func stridedTransfersAreOneCommand(t *caseEnv) {
 	transfers := 0
 	t.spy.rewrite = func(cmd driver.Command) driver.Command {
 		if many, ok := cmd.(*driver.CopyMany); ok {
@@ -36,10 +36,10 @@ func stridedTransfersAreOneCommand(t *trial) {
 	transposes[kernel.F16](t)
 	transposes[int32](t)
 	transposes[int64](t)
-	t.that(transfers == 0, "the elements went in %d transfers", transfers)
+	t.expect(transfers == 0, "the elements went in %d transfers", transfers)
 }
 
-func transposes[T uint8 | kernel.F16 | int32 | int64](t *trial) {
+func transposes[T uint8 | kernel.F16 | int32 | int64](t *caseEnv) {
 	const rows, columns = 1001, 37
 	data, transposed := make([]T, rows*columns), make([]T, rows*columns)
 	for i := range data {
@@ -48,19 +48,19 @@ func transposes[T uint8 | kernel.F16 | int32 | int64](t *trial) {
 	}
 	x := upload(t, make([]T, len(data)), rows, columns)
 	view := t.view(x, platform.Transpose(0, 1))
-	t.ok(platform.Upload(t.ctx, t.stream, view, transposed))
-	same(t, read[T](t, t.stream, x), data)
-	same(t, read[T](t, t.stream, view), transposed)
+	t.noError(platform.Upload(t.ctx, t.stream, view, transposed))
+	expectEqual(t, read[T](t, t.stream, x), data)
+	expectEqual(t, read[T](t, t.stream, view), transposed)
 
 	pending, err := platform.StartDownload[T](t.ctx, t.stream, t.view(x, platform.Index(1, 3)))
-	t.ok(err)
+	t.noError(err)
 	column, err := pending.Wait(t.ctx)
-	t.ok(err)
-	same(t, column, transposed[3*rows:4*rows])
+	t.noError(err)
+	expectEqual(t, column, transposed[3*rows:4*rows])
 }
 
 // The data is more than is staged at once, and a piece ends within a row.
-func stridedTransfersGoInPieces(t *trial) {
+func stridedTransfersGoInPieces(t *caseEnv) {
 	const rows, width = 5, 1_000_003
 	whole := t.resultOf(func(s *scope) *tensor { return s.Zeros(platform.Int64, rows, width+1) })
 	data := make([]int64, rows*width)
@@ -68,13 +68,13 @@ func stridedTransfersGoInPieces(t *trial) {
 		data[i] = int64(i + 1)
 	}
 	view := t.view(whole, platform.Slice(1, 0, width))
-	t.ok(platform.Upload(t.ctx, t.stream, view, data))
-	same(t, read[int64](t, t.stream, view), data)
-	same(t, read[int64](t, t.stream, t.view(whole, platform.Index(0, rows-1))), append(data[(rows-1)*width:], 0))
-	same(t, read[int64](t, t.stream, t.view(whole, platform.Index(1, width))), make([]int64, rows))
+	t.noError(platform.Upload(t.ctx, t.stream, view, data))
+	expectEqual(t, read[int64](t, t.stream, view), data)
+	expectEqual(t, read[int64](t, t.stream, t.view(whole, platform.Index(0, rows-1))), append(data[(rows-1)*width:], 0))
+	expectEqual(t, read[int64](t, t.stream, t.view(whole, platform.Index(1, width))), make([]int64, rows))
 }
 
-func gapsInInputsAreNotCopied(t *trial) {
+func gapsInInputsAreNotCopied(t *caseEnv) {
 	const rows, pitch, width = 20, 1 << 16, 4
 	sparse := func() (whole, view *tensor) {
 		whole = upload(t, slices.Repeat([]float32{1}, rows*pitch), rows, pitch)
@@ -82,15 +82,15 @@ func gapsInInputsAreNotCopied(t *trial) {
 	}
 	_, example := sparse()
 	g := t.capture(single(func(s *scope, x *tensor) *tensor {
-		t.mention(s, x)
-		return t.line(s, 3, t.increase(s, x, 1), 0)
+		t.foreignRead(s, x)
+		return t.affine(s, 3, t.addInPlace(s, x, 1), 0)
 	}), example)
-	t.that(g.Info().CopyBytes <= 3*4*rows*width, "each replay copies %d bytes", g.Info().CopyBytes)
+	t.expect(g.Info().CopyBytes <= 3*4*rows*width, "each replay copies %d bytes", g.Info().CopyBytes)
 
 	for range 2 {
 		whole, view := sparse()
-		t.holds(t.replay(g, view), slices.Repeat([]float32{6}, rows*width)...)
+		t.expectValues(t.replay(g, view), slices.Repeat([]float32{6}, rows*width)...)
 		edge := t.view(whole, platform.Slice(1, 0, width+2))
-		t.holds(edge, slices.Repeat([]float32{1, 2, 2, 2, 2, 1}, rows)...)
+		t.expectValues(edge, slices.Repeat([]float32{1, 2, 2, 2, 2, 1}, rows)...)
 	}
 }

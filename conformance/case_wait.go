@@ -13,32 +13,32 @@ import (
 )
 
 var (
-	boundedQueue = need{"a depth for its queues", func(t *trial) bool { return t.caps.QueueDepth > 0 }}
-	loadsCode    = need{"loading code that it compiles", func(t *trial) bool { return !t.caps.GoBodies && t.compiles() }}
+	boundedQueue = requirement{"a depth for its queues", func(t *caseEnv) bool { return t.caps.QueueDepth > 0 }}
+	loadsCode    = requirement{"loading code that it compiles", func(t *caseEnv) bool { return !t.caps.GoBodies && t.compiles() }}
 )
 
 // In these cases a call that waited in the driver, behind a stalled stream, would outlast the case.
-func waitChecks() []check {
-	return []check{
+func waitCases() []testCase {
+	return []testCase{
 		define("failure/full-queue-waits-in-go", fullQueueWaitsInGo, async, mapped, boundedQueue),
 		define("failure/loading-waits-in-go", loadingWaitsInGo, async, mapped, loadsCode),
 		define("sync/waiters-end-one-by-one", waitersEndOneByOne),
 	}
 }
 
-// givesUpWaiting expects the call to wait until its context ends.
-func (t *trial) givesUpWaiting(call func(context.Context) error) {
+// expectTimeout expects the call to wait until its context ends.
+func (t *caseEnv) expectTimeout(call func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(t.ctx, 200*time.Millisecond)
 	defer cancel()
-	t.fails(call(ctx), context.DeadlineExceeded)
+	t.errorIs(call(ctx), context.DeadlineExceeded)
 }
 
-func fullQueueWaitsInGo(t *trial) {
+func fullQueueWaitsInGo(t *caseEnv) {
 	stalled := t.newStream() // made first, so that it shares no hardware queue with the other stream
-	increment := single(func(s *scope, x *tensor) *tensor { return t.increase(s, x, 1) })
+	increment := single(func(s *scope, x *tensor) *tensor { return t.addInPlace(s, x, 1) })
 	x, y := t.vector(0), t.vector(0)
-	producer := t.behind(t.newRunner(runner.Config{Pool: t.platform.NewPool()}), increment).prime(x)
-	bystander := t.behind(t.newRunner(runner.Config{Pool: t.platform.NewPool()}), increment).prime(y)
+	producer := t.stepOn(t.newRunner(runner.Config{Pool: t.platform.NewPool()}), increment).prime(x)
+	bystander := t.stepOn(t.newRunner(runner.Config{Pool: t.platform.NewPool()}), increment).prime(y)
 	b := t.stall(stalled)
 
 	sent := 0
@@ -53,25 +53,25 @@ func fullQueueWaitsInGo(t *trial) {
 	}
 	for before := -1; sent > before; { // a slow host may need several deadlines to fill the queue
 		before = sent
-		t.givesUpWaiting(produce)
+		t.expectTimeout(produce)
 	}
-	t.that(sent >= t.caps.QueueDepth/2, "only %d calls were queued", sent)
+	t.expect(sent >= t.caps.QueueDepth/2, "only %d calls were queued", sent)
 
 	const calls = 200 // more than a stream may have in flight beside a full one
 	for range calls {
 		bystander.call(y)
 	}
-	t.holds(y, 1+calls)
+	t.expectValues(y, 1+calls)
 	t.ownOne(t.stream.Empty(t.ctx, platform.Uint8, 5*mebibyte))
 	stalled.Close()
 
-	b.lift()
-	t.holds(x, float32(1+sent))
+	b.release()
+	t.expectValues(x, float32(1+sent))
 }
 
-func loadingWaitsInGo(t *trial) {
+func loadingWaitsInGo(t *caseEnv) {
 	stalled, x := t.newStream(), t.vector(7)
-	warm := t.subject(t.lineStep(2, 0)).prime(x)
+	warm := t.newStep(t.affineStep(2, 0)).prime(x)
 	source := `extern "C" __global__ void one(float* out) { *out = 1; }`
 	k := &kernel.Kernel{
 		Name:   "one",
@@ -91,41 +91,41 @@ func loadingWaitsInGo(t *trial) {
 	calls := t.spy.during(func() {
 		t.parallel(2, func(i int) {
 			if i == 0 {
-				t.givesUpWaiting(launch)
+				t.expectTimeout(launch)
 				return
 			}
 			for range 20 {
-				t.holds(warm.call(x), 14)
+				t.expectValues(warm.call(x), 14)
 			}
 		})
 	})
-	t.that(calls[intercept.Load] == 0, "code was loaded on a busy device")
+	t.expect(calls[intercept.Load] == 0, "code was loaded on a busy device")
 
-	b.lift()
-	t.ok(launch(t.ctx))
-	t.holds(x, 1)
-	t.that(t.device.SyncStats().Loads.Count == before+2, "the loads were not counted: %+v", t.device.SyncStats())
+	b.release()
+	t.noError(launch(t.ctx))
+	t.expectValues(x, 1)
+	t.expect(t.device.SyncStats().Loads.Count == before+2, "the loads were not counted: %+v", t.device.SyncStats())
 }
 
 // Whichever waiter polls for the others may give up, or be done, first.
-func waitersEndOneByOne(t *trial) {
+func waitersEndOneByOne(t *caseEnv) {
 	const streams, waiters = 3, 8
 	t.parallel(streams, func(int) {
 		stream, x := t.newStream(), t.vector(0)
 		for _, count := range ramp(1, 20) {
-			t.ok(t.do(stream, func(s *scope) { t.increase(s, x, 1) }))
-			e := t.mark(stream)
+			t.noError(t.do(stream, func(s *scope) { t.addInPlace(s, x, 1) }))
+			e := t.recordEvent(stream)
 			t.parallel(waiters, func(i int) {
 				ctx, cancel := context.WithTimeout(t.ctx, time.Duration(i)*20*time.Microsecond)
 				defer cancel()
 				if err := e.Wait(ctx); err != nil {
-					t.fails(err, context.DeadlineExceeded)
-					t.ok(e.Wait(t.ctx))
+					t.errorIs(err, context.DeadlineExceeded)
+					t.noError(e.Wait(t.ctx))
 				}
 				done, err := e.Done()
-				t.that(done && err == nil, "a wait ended before its event: %v", err)
+				t.expect(done && err == nil, "a wait ended before its event: %v", err)
 			})
-			t.holdsOn(stream, x, count)
+			t.expectValuesOn(stream, x, count)
 		}
 	})
 }

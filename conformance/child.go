@@ -34,15 +34,15 @@ func abortedBy(exit error, output []byte) bool {
 }
 
 // expectFault is called just before a case makes the device fault.
-func (t *trial) expectFault() {
+func (t *caseEnv) expectFault() {
 	if t.caps.FaultsAbort && t.cfg.reply != nil {
-		t.ok(t.cfg.reply(aborted))
+		t.noError(t.cfg.reply(aborted))
 	}
 }
 
 func isChild() bool { return os.Getenv(childVariable) != "" }
 
-func (cfg Config) runInChild(ctx context.Context, backend string, c check, device int) Result {
+func (cfg Config) runInChild(ctx context.Context, backend string, c testCase, device int) Result {
 	result, err := cfg.askChild(ctx, request{Backend: backend, Case: c.name, Device: device})
 	if err != nil {
 		return Result{Status: Fail, Reason: err.Error()}
@@ -70,7 +70,7 @@ func (cfg Config) askChild(ctx context.Context, req request) (result Result, err
 	if args == nil {
 		args = os.Args[1:]
 	}
-	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout+2*grace)
+	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout+2*gracePeriod)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, self, args...)
 	cmd.Env, cmd.WaitDelay = append(childEnvironment(), childVariable+"="+string(encoded)), time.Second
@@ -93,8 +93,8 @@ func (cfg Config) serveParent(ctx context.Context, backend string) error {
 	if err := json.Unmarshal([]byte(os.Getenv(childVariable)), &req); err != nil {
 		return fmt.Errorf("%s is for the suite's own use, and must not be set: %w", childVariable, err)
 	}
-	all := checks()
-	i := slices.IndexFunc(all, func(c check) bool { return c.name == req.Case })
+	all := allCases()
+	i := slices.IndexFunc(all, func(c testCase) bool { return c.name == req.Case })
 	if i < 0 || req.Backend != backend {
 		return nil // the program may go on to run the backend that was meant
 	}

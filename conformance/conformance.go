@@ -59,13 +59,13 @@ type Config struct {
 
 // List returns the names of the cases that Run would run. Each begins with its group and a slash.
 func List(cfg Config) []string {
-	return lo.Map(cfg.selected(), func(c check, _ int) string { return c.name })
+	return lo.Map(cfg.selected(), func(c testCase, _ int) string { return c.name })
 }
 
-func (cfg Config) selected() []check {
-	cases := slices.DeleteFunc(checks(), func(c check) bool { return cfg.Run != nil && !cfg.Run.MatchString(c.name) })
+func (cfg Config) selected() []testCase {
+	cases := slices.DeleteFunc(allCases(), func(c testCase) bool { return cfg.Run != nil && !cfg.Run.MatchString(c.name) })
 	if cfg.Soak > 0 {
-		cases = append(cases, soakCheck(cfg.Soak))
+		cases = append(cases, soakCase(cfg.Soak))
 	}
 	return cases
 }
@@ -123,7 +123,7 @@ func (cfg Config) devices(backend driver.Driver) ([]Device, error) {
 	return devices, nil
 }
 
-func (cfg Config) runOn(ctx context.Context, backend driver.Driver, index int, cases []check, report *Report) (err error) {
+func (cfg Config) runOn(ctx context.Context, backend driver.Driver, index int, cases []testCase, report *Report) (err error) {
 	// Holding the context open spares each case the making of a new one. If it
 	// cannot be opened, the cases will say so.
 	if anchor, openErr := backend.Open(index); openErr == nil {

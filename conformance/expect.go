@@ -12,10 +12,10 @@ import (
 	"github.com/reprise/reprise/runner"
 )
 
-// that fails the case, and ends its goroutine, unless the condition holds.
-func (t *trial) that(condition bool, format string, args ...any) {
+// expect fails the case, and ends its goroutine, unless the condition holds.
+func (t *caseEnv) expect(condition bool, format string, args ...any) {
 	if !condition {
-		t.conclude(Fail, caseLine()+": "+fmt.Sprintf(format, args...))
+		t.setResult(Fail, caseLine()+": "+fmt.Sprintf(format, args...))
 		runtime.Goexit()
 	}
 }
@@ -33,45 +33,47 @@ func caseLine() string {
 	}
 }
 
-func (t *trial) ok(err error) { t.that(err == nil, "%v", err) }
+func (t *caseEnv) noError(err error) { t.expect(err == nil, "%v", err) }
 
-// fails expects an error of that kind, whose message has all the words.
-func (t *trial) fails(err, kind error, words ...string) {
-	t.that(errors.Is(err, kind), "want the error %q, got: %v", kind, err)
-	t.says(err, words...)
+// errorIs expects an error of that kind, whose message has all the words.
+func (t *caseEnv) errorIs(err, kind error, words ...string) {
+	t.expect(errors.Is(err, kind), "want the error %q, got: %v", kind, err)
+	t.errorContains(err, words...)
 }
 
-func (t *trial) says(err error, words ...string) {
-	t.that(err != nil, "want an error, got none")
+func (t *caseEnv) errorContains(err error, words ...string) {
+	t.expect(err != nil, "want an error, got none")
 	for _, word := range words {
-		t.that(strings.Contains(err.Error(), word), "the error does not say %q: %v", word, err)
+		t.expect(strings.Contains(err.Error(), word), "the error does not say %q: %v", word, err)
 	}
 }
 
-// holds downloads x, and expects exactly these values.
-func (t *trial) holds(x *platform.Tensor, want ...float32) { t.holdsOn(t.stream, x, want...) }
-
-func (t *trial) holdsOn(s *platform.Stream, x *platform.Tensor, want ...float32) {
-	same(t, read[float32](t, s, x), want)
+// expectValues downloads x, and expects exactly these values.
+func (t *caseEnv) expectValues(x *platform.Tensor, want ...float32) {
+	t.expectValuesOn(t.stream, x, want...)
 }
 
-func same[T comparable](t *trial, got, want []T) {
+func (t *caseEnv) expectValuesOn(s *platform.Stream, x *platform.Tensor, want ...float32) {
+	expectEqual(t, read[float32](t, s, x), want)
+}
+
+func expectEqual[T comparable](t *caseEnv, got, want []T) {
 	if slices.Equal(got, want) {
 		return
 	}
-	t.that(len(got) == len(want) && len(got) > 16, "got %v, want %v", got[:min(len(got), 16)], want[:min(len(want), 16)])
+	t.expect(len(got) == len(want) && len(got) > 16, "got %v, want %v", got[:min(len(got), 16)], want[:min(len(want), 16)])
 	for i := range got {
-		t.that(got[i] == want[i], "element %d of %d is %v, want %v", i, len(got), got[i], want[i])
+		t.expect(got[i] == want[i], "element %d of %d is %v, want %v", i, len(got), got[i], want[i])
 	}
 }
 
-// counted expects these counts of a runner. One on a backend without graphs must
+// expectCounts expects these counts of a runner. One on a backend without graphs must
 // instead have captured nothing.
-func (t *trial) counted(r *runner.Runner, captures, failed, hits int) {
+func (t *caseEnv) expectCounts(r *runner.Runner, captures, failed, hits int) {
 	if t.caps.Graphs == nil {
 		captures, failed, hits = 0, 0, 0
 	}
 	got := r.Stats()
-	t.that(got.Captures == captures && got.Failed == failed && got.Hits == hits,
+	t.expect(got.Captures == captures && got.Failed == failed && got.Hits == hits,
 		"captures, failed and hits are %d, %d, %d; want %d, %d, %d", got.Captures, got.Failed, got.Hits, captures, failed, hits)
 }

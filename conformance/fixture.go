@@ -19,56 +19,56 @@ type (
 	scope  = platform.Scope
 )
 
-func (t *trial) newStream() *platform.Stream {
+func (t *caseEnv) newStream() *platform.Stream {
 	s, err := t.device.NewStream()
-	t.ok(err)
-	t.later(s.Close)
+	t.noError(err)
+	t.cleanup(s.Close)
 	return s
 }
 
-func (t *trial) newRunner(cfg runner.Config) *runner.Runner {
+func (t *caseEnv) newRunner(cfg runner.Config) *runner.Runner {
 	cfg.Capture, cfg.Logger = cmp.Or(cfg.Capture, platform.On), cmp.Or(cfg.Logger, slog.New(t.logs))
 	r, err := runner.New(t.platform, cfg)
-	t.ok(err)
+	t.noError(err)
 	t.closeLater(r.Close)
 	return r
 }
 
 // closeLater gives something half of the grace period to close in, at the end.
-func (t *trial) closeLater(end func(context.Context) error) {
-	t.later(func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), grace/2)
+func (t *caseEnv) closeLater(end func(context.Context) error) {
+	t.cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), gracePeriod/2)
 		defer cancel()
 		_ = end(ctx) // it fails only if the case is stuck or the platform's Close will, and both are reported
 	})
 }
 
 // own frees the tensors at the end, unless the case has done so.
-func (t *trial) own(out []*tensor, err error) []*tensor {
-	t.later(func() { _ = platform.Free(out...) })
-	t.ok(err)
+func (t *caseEnv) own(out []*tensor, err error) []*tensor {
+	t.cleanup(func() { _ = platform.Free(out...) })
+	t.noError(err)
 	return out
 }
 
-func (t *trial) ownOne(x *tensor, err error) *tensor { return t.own([]*tensor{x}, err)[0] }
+func (t *caseEnv) ownOne(x *tensor, err error) *tensor { return t.own([]*tensor{x}, err)[0] }
 
-func upload[T kernel.Element](t *trial, data []T, shape ...int) *tensor {
+func upload[T kernel.Element](t *caseEnv, data []T, shape ...int) *tensor {
 	return t.ownOne(platform.FromSlice(t.allowed(), t.stream, data, shape...))
 }
 
-func (t *trial) vector(values ...float32) *tensor { return upload(t, values) }
+func (t *caseEnv) vector(values ...float32) *tensor { return upload(t, values) }
 
-func (t *trial) view(x *tensor, views ...platform.View) *tensor { return t.ownOne(x.View(views...)) }
+func (t *caseEnv) view(x *tensor, views ...platform.View) *tensor { return t.ownOne(x.View(views...)) }
 
-func read[T kernel.Element](t *trial, s *platform.Stream, x *tensor) []T {
+func read[T kernel.Element](t *caseEnv, s *platform.Stream, x *tensor) []T {
 	data := make([]T, x.Len())
-	t.ok(platform.Download(t.allowed(), s, x, data))
+	t.noError(platform.Download(t.allowed(), s, x, data))
 	return data
 }
 
-func (t *trial) memory() platform.MemoryStats {
+func (t *caseEnv) memory() platform.MemoryStats {
 	stats, err := t.device.MemoryStats()
-	t.ok(err)
+	t.noError(err)
 	return stats
 }
 
@@ -78,80 +78,80 @@ func single(f func(s *scope, x *tensor) *tensor) platform.Step {
 }
 
 // affineInto sets out to a·x + b·y + c.
-func (t *trial) affineInto(s *scope, out *tensor, a float32, x *tensor, b float32, y *tensor, c float32) *tensor {
+func (t *caseEnv) affineInto(s *scope, out *tensor, a float32, x *tensor, b float32, y *tensor, c float32) *tensor {
 	s.Launch(t.kernels.affine, platform.Cover(out.Len()), out, x, y, a, b, c, out.Len())
 	return out
 }
 
-// line returns a·x + c.
-func (t *trial) line(s *scope, a float32, x *tensor, c float32) *tensor {
+// affine returns a·x + c.
+func (t *caseEnv) affine(s *scope, a float32, x *tensor, c float32) *tensor {
 	return t.affineInto(s, s.Empty(platform.Float32, x.Shape()...), a, x, 0, x, c)
 }
 
-// lineStep is the step a·x + c.
-func (t *trial) lineStep(a, c float32) platform.Step {
-	return single(func(s *scope, x *tensor) *tensor { return t.line(s, a, x, c) })
+// affineStep is the step a·x + c.
+func (t *caseEnv) affineStep(a, c float32) platform.Step {
+	return single(func(s *scope, x *tensor) *tensor { return t.affine(s, a, x, c) })
 }
 
-// A subject is a step behind a runner.
-type subject struct {
-	t       *trial
+// A runnerStep is a step behind a runner.
+type runnerStep struct {
+	t       *caseEnv
 	runner  *runner.Runner
 	op      string
 	step    platform.Step
 	buckets *runner.Buckets
 }
 
-func (t *trial) behind(r *runner.Runner, step platform.Step) subject {
-	return subject{t: t, runner: r, op: "step", step: step}
+func (t *caseEnv) stepOn(r *runner.Runner, step platform.Step) runnerStep {
+	return runnerStep{t: t, runner: r, op: "step", step: step}
 }
 
-// subject puts a step behind a new runner with the default settings.
-func (t *trial) subject(step platform.Step) subject {
-	return t.behind(t.newRunner(runner.Config{}), step)
+// newStep puts a step behind a new runner with the default settings.
+func (t *caseEnv) newStep(step platform.Step) runnerStep {
+	return t.stepOn(t.newRunner(runner.Config{}), step)
 }
 
 // sibling puts another step behind the same runner.
-func (f subject) sibling(op string, step platform.Step) subject {
-	return subject{t: f.t, runner: f.runner, op: op, step: step}
+func (f runnerStep) sibling(op string, step platform.Step) runnerStep {
+	return runnerStep{t: f.t, runner: f.runner, op: op, step: step}
 }
 
-func (f subject) request(in ...*tensor) runner.Call {
+func (f runnerStep) request(in ...*tensor) runner.Call {
 	return runner.Call{Op: f.op, Inputs: in, Func: f.step, Buckets: f.buckets}
 }
 
 // try leaves the outputs and the error to the caller.
-func (f subject) try(ctx context.Context, s *platform.Stream, in ...*tensor) ([]*tensor, error) {
+func (f runnerStep) try(ctx context.Context, s *platform.Stream, in ...*tensor) ([]*tensor, error) {
 	return f.runner.Run(ctx, s, f.request(in...))
 }
 
-func (f subject) on(s *platform.Stream, in ...*tensor) []*tensor {
+func (f runnerStep) on(s *platform.Stream, in ...*tensor) []*tensor {
 	return f.t.own(f.try(f.t.ctx, s, in...))
 }
 
 // call returns the first output.
-func (f subject) call(in ...*tensor) *tensor { return f.on(f.t.stream, in...)[0] }
+func (f runnerStep) call(in ...*tensor) *tensor { return f.on(f.t.stream, in...)[0] }
 
-// refusal returns the error of a call that is expected to fail.
-func (f subject) refusal(in ...*tensor) error {
+// callError returns the error of a call that is expected to fail.
+func (f runnerStep) callError(in ...*tensor) error {
 	out, err := f.try(f.t.ctx, f.t.stream, in...)
 	f.t.own(out, nil)
 	return err
 }
 
-// prime captures the subject for tensors like these, and waits for the device.
-func (f subject) prime(in ...*tensor) subject {
+// prime captures the step for tensors like these, and waits for the device.
+func (f runnerStep) prime(in ...*tensor) runnerStep {
 	f.on(f.t.stream, in...)
-	f.t.ok(f.t.stream.Sync(f.t.allowed()))
+	f.t.noError(f.t.stream.Sync(f.t.allowed()))
 	return f
 }
 
-func (t *trial) pinned(dtype platform.DType, shape ...int) *tensor {
+func (t *caseEnv) pinned(dtype platform.DType, shape ...int) *tensor {
 	return t.ownOne(t.stream.Pinned(t.ctx, dtype, shape...))
 }
 
 // do runs a step that has neither inputs nor outputs, eagerly.
-func (t *trial) do(on *platform.Stream, step func(*scope)) error {
+func (t *caseEnv) do(on *platform.Stream, step func(*scope)) error {
 	_, err := on.Run(t.ctx, func(s *scope, _ []*tensor) ([]*tensor, error) {
 		step(s)
 		return nil, nil
@@ -160,22 +160,22 @@ func (t *trial) do(on *platform.Stream, step func(*scope)) error {
 }
 
 // resultOf runs a step that has one output and no inputs, eagerly.
-func (t *trial) resultOf(f func(*scope) *tensor) *tensor {
+func (t *caseEnv) resultOf(f func(*scope) *tensor) *tensor {
 	return t.own(t.stream.Run(t.ctx, func(s *scope, _ []*tensor) ([]*tensor, error) { return []*tensor{f(s)}, nil }))[0]
 }
 
-// increase adds c to x in place.
-func (t *trial) increase(s *scope, x *tensor, c float32) *tensor {
+// addInPlace adds c to x in place.
+func (t *caseEnv) addInPlace(s *scope, x *tensor, c float32) *tensor {
 	return t.affineInto(s, x, 1, x, 0, x, c)
 }
 
 // sum returns x + y.
-func (t *trial) sum(s *scope, x, y *tensor) *tensor {
+func (t *caseEnv) sum(s *scope, x, y *tensor) *tensor {
 	return t.affineInto(s, s.Empty(platform.Float32, x.Shape()...), 1, x, 1, y, 0)
 }
 
 // product returns x × y.
-func (t *trial) product(s *scope, x, y *tensor) *tensor {
+func (t *caseEnv) product(s *scope, x, y *tensor) *tensor {
 	out := s.Empty(platform.Float32, x.Shape()...)
 	s.Launch(t.kernels.product, platform.Cover(out.Len()), out, x, y, out.Len())
 	return out
@@ -187,10 +187,10 @@ func ramp(from float32, n int) []float32 {
 }
 
 // otherDevice returns a stream on a second device.
-func (t *trial) otherDevice() *platform.Stream {
+func (t *caseEnv) otherDevice() *platform.Stream {
 	d, err := t.platform.Device((t.device.Index() + 1) % t.platform.DeviceCount())
-	t.ok(err)
+	t.noError(err)
 	s, err := d.NewStream()
-	t.ok(err)
+	t.noError(err)
 	return s
 }

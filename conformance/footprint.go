@@ -36,15 +36,15 @@ func residentBytes() int {
 // A footprint is what is held of each kind of memory, give or take a constant.
 type footprint struct{ device, heap, resident int }
 
-func (t *trial) footprint() footprint {
-	t.ok(t.device.Trim(t.allowed()))
+func (t *caseEnv) footprint() footprint {
+	t.noError(t.device.Trim(t.allowed()))
 	return footprint{-t.memory().Free, heapBytes(), residentBytes()}
 }
 
 // leavesNothing expects work to give back all that it takes. A leak grows every
 // time, while caches fill once and other processes come and go, so one flat round
 // among a few is enough.
-func (t *trial) leavesNothing(work func()) {
+func (t *caseEnv) leavesNothing(work func()) {
 	var grown footprint
 	for range 4 {
 		before := t.footprint()
@@ -55,7 +55,7 @@ func (t *trial) leavesNothing(work func()) {
 			return
 		}
 	}
-	t.that(false, "memory keeps growing; the last round left %d bytes on the device, %d on Go's heap and %d resident",
+	t.expect(false, "memory keeps growing; the last round left %d bytes on the device, %d on Go's heap and %d resident",
 		grown.device, grown.heap, grown.resident)
 }
 

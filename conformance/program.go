@@ -90,7 +90,7 @@ func newProgram(choose func(n int) int, withOps bool) program {
 
 func pick(from []*tensor, i int) *tensor { return from[len(from)-1-i%len(from)] }
 
-func (p program) step(t *trial, r randomStep, weights []*tensor) platform.Step {
+func (p program) step(t *caseEnv, r randomStep, weights []*tensor) platform.Step {
 	return func(s *scope, in []*tensor) ([]*tensor, error) {
 		values := append(lo.Map(r.weights, func(w, _ int) *tensor { return pick(weights, w) }), in...)
 		for _, i := range r.instructions {
@@ -102,7 +102,7 @@ func (p program) step(t *trial, r randomStep, weights []*tensor) platform.Step {
 
 // apply carries an instruction out. No launch writes what another of its threads
 // reads, so the result is the same on every run.
-func (p program) apply(t *trial, s *scope, i instruction, x, y *tensor) *tensor {
+func (p program) apply(t *caseEnv, s *scope, i instruction, x, y *tensor) *tensor {
 	a := float32(i.factor-3) / 8
 	mix := func() *tensor { return t.affineInto(s, s.Empty(platform.Float32, p.side, p.side), a, x, 0.5, y, a) }
 	switch writable := !x.Layout().Repeats(); {
@@ -141,7 +141,7 @@ func (p program) apply(t *trial, s *scope, i instruction, x, y *tensor) *tensor 
 		out := s.Empty(platform.Float32, p.side, p.side)
 		s.Break("mix", func(s *scope, in []*tensor) error {
 			if t.affineInto(s, in[0], a, in[1], 0.5, in[2], a); writable && i.factor%2 == 0 {
-				t.increase(s, in[1], 0.25)
+				t.addInPlace(s, in[1], 0.25)
 			}
 			return nil
 		}, out, x, y)
@@ -154,7 +154,7 @@ func (p program) apply(t *trial, s *scope, i instruction, x, y *tensor) *tensor 
 }
 
 // run runs the program with no sync until its end, and returns the bits of every tensor.
-func (p program) run(t *trial, r *runner.Runner) [][]uint32 {
+func (p program) run(t *caseEnv, r *runner.Runner) [][]uint32 {
 	n := p.side * p.side
 	var all, weights []*tensor
 	for root := range roots {
@@ -175,13 +175,13 @@ func (p program) run(t *trial, r *runner.Runner) [][]uint32 {
 		if c.rows > 0 && p.withOps && !c.eager {
 			// A padded input that the step writes must overlap nothing, so it is a copy.
 			rows := t.view(call.Inputs[0], platform.Slice(0, 0, c.rows))
-			call.Inputs[0] = t.eagerly(t.stream, func(s *scope, x *tensor) *tensor { return t.line(s, 1, x, 0) }, rows)
+			call.Inputs[0] = t.eagerly(t.stream, func(s *scope, x *tensor) *tensor { return t.affine(s, 1, x, 0) }, rows)
 			call.Buckets, all = &runner.Buckets{Sizes: []int{p.side}, Inputs: []runner.Padding{{Fill: 0.5}}}, append(all, call.Inputs[0])
 		}
 		return call
 	}
 	if p.prepare && p.slots == 0 {
-		t.ok(r.Prepare(t.ctx, t.stream, runner.Preparation{Calls: lo.Map(p.calls, func(c randomCall, _ int) runner.Call { return request(c) })}))
+		t.noError(r.Prepare(t.ctx, t.stream, runner.Preparation{Calls: lo.Map(p.calls, func(c randomCall, _ int) runner.Call { return request(c) })}))
 		r.Freeze()
 	}
 	for round := range rounds {
@@ -206,12 +206,12 @@ func (p program) run(t *trial, r *runner.Runner) [][]uint32 {
 }
 
 // compareRuns expects the same bytes eagerly and replayed, and returns the hits.
-func (t *trial) compareRuns(p program, name string, disabled []string) (hits int) {
+func (t *caseEnv) compareRuns(p program, name string, disabled []string) (hits int) {
 	t.scoped(func() {
 		r := t.newRunner(runner.Config{Passes: without(disabled...), RecheckEvery: 2, MaxGraphs: p.slots, Evict: true})
 		want, got := p.run(t, t.newRunner(runner.Config{Capture: platform.Off})), p.run(t, r)
 		for i := range want {
-			t.that(slices.Equal(got[i], want[i]), "%s: tensor %d is %x replayed, and %x eagerly; the program is %+v", name, i, got[i], want[i], p)
+			t.expect(slices.Equal(got[i], want[i]), "%s: tensor %d is %x replayed, and %x eagerly; the program is %+v", name, i, got[i], want[i], p)
 		}
 		hits = r.Stats().Hits
 	})

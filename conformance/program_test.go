@@ -17,7 +17,7 @@ func TestRandomProgramsReplayAsTheyRun(t *testing.T) {
 		p := newProgram(func(n int) int { return rapid.IntRange(0, n-1).Draw(rt, "choice") }, true)
 		disabled := rapid.SliceOf(rapid.SampledFrom([]string{pass.Copies, pass.DeadCode, pass.Fusion})).Draw(rt, "disabled")
 		cfg := Config{Driver: func() driver.Driver { return sim.New(sim.Config{Seed: seed}) }, Timeout: DefaultTimeout}
-		result := cfg.runHere(t.Context(), define("pool/program", func(t *trial) { t.compareRuns(p, "the program", disabled) }), 0)
+		result := cfg.runHere(t.Context(), define("pool/program", func(t *caseEnv) { t.compareRuns(p, "the program", disabled) }), 0)
 		require.Equal(rt, Result{Status: Pass}, result)
 	})
 }

@@ -24,12 +24,12 @@ func size(shape []int) int { return lo.Reduce(shape, func(n, d, _ int) int { ret
 // specials are the values that arithmetic is most often wrong about.
 var specials = []float64{math.NaN(), math.Inf(1), math.Inf(-1), 0, math.Copysign(0, -1), 96, -96}
 
-// draw returns values that every floating-point type holds exactly. If wild, about
+// draw returns values that every floating-point type holds exactly. If specialEvery is set, about
 // one in that many is special.
-func draw(seed uint64, wild int, shape ...int) array {
+func draw(seed uint64, specialEvery int, shape ...int) array {
 	random := rand.New(rand.NewPCG(seed, uint64(size(shape))))
 	return array{shape, lo.Times(size(shape), func(int) float64 {
-		if wild > 0 && random.IntN(wild) == 0 {
+		if specialEvery > 0 && random.IntN(specialEvery) == 0 {
 			return specials[random.IntN(len(specials))]
 		}
 		return float64(random.IntN(511)-255) / 64
@@ -48,28 +48,28 @@ const (
 const guardByte = 0xa5
 
 // raw moves bytes to or from a tensor of any type.
-func raw[T kernel.Element](t *trial, x *tensor, data []byte, up bool) {
+func raw[T kernel.Element](t *caseEnv, x *tensor, data []byte, up bool) {
 	elements := make([]T, x.Len())
 	if up {
 		copy(kernel.Bytes(elements), data)
-		t.ok(platform.Upload(t.ctx, t.stream, x, elements))
+		t.noError(platform.Upload(t.ctx, t.stream, x, elements))
 	} else {
-		t.ok(platform.Download(t.ctx, t.stream, x, elements))
+		t.noError(platform.Download(t.ctx, t.stream, x, elements))
 		copy(data, kernel.Bytes(elements))
 	}
 }
 
-func (t *trial) moveBytes(x *tensor, data []byte, up bool) {
-	map[platform.DType]func(*trial, *tensor, []byte, bool){
+func (t *caseEnv) moveBytes(x *tensor, data []byte, up bool) {
+	map[platform.DType]func(*caseEnv, *tensor, []byte, bool){
 		platform.Float32: raw[float32], platform.Float16: raw[kernel.F16], platform.BFloat16: raw[kernel.BF16],
 		platform.Int32: raw[int32], platform.Int64: raw[int64], platform.Uint8: raw[uint8],
 	}[x.DType()](t, x, data, up)
 }
 
 // fetch returns a copy of x on the host.
-func (t *trial) fetch(x *tensor) *kernel.Arg {
+func (t *caseEnv) fetch(x *tensor) *kernel.Arg {
 	layout, err := kernel.NewLayout(x.DType(), x.Shape()...)
-	t.ok(err)
+	t.noError(err)
 	arg := &kernel.Arg{Layout: layout, Data: make([]byte, layout.Span())}
 	t.moveBytes(x, arg.Data, false)
 	return arg
@@ -82,7 +82,7 @@ type placed struct {
 	start int // the view's first element in whole
 }
 
-func (t *trial) place(a array, dtype platform.DType, how placement) placed {
+func (t *caseEnv) place(a array, dtype platform.DType, how placement) placed {
 	const margin = 33
 	n, reversed := len(a.values), slices.Clone(a.shape)
 	views := []platform.View{platform.Slice(0, margin, margin+n), platform.Reshape(a.shape...)}
@@ -108,19 +108,19 @@ func (t *trial) place(a array, dtype platform.DType, how placement) placed {
 	return p
 }
 
-// intact expects every byte outside the view to be a guard byte still.
-func (t *trial) intact(p placed) {
+// expectGuardsIntact expects every byte outside the view to be a guard byte still.
+func (t *caseEnv) expectGuardsIntact(p placed) {
 	data, width := t.fetch(p.whole).Data, p.DType().Size()
 	for i := range p.Len() {
 		copy(data[(p.start+p.Layout().Offset(i))*width:], slices.Repeat([]byte{guardByte}, width))
 	}
 	at := slices.IndexFunc(data, func(b byte) bool { return b != guardByte })
-	t.that(at < 0, "byte %d of the guard around %v was overwritten", at-p.start*width, p.tensor)
+	t.expect(at < 0, "byte %d of the guard around %v was overwritten", at-p.start*width, p.tensor)
 }
 
 // guarded runs an operation twice. The second time the driver is handed the middle of
 // some guard bytes as the kernel's output, and those must come through unchanged.
-func (t *trial) guarded(op func(*scope) *tensor) *tensor {
+func (t *caseEnv) guarded(op func(*scope) *tensor) *tensor {
 	result := t.resultOf(op)
 	shadow := t.place(array{result.Shape(), make([]float64, result.Len())}, result.DType(), dense)
 
@@ -134,15 +134,15 @@ func (t *trial) guarded(op func(*scope) *tensor) *tensor {
 	t.resultOf(op)
 	t.spy.rewrite = nil
 
-	t.intact(shadow)
-	t.that(bytes.Equal(t.fetch(shadow.tensor).Data, t.fetch(result).Data), "two runs gave different bytes")
+	t.expectGuardsIntact(shadow)
+	t.expect(bytes.Equal(t.fetch(shadow.tensor).Data, t.fetch(result).Data), "two runs gave different bytes")
 	return result
 }
 
-// near expects x to be want, as nearly as its type allows. slack is the error that
+// expectNear expects x to be want, as nearly as its type allows. slack is the error that
 // float32 arithmetic may add to each element, beyond that.
-func (t *trial) near(x *tensor, dtype platform.DType, want array, slack float64) {
-	t.that(x.DType() == dtype && slices.Equal(x.Shape(), want.shape), "got %v, want %v%v", x, dtype, want.shape)
+func (t *caseEnv) expectNear(x *tensor, dtype platform.DType, want array, slack float64) {
+	t.expect(x.DType() == dtype && slices.Equal(x.Shape(), want.shape), "got %v, want %v%v", x, dtype, want.shape)
 	// A unit in the last place, the least subnormal number, and the greatest finite one.
 	limits := map[platform.DType][3]float64{
 		platform.Float32:  {0x1p-23, 0x1p-126, math.MaxFloat32},
@@ -158,6 +158,6 @@ func (t *trial) near(x *tensor, dtype platform.DType, want array, slack float64)
 			}
 		}
 		within := !math.IsInf(w, 0) && math.Abs(g-w) <= math.Abs(w)*limits[0]*0.51+limits[1]+slack*max(math.Abs(w), 1)
-		t.that(g == w || within || math.IsNaN(g) && math.IsNaN(w), "element %d of %v is %v, want %v", i, x, g, w)
+		t.expect(g == w || within || math.IsNaN(g) && math.IsNaN(w), "element %d of %v is %v, want %v", i, x, g, w)
 	}
 }

@@ -18,6 +18,6 @@ func TestStandInRunsAThousandRandomBranchedSteps(t *testing.T) {
 		t.Skip("this test needs the HIP stand-in; run make test-rocm")
 	}
 	cfg := Config{Driver: func() driver.Driver { return rocm.New(rocm.Config{}) }, Timeout: 5 * time.Minute}
-	result := cfg.runHere(t.Context(), define("", func(t *trial) { randomBranches(t, 1000) }), 0)
+	result := cfg.runHere(t.Context(), define("", func(t *caseEnv) { randomBranches(t, 1000) }), 0)
 	assert.Equal(t, Result{Status: Pass}, result)
 }

@@ -16,15 +16,15 @@ import (
 	"github.com/reprise/reprise/syncgate"
 )
 
-// grace is how long a case that has run out of time gets to wind up.
-const grace = 5 * time.Second
+// gracePeriod is how long a case that has run out of time gets to wind up.
+const gracePeriod = 5 * time.Second
 
-// A trial is one run of a case, with a platform of its own.
-type trial struct {
+// A caseEnv is one run of a case, with a platform of its own.
+type caseEnv struct {
 	ctx      context.Context
 	cfg      Config
 	spy      *spy
-	logs     *logbook
+	logs     *logRecorder
 	platform platform.Platform
 	device   *platform.Device
 	stream   *platform.Stream
@@ -36,10 +36,10 @@ type trial struct {
 	cleanups []func()
 }
 
-func (cfg Config) runHere(ctx context.Context, c check, index int) Result {
-	ctx, cancel := context.WithTimeout(ctx, c.lasts+cfg.Timeout)
+func (cfg Config) runHere(ctx context.Context, c testCase, index int) Result {
+	ctx, cancel := context.WithTimeout(ctx, c.duration+cfg.Timeout)
 	defer cancel()
-	t := &trial{ctx: ctx, cfg: cfg, spy: newSpy(cfg.Driver()), logs: new(logbook), kernels: newKernels(cfg.Code), result: Result{Status: Pass}}
+	t := &caseEnv{ctx: ctx, cfg: cfg, spy: newSpy(cfg.Driver()), logs: new(logRecorder), kernels: newKernels(cfg.Code), result: Result{Status: Pass}}
 
 	done := make(chan struct{})
 	go func() {
@@ -50,10 +50,10 @@ func (cfg Config) runHere(ctx context.Context, c check, index int) Result {
 			t.checkNoLeak()
 		})
 	}()
-	t.await(ctx, done, "it did not end within "+(c.lasts+cfg.Timeout).String())
+	t.await(ctx, done, "it did not end within "+(c.duration+cfg.Timeout).String())
 
 	// Closing the platform also unblocks a case that is still running.
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), grace)
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), gracePeriod)
 	defer cancel()
 	closed := make(chan struct{})
 	go func() {
@@ -67,15 +67,15 @@ func (cfg Config) runHere(ctx context.Context, c check, index int) Result {
 	return t.result
 }
 
-func (t *trial) await(ctx context.Context, done <-chan struct{}, otherwise string) {
+func (t *caseEnv) await(ctx context.Context, done <-chan struct{}, otherwise string) {
 	select {
 	case <-done:
 	case <-ctx.Done():
-		t.conclude(Fail, otherwise)
+		t.setResult(Fail, otherwise)
 	}
 }
 
-func (t *trial) setUp(index int, c check) {
+func (t *caseEnv) setUp(index int, c testCase) {
 	// What a case expects must not depend on the environment.
 	debug := platform.Debug{
 		LaunchLog: cmp.Or(c.debug.LaunchLog, platform.On), LaunchLogSize: cmp.Or(c.debug.LaunchLogSize, 1024),
@@ -83,60 +83,60 @@ func (t *trial) setUp(index int, c check) {
 		SyncLaunches: cmp.Or(c.debug.SyncLaunches, platform.Off),
 	}
 	p, err := platform.New(t.spy, platform.Config{Logger: slog.New(t.logs), MemoryLimit: c.memoryLimit, Debug: debug})
-	t.ok(err)
+	t.noError(err)
 	t.mu.Lock()
 	t.platform = p
 	t.mu.Unlock()
 	t.device, err = p.Device(index)
-	t.ok(err)
+	t.noError(err)
 	t.stream = t.newStream()
 	t.caps = t.stream.Capabilities()
-	for _, n := range c.needs {
+	for _, n := range c.requires {
 		if !n.met(t) {
-			t.conclude(Skip, "the backend disclaims "+n.name)
+			t.setResult(Skip, "the backend disclaims "+n.name)
 			runtime.Goexit()
 		}
 	}
 }
 
 // checkNoLeak frees what the case's helpers made, after which nothing may be in use.
-func (t *trial) checkNoLeak() {
-	t.cleanUp(0)
+func (t *caseEnv) checkNoLeak() {
+	t.runCleanups(0)
 	if t.device.Health() == nil {
 		stats := t.memory()
-		t.that(stats.InUse+stats.PinnedInUse == 0, "%d bytes on the device and %d pinned are still in use", stats.InUse, stats.PinnedInUse)
+		t.expect(stats.InUse+stats.PinnedInUse == 0, "%d bytes on the device and %d pinned are still in use", stats.InUse, stats.PinnedInUse)
 	}
 }
 
-func (t *trial) tearDown(ctx context.Context) {
-	t.cleanUp(0)
+func (t *caseEnv) tearDown(ctx context.Context) {
+	t.runCleanups(0)
 	t.mu.Lock()
 	p := t.platform
 	t.mu.Unlock()
 	if p != nil {
-		t.ok(p.Close(ctx))
-		t.that(len(t.spy.live()) == 0, "the driver's objects were not all released: %v", t.spy.live())
+		t.noError(p.Close(ctx))
+		t.expect(len(t.spy.live()) == 0, "the driver's objects were not all released: %v", t.spy.live())
 	}
 }
 
-// later has f run at the end of the case, before those that were added earlier.
-func (t *trial) later(f func()) {
+// cleanup has f run at the end of the case, before those that were added earlier.
+func (t *caseEnv) cleanup(f func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.cleanups = append(t.cleanups, f)
 }
 
 // scoped runs f, and then releases what it made.
-func (t *trial) scoped(f func()) {
+func (t *caseEnv) scoped(f func()) {
 	t.mu.Lock()
 	earlier := len(t.cleanups)
 	t.mu.Unlock()
 	f()
-	t.cleanUp(earlier)
+	t.runCleanups(earlier)
 }
 
-// cleanUp runs all but the first keep cleanups.
-func (t *trial) cleanUp(keep int) {
+// runCleanups runs all but the first keep cleanups.
+func (t *caseEnv) runCleanups(keep int) {
 	t.mu.Lock()
 	keep = min(keep, len(t.cleanups))
 	cleanups := t.cleanups[keep:]
@@ -147,8 +147,8 @@ func (t *trial) cleanUp(keep int) {
 	}
 }
 
-// conclude settles the result, unless it has been settled.
-func (t *trial) conclude(status Status, reason string) {
+// setResult settles the result, unless it has been settled.
+func (t *caseEnv) setResult(status Status, reason string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.result.Status == Pass {
@@ -156,11 +156,11 @@ func (t *trial) conclude(status Status, reason string) {
 	}
 }
 
-// remark gives a case that passes something to say.
-func (t *trial) remark(text string) { t.conclude(Pass, text) }
+// setNote gives a case that passes something to say.
+func (t *caseEnv) setNote(text string) { t.setResult(Pass, text) }
 
 // stopIfFailed ends the calling goroutine if another has failed the case.
-func (t *trial) stopIfFailed() {
+func (t *caseEnv) stopIfFailed() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.result.Status == Fail {
@@ -168,17 +168,17 @@ func (t *trial) stopIfFailed() {
 	}
 }
 
-func (t *trial) guard(f func()) {
+func (t *caseEnv) guard(f func()) {
 	defer func() {
 		if value := recover(); value != nil {
-			t.conclude(Fail, fmt.Sprintf("panic: %v\n%s", value, debug.Stack()))
+			t.setResult(Fail, fmt.Sprintf("panic: %v\n%s", value, debug.Stack()))
 		}
 	}()
 	f()
 }
 
 // parallel runs f on n goroutines, any of which may fail the case, and waits for them.
-func (t *trial) parallel(n int, f func(i int)) {
+func (t *caseEnv) parallel(n int, f func(i int)) {
 	var wg sync.WaitGroup
 	for i := range n {
 		wg.Go(func() { t.guard(func() { f(i) }) })
@@ -187,4 +187,4 @@ func (t *trial) parallel(n int, f func(i int)) {
 }
 
 // allowed is the context for the suite's own syncs.
-func (t *trial) allowed() context.Context { return syncgate.Allow(t.ctx) }
+func (t *caseEnv) allowed() context.Context { return syncgate.Allow(t.ctx) }

@@ -6,19 +6,19 @@ import (
 	"sync"
 )
 
-// A logbook is a log handler that keeps what it is told.
-type logbook struct {
+// A logRecorder is a log handler that keeps what it is told.
+type logRecorder struct {
 	mu      sync.Mutex
 	records []slog.Record
 }
 
-func (*logbook) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+func (*logRecorder) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
 
-func (l *logbook) WithAttrs([]slog.Attr) slog.Handler { return l }
+func (l *logRecorder) WithAttrs([]slog.Attr) slog.Handler { return l }
 
-func (l *logbook) WithGroup(string) slog.Handler { return l }
+func (l *logRecorder) WithGroup(string) slog.Handler { return l }
 
-func (l *logbook) Handle(_ context.Context, r slog.Record) error {
+func (l *logRecorder) Handle(_ context.Context, r slog.Record) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.records = append(l.records, r.Clone())
@@ -26,7 +26,7 @@ func (l *logbook) Handle(_ context.Context, r slog.Record) error {
 }
 
 // at returns the text of each record of that level.
-func (l *logbook) at(level slog.Level) []string {
+func (l *logRecorder) at(level slog.Level) []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var lines []string
