@@ -19,6 +19,11 @@ type array struct {
 	values []float64
 }
 
+// apply returns the array of f's result for each value.
+func (a array) apply(f func(float64) float64) array {
+	return array{a.shape, lo.Map(a.values, func(v float64, _ int) float64 { return f(v) })}
+}
+
 func size(shape []int) int { return lo.Reduce(shape, func(n, d, _ int) int { return n * d }, 1) }
 
 // specials are the values that arithmetic is most often wrong about.
@@ -43,6 +48,8 @@ const (
 	dense placement = iota
 	// scattered transposes it, leaves a gap after each element, and misaligns it.
 	scattered
+	// aligned is dense, but starts where the widest load can.
+	aligned
 )
 
 const guardByte = 0xa5
@@ -83,7 +90,10 @@ type placed struct {
 }
 
 func (t *caseEnv) place(a array, dtype platform.DType, how placement) placed {
-	const margin = 33
+	margin := 33
+	if how == aligned {
+		margin = 32
+	}
 	n, reversed := len(a.values), slices.Clone(a.shape)
 	views := []platform.View{platform.Slice(0, margin, margin+n), platform.Reshape(a.shape...)}
 	if how == scattered && len(a.shape) > 0 {
