@@ -19,6 +19,9 @@ func (b blas) Plan(p driver.Product) (driver.Plan, error) {
 	if err := b.inject("BLAS.Plan"); err != nil {
 		return driver.Plan{}, err
 	}
+	if p.DType != kernel.Float32 && p.DType != kernel.Float16 && p.DType != kernel.BFloat16 {
+		return driver.Plan{}, fmt.Errorf("%w: sim's BLAS does not multiply %v", driver.ErrUnsupported, p.DType)
+	}
 	return driver.Plan{Workspace: workspaceBytes, Enqueue: func(n kernel.Native) error {
 		if n.Reads[0]%uint64(p.A.Alignment)+n.Reads[1]%uint64(p.B.Alignment)+n.Writes[0]%kernel.MaxAlign+n.Writes[1]%driver.Alignment != 0 {
 			return fmt.Errorf("sim: %#x and %#x are not aligned as was planned", n.Reads, n.Writes)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reprise/reprise/backends/sim"
 	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
 )
 
 // bare is a device with nothing above it.
@@ -89,4 +90,18 @@ func TestOrderedAccessesAreNoRace(t *testing.T) {
 		runtime.Gosched()
 	}
 	assert.NoError(t, d.a.Submit(d.fill), "ordered by the host")
+}
+
+func TestBLASTakesOnlyFloat32AndTheTwoHalfTypes(t *testing.T) {
+	blas := newBare().Capabilities().BLAS
+	var planned []kernel.DType
+	for dtype := kernel.Float32; dtype.Size() > 0; dtype++ {
+		_, err := blas.Plan(driver.Product{DType: dtype, M: 1, N: 1, K: 1})
+		if err == nil {
+			planned = append(planned, dtype)
+		} else {
+			assert.ErrorIs(t, err, driver.ErrUnsupported)
+		}
+	}
+	assert.Equal(t, []kernel.DType{kernel.Float32, kernel.Float16, kernel.BFloat16}, planned)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/reprise/reprise/internal/codegen"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
@@ -77,9 +78,13 @@ func (f *fuser) emit(members []member) error {
 		return nil
 	}
 	last := members[len(members)-1].index
-	fused := newProgram(members, func(id ir.BufferID) bool {
+	launches := make([]*ir.Node, len(members))
+	for i, m := range members {
+		launches[i] = m.Node
+	}
+	fused := codegen.Fuse(launches, func(id ir.BufferID) bool {
 		return f.g.Buffers[id].Kind != ir.Temporary || f.usage[id].Returned.Len() > 0 || f.usage[id].Last > last
-	}).node()
+	})
 	switch half := len(members) / 2; {
 	case fused.Anchored():
 		return nil // it writes nothing that is used
@@ -118,7 +123,7 @@ func elementwise(g *ir.Graph, n *ir.Node) bool {
 	out := n.Args[0].Ref
 	for _, arg := range n.Tensors() {
 		r := arg.Ref
-		if !r.Layout.DType().IsFloat() || !r.Layout.SameShape(out.Layout) || g.Buffers[r.Buffer].Pinned || r.Overlaps(out) && !r.Equal(out) {
+		if !codegen.Supports(r.Layout.DType()) || !r.Layout.SameShape(out.Layout) || g.Buffers[r.Buffer].Pinned || r.Overlaps(out) && !r.Equal(out) {
 			return false
 		}
 	}

@@ -8,10 +8,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/backends/sim"
+	"github.com/reprise/reprise/internal/irtest"
 	"github.com/reprise/reprise/internal/rig"
 	"github.com/reprise/reprise/ops"
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
 	"github.com/reprise/reprise/platform/pass"
 )
 
@@ -50,4 +52,21 @@ func TestFusedKernelKeepsTheFirstLaunchStack(t *testing.T) {
 
 	require.NotEmpty(t, stacks[0])
 	assert.Equal(t, stacks[0], stacks[1])
+}
+
+func TestFusionTakesOnlyFloat32AndTheTwoHalfTypes(t *testing.T) {
+	anyType := *fusable
+	anyType.Params = []kernel.Param{kernel.Out("out", kernel.AnyDType), kernel.In("x", kernel.AnyDType)}
+	var fused []kernel.DType
+	for dtype := kernel.Float32; dtype.Size() > 0; dtype++ {
+		b := irtest.New(t)
+		x := b.Buffer(ir.Input, dtype, 8)
+		b.LaunchKernel(&anyType, write(x), read(x))
+		g := b.Graph()
+		require.NoError(t, runPasses(g))
+		if g.Nodes[0].Kernel != &anyType {
+			fused = append(fused, dtype)
+		}
+	}
+	assert.Equal(t, []kernel.DType{kernel.Float32, kernel.Float16, kernel.BFloat16}, fused)
 }

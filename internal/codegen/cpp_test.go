@@ -1,4 +1,4 @@
-package pass_test
+package codegen_test
 
 import (
 	"flag"
@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/internal/codegen"
 	"github.com/reprise/reprise/internal/irtest"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
@@ -72,9 +73,12 @@ func fuseAll(t *testing.T, build func(*irtest.Builder)) ir.Node {
 	b := irtest.New(t)
 	build(b)
 	g := b.Graph()
-	require.NoError(t, runPasses(g))
-	require.Len(t, g.Nodes, 1)
-	return g.Nodes[0]
+	fused := codegen.Fuse(lo.ToSlicePtr(g.Nodes), func(id ir.BufferID) bool {
+		return g.Buffers[id].Kind != ir.Temporary || g.Usage()[id].Returned.Len() > 0
+	})
+	g.Nodes = []ir.Node{fused}
+	require.NoError(t, g.Verify())
+	return fused
 }
 
 func TestSourceMatchesTheGoldenFiles(t *testing.T) {
