@@ -21,9 +21,10 @@ func heapBytes() int {
 }
 
 // residentBytes returns the process's resident memory, which includes what a vendor's
-// library holds, or 0 where the system does not say or a sanitizer's own records would count.
+// library holds. It is 0 where the system does not say, and where the records of a sanitizer or of
+// the race detector would count.
 func residentBytes() int {
-	if sanitized() {
+	if sanitized() || raceDetector {
 		return 0
 	}
 	debug.FreeOSMemory()
