@@ -10,10 +10,10 @@ import (
 	"os"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -24,70 +24,21 @@ const module = "github.com/reprise/reprise/"
 
 var root = os.DirFS("../..")
 
-// arrows says what each package may import: these, and whatever they may.
-var arrows = map[string][]string{
-	"cmd/reprise":                   {"cli"},
-	"bench":                         {},
-	"metrics":                       {"runner", "syncgate"},
-	"cli":                           {"backends", "conformance"},
-	"reprisefx":                     {"backends", "runner", "syncgate"},
-	"conformance/conformancetest":   {"conformance"},
-	"conformance":                   {"runner", "syncgate", "ops", "collective", "internal/intercept"},
-	"runner":                        {"platform"},
-	"syncgate":                      {"platform"},
-	"collective":                    {"platform"},
-	"ops":                           {"platform"},
-	"triton":                        {"platform"},
-	"backends":                      {"platform", "backends/cuda", "backends/rocm", "backends/cpu", "backends/sim"},
-	"platform":                      {"internal/priming", "platform/pass", "internal/group", "internal/lockstep", "internal/synccheck", "internal/assertion"},
-	"platform/pass":                 {"platform/ir", "platform/driver", "internal/settings", "internal/codegen"},
-	"internal/codegen":              {"platform/ir", "platform/kernel"},
-	"internal/group":                {"internal/replay"},
-	"internal/lockstep":             {},
-	"internal/replay":               {"internal/plan", "internal/order", "internal/alloc", "internal/kcache"},
-	"internal/assertion":            {"internal/order", "internal/launchlog"},
-	"internal/launchlog":            {"platform/kernel"},
-	"internal/board":                {"platform/kernel"},
-	"internal/priming":              {},
-	"internal/plan":                 {"platform/ir", "platform/driver"},
-	"internal/irtest":               {"platform/ir", "platform/kernel"},
-	"internal/order":                {"platform/driver"},
-	"internal/alloc":                {"platform/driver"},
-	"internal/kcache":               {"platform/driver"},
-	"internal/intercept":            {"platform/driver"},
-	"internal/synccheck":            {"platform/kernel"},
-	"internal/settings":             {"platform/kernel"},
-	"internal/rig":                  {"platform"},
-	"backends/cuda/internal/ptxgen": {"backends/cuda", "internal/kcache"},
-	"backends/cuda":                 {"backends/internal/gpu", "internal/settings"},
-	"backends/rocm":                 {"backends/internal/gpu", "internal/settings"},
-	"backends/cpu":                  {"backends/internal/host"},
-	"backends/sim":                  {"backends/internal/host"},
-	"backends/internal/gputest":     {"backends/internal/gpu", "internal/rig", "runner"},
-	"backends/internal/gpu":         {"backends/internal/gpu/rendezvous"},
-	"backends/internal/host":        {"platform/driver"},
-	"platform/ir":                   {"platform/kernel"},
-	"platform/driver":               {"internal/board"},
-	"platform/kernel":               {},
-
-	"backends/internal/gpu/rendezvous": {"platform/driver"},
-}
-
-func mayImport(from, to string) bool {
-	return slices.ContainsFunc(arrows[from], func(next string) bool { return next == to || mayImport(next, to) })
-}
-
 func files(t *testing.T, suffix string) []string {
 	t.Helper()
 	var found []string
 	require.NoError(t, fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && name != "." && (strings.HasPrefix(entry.Name(), ".") || entry.Name() == "testdata") {
+		if err != nil {
+			return err
+		}
+		hidden := name != "." && strings.HasPrefix(entry.Name(), ".")
+		if entry.IsDir() && (hidden || entry.Name() == "testdata") {
 			return fs.SkipDir
 		}
 		if strings.HasSuffix(name, suffix) {
 			found = append(found, name)
 		}
-		return err
+		return nil
 	}))
 	require.NotEmpty(t, found)
 	return found
@@ -100,31 +51,97 @@ func read(t *testing.T, name string) []byte {
 	return data
 }
 
-// Files are parsed whatever their build tags, so every configuration is covered.
-func TestImportsPointOneWay(t *testing.T) {
+// imports returns the paths that a file imports, whatever its build tags.
+func imports(t *testing.T, name string) (paths []string) {
+	t.Helper()
+	file, err := parser.ParseFile(token.NewFileSet(), name, read(t, name), parser.ImportsOnly)
+	require.NoError(t, err)
+	for _, spec := range file.Imports {
+		paths = append(paths, strings.Trim(spec.Path.Value, `"`))
+	}
+	return paths
+}
+
+// libraryImports returns all that each package imports, leaving out tests and the examples.
+func libraryImports(t *testing.T) map[string][]string {
+	t.Helper()
+	byPackage := map[string][]string{}
 	for _, name := range files(t, ".go") {
-		pkg := path.Dir(name)
-		example := strings.HasPrefix(pkg, "examples/")
-		if strings.HasSuffix(name, "_test.go") && !example {
+		if strings.HasSuffix(name, "_test.go") || strings.HasPrefix(name, "examples/") {
 			continue
 		}
-		if !example {
-			assert.Contains(t, arrows, pkg, "a new package needs its place in the table")
+		pkg := path.Dir(name)
+		byPackage[pkg] = lo.Union(byPackage[pkg], imports(t, name))
+	}
+	return byPackage
+}
+
+// ours keeps the paths that are in this module, and makes them relative to it.
+func ours(paths []string) []string {
+	return lo.FilterMap(paths, func(path string, _ int) (string, bool) { return strings.CutPrefix(path, module) })
+}
+
+// listedImports reads imports.txt.
+func listedImports(t *testing.T) map[string][]string {
+	t.Helper()
+	text := regexp.MustCompile("#.*").ReplaceAll(read(t, "internal/architecture/imports.txt"), nil)
+	listed := map[string][]string{}
+	var pkg string
+	for _, word := range strings.Fields(string(text)) {
+		name, beginsRow := strings.CutSuffix(word, ":")
+		if beginsRow {
+			pkg = name
+			listed[pkg] = nil
+		} else {
+			listed[pkg] = append(listed[pkg], name)
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), name, read(t, name), parser.ImportsOnly)
-		require.NoError(t, err)
-		for _, spec := range file.Imports {
-			imported := strings.Trim(spec.Path.Value, `"`)
-			ours, isOurs := strings.CutPrefix(imported, module)
-			switch outside := strings.Contains(strings.Split(imported, "/")[0], "."); {
-			case example:
-				assert.False(t, isOurs && strings.Contains(ours, "internal"), "%s imports %s", name, ours)
-			case isOurs:
-				assert.True(t, mayImport(pkg, ours), "%s imports %s", name, ours)
-			case imported == "testing" || strings.Contains(imported, "testify"):
-				assert.Contains(t, []string{"conformance/conformancetest", "internal/rig", "backends/internal/gputest"}, pkg, "%s imports %s", name, imported)
-			case outside && (pkg == "platform" || mayImport("platform", pkg)):
-				assert.Equal(t, "github.com/x448/float16", imported, "%s is in the core, whose imports are few", name)
+	}
+	return listed
+}
+
+func TestImportsAreExactlyThoseListed(t *testing.T) {
+	listed := listedImports(t)
+	actual := libraryImports(t)
+	assert.ElementsMatch(t, lo.Keys(listed), lo.Keys(actual), "each package needs a row in imports.txt")
+	for pkg, paths := range actual {
+		unlisted, unused := lo.Difference(ours(paths), listed[pkg])
+		assert.Empty(t, unlisted, "%s imports what its row in imports.txt does not list", pkg)
+		assert.Empty(t, unused, "the row of %s in imports.txt lists what it does not import", pkg)
+	}
+}
+
+func TestExamplesUseOnlyThePublicAPI(t *testing.T) {
+	for _, name := range files(t, ".go") {
+		if !strings.HasPrefix(name, "examples/") {
+			continue
+		}
+		for _, imported := range ours(imports(t, name)) {
+			assert.NotContains(t, imported, "internal", name)
+		}
+	}
+}
+
+func TestOnlyTestHelpersImportTesting(t *testing.T) {
+	helpers := []string{"conformance/conformancetest", "internal/rig", "internal/irtest", "backends/internal/gputest"}
+	for pkg, paths := range lo.OmitByKeys(libraryImports(t), helpers) {
+		for _, imported := range paths {
+			assert.NotRegexp(t, "^testing$|testify", imported, pkg)
+		}
+	}
+}
+
+// The core is package platform and all that it depends on.
+func TestCoreHasOneOutsideDependency(t *testing.T) {
+	actual := libraryImports(t)
+	core := []string{"platform"}
+	for i := 0; i < len(core); i++ {
+		core = lo.Union(core, ours(actual[core[i]]))
+	}
+	for _, pkg := range core {
+		for _, imported := range actual[pkg] {
+			host, _, _ := strings.Cut(imported, "/")
+			if strings.Contains(host, ".") && !strings.HasPrefix(imported, module) {
+				assert.Equal(t, "github.com/x448/float16", imported, pkg)
 			}
 		}
 	}
@@ -142,6 +159,6 @@ func TestEmbeddedPTXIsFresh(t *testing.T) {
 		require.NotNil(t, match, name)
 		sum := sha256.Sum256(append([]byte(kernel.Header()), read(t, string(match[1]))...))
 		assert.Equal(t, fmt.Sprintf("%x", sum), string(match[2]), "%s is stale; run make generate", name)
-		assert.Contains(t, string(ptx), "\n.version 8.0\n", "%s must come from NVRTC 12.0, for the oldest driver to load it", name)
+		assert.Contains(t, string(ptx), "\n.version 8.0\n", "%s must come from NVRTC 12.0, for old drivers", name)
 	}
 }
