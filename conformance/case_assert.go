@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reprise/reprise/internal/board"
+	"github.com/reprise/reprise/internal/assert/wire"
 	"github.com/reprise/reprise/ops"
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/ir"
@@ -216,7 +216,7 @@ func nodesAreToldApart(t *caseEnv) {
 func ticketsGoRound(t *caseEnv) {
 	f, good := t.newStep(single(t.nonNegative)), t.vector(1)
 	early := f.prime(good).call(t.vector(-1))
-	for range board.Tickets + 8 {
+	for range wire.Slots + 8 {
 		out, err := f.try(t.ctx, t.stream, good)
 		t.noError(errors.Join(err, platform.Free(out...)))
 	}

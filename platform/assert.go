@@ -3,7 +3,7 @@ package platform
 import (
 	"context"
 
-	"github.com/reprise/reprise/internal/assertion"
+	"github.com/reprise/reprise/internal/assert"
 	"github.com/reprise/reprise/internal/launchlog"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
@@ -32,10 +32,10 @@ func (p *platform) Assertions() error {
 	return report.orNil()
 }
 
-func (d *openDevice) newTracker() *assertion.Tracker {
-	return assertion.New(assertion.Config{
+func (d *openDevice) newTracker() *assert.Tracker {
+	return assert.New(assert.Config{
 		Device: d.order, Native: d.native, Log: d.log, Stored: d.Debug().StoredFailures,
-		OnFirst: func(f assertion.Failure) {
+		OnFirst: func(f assert.Failure) {
 			d.platform.cfg.Logger.Warn("an assertion failed on the device; later ones are not logged",
 				"message", f.Message, "kernel", f.Launch.Name, "stream", f.Launch.Stream, "site", f.Launch.Site.String())
 		},
@@ -43,22 +43,22 @@ func (d *openDevice) newTracker() *assertion.Tracker {
 }
 
 // failure returns the error for a tally, or nil if it is empty.
-func (d *openDevice) failure(tally assertion.Tally) error {
-	if tally.Total == 0 {
+func (d *openDevice) failure(failures assert.Failures) error {
+	if failures.Total == 0 {
 		return nil
 	}
 	report := &AssertionError{debug: d.Debug()}
-	report.add(d.Device, tally)
+	report.add(d.Device, failures)
 	return report
 }
 
-// verdict returns the failures so far of the call that made t.
-func (t *Tensor) verdict() error { return t.device.failure(t.device.asserts.Of(t.call)) }
+// assertionErr returns the failures so far of the call that made t.
+func (t *Tensor) assertionErr() error { return t.device.failure(t.device.asserts.Of(t.call)) }
 
 // follow holds the stream back until the assertions of the call that made t have run. Some
 // may come after t was written.
 func (s *Stream) follow(ctx context.Context, t *Tensor) error {
-	for _, end := range s.device.asserts.Ends(t.call) {
+	for _, end := range s.device.asserts.LastFences(t.call) {
 		if _, err := s.order.Submit(ctx, order.Job{After: end}, nil); err != nil {
 			return err
 		}
@@ -81,23 +81,23 @@ func (d *openDevice) reports(n *ir.Node) bool {
 }
 
 // submitAsserting submits a launch under a ticket of its own.
-func (s *Stream) submitAsserting(ctx context.Context, origin assertion.Origin, cmd *driver.Launch, touches []order.Touch) (use order.Use, err error) {
+func (s *Stream) submitAsserting(ctx context.Context, origin assert.Origin, cmd *driver.Launch, accesses []order.Access) (fence order.Fence, err error) {
 	tracker := s.device.asserts
 	if _, err = tracker.Start(); err != nil {
-		return use, err
+		return fence, err
 	}
-	ticket, err := tracker.Issue(ctx, &origin)
+	slot, err := tracker.Acquire(ctx, &origin)
 	if err != nil {
-		return use, err
+		return fence, err
 	}
-	cmd.Asserts.Route = tracker.Route(ticket)
-	use, err = s.order.Submit(ctx, jobFor(cmd), cmd, touches...)
-	tracker.Submitted(ticket, use)
-	return use, err
+	cmd.Asserts.Route = tracker.Route(slot)
+	fence, err = s.order.Submit(ctx, jobFor(cmd), cmd, accesses...)
+	tracker.Submitted(slot, fence)
+	return fence, err
 }
 
 // assertingLaunches returns the entries that a graph keeps, or nil if it has no assertion to report.
-func (d *openDevice) assertingLaunches(g *ir.Graph) *assertion.Graph {
+func (d *openDevice) assertingLaunches(g *ir.Graph) *assert.Graph {
 	launches := map[int]launchlog.Entry{}
 	for i := range g.Nodes {
 		switch n := &g.Nodes[i]; {
@@ -111,13 +111,13 @@ func (d *openDevice) assertingLaunches(g *ir.Graph) *assertion.Graph {
 	if len(launches) == 0 {
 		return nil
 	}
-	return &assertion.Graph{Name: g.Name, Launches: launches}
+	return &assert.Graph{Name: g.Name, Launches: launches}
 }
 
 // callOn returns the call that the step's work on a device is a part of, if any. s may be nil.
-func (s *Scope) callOn(d *openDevice) assertion.Call {
+func (s *Scope) callOn(d *openDevice) assert.Call {
 	if s == nil || s.stream.device != d {
-		return assertion.Call{}
+		return assert.Call{}
 	}
 	return s.call
 }

@@ -6,7 +6,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/reprise/reprise/internal/assertion"
+	"github.com/reprise/reprise/internal/assert"
 	"github.com/reprise/reprise/internal/settings"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -32,17 +32,17 @@ type AssertionFailure struct {
 	Graph string
 }
 
-func (e *AssertionError) add(d *Device, tally assertion.Tally) {
-	public := func(f assertion.Failure) AssertionFailure {
+func (e *AssertionError) add(d *Device, failures assert.Failures) {
+	public := func(f assert.Failure) AssertionFailure {
 		return AssertionFailure{Failure: f.Failure, Device: d, Launch: newLaunch(f.Launch), Graph: f.Graph}
 	}
-	if e.Total == 0 && tally.Total > 0 {
-		e.first = public(*tally.First)
+	if e.Total == 0 && failures.Total > 0 {
+		e.first = public(*failures.First)
 	}
-	for _, f := range tally.Stored {
+	for _, f := range failures.Stored {
 		e.Failures = append(e.Failures, public(f))
 	}
-	e.Total += tally.Total
+	e.Total += failures.Total
 }
 
 func (e *AssertionError) orNil() error {
@@ -57,10 +57,10 @@ func (e *AssertionError) Unwrap() error { return ErrAssertion }
 
 // Error is the report. Threads that failed one assertion in one launch share a paragraph.
 func (e *AssertionError) Error() string {
-	var w strings.Builder
-	w.WriteString(ErrAssertion.Error())
+	var op strings.Builder
+	op.WriteString(ErrAssertion.Error())
 	if e.Total > 1 {
-		fmt.Fprintf(&w, " in %d threads", e.Total)
+		fmt.Fprintf(&op, " in %d threads", e.Total)
 	}
 	var paragraphs []string
 	threads := map[string][]string{}
@@ -73,20 +73,20 @@ func (e *AssertionError) Error() string {
 	}
 	separator := ": "
 	for _, p := range paragraphs {
-		w.WriteString(separator + p + strings.Join(threads[p], ""))
+		op.WriteString(separator + p + strings.Join(threads[p], ""))
 		separator = "\nand: "
 	}
 	if len(e.Failures) == 0 {
-		w.WriteString(e.launch(e.first))
+		op.WriteString(e.launch(e.first))
 	}
 	if more := e.Total - len(e.Failures); more > 0 {
-		fmt.Fprintf(&w, "\n%d failed beyond the %d stored; %s, which is %d, is the room that launches share.",
+		fmt.Fprintf(&op, "\n%d failed beyond the %d stored; %s, which is %d, is the room that launches share.",
 			more, len(e.Failures), settings.StoredFailures, e.debug.StoredFailures)
 	}
 	if e.debug.LaunchLog == On && e.debug.LaunchStacks != On {
-		fmt.Fprintf(&w, "\nSet %s=on for the launch's stack.", settings.LaunchStacks)
+		fmt.Fprintf(&op, "\nSet %s=on for the launch's stack.", settings.LaunchStacks)
 	}
-	return w.String()
+	return op.String()
 }
 
 func coordinates(d kernel.Dim3) string { return fmt.Sprintf("(%d, %d, %d)", d.X, d.Y, d.Z) }
@@ -96,21 +96,21 @@ func (e *AssertionError) paragraph(f AssertionFailure) string {
 }
 
 func (e *AssertionError) launch(f AssertionFailure) string {
-	var w strings.Builder
-	fmt.Fprintf(&w, "\n  kernel    %s, on %s", cmp.Or(f.Launch.Name, "unknown"), f.Launch.Stream)
+	var op strings.Builder
+	fmt.Fprintf(&op, "\n  kernel    %s, on %s", cmp.Or(f.Launch.Name, "unknown"), f.Launch.Stream)
 	verb := "launched"
 	if f.Graph != "" {
 		verb = "recorded"
-		fmt.Fprintf(&w, ", in a replay of %s", f.Graph)
+		fmt.Fprintf(&op, ", in a replay of %s", f.Graph)
 	}
 	switch frame := f.Launch.Site.Frame(); {
 	case f.Launch.Site != kernel.Site{}:
-		fmt.Fprintf(&w, "\n  %s  at %v, in %s", verb, f.Launch.Site, path.Base(frame.Function))
-		f.Launch.writeStack(&w, "            ")
+		fmt.Fprintf(&op, "\n  %s  at %v, in %s", verb, f.Launch.Site, path.Base(frame.Function))
+		f.Launch.writeStack(&op, "            ")
 	case e.debug.LaunchLog == Off:
-		fmt.Fprintf(&w, "\n  %s  at an unknown site, since %s is off", verb, settings.LaunchLog)
+		fmt.Fprintf(&op, "\n  %s  at an unknown site, since %s is off", verb, settings.LaunchLog)
 	case f.Graph == "":
-		fmt.Fprintf(&w, "\n  %s  at an unknown site: its log entry is gone; raise %s, which is %d", verb, settings.LaunchLogSize, e.debug.LaunchLogSize)
+		fmt.Fprintf(&op, "\n  %s  at an unknown site: its log entry is gone; raise %s, which is %d", verb, settings.LaunchLogSize, e.debug.LaunchLogSize)
 	}
-	return w.String()
+	return op.String()
 }

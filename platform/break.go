@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/reprise/reprise/internal/priming"
+	"github.com/reprise/reprise/internal/callctx"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
@@ -22,22 +22,22 @@ func (s *Scope) Break(name string, f func(s *Scope, tensors []*Tensor) error, te
 	case f == nil:
 		s.failed("Break", invalid("the function for %s is nil", name))
 	case s.rec == nil:
-		s.Fail(pause{name: name, f: f}.run(s, tensors))
+		s.Fail(breakOp{name: name, f: f}.run(s, tensors))
 	default:
-		s.failed("Break", s.recordBreak(pause{name: name, f: f}, tensors))
+		s.failed("Break", s.recordBreak(breakOp{name: name, f: f}, tensors))
 	}
 }
 
-// A pause is a break in a recording.
-type pause struct {
+// A breakOp is a break in a recording.
+type breakOp struct {
 	name   string
 	f      func(*Scope, []*Tensor) error
 	node   int
 	spaces []driver.Space // by tensor
 }
 
-func (p pause) run(s *Scope, tensors []*Tensor) error {
-	_, err := s.stream.Run(priming.Suspend(s.ctx), func(s *Scope, in []*Tensor) ([]*Tensor, error) { return nil, p.f(s, in) }, tensors...)
+func (p breakOp) run(s *Scope, tensors []*Tensor) error {
+	_, err := s.stream.Run(callctx.SuspendPriming(s.ctx), func(s *Scope, in []*Tensor) ([]*Tensor, error) { return nil, p.f(s, in) }, tensors...)
 	switch {
 	case errors.Is(err, ErrFreed):
 		return fmt.Errorf("%s: %w (a break can use only those of the step's tensors that were passed to Break)", p.name, err)
@@ -48,20 +48,20 @@ func (p pause) run(s *Scope, tensors []*Tensor) error {
 }
 
 // recordBreak adds a node that stands for the break until the recording is split, before any pass.
-func (s *Scope) recordBreak(p pause, tensors []*Tensor) error {
-	w := newWork(ir.Node{Op: ir.Foreign, Name: "the break " + p.name, Site: kernel.Here()}, len(tensors))
+func (s *Scope) recordBreak(p breakOp, tensors []*Tensor) error {
+	op := newOperation(ir.Node{Op: ir.Foreign, Name: "the break " + p.name, Site: kernel.Here()}, len(tensors))
 	for i, t := range tensors {
-		if err := s.use(w, t, kernel.Read); err != nil {
+		if err := s.use(op, t, kernel.Read); err != nil {
 			return fmt.Errorf("%s: tensor %d: %w", p.name, i, err)
 		}
 		p.spaces = append(p.spaces, t.space)
 	}
 	s.rec.mu.Lock()
 	defer s.rec.mu.Unlock()
-	for _, arg := range w.node.Tensors() {
+	for _, arg := range op.node.Tensors() {
 		s.rec.versions[arg.Ref.Buffer]++ // a break may write whatever it is given
 	}
 	p.node = len(s.rec.graph.Nodes)
-	s.rec.pauses = append(s.rec.pauses, p)
-	return s.rec.graph.Add(w.node)
+	s.rec.breaks = append(s.rec.breaks, p)
+	return s.rec.graph.Add(op.node)
 }

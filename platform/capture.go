@@ -8,7 +8,7 @@ import (
 	"runtime/debug"
 	"slices"
 
-	"github.com/reprise/reprise/internal/priming"
+	"github.com/reprise/reprise/internal/callctx"
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
@@ -69,15 +69,15 @@ func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*
 		defer t.End(t.Begin("reprise capture " + cfg.Name))
 	}
 	rec := s.newRecording(ctx)
-	rec.lockstep = priming.HadCollective(ctx) || cfg.Pool.on(s.device).HasCollectives()
+	rec.lockstep = callctx.HadCollective(ctx) || cfg.Pool.on(s.device).HasCollectives()
 	if !rec.lockstep {
-		rec.internal = synccheck.Allow(priming.Unshield(ctx))
+		rec.internal = synccheck.Allow(callctx.Unshield(ctx))
 	}
 	site := kernel.Here()
 	var g *Graph
 	operands, err := s.operands(nil, cfg.Inputs, cfg.Resident)
 	if err == nil {
-		err = s.ready(ctx)
+		err = s.checkReady(ctx)
 	}
 	if err == nil {
 		err = isolate(func() (err error) {
@@ -100,9 +100,9 @@ func (r *recording) markDisturbed(err error) error {
 		return err
 	}
 	// A step that meets a closed stream or a freed tensor may go on to fail in any way.
-	err = including(r.stream.order.Err(), err)
+	err = joinDistinct(r.stream.order.Err(), err)
 	if r.stream.device.usesAfterFree.Load() != r.usesAfterFree {
-		err = including(ErrFreed, err)
+		err = joinDistinct(ErrFreed, err)
 	}
 	passing := []error{ErrClosed, ErrFreed, ErrStale, ErrOutOfMemory, context.Canceled, context.DeadlineExceeded}
 	if slices.ContainsFunc(passing, func(kind error) bool { return errors.Is(err, kind) }) {
@@ -150,7 +150,7 @@ func (r *recording) capture(
 	if cfg.Recheckable {
 		g.recorded = r.graph.Snapshot()
 	}
-	if g.info.Name = cfg.Name; len(r.pauses) == 0 {
+	if g.info.Name = cfg.Name; len(r.breaks) == 0 {
 		err = r.compile(g, r.graph, cfg, site)
 	} else {
 		err = r.split(g, cfg, operands[:len(cfg.Inputs)], site)
@@ -171,15 +171,15 @@ func (r *recording) compile(g *Graph, rec *replay.Recording, cfg CaptureConfig, 
 	}
 	g.info = GraphInfo{Name: rec.Name, Nodes: len(rec.Nodes), Passes: timings}
 	g.entry, g.span = replayEntry(&rec.Graph, site), "reprise replay "+rec.Name
-	var board driver.Addr
+	var failureBuffer driver.Addr
 	if g.asserting = d.assertingLaunches(&rec.Graph); g.asserting != nil {
-		if board, err = d.asserts.Start(); err != nil {
+		if failureBuffer, err = d.asserts.Start(); err != nil {
 			return err
 		}
 	}
 	g.members, rec.Collective = r.members, len(r.members) > 0
 	g.graph, err = r.members.Compile(func() (*replay.Graph, error) {
-		opts := replay.Options{Board: board, Site: site, OnStale: cfg.OnStale}
+		opts := replay.Options{FailureBuffer: failureBuffer, Site: site, OnStale: cfg.OnStale}
 		return cfg.Pool.on(d).Compile(r.internal, r.stream.order, rec, opts)
 	})
 	if err != nil {
@@ -225,10 +225,10 @@ func (r *recording) run(ctx context.Context, cfg CaptureConfig, refs []ir.Ref) (
 	in := slices.Concat(cfg.Inputs, cfg.Resident)
 	for i, t := range in {
 		in[i] = r.placeholder(refs[i], t.space).ownedBy(r.root)
-		in[i].lent = true
+		in[i].isStepInput = true
 	}
 	out, err := r.root.run(cfg.Step, in)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return out, including(r.err, err)
+	return out, joinDistinct(r.err, err)
 }

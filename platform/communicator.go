@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/reprise/reprise/internal/group"
-	"github.com/reprise/reprise/internal/lockstep"
-	"github.com/reprise/reprise/internal/priming"
+	"github.com/reprise/reprise/internal/callctx"
+	"github.com/reprise/reprise/internal/comm"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -16,7 +15,7 @@ import (
 // A Communicator is a device's membership of a group. It and [Stream.Join] are what package
 // collective is built on, and hosts use that.
 type Communicator struct {
-	member *group.Member
+	member *comm.Member
 	size   int
 	// Every collective is declared to write the token, which keeps them in program order on
 	// whichever streams they are, and shows the member which work to wait for.
@@ -25,7 +24,7 @@ type Communicator struct {
 
 // Join makes the stream's device a rank of a group, and waits for the other ranks. It is a sync.
 func (s *Stream) Join(ctx context.Context, g driver.Group) (*Communicator, error) {
-	if err := s.direct(ctx, "joined a group"); err != nil {
+	if err := s.checkNotRecording(ctx, "joined a group"); err != nil {
 		return nil, err
 	}
 	d := s.device
@@ -44,8 +43,8 @@ func (s *Stream) Join(ctx context.Context, g driver.Group) (*Communicator, error
 		return nil, err
 	}
 	c := &Communicator{size: g.Size, token: token}
-	err = d.block(ctx, "joining a group", s, nil, func(ctx context.Context) (err error) {
-		c.member, err = group.Join(ctx, &d.engine, g, token.operand.Ref)
+	err = d.hostWait(ctx, "joining a group", s, nil, func(ctx context.Context) (err error) {
+		c.member, err = comm.Join(ctx, &d.engine, g, token.operand.Ref)
 		return err
 	})
 	if err != nil {
@@ -64,14 +63,14 @@ func (c *Communicator) Enqueue(s *Scope, op driver.Collective, x *Tensor) *Tenso
 		shape = slices.Insert(shape, 0, c.size)
 	}
 	if s.Err() == nil {
-		s.failed(string(op.Kind), cmp.Or(lockstep.Err(s.ctx), c.member.Err(), s.admit(x), c.validate(s, op, x)))
+		s.failed(string(op.Kind), cmp.Or(callctx.CollectivesErr(s.ctx), c.member.Err(), s.checkUsable(x), c.validate(s, op, x)))
 	}
 	out := s.Empty(op.DType, shape...)
 	if s.Err() != nil || op.Count == 0 {
 		return out
 	}
 	s.involve(c.member)
-	priming.NoteCollective(s.ctx)
+	callctx.NoteCollective(s.ctx)
 	s.Foreign(string(op.Kind), []*Tensor{x}, []*Tensor{out, c.token}, func(n kernel.Native) error { return c.member.Enqueue(op, n) })
 	return out
 }
@@ -107,7 +106,7 @@ func (c *Communicator) Close(ctx context.Context) error {
 }
 
 // involve notes that the step has made collectives of these members'. s may be nil.
-func (s *Scope) involve(members ...*group.Member) {
+func (s *Scope) involve(members ...*comm.Member) {
 	switch {
 	case s == nil || len(members) == 0:
 	case s.rec != nil:

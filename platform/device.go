@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/reprise/reprise/internal/assertion"
+	"github.com/reprise/reprise/internal/assert"
 	"github.com/reprise/reprise/internal/kcache"
 	"github.com/reprise/reprise/internal/launchlog"
 	"github.com/reprise/reprise/internal/order"
@@ -29,15 +29,15 @@ type Device struct {
 // An openDevice is a device that has a context.
 type openDevice struct {
 	*Device
-	native    driver.Device
-	caps      driver.Capabilities
-	order     *order.Device
-	heaps     [2]*heap // by driver.Space
-	kernels   *kcache.Cache
-	engine    replay.Engine
-	log       *launchlog.Log // nil if it is off
-	asserts   *assertion.Tracker
-	turnstile *turnstile // nil unless launches are synced
+	native     driver.Device
+	caps       driver.Capabilities
+	order      *order.Device
+	heaps      [2]*heap // by driver.Space
+	kernels    *kcache.Cache
+	engine     replay.Engine
+	log        *launchlog.Log // nil if it is off
+	asserts    *assert.Tracker
+	serializer *launchSerializer // nil unless launches are synced
 
 	unfusable           sync.Once // for the warning of each
 	unreported          sync.Once
@@ -104,7 +104,7 @@ func (d *Device) open() (*openDevice, error) {
 		o.log = launchlog.New(d.Debug().LaunchLogSize)
 	}
 	if d.Debug().SyncLaunches == On {
-		o.turnstile = &turnstile{turn: make(chan struct{}, 1)}
+		o.serializer = &launchSerializer{turn: make(chan struct{}, 1)}
 	}
 	o.asserts = o.newTracker()
 	o.heaps = [...]*heap{o.newHeap(driver.DeviceSpace), o.newHeap(driver.PinnedSpace)}
@@ -158,7 +158,7 @@ func (d *Device) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := o.block(ctx, deviceSync, nil, nil, o.order.Sync); err != nil {
+	if err := o.hostWait(ctx, deviceSync, nil, nil, o.order.Sync); err != nil {
 		return err
 	}
 	return o.failure(o.asserts.ReportAll())

@@ -18,7 +18,7 @@ func Download[T kernel.Element](ctx context.Context, s *Stream, t *Tensor, dst [
 	if err := exchange(ctx, "download", s, t, dst, (*Stream).read); err != nil || len(dst) > 0 {
 		return err
 	}
-	return t.verdict() // with nothing to wait for, that is the failures so far
+	return t.assertionErr() // with nothing to wait for, that is the failures so far
 }
 
 // Item waits for a tensor of one element, and returns it.
@@ -36,30 +36,30 @@ func (s *Stream) read(ctx context.Context, t *Tensor, data []byte) error {
 	if err := s.pack(ctx, t, data); err != nil {
 		return err
 	}
-	return t.verdict()
+	return t.assertionErr()
 }
 
 func (s *Stream) pack(ctx context.Context, t *Tensor, data []byte) error {
 	if t.IsPinned() {
-		if err := s.settle(ctx, order.Touch{Ref: t.operand.Ref}); err != nil {
+		if err := s.settle(ctx, order.Access{Ref: t.operand.Ref}); err != nil {
 			return err
 		}
 		return t.readHost(data)
 	}
 	if !s.packs(t) {
-		staged, use, err := s.fetchSpan(ctx, t)
+		staged, fence, err := s.fetchSpan(ctx, t)
 		if err != nil {
 			return err
 		}
-		return staged.collect(ctx, use, data)
+		return staged.collect(ctx, fence, data)
 	}
 	offset := 0
 	for piece := range slices.Chunk(data, stagingBytes) {
-		staged, use, err := s.fetch(ctx, t, offset, bytesLayout(len(piece)))
+		staged, fence, err := s.fetch(ctx, t, offset, bytesLayout(len(piece)))
 		if err != nil {
 			return err
 		}
-		if err := staged.collect(ctx, use, piece); err != nil {
+		if err := staged.collect(ctx, fence, piece); err != nil {
 			return err
 		}
 		offset += len(piece)
@@ -74,7 +74,7 @@ func (s *Stream) packs(t *Tensor) bool {
 }
 
 // collect waits for a staged download, copies it to dst, and releases it.
-func (t *Tensor) collect(ctx context.Context, arrival order.Use, dst []byte) error {
+func (t *Tensor) collect(ctx context.Context, arrival order.Fence, dst []byte) error {
 	defer t.release()
 	if err := arrival.Wait(ctx); err != nil {
 		return err
@@ -84,33 +84,33 @@ func (t *Tensor) collect(ctx context.Context, arrival order.Use, dst []byte) err
 
 // fetch starts copying t's packed bytes, from an offset on, to the span of a new pinned tensor, which has no
 // owner yet.
-func (s *Stream) fetch(ctx context.Context, t *Tensor, offset int, layout kernel.Layout) (*Tensor, order.Use, error) {
+func (s *Stream) fetch(ctx context.Context, t *Tensor, offset int, layout kernel.Layout) (*Tensor, order.Fence, error) {
 	staged, err := s.newTensor(ctx, driver.PinnedSpace, layout)
 	if err != nil || layout.Len() == 0 {
-		return staged, order.Use{}, err
+		return staged, order.Fence{}, err
 	}
-	use, err := s.sendPiece(ctx, toHost, t, offset, staged)
+	fence, err := s.sendPiece(ctx, toHost, t, offset, staged)
 	if err != nil {
 		staged.release()
-		return nil, use, err
+		return nil, fence, err
 	}
-	return staged, use, nil
+	return staged, fence, nil
 }
 
 // fetchSpan is fetch for the whole of a strided tensor that the device is not to pack with one command.
-func (s *Stream) fetchSpan(ctx context.Context, t *Tensor) (*Tensor, order.Use, error) {
+func (s *Stream) fetchSpan(ctx context.Context, t *Tensor) (*Tensor, order.Fence, error) {
 	layout := t.Layout()
 	if layout.Span() > max(sparseSpan, sparseRatio*t.Len()*t.DType().Size()) {
 		packed, err := s.gather(ctx, t)
 		if err != nil {
-			return nil, order.Use{}, err
+			return nil, order.Fence{}, err
 		}
 		defer packed.release()
 		return s.fetch(ctx, packed, 0, packed.Layout())
 	}
 	span, err := t.share()
 	if err != nil {
-		return nil, order.Use{}, err
+		return nil, order.Fence{}, err
 	}
 	defer span.release()
 	span.operand.Layout = bytesLayout(layout.Span())
@@ -118,13 +118,13 @@ func (s *Stream) fetchSpan(ctx context.Context, t *Tensor) (*Tensor, order.Use, 
 }
 
 // fetchAll is fetch for the whole of any tensor.
-func (s *Stream) fetchAll(ctx context.Context, t *Tensor) (*Tensor, order.Use, error) {
+func (s *Stream) fetchAll(ctx context.Context, t *Tensor) (*Tensor, order.Fence, error) {
 	if !s.packs(t) {
 		return s.fetchSpan(ctx, t)
 	}
 	dense, err := kernel.NewLayout(t.DType(), t.Len())
 	if err != nil {
-		return nil, order.Use{}, err
+		return nil, order.Fence{}, err
 	}
 	return s.fetch(ctx, t, 0, dense)
 }
@@ -162,17 +162,17 @@ func (s *Stream) gather(ctx context.Context, t *Tensor) (*Tensor, error) {
 type Pending[T kernel.Element] struct {
 	stream  *Stream
 	staged  *Tensor
-	use     order.Use
+	fence   order.Fence
 	arrived atomic.Bool
 }
 
 // StartDownload enqueues a download of t as it is at this point in the stream,
 // without blocking. t may be overwritten or freed at once.
 func StartDownload[T kernel.Element](ctx context.Context, s *Stream, t *Tensor) (*Pending[T], error) {
-	if err := s.direct(ctx, "started a download", t); err != nil {
+	if err := s.checkNotRecording(ctx, "started a download", t); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(t.usableOn(s), t.holds(kernel.DTypeOf[T](), t.Len())); err != nil {
+	if err := cmp.Or(t.checkUsableOn(s), t.checkElements(kernel.DTypeOf[T](), t.Len())); err != nil {
 		return nil, fmt.Errorf("download at %v: %w", kernel.Here(), err)
 	}
 	if t.IsPinned() {
@@ -181,17 +181,17 @@ func StartDownload[T kernel.Element](ctx context.Context, s *Stream, t *Tensor) 
 	if err := s.follow(ctx, t); err != nil {
 		return nil, err
 	}
-	staged, use, err := s.fetchAll(ctx, t)
+	staged, fence, err := s.fetchAll(ctx, t)
 	if err != nil {
 		return nil, err
 	}
 	staged.call = t.call
-	return &Pending[T]{stream: s, staged: staged.ownedBy(nil), use: use}, nil
+	return &Pending[T]{stream: s, staged: staged.ownedBy(nil), fence: fence}, nil
 }
 
 // Done reports whether the data has arrived. It never blocks.
 func (p *Pending[T]) Done() (bool, error) {
-	done, err := p.use.Poll()
+	done, err := p.fence.Poll()
 	if done {
 		p.arrived.Store(true)
 	}
@@ -205,11 +205,11 @@ func (p *Pending[T]) Wait(ctx context.Context) ([]T, error) {
 	if ctx == nil {
 		return nil, errNilContext
 	}
-	if p.staged.live() != nil {
-		return nil, cmp.Or(p.staged.verdict(), fmt.Errorf("the download has been read or discarded: %w", ErrClosed))
+	if p.staged.checkLive() != nil {
+		return nil, cmp.Or(p.staged.assertionErr(), fmt.Errorf("the download has been read or discarded: %w", ErrClosed))
 	}
 	if !p.arrived.Load() && p.staged.Len() > 0 {
-		if err := p.stream.device.block(ctx, "download", p.stream, nil, p.use.Wait); err != nil {
+		if err := p.stream.device.hostWait(ctx, "download", p.stream, nil, p.fence.Wait); err != nil {
 			return nil, err
 		}
 	}
@@ -218,7 +218,7 @@ func (p *Pending[T]) Wait(ctx context.Context) ([]T, error) {
 		return nil, err
 	}
 	p.Discard()
-	return data, p.staged.verdict()
+	return data, p.staged.assertionErr()
 }
 
 // Discard gives the download up. It does nothing after a successful Wait.

@@ -61,8 +61,8 @@ func uncapturable(site kernel.Site, format string, args ...any) error {
 	return fmt.Errorf("%w: at %v it %s", ErrUncapturable, site, fmt.Sprintf(format, args...))
 }
 
-// including returns an error that has both in it, once each. Either may be nil.
-func including(first, then error) error {
+// joinDistinct returns an error that has both in it, once each. Either may be nil.
+func joinDistinct(first, then error) error {
 	switch {
 	case first == nil || errors.Is(then, first):
 		return then

@@ -9,25 +9,25 @@ import (
 // An Event is a point in a stream's work. It holds nothing that needs closing.
 type Event struct {
 	stream *Stream
-	use    order.Use
+	fence  order.Fence
 }
 
 // Record returns an event that stands for the stream's work so far.
 func (s *Stream) Record(ctx context.Context) (*Event, error) {
-	if err := s.direct(ctx, "recorded an event"); err != nil {
+	if err := s.checkNotRecording(ctx, "recorded an event"); err != nil {
 		return nil, err
 	}
-	use, err := s.order.Submit(ctx, order.Job{Mark: true}, nil)
+	fence, err := s.order.Submit(ctx, order.Job{RecordEvent: true}, nil)
 	if err != nil {
 		return nil, err
 	}
-	return &Event{s, use}, nil
+	return &Event{s, fence}, nil
 }
 
 // After holds the stream's later work back until e has passed. It does not block
 // the host. Work that shares tensors is ordered without it.
 func (s *Stream) After(ctx context.Context, e *Event) error {
-	if err := s.direct(ctx, "ordered a stream after an event"); err != nil {
+	if err := s.checkNotRecording(ctx, "ordered a stream after an event"); err != nil {
 		return err
 	}
 	switch {
@@ -36,7 +36,7 @@ func (s *Stream) After(ctx context.Context, e *Event) error {
 	case e.stream.device != s.device:
 		return invalid("%v cannot wait for an event of %v", s, e.stream)
 	}
-	_, err := s.order.Submit(ctx, order.Job{After: e.use}, nil)
+	_, err := s.order.Submit(ctx, order.Job{After: e.fence}, nil)
 	return err
 }
 
@@ -47,7 +47,7 @@ func (e *Event) Done() (bool, error) {
 	if !e.valid() {
 		return false, errNoEvent
 	}
-	return e.use.Poll()
+	return e.fence.Poll()
 }
 
 // Wait blocks until the event has passed.
@@ -55,5 +55,5 @@ func (e *Event) Wait(ctx context.Context) error {
 	if !e.valid() {
 		return errNoEvent
 	}
-	return e.stream.device.block(ctx, "event sync", e.stream, nil, e.use.Wait)
+	return e.stream.device.hostWait(ctx, "event sync", e.stream, nil, e.fence.Wait)
 }

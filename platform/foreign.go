@@ -26,7 +26,7 @@ func (s *Scope) foreign(name string, reads, writes []*Tensor, f kernel.Foreign) 
 	if f == nil {
 		return invalid("the function for %s is nil", name)
 	}
-	f = guard(name, f)
+	f = recovering(name, f)
 	var synced error
 	if unwatched := f; s.watcher != nil {
 		site := kernel.Here()
@@ -35,23 +35,23 @@ func (s *Scope) foreign(name string, reads, writes []*Tensor, f kernel.Foreign) 
 			return err
 		}
 	}
-	w := newWork(ir.Node{Op: ir.Foreign, Name: name, Func: f}, len(reads)+len(writes))
+	op := newOperation(ir.Node{Op: ir.Foreign, Name: name, Func: f}, len(reads)+len(writes))
 	for i, t := range slices.Concat(reads, writes) {
 		access := kernel.Read
 		if i >= len(reads) {
 			access = kernel.ReadWrite
 		}
-		if err := s.use(w, t, access); err != nil {
+		if err := s.use(op, t, access); err != nil {
 			return fmt.Errorf("%s: tensor %d: %w", name, i, err)
 		}
 	}
-	err := s.enqueue(w)
+	err := s.enqueue(op)
 	s.Fail(synced)
 	return err
 }
 
-// guard puts the name in f's errors, and makes one of a panic.
-func guard(name string, f kernel.Foreign) kernel.Foreign {
+// recovering puts the name in f's errors, and makes one of a panic.
+func recovering(name string, f kernel.Foreign) kernel.Foreign {
 	return func(native kernel.Native) (err error) {
 		defer func() {
 			if value := recover(); value != nil {

@@ -8,8 +8,8 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/reprise/reprise/internal/assertion"
-	"github.com/reprise/reprise/internal/group"
+	"github.com/reprise/reprise/internal/assert"
+	"github.com/reprise/reprise/internal/comm"
 	"github.com/reprise/reprise/internal/launchlog"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/replay"
@@ -23,15 +23,15 @@ import (
 type Graph struct {
 	device    *openDevice
 	graph     *replay.Graph
-	sequence  *sequence // instead of graph, if the step has breaks
+	segmented *segmented // instead of graph, if the step has breaks
 	info      GraphInfo
 	spaces    []driver.Space // by output
 	consts    []*Tensor
 	recorded  *replay.Recording // as it was before the passes; nil unless Recheckable
 	entry     *launchlog.Entry  // for each replay
 	span      string
-	asserting *assertion.Graph // nil if no node reports assertions
-	members   group.Members
+	asserting *assert.Graph // nil if no node reports assertions
+	members   comm.Members
 	// The garbage collector must not free what only the graph still refers to.
 	outside map[*Tensor]struct{}
 }
@@ -63,8 +63,8 @@ func (g *Graph) Info() GraphInfo { return g.info }
 // Err returns nil if the graph can be replayed, and otherwise why not: it is
 // stale or closed, or its device is lost.
 func (g *Graph) Err() error {
-	if g.sequence != nil {
-		return cmp.Or(g.device.order.Err(), g.sequence.err())
+	if g.segmented != nil {
+		return cmp.Or(g.device.order.Err(), g.segmented.err())
 	}
 	return cmp.Or(g.device.order.Err(), g.graph.Err())
 }
@@ -76,8 +76,8 @@ func (g *Graph) Close() {
 			t.release()
 		}
 	}
-	if g.sequence != nil {
-		g.sequence.close(fmt.Errorf("graph %s: %w", g.info.Name, ErrClosed), releaseConsts)
+	if g.segmented != nil {
+		g.segmented.close(fmt.Errorf("graph %s: %w", g.info.Name, ErrClosed), releaseConsts)
 		return
 	}
 	g.graph.Close()
@@ -93,12 +93,12 @@ func (g *Graph) Close() {
 // [AppendSignature]), and overlap the tensors that the step closed over in the
 // same way. If not, the error is [ErrMismatch].
 func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tensor) ([]*Tensor, error) {
-	operands, err := g.accept(ctx, s, make([]*replay.Operand, 0, 2*replay.Usual), inputs, resident)
+	operands, err := g.accept(ctx, s, make([]*replay.Operand, 0, 2*replay.InlineArgs), inputs, resident)
 	if err != nil {
 		return nil, err
 	}
-	if g.sequence != nil {
-		return g.sequence.replay(ctx, s, slices.Concat(inputs, resident), operands[:len(inputs)], operands[len(inputs):])
+	if g.segmented != nil {
+		return g.segmented.replay(ctx, s, slices.Concat(inputs, resident), operands[:len(inputs)], operands[len(inputs):])
 	}
 	if t := g.device.caps.Tracer; t != nil {
 		defer t.End(t.Begin(g.span))
@@ -110,12 +110,12 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 		out[i].device, out[i].space = g.device, space
 		operands = append(operands, &out[i].operand)
 	}
-	launch := func() (order.Use, error) {
+	launch := func() (order.Fence, error) {
 		return g.launch(ctx, s, &call, operands[:len(inputs)], operands[len(inputs):given], operands[given:])
 	}
-	if turnstile := g.device.turnstile; turnstile == nil {
+	if serializer := g.device.serializer; serializer == nil {
 		_, err = launch()
-	} else if err = turnstile.pass(ctx, *g.entry, s, launch); err != nil {
+	} else if err = serializer.run(ctx, *g.entry, s, launch); err != nil {
 		_ = Free(out...) // it may have been launched before the wait failed
 	}
 	runtime.KeepAlive(inputs)
@@ -132,27 +132,27 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 }
 
 // launch logs a replay and enqueues it, under a ticket if it asserts. Outside a step, that sets call.
-func (g *Graph) launch(ctx context.Context, s *Stream, call *assertion.Call, inputs, resident, outputs []*replay.Operand) (order.Use, error) {
+func (g *Graph) launch(ctx context.Context, s *Stream, call *assert.Call, inputs, resident, outputs []*replay.Operand) (order.Fence, error) {
 	if !g.graph.Serves(inputs, resident) {
-		return order.Use{}, ErrMismatch
+		return order.Fence{}, ErrMismatch
 	}
 	g.device.log.AddReplay(g.entry, s.name)
 	if g.asserting == nil {
 		return g.graph.Replay(ctx, s.order, inputs, outputs, 0)
 	}
-	ticket, err := g.device.asserts.Issue(ctx, &assertion.Origin{Call: *call, Stream: &s.failed, Graph: g.asserting})
+	slot, err := g.device.asserts.Acquire(ctx, &assert.Origin{Call: *call, Stream: &s.failed, Graph: g.asserting})
 	if err != nil {
-		return order.Use{}, err
+		return order.Fence{}, err
 	}
-	*call = ticket.Call()
-	use, err := g.graph.Replay(ctx, s.order, inputs, outputs, ticket.Number)
-	g.device.asserts.Submitted(ticket, use)
-	return use, err
+	*call = slot.Call()
+	fence, err := g.graph.Replay(ctx, s.order, inputs, outputs, slot.Number)
+	g.device.asserts.Submitted(slot, fence)
+	return fence, err
 }
 
 // accept checks a call of the graph, and appends its tensors to list.
 func (g *Graph) accept(ctx context.Context, s *Stream, list []*replay.Operand, inputs, resident []*Tensor) ([]*replay.Operand, error) {
-	if err := s.direct(ctx, "replayed a graph", inputs...); err != nil {
+	if err := s.checkNotRecording(ctx, "replayed a graph", inputs...); err != nil {
 		return nil, err
 	}
 	if s.device != g.device {
@@ -188,7 +188,7 @@ func AppendSignature(b []byte, s *Stream, inputs, resident []*Tensor) ([]byte, e
 	if !s.valid() {
 		return nil, errNoStream
 	}
-	operands, err := s.operands(make([]*replay.Operand, 0, replay.Usual), inputs, resident)
+	operands, err := s.operands(make([]*replay.Operand, 0, replay.InlineArgs), inputs, resident)
 	if err != nil {
 		return nil, err
 	}
@@ -200,7 +200,7 @@ func AppendSignature(b []byte, s *Stream, inputs, resident []*Tensor) ([]byte, e
 func (s *Stream) operands(list []*replay.Operand, inputs, resident []*Tensor) ([]*replay.Operand, error) {
 	for kind, tensors := range [...][]*Tensor{inputs, resident} {
 		for i, t := range tensors {
-			err := t.usableOn(s)
+			err := t.checkUsableOn(s)
 			switch {
 			case err != nil:
 			case t.operand.Ref == nil:

@@ -12,12 +12,12 @@ import (
 
 // A heap is the allocator for one kind of memory on one device, and the policy for when that runs short.
 type heap struct {
-	*alloc.Allocator[order.Use]
+	*alloc.Allocator[order.Fence]
 	device *openDevice
 	space  driver.Space
 }
 
-type heapBlock = alloc.Block[order.Use]
+type heapBlock = alloc.Block[order.Fence]
 
 func (d *openDevice) newHeap(space driver.Space) *heap {
 	cfg := alloc.Config{
@@ -28,7 +28,7 @@ func (d *openDevice) newHeap(space driver.Space) *heap {
 	if space == driver.DeviceSpace {
 		cfg.Limit = d.platform.cfg.MemoryLimit
 	}
-	return &heap{alloc.New[order.Use](cfg), d, space}
+	return &heap{alloc.New[order.Fence](cfg), d, space}
 }
 
 // alloc returns storage that work on stream can use without waiting for another
@@ -56,7 +56,7 @@ func (h *heap) allocWhileIdle(ctx context.Context, stream *order.Stream, size in
 	d := h.device
 	var block *heapBlock
 	var err error
-	failure := d.block(ctx, "emptying the cache to allocate", nil, nil, func(ctx context.Context) error {
+	failure := d.hostWait(ctx, "emptying the cache to allocate", nil, nil, func(ctx context.Context) error {
 		for {
 			moving := false
 			failure := d.order.WhileIdle(ctx, func() error {
@@ -88,7 +88,7 @@ func (h *heap) tryAlloc(stream *order.Stream, size int) (*order.Ref, error) {
 	if size == 0 {
 		return d.NewStorage(nil, 0), nil
 	}
-	d.Collect()
+	d.FreeLeaked()
 	if block := h.Take(size, stream.Next()); block != nil {
 		return d.NewStorage(block, size), nil
 	}

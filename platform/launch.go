@@ -25,43 +25,43 @@ func (s *Scope) Launch(k *kernel.Kernel, grid kernel.Grid, args ...any) {
 	if s.Err() != nil || s.failed("Launch", k.Validate()) {
 		return
 	}
-	w, err := s.bind(k, grid, args)
+	op, err := s.bind(k, grid, args)
 	if err == nil && grid.Blocks.X > 0 {
-		err = s.enqueue(w)
+		err = s.enqueue(op)
 	}
 	s.failed(k.Name, err)
 }
 
-func (s *Scope) bind(k *kernel.Kernel, grid kernel.Grid, args []any) (*work, error) {
+func (s *Scope) bind(k *kernel.Kernel, grid kernel.Grid, args []any) (*operation, error) {
 	if len(args) != len(k.Params) {
 		return nil, invalid("the kernel takes %d arguments, not %d", len(k.Params), len(args))
 	}
 	if err := k.Admit(grid); err != nil {
 		return nil, err
 	}
-	w := newWork(ir.Node{Op: ir.Launch, Kernel: k, Grid: grid}, len(args))
+	op := newOperation(ir.Node{Op: ir.Launch, Kernel: k, Grid: grid}, len(args))
 	for i, p := range k.Params {
 		var err error
 		if p.Access == 0 {
 			var bits uint64
 			bits, err = scalarBits(p.DType, args[i])
-			w.scalar(bits)
+			op.scalar(bits)
 		} else {
-			err = s.bindTensor(w, p, args[i])
+			err = s.bindTensor(op, p, args[i])
 		}
 		if err != nil {
 			return nil, fmt.Errorf("argument %d (%s): %w", i, p.Name, err)
 		}
 	}
-	return w, nil
+	return op, nil
 }
 
-func (s *Scope) bindTensor(w *work, p kernel.Param, arg any) error {
+func (s *Scope) bindTensor(op *operation, p kernel.Param, arg any) error {
 	t, ok := arg.(*Tensor)
 	if !ok {
 		return invalid("it must be a *Tensor, not %T", arg)
 	}
-	if err := s.use(w, t, p.Access); err != nil {
+	if err := s.use(op, t, p.Access); err != nil {
 		return err
 	}
 	if t.IsPinned() && !s.stream.device.caps.MappedMemory {

@@ -25,36 +25,36 @@ func (d *openDevice) explainLoss(cause error) error {
 	for _, entry := range d.log.Last(shown) {
 		e.Launches = append(e.Launches, newLaunch(entry))
 	}
-	if d.turnstile != nil {
-		if suspect := d.turnstile.suspect.Load(); suspect != nil {
-			e.Guilty = new(newLaunch(*suspect))
+	if d.serializer != nil {
+		if inFlight := d.serializer.inFlight.Load(); inFlight != nil {
+			e.Guilty = new(newLaunch(*inFlight))
 		}
 	}
 	return e
 }
 
 func (e *LostError) Error() string {
-	var w strings.Builder
-	fmt.Fprintf(&w, "%s: %v, restart the process: %v", e.Device, ErrDeviceLost, e.Cause)
+	var op strings.Builder
+	fmt.Fprintf(&op, "%s: %v, restart the process: %v", e.Device, ErrDeviceLost, e.Cause)
 	if e.debug.LaunchLog == Off {
-		fmt.Fprintf(&w, "\nThe last launches are unknown, since %s is off.", settings.LaunchLog)
+		fmt.Fprintf(&op, "\nThe last launches are unknown, since %s is off.", settings.LaunchLog)
 	}
 	if len(e.Launches) > 0 {
-		w.WriteString("\nThe last launches, oldest first:")
+		op.WriteString("\nThe last launches, oldest first:")
 	}
 	for _, l := range e.Launches {
-		fmt.Fprintf(&w, "\n  %v", l)
+		fmt.Fprintf(&op, "\n  %v", l)
 	}
 	switch {
 	case e.Guilty != nil:
-		fmt.Fprintf(&w, "\nEach was waited for, so the guilty one is %v", e.Guilty)
-		e.Guilty.writeStack(&w, "  ")
+		fmt.Fprintf(&op, "\nEach was waited for, so the guilty one is %v", e.Guilty)
+		e.Guilty.writeStack(&op, "  ")
 	case e.debug.SyncLaunches == On:
-		w.WriteString("\nEach had finished, so the fault is in other work.")
+		op.WriteString("\nEach had finished, so the fault is in other work.")
 	case len(e.Launches) > 0:
-		fmt.Fprintf(&w, "\nA fault shows late; set %s=on to learn which launch made it.", settings.SyncLaunches)
+		fmt.Fprintf(&op, "\nA fault shows late; set %s=on to learn which launch made it.", settings.SyncLaunches)
 	}
-	return w.String()
+	return op.String()
 }
 
 // Unwrap returns the cause, and the kind.

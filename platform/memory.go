@@ -27,7 +27,7 @@ func (d *Device) MemoryStats() (MemoryStats, error) {
 	if err != nil {
 		return MemoryStats{}, err
 	}
-	o.order.Collect()
+	o.order.FreeLeaked()
 	device, pinned := o.heaps[driver.DeviceSpace].Stats(), o.heaps[driver.PinnedSpace].Stats()
 	stats := MemoryStats{
 		InUse: device.InUse, Peak: device.Peak, Cached: device.Reserved - device.InUse,
@@ -48,7 +48,7 @@ func (d *Device) Trim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return o.block(ctx, "trim", nil, nil, func(ctx context.Context) error {
+	return o.hostWait(ctx, "trim", nil, nil, func(ctx context.Context) error {
 		if err := o.trim(ctx); err != nil {
 			return err
 		}
@@ -61,7 +61,7 @@ func (d *Device) Trim(ctx context.Context) error {
 }
 
 func (d *openDevice) trim(ctx context.Context) error {
-	d.order.Collect()
+	d.order.FreeLeaked()
 	return d.order.WhileIdle(ctx, d.emptyCaches)
 }
 

@@ -7,16 +7,16 @@ import (
 	"github.com/reprise/reprise/platform/ir"
 )
 
-// A passage is one replay of a sequence, which is an eager step.
-type passage struct {
-	*sequence
+// A segmentedRun is one replay of a sequence, which is an eager step.
+type segmentedRun struct {
+	*segmented
 	scope    *Scope
 	inputs   []*Tensor
 	operands []*replay.Operand // the same
 	crossing map[ir.BufferID]*Tensor
 }
 
-func (p *passage) run() ([]*Tensor, error) {
+func (p *segmentedRun) run() ([]*Tensor, error) {
 	s := p.scope
 	for _, in := range p.inputs {
 		p.operands = append(p.operands, &in.operand)
@@ -36,8 +36,8 @@ func (p *passage) run() ([]*Tensor, error) {
 			_, err := part.graph.Replay(s.ctx, s.stream, in, nil)
 			s.Fail(err)
 		}
-		if i < len(p.pauses) {
-			p.pause(p.pauses[i])
+		if i < len(p.breaks) {
+			p.runBreak(p.breaks[i])
 		}
 		for _, id := range part.Dead {
 			p.crossing[id].release()
@@ -50,7 +50,7 @@ func (p *passage) run() ([]*Tensor, error) {
 	return out, nil
 }
 
-func (p *passage) pause(at pause) {
+func (p *segmentedRun) runBreak(at breakOp) {
 	tensors := make([]*Tensor, len(at.spaces))
 	for i, arg := range p.whole.Nodes[at.node].Args {
 		tensors[i] = p.tensor(arg.Ref, at.spaces[i])
@@ -62,9 +62,9 @@ func (p *passage) pause(at pause) {
 }
 
 // tensor returns a real handle, which the scope owns, to a tensor of the recording.
-func (p *passage) tensor(ref ir.Ref, space driver.Space) *Tensor {
+func (p *segmentedRun) tensor(ref ir.Ref, space driver.Space) *Tensor {
 	if p.scope.Err() != nil {
-		return dud(ref.Layout)
+		return invalidTensor(ref.Layout)
 	}
 	var storage *order.Storage
 	base := 0
@@ -75,7 +75,7 @@ func (p *passage) tensor(ref ir.Ref, space driver.Space) *Tensor {
 	}
 	held, err := storage.Retain()
 	if p.scope.Fail(err); err != nil {
-		return dud(ref.Layout)
+		return invalidTensor(ref.Layout)
 	}
 	t := &Tensor{device: p.scope.stream.device, space: space, call: p.scope.call}
 	t.operand = replay.Operand{Ref: held, Layout: ref.Layout}

@@ -15,40 +15,40 @@ import (
 // ReadPinned copies a pinned tensor's elements to dst, at once. It does not wait
 // for the device: wait for an [Event] behind the work that writes t.
 func ReadPinned[T kernel.Element](t *Tensor, dst []T) error {
-	if err := t.pinnedWith(kernel.DTypeOf[T](), len(dst)); err != nil {
+	if err := t.checkPinned(kernel.DTypeOf[T](), len(dst)); err != nil {
 		return err
 	}
-	return cmp.Or(t.readHost(kernel.Bytes(dst)), t.verdict())
+	return cmp.Or(t.readHost(kernel.Bytes(dst)), t.assertionErr())
 }
 
 // WritePinned copies src to a pinned tensor's elements, at once. It does not wait
 // for the device. A single 32-bit element is read and written atomically, so it
 // can signal to a running kernel.
 func WritePinned[T kernel.Element](t *Tensor, src []T) error {
-	if err := t.pinnedWith(kernel.DTypeOf[T](), len(src)); err != nil {
+	if err := t.checkPinned(kernel.DTypeOf[T](), len(src)); err != nil {
 		return err
 	}
-	if err := t.writable(); err != nil {
+	if err := t.checkWritable(); err != nil {
 		return err
 	}
 	return t.writeHost(kernel.Bytes(src))
 }
 
-func (t *Tensor) pinnedWith(dtype DType, n int) error {
+func (t *Tensor) checkPinned(dtype DType, n int) error {
 	if rec := t.recording(); rec != nil {
 		return rec.fail(uncapturable(kernel.Here(), "used pinned memory from the host"))
 	}
-	if err := t.live(); err != nil {
+	if err := t.checkLive(); err != nil {
 		return err
 	}
 	if !t.IsPinned() {
 		return invalid("%v is not pinned", t)
 	}
-	return t.holds(dtype, n)
+	return t.checkElements(dtype, n)
 }
 
-// holds reports whether a Go slice has just as many elements as t, of its type.
-func (t *Tensor) holds(dtype DType, n int) error {
+// checkElements reports whether a Go slice has just as many elements as t, of its type.
+func (t *Tensor) checkElements(dtype DType, n int) error {
 	if dtype != t.DType() || n != t.Len() {
 		return invalid("the slice has %d of %v, but the tensor is %v", n, dtype, t.Layout())
 	}

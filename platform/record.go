@@ -5,7 +5,7 @@ import (
 	"crypto/sha256"
 	"sync"
 
-	"github.com/reprise/reprise/internal/group"
+	"github.com/reprise/reprise/internal/comm"
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
@@ -28,8 +28,8 @@ type recording struct {
 	graph    *replay.Recording
 	outside  map[*Tensor]struct{} // the handles that the step closed over
 	consts   []*Tensor            // the pinned source of each Const
-	pauses   []pause
-	members  group.Members
+	breaks   []breakOp
+	members  comm.Members
 	err      error
 	versions map[ir.BufferID]uint64 // how many nodes so far may write each buffer
 }
@@ -99,7 +99,7 @@ func (r *recording) refer(t *Tensor) ir.Ref {
 }
 
 func (r *recording) overlap(t, u *Tensor) bool {
-	if r.root.admit(t) != nil || r.root.admit(u) != nil {
+	if r.root.checkUsable(t) != nil || r.root.checkUsable(u) != nil {
 		return false
 	}
 	a, b := r.refer(t), r.refer(u)

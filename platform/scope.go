@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/reprise/reprise/internal/assertion"
-	"github.com/reprise/reprise/internal/group"
+	"github.com/reprise/reprise/internal/assert"
+	"github.com/reprise/reprise/internal/comm"
 	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
@@ -30,7 +30,7 @@ type Scope struct {
 	stream  *Stream
 	check   *synccheck.Check // nil unless the step is being checked
 	rec     *recording       // nil when eager
-	call    assertion.Call   // shared with the steps nested in it
+	call    assert.Call      // shared with the steps nested in it
 	watcher driver.Watcher   // nil unless the check is strict
 
 	// committed says that a collective has been enqueued, so that the other ranks rely on the step's finishing.
@@ -39,7 +39,7 @@ type Scope struct {
 	mu      sync.Mutex
 	err     error
 	owned   []*Tensor
-	members group.Members // whose collectives it has made eagerly
+	members comm.Members // whose collectives it has made eagerly
 	ended   bool
 }
 
@@ -70,7 +70,7 @@ func scopeOf(ctx context.Context) *Scope {
 // Given a [Scope.Context], Run is a part of that step, which owns the outputs.
 // If that step is being recorded, so is this one.
 func (s *Stream) Run(ctx context.Context, step Step, in ...*Tensor) ([]*Tensor, error) {
-	if err := s.ready(ctx); err != nil {
+	if err := s.checkReady(ctx); err != nil {
 		return nil, err
 	}
 	if step == nil {
@@ -90,23 +90,23 @@ func (s *Stream) Run(ctx context.Context, step Step, in ...*Tensor) ([]*Tensor, 
 	defer scope.end()
 	scope.committed.Store(parent != nil && parent.committed.Load())
 	if scope.call = parent.callOn(s.device); scope.call.IsZero() {
-		scope.call = assertion.NewStep()
+		scope.call = assert.NewStep()
 	}
 	if err := scope.startWatching(parent); err != nil {
 		return nil, err
 	}
-	lent := make([]*Tensor, len(in))
+	inputs := make([]*Tensor, len(in))
 	for i, t := range in {
 		u, err := scope.view(t, nil)
 		if err != nil {
 			return nil, fmt.Errorf("input %d at %v: %w", i, kernel.Here(), err)
 		}
-		u.lent = true
-		lent[i] = u.ownedBy(scope)
+		u.isStepInput = true
+		inputs[i] = u.ownedBy(scope)
 	}
 	err := errUnfinished
 	defer func() { scope.keepInStep(parent, err) }()
-	out, err := scope.run(step, lent)
+	out, err := scope.run(step, inputs)
 	for _, t := range out {
 		t.ownedBy(parent)
 	}
@@ -117,7 +117,7 @@ func (s *Stream) newScope(ctx context.Context, rec *recording) *Scope {
 	scope := &Scope{stream: s, rec: rec, check: synccheck.Enforced(ctx)}
 	scope.ctx = context.WithValue(ctx, scopeKey{}, scope)
 	if scope.check != nil {
-		s.impose(scope.check)
+		s.pushCheck(scope.check)
 	}
 	return scope
 }
@@ -131,7 +131,7 @@ func (s *Scope) run(step Step, in []*Tensor) ([]*Tensor, error) {
 	} else {
 		s.Fail(s.watch("a library that the step called", kernel.Here(), func() { returned, err = step(s, in) }))
 	}
-	if err = including(s.Err(), err); err != nil {
+	if err = joinDistinct(s.Err(), err); err != nil {
 		return nil, err
 	}
 	out := make([]*Tensor, len(returned))
@@ -156,7 +156,7 @@ func (s *Scope) end() {
 		t.release()
 	}
 	if s.check != nil {
-		s.stream.lift(s.check)
+		s.stream.popCheck(s.check)
 	}
 }
 
@@ -213,17 +213,17 @@ func (s *Scope) failed(op string, err error) bool {
 	return err != nil
 }
 
-// admit reports why the step cannot use t.
-func (s *Scope) admit(t *Tensor) error {
+// checkUsable reports why the step cannot use t.
+func (s *Scope) checkUsable(t *Tensor) error {
 	if rec := t.recording(); rec != nil && rec != s.rec {
 		return rec.fail(uncapturable(kernel.Here(), "sent its tensor to other work on %v while %v was being captured", s.stream, rec.stream))
 	}
-	return t.usableOn(s.stream)
+	return t.checkUsableOn(s.stream)
 }
 
-// dud returns what a failed scope gives for a tensor: a layout, so that the step
+// invalidTensor returns what a failed scope gives for a tensor: a layout, so that the step
 // can go on computing shapes, and nothing else.
-func dud(layout kernel.Layout) *Tensor {
+func invalidTensor(layout kernel.Layout) *Tensor {
 	t := new(Tensor)
 	t.operand.Layout = layout
 	return t
@@ -233,14 +233,14 @@ func dud(layout kernel.Layout) *Tensor {
 func (s *Scope) Empty(dtype DType, shape ...int) *Tensor {
 	layout, err := kernel.NewLayout(dtype, shape...)
 	if s.Err() != nil || s.failed("Empty", err) {
-		return dud(layout)
+		return invalidTensor(layout)
 	}
 	if s.rec != nil {
 		return s.rec.placeholder(ir.Ref{Buffer: s.rec.temporary(layout.Span()), Layout: layout}, driver.DeviceSpace).ownedBy(s)
 	}
 	t, err := s.stream.newTensor(s.waitContext(), driver.DeviceSpace, layout)
 	if s.failed("Empty", err) {
-		return dud(layout)
+		return invalidTensor(layout)
 	}
 	t.call = s.call
 	return t.ownedBy(s)
@@ -253,12 +253,12 @@ func (s *Scope) View(t *Tensor, views ...View) *Tensor {
 			return u.ownedBy(s)
 		}
 	}
-	u, _ := dud(t.Layout()).view(views)
+	u, _ := invalidTensor(t.Layout()).view(views)
 	return u
 }
 
 func (s *Scope) view(t *Tensor, views []View) (*Tensor, error) {
-	if err := s.admit(t); err != nil {
+	if err := s.checkUsable(t); err != nil {
 		return nil, err
 	}
 	if s.rec != nil {

@@ -14,13 +14,13 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// A sequence is a graph with breaks: a graph for each part, and a pause between each two.
+// A segmented is a graph with breaks: a graph for each part, and a pause between each two.
 // The values that cross from one to another are ordinary tensors, which each replay allocates.
-type sequence struct {
+type segmented struct {
 	whole    *replay.Recording
-	watch    *order.Set
+	watch    *order.CapturedSet
 	parts    []part
-	pauses   []pause
+	breaks   []breakOp
 	spaces   []driver.Space // by output
 	lockstep bool           // its pool has collectives, and so is never vacated
 	peak     int            // the most bytes that a replay needs at once, in the pool and outside it
@@ -42,10 +42,10 @@ func (r *recording) split(g *Graph, cfg CaptureConfig, inputs []*replay.Operand,
 	if err != nil {
 		return err
 	}
-	q := &sequence{whole: r.graph, watch: watch, pauses: r.pauses, spaces: g.spaces}
-	g.sequence, g.info.Breaks = q, len(q.pauses)
-	breaks := make([]int, len(q.pauses))
-	for i, p := range q.pauses {
+	q := &segmented{whole: r.graph, watch: watch, breaks: r.breaks, spaces: g.spaces}
+	g.segmented, g.info.Breaks = q, len(q.breaks)
+	breaks := make([]int, len(q.breaks))
+	for i, p := range q.breaks {
 		breaks[i] = p.node
 	}
 	for _, p := range r.graph.Split(g.device.order, breaks, inputs) {
@@ -65,7 +65,7 @@ func (r *recording) split(g *Graph, cfg CaptureConfig, inputs []*replay.Operand,
 	return nil
 }
 
-func (q *sequence) findPeak() (peak int) {
+func (q *segmented) findPeak() (peak int) {
 	bytes := func(buffers []ir.BufferID) (total int) {
 		for _, id := range buffers {
 			total += alloc.RoundUp(q.whole.Buffers[id].Size, driver.Alignment)
@@ -85,7 +85,7 @@ func (q *sequence) findPeak() (peak int) {
 }
 
 // checkRoom refuses a replay that would run out of memory part of the way, when it could no longer be run eagerly.
-func (q *sequence) checkRoom(ctx context.Context, s *Stream) error {
+func (q *segmented) checkRoom(ctx context.Context, s *Stream) error {
 	heap := s.device.heaps[driver.DeviceSpace]
 	if !q.lockstep && heap.hopeless(q.peak) {
 		shortage := heap.exhausted(q.peak, ErrOutOfMemory)
@@ -102,13 +102,13 @@ func (q *sequence) checkRoom(ctx context.Context, s *Stream) error {
 	return nil
 }
 
-func (q *sequence) err() error {
+func (q *segmented) err() error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.errLocked()
 }
 
-func (q *sequence) errLocked() error {
+func (q *segmented) errLocked() error {
 	if q.closed != nil {
 		return q.closed
 	}
@@ -121,7 +121,7 @@ func (q *sequence) errLocked() error {
 }
 
 // close lets the replays that have begun finish, and then closes the parts and calls then.
-func (q *sequence) close(why error, then func()) {
+func (q *segmented) close(why error, then func()) {
 	q.mu.Lock()
 	if q.closed != nil {
 		q.mu.Unlock()
@@ -141,7 +141,7 @@ func (q *sequence) close(why error, then func()) {
 	q.leave()
 }
 
-func (q *sequence) enter() error {
+func (q *segmented) enter() error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	err := q.errLocked()
@@ -151,7 +151,7 @@ func (q *sequence) enter() error {
 	return err
 }
 
-func (q *sequence) leave() {
+func (q *segmented) leave() {
 	q.mu.Lock()
 	q.running--
 	last := q.running == 0 && q.closed != nil
@@ -162,7 +162,7 @@ func (q *sequence) leave() {
 }
 
 // replay asks every part first, since nothing can be taken back once one has run.
-func (q *sequence) replay(ctx context.Context, s *Stream, tensors []*Tensor, inputs, resident []*replay.Operand) ([]*Tensor, error) {
+func (q *segmented) replay(ctx context.Context, s *Stream, tensors []*Tensor, inputs, resident []*replay.Operand) ([]*Tensor, error) {
 	if !q.whole.Serves(inputs, resident) || slices.ContainsFunc(q.parts, func(p part) bool { return !p.Serves(inputs) }) {
 		return nil, ErrMismatch
 	}
@@ -174,7 +174,7 @@ func (q *sequence) replay(ctx context.Context, s *Stream, tensors []*Tensor, inp
 		return nil, err
 	}
 	out, err := s.Run(ctx, func(s *Scope, in []*Tensor) ([]*Tensor, error) {
-		p := &passage{sequence: q, scope: s, inputs: in, crossing: map[ir.BufferID]*Tensor{}}
+		p := &segmentedRun{segmented: q, scope: s, inputs: in, crossing: map[ir.BufferID]*Tensor{}}
 		return p.run()
 	}, tensors...)
 	if err != nil {

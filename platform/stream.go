@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/reprise/reprise/internal/assertion"
+	"github.com/reprise/reprise/internal/assert"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
@@ -20,10 +20,10 @@ type Stream struct {
 	device *openDevice
 	order  *order.Stream
 	name   string
-	failed assertion.Stream
+	failed assert.Stream
 
-	mu      sync.Mutex
-	imposed []*synccheck.Check // by the checked steps now running on it
+	mu     sync.Mutex
+	checks []*synccheck.Check // by the checked steps now running on it
 }
 
 // NewStream returns a new stream.
@@ -81,8 +81,8 @@ func (s *Stream) Close() {
 	s.device.asserts.Forget(&s.failed)
 }
 
-// ready reports why the stream cannot be given work under ctx.
-func (s *Stream) ready(ctx context.Context) error {
+// checkReady reports why the stream cannot be given work under ctx.
+func (s *Stream) checkReady(ctx context.Context) error {
 	if !s.valid() {
 		return errNoStream
 	}
@@ -95,22 +95,22 @@ func (s *Stream) ready(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// direct is ready for a call that goes straight to the device, and so would be
+// checkNotRecording is ready for a call that goes straight to the device, and so would be
 // missing from a recording. did says what the step would have done.
-func (s *Stream) direct(ctx context.Context, did string, tensors ...*Tensor) error {
+func (s *Stream) checkNotRecording(ctx context.Context, did string, tensors ...*Tensor) error {
 	if rec := recordingOf(ctx, tensors...); rec != nil {
 		return rec.fail(uncapturable(kernel.Here(), "%s", did))
 	}
-	return s.ready(ctx)
+	return s.checkReady(ctx)
 }
 
 // Sync waits for the stream's work so far. If assertions have failed on the stream since it
 // was last synced, the error is an [*AssertionError].
 func (s *Stream) Sync(ctx context.Context) error {
-	if err := s.ready(ctx); err != nil {
+	if err := s.checkReady(ctx); err != nil {
 		return err
 	}
-	if err := s.device.block(ctx, "stream sync", s, nil, s.order.Tail().Wait); err != nil {
+	if err := s.device.hostWait(ctx, "stream sync", s, nil, s.order.LastFence().Wait); err != nil {
 		return err
 	}
 	return s.device.failure(s.device.asserts.Report(&s.failed))
@@ -130,7 +130,7 @@ func (s *Stream) Pinned(ctx context.Context, dtype DType, shape ...int) (*Tensor
 }
 
 func (s *Stream) alloc(ctx context.Context, space driver.Space, dtype DType, shape []int) (*Tensor, error) {
-	if err := s.direct(ctx, "allocated outside its scope"); err != nil {
+	if err := s.checkNotRecording(ctx, "allocated outside its scope"); err != nil {
 		return nil, err
 	}
 	layout, err := kernel.NewLayout(dtype, shape...)
@@ -154,7 +154,7 @@ func (s *Stream) newTensor(ctx context.Context, space driver.Space, layout kerne
 	t.operand.Ref, t.operand.Layout = ref, layout
 	if s.device.caps.Poison && space == driver.DeviceSpace && layout.Len() > 0 {
 		fill := &driver.Fill{Dst: t.operand.Addr(), Size: layout.Span(), Value: driver.PoisonByte, Site: kernel.Here()}
-		if _, err := s.order.Submit(ctx, order.Job{}, fill, order.Touch{Ref: ref, Write: true}); err != nil {
+		if _, err := s.order.Submit(ctx, order.Job{}, fill, order.Access{Ref: ref, Write: true}); err != nil {
 			ref.Free()
 			return nil, err
 		}
@@ -162,26 +162,26 @@ func (s *Stream) newTensor(ctx context.Context, space driver.Space, layout kerne
 	return t, nil
 }
 
-// impose has the stream enforce a check until lift is called.
-func (s *Stream) impose(c *synccheck.Check) {
+// pushCheck has the stream enforce a check until lift is called.
+func (s *Stream) pushCheck(c *synccheck.Check) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.imposed = append(s.imposed, c)
+	s.checks = append(s.checks, c)
 }
 
-func (s *Stream) lift(c *synccheck.Check) {
+func (s *Stream) popCheck(c *synccheck.Check) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	i := slices.Index(s.imposed, c)
-	s.imposed = slices.Delete(s.imposed, i, i+1)
+	i := slices.Index(s.checks, c)
+	s.checks = slices.Delete(s.checks, i, i+1)
 }
 
-// checks returns the imposed checks. s may be nil.
-func (s *Stream) checks() []*synccheck.Check {
+// currentChecks returns the imposed checks. s may be nil.
+func (s *Stream) currentChecks() []*synccheck.Check {
 	if s == nil {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Clone(s.imposed)
+	return slices.Clone(s.checks)
 }

@@ -93,10 +93,10 @@ func (d *Device) SyncStats() SyncStats {
 	return d.syncs.stats
 }
 
-// block is the one way to make the host wait for the device: it checks the sync, and then
+// hostWait is the one way to make the host wait for the device: it checks the sync, and then
 // times wait, whose context permits the syncs that it is made of. s and t are what it
 // waits on, and may be nil.
-func (d *openDevice) block(ctx context.Context, op string, s *Stream, t *Tensor, wait func(context.Context) error) error {
+func (d *openDevice) hostWait(ctx context.Context, op string, s *Stream, t *Tensor, wait func(context.Context) error) error {
 	if ctx == nil {
 		return errNilContext
 	}
@@ -110,19 +110,19 @@ func (d *openDevice) block(ctx context.Context, op string, s *Stream, t *Tensor,
 	if !d.caps.Async {
 		return wait(ctx)
 	}
-	imposed := s.checks()
+	imposed := s.currentChecks()
 	if t != nil && t.scope != nil {
 		imposed = append(imposed, t.scope.check)
 	}
-	verdict := synccheck.Judge(ctx, op, site, d.platform.fallback.Load(), imposed...)
-	if verdict.Refused {
+	decision := synccheck.Decide(ctx, op, site, d.platform.fallback.Load(), imposed...)
+	if decision.Refused {
 		return &SyncError{Op: op, Site: site}
 	}
 
 	start := time.Now()
 	err := wait(synccheck.Allow(ctx))
 	waited := time.Since(start)
-	verdict.Waited(waited)
+	decision.Waited(waited)
 	d.syncs.add(op, waited)
 	if trace := d.platform.cfg.OnSync; trace != nil {
 		trace(SyncTrace{Device: d.Device, Op: op, Site: site, Waited: waited, Err: err})

@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"github.com/reprise/reprise/internal/assertion"
+	"github.com/reprise/reprise/internal/assert"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
@@ -28,13 +28,13 @@ type Tensor struct {
 	buffer  ir.BufferID
 	device  *openDevice
 
-	call    assertion.Call // what made it, if that may assert
-	scope   *Scope         // nil if the caller owns it
-	space   driver.Space
-	lent    bool // it stands for a step's input
-	freed   atomic.Bool
-	lease   *order.Lease // set while the caller owns it
-	lineage *lineage     // nil unless it is the caller's view of another tensor
+	call        assert.Call // what made it, if that may assert
+	scope       *Scope      // nil if the caller owns it
+	space       driver.Space
+	isStepInput bool // it stands for a step's input
+	freed       atomic.Bool
+	guard       *order.LeakGuard // set while the caller owns it
+	lineage     *lineage         // nil unless it is the caller's view of another tensor
 }
 
 // Layout returns the tensor's type, shape and strides.
@@ -82,7 +82,7 @@ func (t *Tensor) Overlaps(u *Tensor) bool {
 	if rec := cmp.Or(t.recording(), u.recording()); rec != nil {
 		return rec.overlap(t, u)
 	}
-	return t.live() == nil && u.live() == nil && t.operand.Overlaps(&u.operand)
+	return t.checkLive() == nil && u.checkLive() == nil && t.operand.Overlaps(&u.operand)
 }
 
 // Version rises whenever work is enqueued that may write the tensor's storage.
@@ -90,7 +90,7 @@ func (t *Tensor) Version() uint64 {
 	if rec := t.recording(); rec != nil {
 		return rec.writes(t.buffer)
 	}
-	if t.live() != nil || t.operand.Ref == nil {
+	if t.checkLive() != nil || t.operand.Ref == nil {
 		return 0
 	}
 	return t.operand.Ref.Storage().Writes()
@@ -106,8 +106,8 @@ func (t *Tensor) String() string {
 	return fmt.Sprintf("%v on %v", t.Layout(), t.device.Device)
 }
 
-// live reports why t cannot be used at all.
-func (t *Tensor) live() error {
+// checkLive reports why t cannot be used at all.
+func (t *Tensor) checkLive() error {
 	switch {
 	case t == nil || t.device == nil:
 		return invalid("the tensor is nil")
@@ -121,9 +121,9 @@ func (t *Tensor) live() error {
 	}
 }
 
-// usableOn reports why work on s cannot use t.
-func (t *Tensor) usableOn(s *Stream) error {
-	if err := t.live(); err != nil {
+// checkUsableOn reports why work on s cannot use t.
+func (t *Tensor) checkUsableOn(s *Stream) error {
+	if err := t.checkLive(); err != nil {
 		return err
 	}
 	if t.device != s.device {
@@ -132,7 +132,7 @@ func (t *Tensor) usableOn(s *Stream) error {
 	return nil
 }
 
-func (t *Tensor) writable() error {
+func (t *Tensor) checkWritable() error {
 	if t.Layout().Repeats() {
 		return invalid("%v is a broadcast, and cannot be written", t)
 	}
@@ -166,7 +166,7 @@ func (t *Tensor) ownedBy(s *Scope) *Tensor {
 	case t.operand.Ref == nil:
 		t.freed.Store(true) // a placeholder is nothing without its scope
 	default:
-		t.lease = t.operand.Ref.Lease()
+		t.guard = t.operand.Ref.Guard()
 	}
 	return t
 }
@@ -176,9 +176,9 @@ func (t *Tensor) release() bool {
 	if t.freed.Swap(true) {
 		return false
 	}
-	if t.lease != nil {
-		t.lease.End()
-		t.lease = nil
+	if t.guard != nil {
+		t.guard.Release()
+		t.guard = nil
 	}
 	if t.operand.Ref != nil {
 		t.operand.Ref.Free()
@@ -194,7 +194,7 @@ func Free(tensors ...*Tensor) error {
 	for _, t := range tensors {
 		switch {
 		case t == nil:
-		case t.lent && !t.freed.Load():
+		case t.isStepInput && !t.freed.Load():
 			err := invalid("at %v a step freed its input, which is its caller's to free", kernel.Here())
 			t.scope.Fail(err)
 			errs = append(errs, err)

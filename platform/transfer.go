@@ -13,10 +13,10 @@ import (
 // so Transfer blocks, and is a sync on both streams. If src is from a call whose assertion
 // failed, that is the error and dst is not written. Within a device use [Scope.Copy].
 func Transfer(ctx context.Context, to *Stream, dst *Tensor, from *Stream, src *Tensor) error {
-	if err := cmp.Or(to.ready(ctx), from.ready(ctx)); err != nil {
+	if err := cmp.Or(to.checkReady(ctx), from.checkReady(ctx)); err != nil {
 		return err
 	}
-	err := cmp.Or(dst.usableOn(to), src.usableOn(from), dst.writable())
+	err := cmp.Or(dst.checkUsableOn(to), src.checkUsableOn(from), dst.checkWritable())
 	if err == nil && (dst.DType() != src.DType() || !dst.Layout().SameShape(src.Layout()) || dst.Overlaps(src)) {
 		err = invalid("cannot copy %v to %v: they must have one type and shape, and not overlap", src, dst)
 	}
@@ -24,10 +24,10 @@ func Transfer(ctx context.Context, to *Stream, dst *Tensor, from *Stream, src *T
 		return fmt.Errorf("transfer at %v: %w", kernel.Here(), err)
 	}
 	if src.Len() == 0 {
-		return src.verdict()
+		return src.assertionErr()
 	}
-	return from.device.block(ctx, "transfer", from, src, func(allowed context.Context) error {
-		return to.device.block(ctx, "transfer", to, dst, func(context.Context) error { return relay(allowed, to, dst, from, src) })
+	return from.device.hostWait(ctx, "transfer", from, src, func(allowed context.Context) error {
+		return to.device.hostWait(ctx, "transfer", to, dst, func(context.Context) error { return relay(allowed, to, dst, from, src) })
 	})
 }
 

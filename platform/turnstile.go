@@ -8,17 +8,17 @@ import (
 	"github.com/reprise/reprise/internal/order"
 )
 
-// A turnstile lets work through one piece at a time, under [Debug.SyncLaunches].
-type turnstile struct {
+// A launchSerializer lets work through one piece at a time, under [Debug.SyncLaunches].
+type launchSerializer struct {
 	turn chan struct{}
 	// The work that went through last, until it is seen to have finished.
-	pending order.Use
-	suspect atomic.Pointer[launchlog.Entry]
+	pending  order.Fence
+	inFlight atomic.Pointer[launchlog.Entry]
 }
 
-// pass submits work that has the device to itself, and waits for it. That wait is no fault of
+// run submits work that has the device to itself, and waits for it. That wait is no fault of
 // the step's, so the gate does not hear of it.
-func (t *turnstile) pass(ctx context.Context, work launchlog.Entry, s *Stream, submit func() (order.Use, error)) (err error) {
+func (t *launchSerializer) run(ctx context.Context, work launchlog.Entry, s *Stream, submit func() (order.Fence, error)) (err error) {
 	select {
 	case t.turn <- struct{}{}:
 		defer func() { <-t.turn }()
@@ -29,12 +29,12 @@ func (t *turnstile) pass(ctx context.Context, work launchlog.Entry, s *Stream, s
 		return err
 	}
 	work.Stream = s.name
-	t.suspect.Store(&work)
+	t.inFlight.Store(&work)
 	if t.pending, err = submit(); err == nil {
 		if err := t.pending.Wait(ctx); err != nil {
 			return err
 		}
 	}
-	t.suspect.Store(nil)
+	t.inFlight.Store(nil)
 	return err
 }

@@ -42,25 +42,25 @@ func Upload[T kernel.Element](ctx context.Context, s *Stream, t *Tensor, src []T
 func exchange[T kernel.Element](
 	ctx context.Context, op string, s *Stream, t *Tensor, data []T, move func(*Stream, context.Context, *Tensor, []byte) error,
 ) error {
-	if err := s.ready(ctx); err != nil {
+	if err := s.checkReady(ctx); err != nil {
 		return err
 	}
-	if err := cmp.Or(t.usableOn(s), t.holds(kernel.DTypeOf[T](), len(data))); err != nil {
+	if err := cmp.Or(t.checkUsableOn(s), t.checkElements(kernel.DTypeOf[T](), len(data))); err != nil {
 		return fmt.Errorf("%s at %v: %w", op, kernel.Here(), err)
 	}
 	if len(data) == 0 {
 		return nil
 	}
-	return s.device.block(ctx, op, s, t, func(ctx context.Context) error { return move(s, ctx, t, kernel.Bytes(data)) })
+	return s.device.hostWait(ctx, op, s, t, func(ctx context.Context) error { return move(s, ctx, t, kernel.Bytes(data)) })
 }
 
 // write sets the elements of t, of which there are some, and waits for them.
 func (s *Stream) write(ctx context.Context, t *Tensor, data []byte) error {
-	switch err := t.writable(); {
+	switch err := t.checkWritable(); {
 	case err != nil:
 		return err
 	case t.IsPinned():
-		if err := s.settle(ctx, order.Touch{Ref: t.operand.Ref, Write: true}); err != nil {
+		if err := s.settle(ctx, order.Access{Ref: t.operand.Ref, Write: true}); err != nil {
 			return err
 		}
 		return t.writeHost(data)
@@ -72,19 +72,19 @@ func (s *Stream) write(ctx context.Context, t *Tensor, data []byte) error {
 }
 
 // settle waits until the host may make that access.
-func (s *Stream) settle(ctx context.Context, touch order.Touch) error {
-	use, err := s.order.Submit(ctx, order.Job{Mark: true}, nil, touch)
+func (s *Stream) settle(ctx context.Context, access order.Access) error {
+	fence, err := s.order.Submit(ctx, order.Job{RecordEvent: true}, nil, access)
 	if err != nil {
 		return err
 	}
-	return use.Wait(ctx)
+	return fence.Wait(ctx)
 }
 
 // send enqueues a command that reads src and writes dst, with a mark behind it.
-func (s *Stream) send(ctx context.Context, cmd driver.Command, dst, src *Tensor) (order.Use, error) {
+func (s *Stream) send(ctx context.Context, cmd driver.Command, dst, src *Tensor) (order.Fence, error) {
 	defer runtime.KeepAlive([2]*Tensor{dst, src})
-	write, read := order.Touch{Ref: dst.operand.Ref, Write: true}, order.Touch{Ref: src.operand.Ref}
-	return s.order.Submit(ctx, order.Job{Mark: true}, cmd, write, read)
+	write, read := order.Access{Ref: dst.operand.Ref, Write: true}, order.Access{Ref: src.operand.Ref}
+	return s.order.Submit(ctx, order.Job{RecordEvent: true}, cmd, write, read)
 }
 
 // A direction says which way a piece goes between the host and the device.
@@ -96,7 +96,7 @@ const toDevice, toHost direction = false, true
 // they would be if t were packed. t must be contiguous, unless the device has strided copies.
 func (s *Stream) sendPiece(
 	ctx context.Context, way direction, t *Tensor, offset int, staged *Tensor,
-) (order.Use, error) {
+) (order.Fence, error) {
 	dst, src := t, staged
 	transfer := driver.Transfer{
 		Dst: t.operand.Addr() + driver.Addr(offset), Src: staged.operand.Addr(), Size: staged.Layout().Span(),
@@ -127,12 +127,12 @@ func (s *Stream) upload(ctx context.Context, t *Tensor, data []byte) error {
 		if err != nil {
 			return err
 		}
-		use, err := s.sendPiece(ctx, toDevice, t, offset, staged)
+		fence, err := s.sendPiece(ctx, toDevice, t, offset, staged)
 		staged.release()
 		if err != nil {
 			return err
 		}
-		if err := use.Wait(ctx); err != nil {
+		if err := fence.Wait(ctx); err != nil {
 			return err
 		}
 		offset += len(piece)
@@ -150,11 +150,11 @@ func (s *Stream) scatter(ctx context.Context, t *Tensor, data []byte) error {
 	if err := s.upload(ctx, packed, data); err != nil {
 		return err
 	}
-	use, err := s.send(ctx, unpacking(t, packed), t, packed)
+	fence, err := s.send(ctx, unpacking(t, packed), t, packed)
 	if err != nil {
 		return err
 	}
-	return use.Wait(ctx)
+	return fence.Wait(ctx)
 }
 
 // unpacking returns the command that spreads packed over the runs of t.

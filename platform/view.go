@@ -50,7 +50,7 @@ func inPlace(change func(kernel.Layout) (kernel.Layout, error)) View {
 // the same owner as t. Within a step prefer [Scope.View], whose result the scope
 // always frees.
 func (t *Tensor) View(views ...View) (*Tensor, error) {
-	if err := t.live(); err != nil {
+	if err := t.checkLive(); err != nil {
 		return nil, err
 	}
 	u, err := t.view(views)

@@ -29,7 +29,7 @@ func (s *Scope) startWatching(parent *Scope) error {
 	case s.check.Level == synccheck.Error:
 		return fmt.Errorf("the strict gate cannot see other libraries' syncs: %w", err)
 	default:
-		s.check.Ledger.Blind(err)
+		s.check.Ledger.WarnUnwatched(err)
 	}
 	return nil
 }
@@ -41,9 +41,9 @@ func (s *Scope) watch(who string, site kernel.Site, f func()) (err error) {
 	elapsed := time.Since(start)
 	for _, call := range calls {
 		op := call + " by " + who
-		verdict := synccheck.Judge(s.ctx, op, site, nil)
-		verdict.Waited(elapsed / time.Duration(len(calls))) // the most that it can have been
-		if verdict.Refused && err == nil {
+		decision := synccheck.Decide(s.ctx, op, site, nil)
+		decision.Waited(elapsed / time.Duration(len(calls))) // the most that it can have been
+		if decision.Refused && err == nil {
 			err = &SyncError{Op: op, Site: site, Foreign: true}
 		}
 	}

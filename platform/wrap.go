@@ -32,7 +32,7 @@ type Borrowed struct {
 // Reprise cannot see that library's work. It must have finished, or have been enqueued on s by
 // [Scope.Foreign]; until Release, any more of it has to go through Foreign too.
 func (s *Stream) Wrap(ctx context.Context, memory Borrowed) (*Tensor, error) {
-	if err := s.direct(ctx, "wrapped memory"); err != nil {
+	if err := s.checkNotRecording(ctx, "wrapped memory"); err != nil {
 		return nil, err
 	}
 	d := s.device
@@ -67,7 +67,7 @@ func (s *Stream) Wrap(ctx context.Context, memory Borrowed) (*Tensor, error) {
 			return invalid("%v", err)
 		}
 		// Counting as a write puts other streams behind whatever on this one made the contents.
-		_, err = s.order.Submit(ctx, order.Job{}, nil, order.Touch{Ref: t.operand.Ref, Write: true})
+		_, err = s.order.Submit(ctx, order.Job{}, nil, order.Access{Ref: t.operand.Ref, Write: true})
 		wrapped = err == nil
 		return err
 	})

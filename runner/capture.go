@@ -9,7 +9,7 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/reprise/reprise/internal/priming"
+	"github.com/reprise/reprise/internal/callctx"
 	"github.com/reprise/reprise/platform"
 )
 
@@ -35,7 +35,7 @@ func (r *Runner) miss(
 		return r.runEagerly(ctx, s, call, o.eager)
 	case o.busy == nil:
 		return r.capture(ctx, s, call, k)
-	case priming.InCapture(ctx): // it comes from a break, and the other capture may be waiting for that
+	case callctx.InCapture(ctx): // it comes from a break, and the other capture may be waiting for that
 		return r.runEagerly(ctx, s, call, Nested)
 	}
 	select {
@@ -118,14 +118,14 @@ func (r *Runner) release(k key, filled bool) {
 func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k key) ([]*platform.Tensor, error) {
 	filled := false
 	defer func() { r.release(k, filled) }()
-	ctx = priming.BeginCapture(ctx)
-	out, err := call.run(priming.Begin(r.inLockstep(ctx, "")), s)
+	ctx = callctx.BeginCapture(ctx)
+	out, err := call.run(callctx.BeginPriming(r.inLockstep(ctx, "")), s)
 	if err != nil {
 		return nil, err
 	}
 
 	g := &graph{key: k, device: s.Device()}
-	g.Graph, err = r.platform.Capture(priming.Shield(ctx), s, platform.CaptureConfig{
+	g.Graph, err = r.platform.Capture(callctx.Shield(ctx), s, platform.CaptureConfig{
 		Name:        call.Op,
 		Step:        call.Func,
 		Inputs:      call.Inputs,

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/reprise/reprise/internal/lockstep"
+	"github.com/reprise/reprise/internal/callctx"
 	"github.com/reprise/reprise/platform"
 )
 
@@ -37,7 +37,7 @@ func divergences(cfg Config, global *platform.Pool) map[Reason]error {
 // inLockstep forbids collectives to a call that could make ranks diverge.
 func (r *Runner) inLockstep(ctx context.Context, eager Reason) context.Context {
 	if err := r.divergences[eager]; err != nil {
-		return lockstep.Forbid(ctx, err)
+		return callctx.ForbidCollectives(ctx, err)
 	}
 	return ctx
 }

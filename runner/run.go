@@ -8,7 +8,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/reprise/reprise/internal/priming"
+	"github.com/reprise/reprise/internal/callctx"
 	"github.com/reprise/reprise/platform"
 )
 
@@ -40,7 +40,7 @@ type Call struct {
 // the caller owns. It does not wait for the device. While one call captures a key,
 // others with that key wait for it.
 func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*platform.Tensor, error) {
-	usual, epoch, err := r.enter()
+	lastGraph, epoch, err := r.enter()
 	if err != nil {
 		return nil, err
 	}
@@ -56,16 +56,16 @@ func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*pla
 	if own.Buckets != nil {
 		return r.runInBucket(ctx, s, &own)
 	}
-	return r.serve(ctx, s, usual, &own)
+	return r.serve(ctx, s, lastGraph, &own)
 }
 
 // serve runs a valid call on its inputs as they are. usual is the graph to try first, or nil.
-func (r *Runner) serve(ctx context.Context, s *platform.Stream, usual *graph, call *Call) ([]*platform.Tensor, error) {
-	if usual != nil && usual.device != s.Device() {
-		usual = nil
+func (r *Runner) serve(ctx context.Context, s *platform.Stream, lastGraph *graph, call *Call) ([]*platform.Tensor, error) {
+	if lastGraph != nil && lastGraph.device != s.Device() {
+		lastGraph = nil
 	}
 	reason := call.eagerReason(ctx)
-	if usual == nil && reason != Nested { // a graph on the device shows that the settings allow graphs
+	if lastGraph == nil && reason != Nested { // a graph on the device shows that the settings allow graphs
 		reason = cmp.Or(r.eagerSetting(s), reason)
 	}
 	if reason != "" {
@@ -73,8 +73,8 @@ func (r *Runner) serve(ctx context.Context, s *platform.Stream, usual *graph, ca
 	}
 	step := stepKey{call.Op, call.Constants, negativeZeros(call.Constants)}
 	// A graph checks its own tensors, so a run of calls with one key needs no look-up.
-	if usual != nil && usual.key.step == step {
-		if out, served, err := r.replay(ctx, s, call, usual); served {
+	if lastGraph != nil && lastGraph.key.step == step {
+		if out, served, err := r.replay(ctx, s, call, lastGraph); served {
 			return out, err
 		}
 	}
@@ -104,13 +104,13 @@ func (r *Runner) serve(ctx context.Context, s *platform.Stream, usual *graph, ca
 }
 
 // enter counts a call in, and returns the graph of the last two hits, if they had one.
-func (r *Runner) enter() (usual *graph, epoch int, _ error) {
+func (r *Runner) enter() (lastGraph *graph, epoch int, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.refusal == nil {
 		r.calls.Add(1)
 	}
-	return r.table.usual, r.table.epoch, r.refusal
+	return r.table.lastGraph, r.table.epoch, r.refusal
 }
 
 func (c *Call) validate(ctx context.Context, s *platform.Stream) error {
@@ -132,7 +132,7 @@ func (c *Call) validate(ctx context.Context, s *platform.Stream) error {
 // eagerReason returns why the call itself cannot be replayed, or "".
 func (c *Call) eagerReason(ctx context.Context) Reason {
 	switch {
-	case priming.Active(ctx) || platform.Recording(ctx, c.Inputs...):
+	case callctx.IsPriming(ctx) || platform.Recording(ctx, c.Inputs...):
 		return Nested
 	case len(c.Resident) > 0 && platform.Recording(ctx, c.Resident...):
 		return Nested

@@ -73,8 +73,8 @@ type table struct {
 	// epoch rises whenever the runner is invalidated, and clock with every use of a graph.
 	epoch int
 	clock uint64
-	// last is the graph of the last hit, and so is usual if that of the one before was too.
-	last, usual *graph
+	// lastHit is the graph of the last hit, and so is usual if that of the one before was too.
+	lastHit, lastGraph *graph
 }
 
 func (t *table) noteHit(g *graph) {
@@ -84,10 +84,10 @@ func (t *table) noteHit(g *graph) {
 		return
 	}
 	t.recency.MoveToBack(g.element)
-	if t.last != g {
-		t.last, t.usual = g, nil
-	} else if t.usual == nil {
-		t.usual = g
+	if t.lastHit != g {
+		t.lastHit, t.lastGraph = g, nil
+	} else if t.lastGraph == nil {
+		t.lastGraph = g
 	}
 }
 
@@ -130,7 +130,7 @@ func (t *table) remove(graphs ...*graph) (removed []*graph) {
 		e.graphs = lo.Without(e.graphs, g)
 		t.forget(g.key)
 		t.slots--
-		t.last, t.usual = nil, nil
+		t.lastHit, t.lastGraph = nil, nil
 		removed = append(removed, g)
 	}
 	return removed

@@ -11,8 +11,8 @@ import (
 // errBorrowed means that some of the bytes already have storage, which would not know of the new one's work.
 var errBorrowed = errors.New("it overlaps memory that is already wrapped; use a view of that tensor")
 
-// A loan is memory that is no allocator's.
-type loan struct {
+// A borrowedBlock is memory that is no allocator's.
+type borrowedBlock struct {
 	device   *Device
 	from, to driver.Addr
 	base     driver.Addr
@@ -22,17 +22,17 @@ type loan struct {
 
 	// These are guarded by the device's lock.
 	freed bool
-	after []Use
+	after []Fence
 }
 
 // Borrow returns the first reference to storage that begins at base, and has size bytes from offset
 // on. release is called once the last reference has been freed and the device has finished with them,
 // or else with the device's Close. Borrow must be called within [Device.Call].
 func (d *Device) Borrow(base driver.Addr, offset, size int, release func()) (*Ref, error) {
-	l := &loan{device: d, base: base, from: base + driver.Addr(offset), to: base + driver.Addr(offset+size), release: release}
+	l := &borrowedBlock{device: d, base: base, from: base + driver.Addr(offset), to: base + driver.Addr(offset+size), release: release}
 	ref := d.NewStorage(l, offset+size)
 	d.mu.Lock()
-	for _, other := range d.loans {
+	for _, other := range d.borrowed {
 		if max(l.from, other.from) >= min(l.to, other.to) {
 			continue
 		}
@@ -44,25 +44,25 @@ func (d *Device) Borrow(base driver.Addr, offset, size int, release func()) (*Re
 			ref.storage.writers.Add(u)
 		}
 	}
-	d.loans = append(d.loans, l)
+	d.borrowed = append(d.borrowed, l)
 	d.mu.Unlock()
 	l.resource = l.hold()
 	return ref, nil
 }
 
-func (l *loan) hold() *Resource {
+func (l *borrowedBlock) hold() *Resource {
 	l.holds.Add(1)
 	return l.device.Own(l)
 }
 
-func (l *loan) Addr() driver.Addr { return l.base }
+func (l *borrowedBlock) Addr() driver.Addr { return l.base }
 
-func (*loan) Host() []byte { return nil }
+func (*borrowedBlock) Host() []byte { return nil }
 
-func (*loan) Fence() Use { return Use{} }
+func (*borrowedBlock) Fence() Fence { return Fence{} }
 
 // Free retires a resource behind each stream's last use.
-func (l *loan) Free(after []Use) {
+func (l *borrowedBlock) Free(after []Fence) {
 	d := l.device
 	d.mu.Lock()
 	l.freed, l.after = true, slices.Clone(after)
@@ -72,18 +72,18 @@ func (l *loan) Free(after []Use) {
 		for _, u := range after {
 			d.Retire(l.hold(), u)
 		}
-		d.Retire(l.resource, Use{})
+		d.Retire(l.resource, Fence{})
 		return nil
 	})
 }
 
-func (l *loan) Close() error {
+func (l *borrowedBlock) Close() error {
 	if l.holds.Add(-1) > 0 {
 		return nil
 	}
 	d := l.device
 	d.mu.Lock()
-	d.loans = slices.DeleteFunc(d.loans, func(other *loan) bool { return other == l })
+	d.borrowed = slices.DeleteFunc(d.borrowed, func(other *borrowedBlock) bool { return other == l })
 	d.mu.Unlock()
 	l.release()
 	return nil

@@ -33,32 +33,32 @@ type Device struct {
 	native  driver.Device
 	explain func(cause error) error
 
-	calls   sync.RWMutex // read-held around driver calls, so that Close can outwait them
-	reaping sync.RWMutex // read-held by Reap, so that Release can outwait it
-	closed  atomic.Bool
-	lost    atomic.Pointer[error]
+	calls  sync.RWMutex // read-held around driver calls, so that Close can outwait them
+	reapMu sync.RWMutex // read-held by Reap, so that Release can outwait it
+	closed atomic.Bool
+	lost   atomic.Pointer[error]
 
 	poller  poller
 	depth   int   // how many queue entries may be in flight, or 0 for any number
-	idling  mutex // held by whoever is waiting for the device to be idle
-	pausing mutex // held during a pause, and to keep one out
+	idleMu  mutex // held by whoever is waiting for the device to be idle
+	pauseMu mutex // held during a pause, and to keep one out
 
-	orphaned atomic.Bool // whether orphans has entries
-	leases   sync.Pool
-	lastID   atomic.Uint64
+	hasLeaked atomic.Bool // whether orphans has entries
+	guards    sync.Pool
+	lastID    atomic.Uint64
 
-	mu        sync.Mutex    // guards the rest, all tickets, and every Storage and Set
-	busy      []*Stream     // includes every stream that has unfinished work
-	queued    int           // the entries that are not known to have finished
-	resumed   chan struct{} // nil unless submissions are paused
-	events    []event       // idle
-	resources map[*Resource]struct{}
-	retired   []*Resource
-	swept     int   // the index in retired that was polled last
-	failures  error // the first failure to release something
-	loans     []*loan
-	orphans   []*Ref
-	leaked    int
+	mu         sync.Mutex    // guards the rest, all tickets, and every Storage and Set
+	busy       []*Stream     // includes every stream that has unfinished work
+	queued     int           // the entries that are not known to have finished
+	resumed    chan struct{} // nil unless submissions are paused
+	idleEvents []event       // idle
+	resources  map[*Resource]struct{}
+	retired    []*Resource
+	swept      int   // the index in retired that was polled last
+	failures   error // the first failure to release something
+	borrowed   []*borrowedBlock
+	leaked     []*Ref
+	leakCount  int
 }
 
 // NewDevice guards native, which errors will call by name. If it is lost, explain
@@ -70,8 +70,8 @@ func NewDevice(name string, native driver.Device, explain func(cause error) erro
 		explain:   explain,
 		poller:    poller{unmet: map[*Stream]uint64{}},
 		depth:     native.Capabilities().QueueDepth,
-		idling:    make(mutex, 1),
-		pausing:   make(mutex, 1),
+		idleMu:    make(mutex, 1),
+		pauseMu:   make(mutex, 1),
 		resources: map[*Resource]struct{}{},
 	}
 }
@@ -125,14 +125,14 @@ func (d *Device) Lose(cause error) error {
 	return *d.lost.Load()
 }
 
-// tails returns the latest work of every stream that is not known to be idle.
-func (d *Device) tails() []Use {
+// lastFences returns the latest work of every stream that is not known to be idle.
+func (d *Device) lastFences() []Fence {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.dropIdleStreams()
-	tails := make([]Use, len(d.busy))
+	tails := make([]Fence, len(d.busy))
 	for i, s := range d.busy {
-		tails[i] = Use{s, s.ticket}
+		tails[i] = Fence{s, s.seq}
 	}
 	return tails
 }
@@ -152,14 +152,14 @@ func (d *Device) noteBusy(s *Stream) {
 
 func (d *Device) dropIdleStreams() {
 	d.busy = slices.DeleteFunc(d.busy, func(s *Stream) bool {
-		s.listed = !Use{s, s.ticket}.Done()
+		s.listed = !Fence{s, s.seq}.Done()
 		return !s.listed
 	})
 }
 
 // Poll learns how far every stream has got, without waiting.
 func (d *Device) Poll() error {
-	for _, tail := range d.tails() {
+	for _, tail := range d.lastFences() {
 		if _, err := tail.Poll(); err != nil {
 			return err
 		}
@@ -172,7 +172,7 @@ func (d *Device) Poll() error {
 // alone, since a context-wide sync would ruin an open capture.
 func (d *Device) Sync(ctx context.Context) error {
 	// Mark every stream first, so that work submitted meanwhile is not waited for.
-	tails := d.tails()
+	tails := d.lastFences()
 	if err := d.Poll(); err != nil {
 		return err
 	}
@@ -182,7 +182,7 @@ func (d *Device) Sync(ctx context.Context) error {
 		}
 	}
 	d.Reap()
-	d.outwaitReapers()
+	d.waitForReapers()
 	return d.Err()
 }
 
@@ -200,7 +200,7 @@ func (d *Device) Close(ctx context.Context, free func() error) error {
 	}
 
 	var undrained error
-	for _, tail := range d.tails() {
+	for _, tail := range d.lastFences() {
 		if d.lost.Load() != nil {
 			break
 		}
@@ -213,7 +213,7 @@ func (d *Device) Close(ctx context.Context, free func() error) error {
 
 	d.mu.Lock()
 	resources, errs := slices.Collect(maps.Keys(d.resources)), []error{d.failures}
-	d.resources, d.retired, d.busy, d.events = nil, nil, nil, nil
+	d.resources, d.retired, d.busy, d.idleEvents = nil, nil, nil, nil
 	d.mu.Unlock()
 	for _, last := range []bool{false, true} {
 		for _, r := range resources {

@@ -20,10 +20,10 @@ const firstPause = 2 * time.Millisecond
 // Other work goes on while the work so far is waited for. Submissions are then paused briefly, for whatever has come
 // since. If that is too long a wait it all starts again, with a longer pause, so that a busy device yields in the end.
 func (d *Device) WhileIdle(ctx context.Context, f func() error) error {
-	if err := d.idling.lock(ctx); err != nil {
+	if err := d.idleMu.lock(ctx); err != nil {
 		return err
 	}
-	defer d.idling.unlock()
+	defer d.idleMu.unlock()
 	for limit := firstPause; ; limit *= 4 {
 		if err := d.Sync(ctx); err != nil {
 			return err
@@ -41,17 +41,17 @@ func (d *Device) WhileIdle(ctx context.Context, f func() error) error {
 // LockOutPauses keeps the device from being paused until unlock is called. It is for long work on the host, such as
 // lowering a graph, that a function which needs an idle device would have to wait for. It has one holder at a time.
 func (d *Device) LockOutPauses(ctx context.Context) (unlock func(), _ error) {
-	if err := d.pausing.lock(ctx); err != nil {
+	if err := d.pauseMu.lock(ctx); err != nil {
 		return nil, err
 	}
-	return d.pausing.unlock, nil
+	return d.pauseMu.unlock, nil
 }
 
 func (d *Device) callPaused(ctx context.Context, limit time.Duration, f func() error) (called bool, _ error) {
-	if err := d.pausing.lock(ctx); err != nil {
+	if err := d.pauseMu.lock(ctx); err != nil {
 		return false, err
 	}
-	defer d.pausing.unlock()
+	defer d.pauseMu.unlock()
 	defer d.pause()()
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -63,12 +63,12 @@ func (d *Device) callPaused(ctx context.Context, limit time.Duration, f func() e
 
 // IfIdle is like [Device.WhileIdle], but does nothing unless the device is known to be idle already.
 func (d *Device) IfIdle(f func() error) error {
-	if !d.pausing.tryLock() {
+	if !d.pauseMu.tryLock() {
 		return nil
 	}
-	defer d.pausing.unlock()
+	defer d.pauseMu.unlock()
 	defer d.pause()()
-	if len(d.tails()) > 0 {
+	if len(d.lastFences()) > 0 {
 		return nil
 	}
 	return d.Call(f)

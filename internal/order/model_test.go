@@ -43,7 +43,7 @@ type model struct {
 
 type modelWork struct {
 	*fakeCommand
-	fence order.Use
+	fence order.Fence
 }
 
 // A modelStorage is its own block.
@@ -52,7 +52,7 @@ type modelStorage struct {
 	accesses []modelAccess
 	writes   uint64
 	// reusableAfter is what the block was freed with.
-	reusableAfter []order.Use
+	reusableAfter []order.Fence
 }
 
 type modelAccess struct {
@@ -61,7 +61,7 @@ type modelAccess struct {
 }
 
 type modelGraph struct {
-	set *order.Set
+	set *order.CapturedSet
 	// writes has an entry for each captured storage.
 	writes map[*modelStorage]bool
 	err    error
@@ -71,9 +71,9 @@ func (*modelStorage) Addr() driver.Addr { return 0 }
 
 func (*modelStorage) Host() []byte { return nil }
 
-func (*modelStorage) Fence() order.Use { return order.Use{} }
+func (*modelStorage) Fence() order.Fence { return order.Fence{} }
 
-func (s *modelStorage) Free(after []order.Use) { s.reusableAfter = append(s.reusableAfter, after...) }
+func (s *modelStorage) Free(after []order.Fence) { s.reusableAfter = append(s.reusableAfter, after...) }
 
 func newModel(t *rapid.T) *model {
 	m := &model{t: t, native: new(fakeDevice)}
@@ -117,13 +117,13 @@ func (m *model) replay() {
 
 func (m *model) submitWith(graph *modelGraph) {
 	writes := m.drawAccesses()
-	var accesses []order.Touch
+	var accesses []order.Access
 	for _, s := range m.storages {
 		if write, accessed := writes[s]; accessed {
-			accesses = append(accesses, order.Touch{Ref: s.ref, Write: write})
+			accesses = append(accesses, order.Access{Ref: s.ref, Write: write})
 		}
 	}
-	job := order.Job{Set: graph.set, Mark: rapid.Bool().Draw(m.t, "event")}
+	job := order.Job{Captured: graph.set, RecordEvent: rapid.Bool().Draw(m.t, "event")}
 	fence, err := pick(m.t, m.streams).Submit(context.Background(), job, new(driver.Fill), accesses...)
 	require.ErrorIs(m.t, err, graph.err)
 	if err != nil {
@@ -166,7 +166,7 @@ func (m *model) capture() {
 			members = append(members, order.Member{Storage: s.ref.Storage(), Write: write})
 		}
 	}
-	graph.set = lo.Must(m.device.NewSet(members, nil))
+	graph.set = lo.Must(m.device.NewCapturedSet(members, nil))
 	m.graphs = append(m.graphs, graph)
 }
 

@@ -27,7 +27,7 @@ const (
 
 // A goal is what a waiter waits for: a point in a stream's work, or else room in that stream's queue.
 type goal struct {
-	Use
+	Fence
 	room bool
 }
 
@@ -210,7 +210,7 @@ func (p *poller) pollForOthers() (woke bool) {
 		switch {
 		case w.settled.Load():
 			return true
-		case w.room && polledForRoom && w.stream.full(), !w.room && known && least <= w.ticket:
+		case w.room && polledForRoom && w.stream.full(), !w.room && known && least <= w.seq:
 			return false
 		}
 		reached, err := w.poll()
@@ -221,7 +221,7 @@ func (p *poller) pollForOthers() (woke bool) {
 		case w.room:
 			polledForRoom = true
 		default:
-			p.unmet[w.stream] = w.ticket
+			p.unmet[w.stream] = w.seq
 		}
 		return false
 	})

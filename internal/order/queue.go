@@ -10,7 +10,7 @@ import "errors"
 const (
 	guaranteedFraction = 32 // a stream's part is the depth divided by this
 	overdraftFactor    = 4  // and all parts together may be this many times the depth
-	marksPerDepth      = 8  // how often a stream records an event, to learn of its progress
+	eventsPerDepth     = 8  // how often a stream records an event, to learn of its progress
 )
 
 var errFull = errors.New("the queue is full")
@@ -46,11 +46,11 @@ func (s *Stream) enqueue(entries int) (mark bool) {
 	d := s.device
 	s.enqueued += entries
 	d.queued += entries
-	interval := d.depth / marksPerDepth
+	interval := d.depth / eventsPerDepth
 	if d.queued >= d.depth {
 		interval = d.depth / guaranteedFraction / 2
 	}
-	return d.depth > 0 && s.enqueued-s.marked >= interval
+	return d.depth > 0 && s.enqueued-s.atLastEvent >= interval
 }
 
 // dequeue notes that the stream has finished its first count entries.

@@ -5,16 +5,16 @@ import (
 	"slices"
 )
 
-// outwaitReapers returns once what other goroutines had begun to close is closed.
-func (d *Device) outwaitReapers() {
-	d.reaping.Lock()
-	defer d.reaping.Unlock()
+// waitForReapers returns once what other goroutines had begun to close is closed.
+func (d *Device) waitForReapers() {
+	d.reapMu.Lock()
+	defer d.reapMu.Unlock()
 }
 
 // A Resource is a driver object that must be closed before its device is.
 type Resource struct {
 	closer io.Closer
-	after  Use
+	after  Fence
 	last   bool
 	index  int // in its device's list of retired resources, while it is there
 }
@@ -44,7 +44,7 @@ func (d *Device) own(r *Resource) *Resource {
 const sweptPerRetirement = 4
 
 // Retire has r closed once its last use is done. It never waits for the device.
-func (d *Device) Retire(r *Resource, last Use) {
+func (d *Device) Retire(r *Resource, last Fence) {
 	candidates := append(make([]*Resource, 0, 1+sweptPerRetirement), r)
 	d.mu.Lock()
 	for range min(sweptPerRetirement, len(d.retired)) {
@@ -58,7 +58,7 @@ func (d *Device) Retire(r *Resource, last Use) {
 
 	for _, c := range candidates {
 		_, err := c.after.Poll()
-		d.note(err)
+		d.noteFailure(err)
 	}
 	d.reap(candidates)
 }
@@ -66,12 +66,12 @@ func (d *Device) Retire(r *Resource, last Use) {
 // Release closes an idle resource now, unless that has been done, but after those that are being reaped.
 func (d *Device) Release(r *Resource) error {
 	return d.Call(func() error {
-		d.reaping.Lock()
+		d.reapMu.Lock()
 		d.mu.Lock()
 		_, open := d.resources[r]
 		delete(d.resources, r)
 		d.mu.Unlock()
-		d.reaping.Unlock()
+		d.reapMu.Unlock()
 		if !open {
 			return nil
 		}
@@ -90,11 +90,11 @@ func (d *Device) Reap() {
 func (d *Device) reap(candidates []*Resource) {
 	// Whatever an unusable device still holds is released by Close.
 	_ = d.Call(func() error {
-		d.reaping.RLock()
-		defer d.reaping.RUnlock()
+		d.reapMu.RLock()
+		defer d.reapMu.RUnlock()
 		for _, r := range candidates {
 			if r.after.Done() && d.disown(r) {
-				d.note(d.observe(r.closer.Close()))
+				d.noteFailure(d.observe(r.closer.Close()))
 			}
 		}
 		return nil
@@ -116,8 +116,8 @@ func (d *Device) disown(r *Resource) bool {
 	return true
 }
 
-// note keeps, for Close to report, a failure that has no caller to go to.
-func (d *Device) note(err error) {
+// noteFailure keeps, for Close to report, a failure that has no caller to go to.
+func (d *Device) noteFailure(err error) {
 	if err == nil {
 		return
 	}

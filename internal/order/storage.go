@@ -12,9 +12,9 @@ type Block interface {
 	// Host returns the bytes of pinned memory, and otherwise nil.
 	Host() []byte
 	// Fence returns the last use by earlier owners.
-	Fence() Use
+	Fence() Fence
 	// Free takes the block back, to be reused after the given points.
-	Free(after []Use)
+	Free(after []Fence)
 }
 
 // Storage is a block and its history. It lives until its last Ref is freed.
@@ -29,13 +29,13 @@ type Storage struct {
 	block   Block
 	refs    int
 	writes  uint64 // except those of a set that is its current writer
-	writers Uses
-	readers useSet
-	sets    *sharing // nil if it has never been in one
+	writers FenceList
+	readers FenceSet
+	sets    *setMemberships // nil if it has never been in one
 
 	// Room for the usual case, which saves three allocations.
 	first  Ref
-	inline [2]Use
+	inline [2]Fence
 }
 
 // A Ref is one owner's claim on storage.
@@ -88,11 +88,11 @@ func (r *Ref) Free() {
 	r.freed = true
 	s.refs--
 	last := s.refs == 0
-	var stale []*Set
+	var stale []*CapturedSet
 	if s.sets != nil && (last || r.captured) {
 		for m := range s.sets.members {
 			if last || slices.Contains(m.Through, r) {
-				m.set.dissolve(ErrCapturedFreed)
+				m.set.detach(ErrCapturedFreed)
 				stale = append(stale, m.set)
 			}
 		}
@@ -116,40 +116,40 @@ func (s *Storage) Writes() uint64 {
 	if s.sets == nil || s.sets.writer == nil {
 		return s.writes
 	}
-	return s.writes + s.sets.writer.set.uses - s.sets.writer.since
+	return s.writes + s.sets.writer.set.accessCount - s.sets.writer.countedAccesses
 }
 
-// conflicts has stream wait for what an access must follow: a read follows the
+// orderAfterConflicts has stream wait for what an access must follow: a read follows the
 // last write, and a write follows the reads since then too. It disturbs the
 // members that the access conflicts with.
-func (s *Storage) conflicts(stream *Stream, write bool) {
+func (s *Storage) orderAfterConflicts(stream *Stream, write bool) {
 	if s.sets != nil && s.sets.writer != nil {
-		s.sets.writer.disturb()
+		s.sets.writer.markDirty()
 		s.recordWriter()
 	}
-	stream.need(s.writers...)
+	stream.dependOn(s.writers...)
 	if !write {
 		return
 	}
-	stream.need(s.readers.list...)
+	stream.dependOn(s.readers.list...)
 	if s.sets == nil {
 		return
 	}
 	for _, m := range s.sets.readers {
-		stream.need(m.set.last)
-		m.disturb()
+		stream.dependOn(m.set.last)
+		m.markDirty()
 	}
 	clear(s.sets.readers)
 	s.sets.readers = s.sets.readers[:0]
 }
 
-func (s *Storage) touch(use Use, write bool) {
+func (s *Storage) access(fence Fence, write bool) {
 	if !write {
-		s.readers.add(use)
+		s.readers.add(fence)
 		return
 	}
 	s.writes++
-	s.writers = append(s.writers[:0], use)
+	s.writers = append(s.writers[:0], fence)
 	s.readers.reset()
 }
 

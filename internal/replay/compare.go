@@ -22,7 +22,7 @@ func (r *Recording) Snapshot() *Recording {
 
 // Serves reports whether a graph of this recording could be replayed on the tensors.
 func (r *Recording) Serves(inputs, resident []*Operand) bool {
-	return string(AppendSignature(make([]byte, 0, 16*Usual), inputs, resident)) == r.signature && r.fits(inputs)
+	return string(AppendSignature(make([]byte, 0, 16*InlineArgs), inputs, resident)) == r.signature && r.fits(inputs)
 }
 
 // Difference describes the first way in which a later recording, of a call that r serves,

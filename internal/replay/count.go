@@ -6,7 +6,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/reprise/reprise/internal/board"
+	"github.com/reprise/reprise/internal/assert/wire"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
@@ -36,13 +36,13 @@ var (
 type counter struct {
 	replays   *order.Ref
 	pinned    *order.Ref             // the tickets, and then a route for each asserting node
-	announced *[board.Tickets]uint16 // the tickets, as the host sees them
+	announced *[wire.Slots]uint16    // the tickets, as the host sees them
 	asserts   map[int]driver.Asserts // by node
 	sent      uint
-	astray    bool // the device may disagree with sent
+	desynced  bool // the device may disagree with sent
 }
 
-const ticketsBytes = 2 * board.Tickets
+const slotListBytes = 2 * wire.Slots
 
 // count has the recording count its replays, and each asserting node read that count through
 // an argument beyond its kernel's own.
@@ -58,14 +58,14 @@ func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording
 	if c.replays, err = e.Alloc(ctx, stream, layout.Span()); err != nil {
 		return nil, err
 	}
-	if c.pinned, err = e.AllocPinned(ctx, stream, ticketsBytes+len(asserting)*board.RouteBytes); err == nil {
+	if c.pinned, err = e.AllocPinned(ctx, stream, slotListBytes+len(asserting)*wire.RouteBytes); err == nil {
 		zero := &driver.Fill{Dst: c.replays.Storage().Addr, Size: layout.Span()}
-		_, err = stream.Submit(ctx, order.Job{}, zero, order.Touch{Ref: c.replays, Write: true})
+		_, err = stream.Submit(ctx, order.Job{}, zero, order.Access{Ref: c.replays, Write: true})
 	}
 	if err == nil {
 		// The pinned memory lasts only as long as the device is open.
 		err = e.Device.Call(func() error {
-			c.announced = (*[board.Tickets]uint16)(unsafe.Pointer(&c.pinned.Storage().Host[0]))
+			c.announced = (*[wire.Slots]uint16)(unsafe.Pointer(&c.pinned.Storage().Host[0]))
 			for i, node := range asserting {
 				c.asserts[node] = c.putRoute(i, node, to)
 			}
@@ -86,21 +86,21 @@ func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording
 	one := kernel.Dim3{X: 1}
 	rec.Nodes = append(rec.Nodes, ir.Node{
 		Op: ir.Launch, Kernel: countKernel, Grid: kernel.Grid{Blocks: one, Threads: one},
-		Args: []ir.Arg{{Access: kernel.ReadWrite, Ref: replays}, {Bits: board.Tickets}},
+		Args: []ir.Arg{{Access: kernel.ReadWrite, Ref: replays}, {Bits: wire.Slots}},
 	})
 	return c, nil
 }
 
 // putRoute writes the i-th route, which leads from the node to that board.
 func (c *counter) putRoute(i, node int, to driver.Addr) driver.Asserts {
-	pinned, replays, at := c.pinned.Storage(), c.replays.Storage().Addr, ticketsBytes+i*board.RouteBytes
-	*board.RouteAt(pinned.Host[at:]) = board.Route{Board: uint64(to), Tickets: uint64(pinned.Addr), Replays: uint64(replays), Number: uint64(node)}
+	pinned, replays, at := c.pinned.Storage(), c.replays.Storage().Addr, slotListBytes+i*wire.RouteBytes
+	*wire.RouteAt(pinned.Host[at:]) = wire.Route{Buffer: uint64(to), Slots: uint64(pinned.Addr), Replays: uint64(replays), Number: uint64(node)}
 	return driver.Asserts{Route: pinned.Addr + driver.Addr(at), Replays: replays}
 }
 
 // announce leaves the ticket of the replay that is about to be sent.
-func (c *counter) announce(ticket int) {
-	c.announced[c.sent%board.Tickets] = uint16(ticket)
+func (c *counter) announce(slot int) {
+	c.announced[c.sent%wire.Slots] = uint16(slot)
 	c.sent++
 }
 

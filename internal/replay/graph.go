@@ -25,7 +25,7 @@ type Graph struct {
 	site         kernel.Site
 	plan         plan.Plan
 	functions    []kcache.Function // by node
-	set          *order.Set
+	set          *order.CapturedSet
 	current      atomic.Pointer[lowering]
 	element      *list.Element // in its pool, whose lock guards it
 	extraEntries int           // of the driver's queue, for each replay
@@ -48,9 +48,9 @@ type output struct {
 
 // Options say how to compile a recording.
 type Options struct {
-	// Board is where asserting nodes report to, or 0 if none does.
-	Board driver.Addr
-	Site  kernel.Site
+	// FailureBuffer is where asserting nodes report to, or 0 if none does.
+	FailureBuffer driver.Addr
+	Site          kernel.Site
 	// OnStale, if set, is called when the graph goes stale.
 	OnStale func()
 }
@@ -63,8 +63,8 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 			g.close(order.ErrClosed)
 		}
 	}()
-	if opts.Board != 0 {
-		if g.counter, err = p.engine.count(ctx, stream, rec, opts.Board); err != nil {
+	if opts.FailureBuffer != 0 {
+		if g.counter, err = p.engine.count(ctx, stream, rec, opts.FailureBuffer); err != nil {
 			return nil, err
 		}
 	}
@@ -84,7 +84,7 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 	g.route(usage)
 	g.extraEntries = min(g.countExtraEntries(), p.engine.Caps.QueueDepth/4)
 
-	if g.set, err = p.engine.Device.NewSet(rec.members(usage), opts.OnStale); err != nil {
+	if g.set, err = p.engine.Device.NewCapturedSet(rec.members(usage), opts.OnStale); err != nil {
 		return nil, err
 	}
 	if err := p.place(ctx, stream, g); err != nil {

@@ -59,7 +59,7 @@ func (l *lowering) send(r driver.Replay, slots []place) error {
 }
 
 // retire releases the executable graph after its last use. l may be nil.
-func (l *lowering) retire(d *order.Device, last order.Use) {
+func (l *lowering) retire(d *order.Device, last order.Fence) {
 	if l != nil && l.resource != nil {
 		d.Retire(l.resource, last)
 	}

@@ -54,7 +54,7 @@ func AppendSignature(b []byte, inputs, resident []*Operand) []byte {
 
 // mayShareStorage is false for the usual call, whose few inputs each have storage of their own.
 func mayShareStorage(inputs []*Operand) bool {
-	if len(inputs) > Usual {
+	if len(inputs) > InlineArgs {
 		return true
 	}
 	for i, in := range inputs {
@@ -69,7 +69,7 @@ func mayShareStorage(inputs []*Operand) bool {
 
 // appendOverlaps appends the place of each input that overlaps earlier ones.
 func appendOverlaps(b []byte, inputs []*Operand) []byte {
-	for i, leader := range appendLeaders(make([]int, 0, Usual), inputs) {
+	for i, leader := range appendLeaders(make([]int, 0, InlineArgs), inputs) {
 		if leader != i {
 			b = binary.AppendUvarint(b, uint64(i))
 			b = binary.AppendUvarint(b, uint64(leader))
@@ -82,7 +82,7 @@ func appendOverlaps(b []byte, inputs []*Operand) []byte {
 // appendLeaders appends to an empty list, for each input, the index of the first input that a chain of overlaps joins
 // it to. That is most often its own.
 func appendLeaders(leaders []int, inputs []*Operand) []int {
-	sorted := make([]int, 0, Usual)
+	sorted := make([]int, 0, InlineArgs)
 	for i, in := range inputs {
 		leaders = append(leaders, i)
 		if in.Layout.Span() > 0 {

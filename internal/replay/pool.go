@@ -202,7 +202,7 @@ func (p *Pool) move(block *order.Ref, size int, newcomer *Graph) error {
 	defer func() {
 		if !adopted {
 			for _, l := range lowered {
-				l.retire(p.engine.Device, order.Use{})
+				l.retire(p.engine.Device, order.Fence{})
 			}
 			block.Free()
 		}

@@ -20,15 +20,15 @@ type Recording struct {
 	Collective bool
 
 	signature string
-	groups    []group
+	groups    []aliasGroup
 	groupOf   []int // by input
 	captured  map[*order.Storage]*captured
 	origins   map[ir.BufferID]place // where outside buffers were when recorded
-	answers   []answer
+	guards    []overlapGuard
 }
 
-// A group is a set of inputs that overlap, and so share one buffer.
-type group struct {
+// A aliasGroup is a set of inputs that overlap, and so share one buffer.
+type aliasGroup struct {
 	buffer ir.BufferID
 	inputs []int
 	// The buffer begins lead bytes before the input at index leader.
@@ -77,7 +77,7 @@ func NewRecording(name string, inputs, resident []*Operand) (*Recording, []ir.Re
 			refs[i] = ir.Ref{Buffer: buffer, Offset: inputs[i].Offset - base, Layout: inputs[i].Layout}
 			r.groupOf[i] = len(r.groups)
 		}
-		r.groups = append(r.groups, group{buffer: buffer, inputs: members, leader: members[0], lead: refs[members[0]].Offset})
+		r.groups = append(r.groups, aliasGroup{buffer: buffer, inputs: members, leader: members[0], lead: refs[members[0]].Offset})
 	}
 	for _, o := range resident {
 		refs = append(refs, ir.Ref{Buffer: r.capture(o.Ref.Storage()).buffer, Offset: o.Offset, Layout: o.Layout})
@@ -130,9 +130,9 @@ func (r *Recording) capture(s *order.Storage) *captured {
 	return r.captured[s]
 }
 
-// An answer is what the step was told about the overlap of two tensors. It may have
+// An overlapGuard is what the step was told about the overlap of two tensors. It may have
 // acted on it, so the graph serves only calls where it is still true.
-type answer struct {
+type overlapGuard struct {
 	a, b    ir.Ref
 	overlap bool
 }
@@ -147,7 +147,7 @@ func (r *Recording) Overlap(a, b ir.Ref) bool {
 		return false
 	}
 	overlap := overlapAt(a, at, b, bt)
-	r.answers = append(r.answers, answer{a, b, overlap})
+	r.guards = append(r.guards, overlapGuard{a, b, overlap})
 	return overlap
 }
 
@@ -173,13 +173,13 @@ func (r *Recording) Finish(outputs []ir.Ref) {
 }
 
 // place returns where the group's buffer begins, for these inputs.
-func (g *group) place(inputs []*Operand) place {
+func (g *aliasGroup) place(inputs []*Operand) place {
 	leader := inputs[g.leader]
 	return place{leader.Ref.Storage(), leader.Offset - g.lead}
 }
 
 // collides reports whether copying the group from there would hide a write.
-func (r *Recording) collides(g *group, at place) bool {
+func (r *Recording) collides(g *aliasGroup, at place) bool {
 	c := r.captured[at.storage]
 	return c != nil && (shift(g.written, at.offset).Overlaps(c.touched) || shift(g.touched, at.offset).Overlaps(c.written))
 }
@@ -193,8 +193,8 @@ func (r *Recording) fits(inputs []*Operand) bool {
 			return false
 		}
 	}
-	for _, said := range r.answers {
-		if overlapAt(said.a, r.locate(said.a.Buffer, inputs), said.b, r.locate(said.b.Buffer, inputs)) != said.overlap {
+	for _, guard := range r.guards {
+		if overlapAt(guard.a, r.locate(guard.a.Buffer, inputs), guard.b, r.locate(guard.b.Buffer, inputs)) != guard.overlap {
 			return false
 		}
 	}

@@ -9,17 +9,17 @@ import (
 	"github.com/reprise/reprise/platform/driver"
 )
 
-// Usual is how many tensors a call can have before its bookkeeping spills from
+// InlineArgs is how many tensors a call can have before its bookkeeping spills from
 // the stack to the heap.
-const Usual = 16
+const InlineArgs = 16
 
 // Serves reports whether the graph can be replayed on the tensors.
 func (g *Graph) Serves(inputs, resident []*Operand) bool { return g.rec.Serves(inputs, resident) }
 
 // Replay runs the graph on inputs that it serves, and fills in outputs, which the caller owns. Its
 // failed assertions are counted under the ticket.
-func (g *Graph) Replay(ctx context.Context, stream *order.Stream, inputs, outputs []*Operand, ticket int) (order.Use, error) {
-	use, err := g.replay(ctx, stream, inputs, outputs, ticket)
+func (g *Graph) Replay(ctx context.Context, stream *order.Stream, inputs, outputs []*Operand, slot int) (order.Fence, error) {
+	fence, err := g.replay(ctx, stream, inputs, outputs, slot)
 	if err != nil {
 		for _, out := range outputs {
 			if out.Ref != nil {
@@ -27,16 +27,16 @@ func (g *Graph) Replay(ctx context.Context, stream *order.Stream, inputs, output
 			}
 		}
 	}
-	return use, err
+	return fence, err
 }
 
-func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, outputs []*Operand, ticket int) (order.Use, error) {
+func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, outputs []*Operand, slot int) (order.Fence, error) {
 	// The first touch is left for the pool's block.
-	touches := make([]order.Touch, 1, 1+2*Usual)
+	accesses := make([]order.Access, 1, 1+2*InlineArgs)
 	for i, in := range inputs {
-		touches = append(touches, order.Touch{Ref: in.Ref, Write: g.rec.groups[g.rec.groupOf[i]].written.Len() > 0})
+		accesses = append(accesses, order.Access{Ref: in.Ref, Write: g.rec.groups[g.rec.groupOf[i]].written.Len() > 0})
 	}
-	slots := make([]place, 0, 2*Usual)
+	slots := make([]place, 0, 2*InlineArgs)
 	for i := range g.rec.groups {
 		slots = append(slots, g.rec.groups[i].place(inputs))
 	}
@@ -57,18 +57,18 @@ func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, output
 			extent := g.fresh[out.slot-len(g.rec.groups)]
 			if ref, err = g.pool.engine.Alloc(ctx, stream, extent.Len()); err == nil {
 				at = place{ref.Storage(), -extent.From}
-				slots, touches = append(slots, at), append(touches, order.Touch{Ref: ref, Write: true})
+				slots, accesses = append(slots, at), append(accesses, order.Access{Ref: ref, Write: true})
 			}
 		}
 		if err != nil {
-			return order.Use{}, err
+			return order.Fence{}, err
 		}
 		outputs[i].Ref, outputs[i].Layout = ref, out.Layout
 		if out.Layout.Len() > 0 {
 			outputs[i].Offset = at.offset + out.Offset
 		}
 	}
-	return g.launch(ctx, stream, touches, slots, ticket)
+	return g.launch(ctx, stream, accesses, slots, slot)
 }
 
 // Restore lowers the graph again, if its pool has been vacated. If there is no room, the error is [ErrDisturbed] too.
@@ -87,40 +87,40 @@ func (g *Graph) Restore(ctx context.Context, stream *order.Stream) error {
 }
 
 func (g *Graph) launch(
-	ctx context.Context, stream *order.Stream, touches []order.Touch, slots []place, ticket int,
-) (use order.Use, err error) {
+	ctx context.Context, stream *order.Stream, accesses []order.Access, slots []place, slot int,
+) (fence order.Fence, err error) {
 	for {
 		l := g.current.Load()
 		if l == nil {
 			if err := g.Restore(ctx, stream); err != nil {
-				return order.Use{}, err
+				return order.Fence{}, err
 			}
 			continue
 		}
-		touches[0] = order.Touch{Ref: l.block, Write: true}
-		job := order.Job{Set: g.set, ExtraEntries: g.extraEntries}
+		accesses[0] = order.Access{Ref: l.block, Write: true}
+		job := order.Job{Captured: g.set, ExtraEntries: g.extraEntries}
 		if l.exec == nil {
-			use, err = stream.Submit(ctx, job, nil, touches...)
+			fence, err = stream.Submit(ctx, job, nil, accesses...)
 		} else {
-			use, err = stream.Launch(ctx, job, func(r driver.Replay) error { return g.send(l, r, slots, ticket) }, touches...)
+			fence, err = stream.Launch(ctx, job, func(r driver.Replay) error { return g.send(l, r, slots, slot) }, accesses...)
 		}
 		// A freed block means that the pool has just moved.
 		if !errors.Is(err, order.ErrFreed) || g.current.Load() == l {
-			return use, err
+			return fence, err
 		}
 	}
 }
 
-func (g *Graph) send(l *lowering, r driver.Replay, slots []place, ticket int) error {
+func (g *Graph) send(l *lowering, r driver.Replay, slots []place, slot int) error {
 	if g.counter == nil {
 		return l.send(r, slots)
 	}
-	if g.counter.astray {
+	if g.counter.desynced {
 		return g.Err()
 	}
-	g.counter.announce(ticket)
+	g.counter.announce(slot)
 	err := l.send(r, slots)
-	if g.counter.astray = err != nil; g.counter.astray {
+	if g.counter.desynced = err != nil; g.counter.desynced {
 		g.set.MakeStale("a replay failed, and may not have been counted", err)
 	}
 	return err

@@ -121,8 +121,8 @@ func (p *Part) record(name string, whole *Recording, nodes []ir.Node, inputs []*
 }
 
 // Watch returns a set that goes stale when a tensor that the recording captured is freed.
-func (r *Recording) Watch(d *order.Device, onStale func()) (*order.Set, error) {
-	return d.NewSet(r.members(r.Usage()), onStale)
+func (r *Recording) Watch(d *order.Device, onStale func()) (*order.CapturedSet, error) {
+	return d.NewCapturedSet(r.members(r.Usage()), onStale)
 }
 
 func (r *Recording) members(usage []ir.Usage) []order.Member {

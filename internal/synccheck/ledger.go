@@ -14,8 +14,8 @@ const Advice = "if it is meant, pass syncgate.Allow(ctx)"
 
 // A Ledger remembers syncs and first visits. It is safe for concurrent use.
 type Ledger struct {
-	logger *slog.Logger
-	blind  sync.Once
+	logger    *slog.Logger
+	unwatched sync.Once
 
 	mu sync.Mutex
 	// One line can have many sites, since a site is a whole call chain.
@@ -35,9 +35,9 @@ func NewLedger(logger *slog.Logger) *Ledger {
 	return &Ledger{logger: logger, sites: map[kernel.Site]*line{}, lines: map[string]*line{}}
 }
 
-// Blind says, the first time, why other libraries' syncs will be missing from the ledger.
-func (l *Ledger) Blind(why error) {
-	l.blind.Do(func() { l.logger.Warn("the strict gate cannot see other libraries' syncs", "error", why) })
+// WarnUnwatched says, the first time, why other libraries' syncs will be missing from the ledger.
+func (l *Ledger) WarnUnwatched(why error) {
+	l.unwatched.Do(func() { l.logger.Warn("the strict gate cannot see other libraries' syncs", "error", why) })
 }
 
 func (l *Ledger) lineOf(site kernel.Site) *line {

@@ -89,8 +89,8 @@ func Enforced(ctx context.Context) *Check {
 	return nil
 }
 
-// A Verdict is the outcome of checking one sync.
-type Verdict struct {
+// A Decision is the outcome of checking one sync.
+type Decision struct {
 	// Refused says that the sync must not happen.
 	Refused bool
 
@@ -98,10 +98,10 @@ type Verdict struct {
 	entry  *Entry
 }
 
-// Judge checks a sync, and enters it in the ledger of the check that governs it. fallback
+// Decide checks a sync, and enters it in the ledger of the check that governs it. fallback
 // applies when ctx carries no check; imposed are those of running steps that own the stream or
 // tensor. Any may be nil.
-func Judge(ctx context.Context, op string, site kernel.Site, fallback *Check, imposed ...*Check) Verdict {
+func Decide(ctx context.Context, op string, site kernel.Site, fallback *Check, imposed ...*Check) Decision {
 	p := policyOf(ctx)
 	strictest := p.check.armed()
 	if strictest == nil {
@@ -113,14 +113,14 @@ func Judge(ctx context.Context, op string, site kernel.Site, fallback *Check, im
 		}
 	}
 	if strictest == nil || strictest.Level == Off {
-		return Verdict{}
+		return Decision{}
 	}
 	allowed := p.allow || p.first != nil && strictest.Ledger.first(p.first)
-	return Verdict{!allowed && strictest.Level == Error, strictest.Ledger, strictest.Ledger.enter(op, site, allowed, strictest.Level)}
+	return Decision{!allowed && strictest.Level == Error, strictest.Ledger, strictest.Ledger.enter(op, site, allowed, strictest.Level)}
 }
 
 // Waited notes how long the sync took.
-func (v Verdict) Waited(d time.Duration) {
+func (v Decision) Waited(d time.Duration) {
 	if v.ledger != nil {
 		v.ledger.mu.Lock()
 		defer v.ledger.mu.Unlock()

@@ -3,7 +3,7 @@ package driver
 import (
 	"encoding/binary"
 
-	"github.com/reprise/reprise/internal/board"
+	"github.com/reprise/reprise/internal/assert/wire"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
@@ -23,11 +23,11 @@ func (a Asserts) Post(f kernel.Failure, at func(Addr) []byte) {
 	if a.Route == 0 {
 		return
 	}
-	to := board.RouteAt(at(a.Route))
-	report := board.Report{Failure: f, Ticket: int(to.Number), Node: int(to.Number)}
+	to := wire.RouteAt(at(a.Route))
+	report := wire.Report{Failure: f, Slot: int(to.Number), Node: int(to.Number)}
 	if to.Replays != 0 {
 		replay := binary.NativeEndian.Uint32(at(Addr(to.Replays)))
-		report.Ticket = int(binary.NativeEndian.Uint16(at(Addr(to.Tickets))[2*replay:]))
+		report.Slot = int(binary.NativeEndian.Uint16(at(Addr(to.Slots))[2*replay:]))
 	}
-	board.At(at(Addr(to.Board))).Post(report)
+	wire.At(at(Addr(to.Buffer))).Post(report)
 }

@@ -1,14 +1,14 @@
-// Package assertion lays each failed assertion on a device to its launch, call and stream.
+// Package assert lays each failed assertion on a device to its launch, call and stream.
 //
 // Every asserting launch or replay holds a ticket until it has finished, and its
 // failures are counted on the board under that ticket's number.
-package assertion
+package assert
 
 import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/reprise/reprise/internal/board"
+	"github.com/reprise/reprise/internal/assert/wire"
 	"github.com/reprise/reprise/internal/launchlog"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
@@ -30,18 +30,18 @@ type Tracker struct {
 	cfg      Config
 	starting sync.Mutex
 	started  atomic.Bool
-	board    board.Board
+	buffer   wire.FailureBuffer
 	addr     driver.Addr
 
-	mu       sync.Mutex // guards the rest, and every Tally
-	tickets  []*Ticket  // by number, as many as have been needed at once
-	newest   *Ticket    // the last in a circle of them all, in the order of their issue
-	seen     uint64     // what the board's count was when it was last read
-	closed   bool
-	all      Tally
-	news     *Failure  // for OnFirst
-	unheard  []*Stream // those with failures that no sync has reported
-	orphaned Tally     // the same, from closed streams
+	mu              sync.Mutex // guards the rest, and every Tally
+	slots           []*Slot    // by number, as many as have been needed at once
+	newest          *Slot      // the last in a circle of them all, in the order of their issue
+	seen            uint64     // what the board's count was when it was last read
+	closed          bool
+	all             Failures
+	firstFailure    *Failure  // for OnFirst
+	unreported      []*Stream // those with failures that no sync has reported
+	ofClosedStreams Failures  // the same, from closed streams
 }
 
 // New returns a tracker.
@@ -62,17 +62,17 @@ func (t *Tracker) Start() (driver.Addr, error) {
 }
 
 // Route returns the address of the route for an eager launch under the ticket.
-func (t *Tracker) Route(k *Ticket) driver.Addr {
-	return t.addr + driver.Addr(board.RouteOffset(t.cfg.Stored, k.Number))
+func (t *Tracker) Route(slot *Slot) driver.Addr {
+	return t.addr + driver.Addr(wire.RouteOffset(t.cfg.Stored, slot.Number))
 }
 
 // start bypasses the allocator, whose figures are the user's own.
 func (t *Tracker) start() error {
-	memory, err := t.cfg.Native.Alloc(driver.PinnedSpace, board.Size(t.cfg.Stored))
+	memory, err := t.cfg.Native.Alloc(driver.PinnedSpace, wire.Size(t.cfg.Stored))
 	if err != nil {
 		return err
 	}
-	t.board, t.addr = board.New(memory.Host, uint64(memory.Addr), t.cfg.Stored), memory.Addr
+	t.buffer, t.addr = wire.New(memory.Host, uint64(memory.Addr), t.cfg.Stored), memory.Addr
 	t.started.Store(true)
 	t.cfg.Device.Own(order.CloserFunc(func() error {
 		t.mu.Lock()

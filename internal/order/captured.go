@@ -8,20 +8,20 @@ import (
 // ErrCapturedFreed is why a set goes stale by itself.
 var ErrCapturedFreed = fmt.Errorf("%w: it refers to a freed tensor", ErrStale)
 
-// A Set is the storage that a graph captured. It is touched as a whole, at a
+// A CapturedSet is the storage that a graph captured. It is touched as a whole, at a
 // cost that depends only on how many members others have disturbed since the
 // last time: instead of the set writing its use into each member, whoever
 // touches a member looks the set's last use up.
 //
 // A set does not keep its members alive. It goes stale when one is freed.
-type Set struct {
-	device    *Device
-	members   []*member
-	disturbed []*member
-	last      Use // each use follows the one before, so this implies them all
-	uses      uint64
-	err       error  // why the set has been dissolved
-	onStale   func() // may be nil
+type CapturedSet struct {
+	device      *Device
+	members     []*member
+	dirty       []*member
+	last        Fence // each use follows the one before, so this implies them all
+	accessCount uint64
+	err         error  // why the set has been dissolved
+	onStale     func() // may be nil
 }
 
 // A Member is one storage of a set.
@@ -37,14 +37,14 @@ type Member struct {
 // its storage's own history, so an access need not look at it.
 type member struct {
 	Member
-	set       *Set
-	disturbed bool
-	since     uint64 // a current writer's: its set's uses that the storage has counted
-	index     int    // a current reader's: its place in the storage's list
+	set             *CapturedSet
+	dirty           bool
+	countedAccesses uint64 // a current writer's: its set's uses that the storage has counted
+	index           int    // a current reader's: its place in the storage's list
 }
 
-// NewSet returns a set of distinct storages. onStale, unless it is nil, is called if the set goes stale.
-func (d *Device) NewSet(members []Member, onStale func()) (*Set, error) {
+// NewCapturedSet returns a set of distinct storages. onStale, unless it is nil, is called if the set goes stale.
+func (d *Device) NewCapturedSet(members []Member, onStale func()) (*CapturedSet, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, m := range members {
@@ -52,10 +52,10 @@ func (d *Device) NewSet(members []Member, onStale func()) (*Set, error) {
 			return nil, ErrCapturedFreed
 		}
 	}
-	s := &Set{device: d, onStale: onStale}
+	s := &CapturedSet{device: d, onStale: onStale}
 	for _, m := range members {
 		joined := &member{Member: m, set: s}
-		joined.disturb()
+		joined.markDirty()
 		s.members = append(s.members, joined)
 		m.Storage.join(joined)
 	}
@@ -63,68 +63,68 @@ func (d *Device) NewSet(members []Member, onStale func()) (*Set, error) {
 }
 
 // Err returns why the set can no longer be touched, or nil.
-func (s *Set) Err() error {
+func (s *CapturedSet) Err() error {
 	s.device.mu.Lock()
 	defer s.device.mu.Unlock()
 	return s.err
 }
 
 // Last returns the set's latest use.
-func (s *Set) Last() Use {
+func (s *CapturedSet) Last() Fence {
 	s.device.mu.Lock()
 	defer s.device.mu.Unlock()
 	return s.last
 }
 
 // Close refuses further uses, with that error.
-func (s *Set) Close(why error) {
+func (s *CapturedSet) Close(why error) {
 	s.device.mu.Lock()
 	defer s.device.mu.Unlock()
-	s.dissolve(why)
+	s.detach(why)
 }
 
 // MakeStale closes the set with an [ErrStale] that gives the reason and its cause.
-func (s *Set) MakeStale(reason string, cause error) {
+func (s *CapturedSet) MakeStale(reason string, cause error) {
 	s.Close(fmt.Errorf("%w: %s: %w", ErrStale, reason, cause))
 	s.notify()
 }
 
-func (s *Set) notify() {
+func (s *CapturedSet) notify() {
 	if s.onStale != nil {
 		s.onStale()
 	}
 }
 
-func (m *member) disturb() {
-	m.disturbed = true
-	m.set.disturbed = append(m.set.disturbed, m)
+func (m *member) markDirty() {
+	m.dirty = true
+	m.set.dirty = append(m.set.dirty, m)
 }
 
-// touch orders use after the set's conflicts. A member that is undisturbed has
+// access orders use after the set's conflicts. A member that is undisturbed has
 // none beyond the set's last use.
-func (s *Set) touch(use Use) {
-	use.stream.need(s.last)
-	for _, m := range s.disturbed {
-		m.Storage.conflicts(use.stream, m.Write)
+func (s *CapturedSet) access(fence Fence) {
+	fence.stream.dependOn(s.last)
+	for _, m := range s.dirty {
+		m.Storage.orderAfterConflicts(fence.stream, m.Write)
 		m.Storage.makeCurrent(m)
-		m.disturbed = false
+		m.dirty = false
 	}
-	s.disturbed = s.disturbed[:0]
-	s.last = use
-	s.uses++
+	s.dirty = s.dirty[:0]
+	s.last = fence
+	s.accessCount++
 }
 
-// dissolve hands the set's last use down to its members, and leaves them.
-func (s *Set) dissolve(why error) {
+// detach hands the set's last use down to its members, and leaves them.
+func (s *CapturedSet) detach(why error) {
 	s.err = why
 	for _, m := range s.members {
 		m.Storage.leave(m)
 	}
-	s.members, s.disturbed = nil, nil
+	s.members, s.dirty = nil, nil
 }
 
-// sharing is a storage's part in sets. It has one current writer, or any number of current readers.
-type sharing struct {
+// setMemberships is a storage's part in sets. It has one current writer, or any number of current readers.
+type setMemberships struct {
 	members map[*member]struct{}
 	writer  *member
 	readers []*member
@@ -132,7 +132,7 @@ type sharing struct {
 
 func (s *Storage) join(m *member) {
 	if s.sets == nil {
-		s.sets = &sharing{members: map[*member]struct{}{}}
+		s.sets = &setMemberships{members: map[*member]struct{}{}}
 	}
 	s.sets.members[m] = struct{}{}
 	for _, r := range m.Through {
@@ -147,7 +147,7 @@ func (s *Storage) makeCurrent(m *member) {
 		s.sets.readers = append(s.sets.readers, m)
 		return
 	}
-	m.since = m.set.uses
+	m.countedAccesses = m.set.accessCount
 	s.sets.writer = m
 	s.writers = s.writers[:0]
 	s.readers.reset()
@@ -156,7 +156,7 @@ func (s *Storage) makeCurrent(m *member) {
 // recordWriter moves the current writer's uses into the storage's own history.
 func (s *Storage) recordWriter() {
 	m := s.sets.writer
-	s.writes += m.set.uses - m.since
+	s.writes += m.set.accessCount - m.countedAccesses
 	s.writers.Add(m.set.last)
 	s.sets.writer = nil
 }
@@ -164,7 +164,7 @@ func (s *Storage) recordWriter() {
 func (s *Storage) leave(m *member) {
 	delete(s.sets.members, m)
 	switch {
-	case m.disturbed:
+	case m.dirty:
 	case m.Write:
 		s.recordWriter()
 	default:
@@ -177,11 +177,11 @@ func (s *Storage) leave(m *member) {
 }
 
 // Writes returns the unfinished work that writes r's storage, whether by itself or in a set.
-func (r *Ref) Writes() []Use {
+func (r *Ref) Writes() []Fence {
 	s := r.storage
 	s.device.mu.Lock()
 	defer s.device.mu.Unlock()
-	var pending Uses
+	var pending FenceList
 	for _, u := range s.writers {
 		pending.Add(u)
 	}

@@ -1,4 +1,4 @@
-package group
+package comm
 
 import (
 	"context"
@@ -36,7 +36,7 @@ func (m *Member) watch(ctx context.Context) {
 	}
 }
 
-func (m *Member) await(use order.Use, tick func() bool) {
+func (m *Member) await(use order.Fence, tick func() bool) {
 	// Polling can block behind a full queue, so the limit has a timer of its own.
 	expired := make(chan struct{})
 	limit := time.AfterFunc(m.group.Timeout, func() {

@@ -1,6 +1,6 @@
-// Package group looks after a device's membership of a group of ranks. It gives up on
+// Package comm looks after a device's membership of a group of ranks. It gives up on
 // collectives that do not finish, and destroys a communicator only after its graphs.
-package group
+package comm
 
 import (
 	"context"

@@ -6,24 +6,24 @@ import (
 	"slices"
 )
 
-// A Use is a point in a stream's work. The zero Use is long done.
-type Use struct {
+// A Fence is a point in a stream's work. The zero Use is long done.
+type Fence struct {
 	stream *Stream
-	ticket uint64
+	seq    uint64
 }
 
 // Next returns a point after everything that s will ever have been given.
-func (s *Stream) Next() Use { return Use{s, math.MaxUint64} }
+func (s *Stream) Next() Fence { return Fence{s, math.MaxUint64} }
 
 // Done reports whether the point is known to have passed, without asking the
 // driver.
-func (u Use) Done() bool { return u.stream == nil || u.stream.finished.Load() >= u.ticket }
+func (u Fence) Done() bool { return u.stream == nil || u.stream.finished.Load() >= u.seq }
 
 // Merge returns one Use that implies both, if there is one.
-func (u Use) Merge(v Use) (Use, bool) {
+func (u Fence) Merge(v Fence) (Fence, bool) {
 	switch {
 	case u.stream == v.stream:
-		return Use{u.stream, max(u.ticket, v.ticket)}, true
+		return Fence{u.stream, max(u.seq, v.seq)}, true
 	case u.Done():
 		return v, true
 	default:
@@ -32,7 +32,7 @@ func (u Use) Merge(v Use) (Use, bool) {
 }
 
 // Poll asks the driver whether the point has passed.
-func (u Use) Poll() (done bool, err error) {
+func (u Fence) Poll() (done bool, err error) {
 	if u.stream == nil {
 		return true, nil
 	}
@@ -44,18 +44,18 @@ func (u Use) Poll() (done bool, err error) {
 }
 
 // Wait returns once the point has passed, or ctx has ended.
-func (u Use) Wait(ctx context.Context) error {
+func (u Fence) Wait(ctx context.Context) error {
 	if u.stream == nil {
 		return nil
 	}
-	return u.stream.device.poller.wait(ctx, goal{Use: u})
+	return u.stream.device.poller.wait(ctx, goal{Fence: u})
 }
 
-// Uses holds the latest unfinished point of each of some streams.
-type Uses []Use
+// FenceList holds the latest unfinished point of each of some streams.
+type FenceList []Fence
 
 // Add includes u, unless it is known to have passed.
-func (l *Uses) Add(u Use) {
+func (l *FenceList) Add(u Fence) {
 	if u.Done() {
 		return
 	}
@@ -68,17 +68,17 @@ func (l *Uses) Add(u Use) {
 	*l = append(*l, u)
 }
 
-// A useSet is like [Uses], but its operations take constant time however many streams it has.
-type useSet struct {
-	list    Uses
+// A FenceSet is like [Uses], but its operations take constant time however many streams it has.
+type FenceSet struct {
+	list    FenceList
 	index   map[*Stream]int // into list; nil while that is short
 	pruneAt int             // the length at which finished points are next dropped
 }
 
-const shortUses = 8
+const maxUnindexed = 8
 
-func (s *useSet) add(u Use) {
-	if s.index == nil && len(s.list) < shortUses {
+func (s *FenceSet) add(u Fence) {
+	if s.index == nil && len(s.list) < maxUnindexed {
 		s.list.Add(u)
 		return
 	}
@@ -88,38 +88,38 @@ func (s *useSet) add(u Use) {
 	s.insert(u)
 }
 
-func (s *useSet) insert(u Use) {
+func (s *FenceSet) insert(u Fence) {
 	if u.Done() {
 		return
 	}
 	i, known := s.index[u.stream]
 	if known {
-		s.list[i].ticket = max(s.list[i].ticket, u.ticket)
+		s.list[i].seq = max(s.list[i].seq, u.seq)
 		return
 	}
 	s.index[u.stream] = len(s.list)
 	s.list = append(s.list, u)
 }
 
-func (s *useSet) prune() {
+func (s *FenceSet) prune() {
 	old := s.list
 	s.list = nil
 	s.index = map[*Stream]int{}
 	for _, u := range old {
 		s.insert(u)
 	}
-	s.pruneAt = 2 * max(len(s.list), shortUses)
+	s.pruneAt = 2 * max(len(s.list), maxUnindexed)
 }
 
-func (s *useSet) implies(u Use) bool {
+func (s *FenceSet) implies(u Fence) bool {
 	if s.index == nil {
-		return slices.ContainsFunc(s.list, func(v Use) bool { return v.stream == u.stream && v.ticket >= u.ticket })
+		return slices.ContainsFunc(s.list, func(v Fence) bool { return v.stream == u.stream && v.seq >= u.seq })
 	}
 	i, known := s.index[u.stream]
-	return known && s.list[i].ticket >= u.ticket
+	return known && s.list[i].seq >= u.seq
 }
 
-func (s *useSet) reset() {
+func (s *FenceSet) reset() {
 	s.list = s.list[:0]
 	s.index = nil
 }

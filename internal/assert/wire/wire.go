@@ -4,7 +4,7 @@
 // Across the bus a device's atomics are not atomic against the host's stores, so every word has
 // one side that writes it. The exception is a ticket's count, which the host clears only while
 // no kernel holds the ticket.
-package board
+package wire
 
 import (
 	"bytes"
@@ -14,8 +14,8 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// Tickets is how many asserting launches and replays can be in flight at once.
-const Tickets = 1 << 14
+// Slots is how many asserting launches and replays can be in flight at once.
+const Slots = 1 << 14
 
 type header struct {
 	failed atomic.Uint64
@@ -30,7 +30,7 @@ const spareRecords = 64
 // complete; the host raises released once it has read the rest.
 type record struct {
 	claimed, complete, released        atomic.Uint32
-	ticket, node, line                 uint32
+	slot, node, line                   uint32
 	thread, block                      [3]uint32
 	condition, message, file, function text
 }
@@ -50,11 +50,11 @@ func (t *text) String() string {
 // A Route is reprise::Route, which a kernel's last argument points at. It is not the argument itself
 // because every byte of that adds to a launch's time, while only a failure reads this.
 type Route struct {
-	Board uint64
+	Buffer uint64
 	// In a graph, Tickets is a list in pinned memory that has an entry for each replay, Replays is
 	// 4 bytes of device memory that index it, and Number is the node. Otherwise the first two
 	// are 0, and Number is the ticket.
-	Tickets, Replays, Number uint64
+	Slots, Replays, Number uint64
 }
 
 // RouteBytes is the size of a [Route].
@@ -63,20 +63,20 @@ const RouteBytes = int(unsafe.Sizeof(Route{}))
 // RouteAt returns the route at the start of memory.
 func RouteAt(memory []byte) *Route { return (*Route)(unsafe.Pointer(&memory[:RouteBytes][0])) }
 
-// A Board is a view of the memory: a header, the records, and a count for each ticket. After those
+// A FailureBuffer is a view of the memory: a header, the records, and a count for each ticket. After those
 // comes each ticket's route, for a launch outside a graph.
-type Board struct {
+type FailureBuffer struct {
 	*header
 	records []record
-	counts  *[Tickets]atomic.Uint64
+	counts  *[Slots]atomic.Uint64
 }
 
 // Size returns the bytes of a board on which a launch can leave that many records.
-func Size(shared int) int { return RouteOffset(shared, Tickets) }
+func Size(shared int) int { return RouteOffset(shared, Slots) }
 
 // RouteOffset returns where such a board has a ticket's route.
-func RouteOffset(shared, ticket int) int {
-	return countsOffset(shared+spareRecords) + 8*Tickets + ticket*RouteBytes
+func RouteOffset(shared, slot int) int {
+	return countsOffset(shared+spareRecords) + 8*Slots + slot*RouteBytes
 }
 
 func countsOffset(capacity int) int {
@@ -84,10 +84,10 @@ func countsOffset(capacity int) int {
 }
 
 // New lays an empty board out in [Size] bytes, which the device knows by addr.
-func New(memory []byte, addr uint64, shared int) Board {
+func New(memory []byte, addr uint64, shared int) FailureBuffer {
 	clear(memory)
-	for ticket := range Tickets {
-		*RouteAt(memory[RouteOffset(shared, ticket):]) = Route{Board: addr, Number: uint64(ticket)}
+	for slot := range Slots {
+		*RouteAt(memory[RouteOffset(shared, slot):]) = Route{Buffer: addr, Number: uint64(slot)}
 	}
 	h := (*header)(unsafe.Pointer(&memory[0]))
 	h.capacity, h.shared = uint32(shared+spareRecords), uint32(shared)
@@ -95,36 +95,36 @@ func New(memory []byte, addr uint64, shared int) Board {
 }
 
 // At returns the board that [New] laid out in memory.
-func At(memory []byte) Board {
+func At(memory []byte) FailureBuffer {
 	h := (*header)(unsafe.Pointer(&memory[0]))
 	capacity := int(h.capacity)
-	return Board{
+	return FailureBuffer{
 		header:  h,
 		records: unsafe.Slice((*record)(unsafe.Pointer(&memory[countsOffset(0)])), capacity),
-		counts:  (*[Tickets]atomic.Uint64)(unsafe.Pointer(&memory[countsOffset(capacity):Size(int(h.shared))][0])),
+		counts:  (*[Slots]atomic.Uint64)(unsafe.Pointer(&memory[countsOffset(capacity):Size(int(h.shared))][0])),
 	}
 }
 
 // Failed returns how many assertions have ever failed. It rises last, so whatever it counts can be read.
-func (b Board) Failed() uint64 { return b.failed.Load() }
+func (b FailureBuffer) Failed() uint64 { return b.failed.Load() }
 
 // Count returns how many have failed under a ticket.
-func (b Board) Count(ticket int) int { return int(b.counts[ticket].Load()) }
+func (b FailureBuffer) Count(slot int) int { return int(b.counts[slot].Load()) }
 
 // Clear readies a ticket for another launch.
-func (b Board) Clear(ticket int) { b.counts[ticket].Store(0) }
+func (b FailureBuffer) Clear(slot int) { b.counts[slot].Store(0) }
 
 // A Report is a failure, and the launch that it happened in.
 type Report struct {
 	kernel.Failure
-	Ticket, Node int
+	Slot, Node int
 }
 
 // Post does on the host what a kernel does when its assertion fails.
-func (b Board) Post(report Report) {
+func (b FailureBuffer) Post(report Report) {
 	defer b.failed.Add(1)
 	room := b.shared
-	switch count := b.counts[report.Ticket].Add(1); {
+	switch count := b.counts[report.Slot].Add(1); {
 	case count == 1:
 		room = b.capacity
 	case count > uint64(room):
@@ -132,21 +132,21 @@ func (b Board) Post(report Report) {
 	}
 	for i := range room {
 		r := &b.records[i]
-		if turn := r.released.Load(); r.claimed.CompareAndSwap(turn, turn+1) {
+		if generation := r.released.Load(); r.claimed.CompareAndSwap(generation, generation+1) {
 			r.write(report)
-			r.complete.Store(turn + 1)
+			r.complete.Store(generation + 1)
 			return
 		}
 	}
 }
 
 // Take returns the complete records, and frees their places.
-func (b Board) Take() (reports []Report) {
+func (b FailureBuffer) Take() (reports []Report) {
 	for i := range b.records {
 		r := &b.records[i]
-		if turn := r.complete.Load(); turn != r.released.Load() {
+		if generation := r.complete.Load(); generation != r.released.Load() {
 			reports = append(reports, r.read())
-			r.released.Store(turn)
+			r.released.Store(generation)
 		}
 	}
 	return reports
@@ -154,7 +154,7 @@ func (b Board) Take() (reports []Report) {
 
 func (r *record) write(report Report) {
 	words := func(d kernel.Dim3) [3]uint32 { return [3]uint32{uint32(d.X), uint32(d.Y), uint32(d.Z)} }
-	r.ticket, r.node, r.line = uint32(report.Ticket), uint32(report.Node), uint32(report.Line)
+	r.slot, r.node, r.line = uint32(report.Slot), uint32(report.Node), uint32(report.Line)
 	r.thread, r.block = words(report.Thread), words(report.Block)
 	r.condition.set(report.Condition)
 	r.message.set(report.Message)
@@ -164,7 +164,7 @@ func (r *record) write(report Report) {
 
 func (r *record) read() Report {
 	place := func(w [3]uint32) kernel.Dim3 { return kernel.Dim3{X: int(w[0]), Y: int(w[1]), Z: int(w[2])} }
-	return Report{Ticket: int(r.ticket), Node: int(r.node), Failure: kernel.Failure{
+	return Report{Slot: int(r.slot), Node: int(r.node), Failure: kernel.Failure{
 		Condition: r.condition.String(), Message: r.message.String(),
 		File: r.file.String(), Line: int(r.line), Function: r.function.String(),
 		Thread: place(r.thread), Block: place(r.block),

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"runtime"
 
-	"github.com/reprise/reprise/internal/assertion"
+	"github.com/reprise/reprise/internal/assert"
 	"github.com/reprise/reprise/internal/kcache"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/replay"
@@ -13,71 +13,71 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// work is one operation on its way to a recording or a stream.
-type work struct {
+// operation is one operation on its way to a recording or a stream.
+type operation struct {
 	node ir.Node
 	// When it is eager, each tensor is a buffer of its own, numbered in order.
 	tensors []*Tensor
 }
 
-func newWork(node ir.Node, args int) *work {
+func newOperation(node ir.Node, args int) *operation {
 	node.Args = make([]ir.Arg, 0, args)
-	return &work{node: node, tensors: make([]*Tensor, 0, args)}
+	return &operation{node: node, tensors: make([]*Tensor, 0, args)}
 }
 
-func (w *work) scalar(bits uint64) { w.node.Args = append(w.node.Args, ir.Arg{Bits: bits}) }
+func (op *operation) scalar(bits uint64) { op.node.Args = append(op.node.Args, ir.Arg{Bits: bits}) }
 
 // use adds t to w's arguments.
-func (s *Scope) use(w *work, t *Tensor, access kernel.Access) error {
-	if err := s.admit(t); err != nil {
+func (s *Scope) use(op *operation, t *Tensor, access kernel.Access) error {
+	if err := s.checkUsable(t); err != nil {
 		return err
 	}
 	if access.Writes() && t.Layout().Repeats() {
-		return t.writable()
+		return t.checkWritable()
 	}
-	ref := ir.Ref{Buffer: ir.BufferID(len(w.tensors)), Offset: t.operand.Offset, Layout: t.operand.Layout}
+	ref := ir.Ref{Buffer: ir.BufferID(len(op.tensors)), Offset: t.operand.Offset, Layout: t.operand.Layout}
 	if s.rec != nil {
 		ref = s.rec.refer(t)
 	}
-	w.node.Args, w.tensors = append(w.node.Args, ir.Arg{Access: access, Ref: ref}), append(w.tensors, t)
+	op.node.Args, op.tensors = append(op.node.Args, ir.Arg{Access: access, Ref: ref}), append(op.tensors, t)
 	return nil
 }
 
-func (s *Scope) enqueue(w *work) error {
+func (s *Scope) enqueue(op *operation) error {
 	d := s.stream.device
-	w.node.Site, w.node.Stack = kernel.Here(), d.stack()
+	op.node.Site, op.node.Stack = kernel.Here(), d.stack()
 	if s.rec != nil {
-		return s.rec.add(w.node)
+		return s.rec.add(op.node)
 	}
-	if d.turnstile != nil {
-		return d.turnstile.pass(s.ctx, entryOf(&w.node), s.stream, func() (order.Use, error) { return s.submit(w) })
+	if d.serializer != nil {
+		return d.serializer.run(s.ctx, entryOf(&op.node), s.stream, func() (order.Fence, error) { return s.submit(op) })
 	}
-	_, err := s.submit(w)
+	_, err := s.submit(op)
 	return err
 }
 
-func (s *Scope) submit(w *work) (_ order.Use, err error) {
-	defer runtime.KeepAlive(w.tensors)
-	d, n, ctx := s.stream.device, &w.node, s.waitContext()
+func (s *Scope) submit(op *operation) (_ order.Fence, err error) {
+	defer runtime.KeepAlive(op.tensors)
+	d, n, ctx := s.stream.device, &op.node, s.waitContext()
 	var function kcache.Function
 	if n.Kernel != nil {
 		if function, err = d.function(ctx, n.Kernel); err != nil {
-			return order.Use{}, err
+			return order.Fence{}, err
 		}
 	}
-	bases, touches := make([]driver.Addr, 0, replay.Usual), make([]order.Touch, 0, replay.Usual)
+	bases, accesses := make([]driver.Addr, 0, replay.InlineArgs), make([]order.Access, 0, replay.InlineArgs)
 	for _, arg := range n.Tensors() {
-		ref := w.tensors[arg.Ref.Buffer].operand.Ref
-		bases, touches = append(bases, ref.Storage().Addr), append(touches, order.Touch{Ref: ref, Write: arg.Access.Writes()})
+		ref := op.tensors[arg.Ref.Buffer].operand.Ref
+		bases, accesses = append(bases, ref.Storage().Addr), append(accesses, order.Access{Ref: ref, Write: arg.Access.Writes()})
 	}
 	cmd, entry := replay.Command(n, function.Function, bases), entryOf(n)
 	entry.Stream = s.stream.name
 	logged := d.log.Add(&entry)
 	if d.reports(n) {
-		origin := assertion.Origin{Call: s.call, Stream: &s.stream.failed, Kernel: entry.Name, Logged: logged}
-		return s.stream.submitAsserting(ctx, origin, cmd.(*driver.Launch), touches)
+		origin := assert.Origin{Call: s.call, Stream: &s.stream.failed, Kernel: entry.Name, Logged: logged}
+		return s.stream.submitAsserting(ctx, origin, cmd.(*driver.Launch), accesses)
 	}
-	return s.stream.order.Submit(ctx, jobFor(cmd), cmd, touches...)
+	return s.stream.order.Submit(ctx, jobFor(cmd), cmd, accesses...)
 }
 
 // jobFor counts a launch with large parameters as several entries, since a driver's queue also has a size in bytes.
@@ -95,10 +95,10 @@ func (s *Scope) Zeros(dtype DType, shape ...int) *Tensor {
 	if s.Err() != nil || t.Len() == 0 {
 		return t
 	}
-	w := newWork(ir.Node{Op: ir.Fill}, 2)
-	err := s.use(w, t, kernel.Write)
-	if w.scalar(0); err == nil {
-		err = s.enqueue(w)
+	op := newOperation(ir.Node{Op: ir.Fill}, 2)
+	err := s.use(op, t, kernel.Write)
+	if op.scalar(0); err == nil {
+		err = s.enqueue(op)
 	}
 	s.failed("Zeros", err)
 	return t
@@ -113,8 +113,8 @@ func (s *Scope) Copy(dst, src *Tensor) {
 }
 
 func (s *Scope) copy(dst, src *Tensor) error {
-	w := newWork(ir.Node{Op: ir.Copy}, 2)
-	switch err := cmp.Or(s.use(w, dst, kernel.Write), s.use(w, src, kernel.Read)); {
+	op := newOperation(ir.Node{Op: ir.Copy}, 2)
+	switch err := cmp.Or(s.use(op, dst, kernel.Write), s.use(op, src, kernel.Read)); {
 	case err != nil:
 		return err
 	case dst.DType() != src.DType() || !dst.Layout().SameShape(src.Layout()):
@@ -128,7 +128,7 @@ func (s *Scope) copy(dst, src *Tensor) error {
 	case dst.Len() == 0:
 		return nil
 	}
-	return s.enqueue(w)
+	return s.enqueue(op)
 }
 
 // Const returns a tensor that holds data as it is now, without blocking. With no
@@ -149,7 +149,7 @@ func shapeOr(shape []int, n int) []int {
 }
 
 func (s *Scope) fill(t *Tensor, data []byte) error {
-	if err := t.holds(t.DType(), len(data)/t.DType().Size()); err != nil {
+	if err := t.checkElements(t.DType(), len(data)/t.DType().Size()); err != nil {
 		return err
 	}
 	ctx := s.waitContext()

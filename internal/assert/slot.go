@@ -1,4 +1,4 @@
-package assertion
+package assert
 
 import (
 	"cmp"
@@ -6,24 +6,24 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/reprise/reprise/internal/board"
+	"github.com/reprise/reprise/internal/assert/wire"
 	"github.com/reprise/reprise/internal/launchlog"
 	"github.com/reprise/reprise/internal/order"
 )
 
-// A Ticket is a number that one launch or replay at a time holds.
-type Ticket struct {
+// A Slot is a number that one launch or replay at a time holds.
+type Slot struct {
 	Number int
 
 	submissions atomic.Uint64 // equal to own.turn once own's end is set
-	own         *account
-	next        *Ticket
+	state       *callState
+	next        *Slot
 	counted     int
 	origin      Origin
 }
 
 // Call returns the call that the ticket was issued to. It may be asked until [Tracker.Submitted].
-func (k *Ticket) Call() Call { return k.origin.Call }
+func (slot *Slot) Call() Call { return slot.origin.Call }
 
 // An Origin is the launch or the replay that holds a ticket.
 type Origin struct {
@@ -46,12 +46,12 @@ type Graph struct {
 // ones have finished.
 const batch = 256
 
-// Issue returns a ticket of a started tracker. The caller submits work under it, and then
+// Acquire returns a ticket of a started tracker. The caller submits work under it, and then
 // calls [Tracker.Submitted]. If every ticket is in flight Issue waits, as a full queue would.
-func (t *Tracker) Issue(ctx context.Context, origin *Origin) (*Ticket, error) {
+func (t *Tracker) Acquire(ctx context.Context, origin *Origin) (*Slot, error) {
 	for polled := false; ; polled = true {
-		if k := t.next(origin, polled); k != nil {
-			return k, nil
+		if slot := t.next(origin, polled); slot != nil {
+			return slot, nil
 		}
 		err := cmp.Or(t.cfg.Device.Poll(), ctx.Err())
 		if !polled {
@@ -66,36 +66,36 @@ func (t *Tracker) Issue(ctx context.Context, origin *Origin) (*Ticket, error) {
 
 // next returns nil if the device must be polled first. It reuses tickets, the newest first, so that they
 // stay in the host's caches.
-func (t *Tracker) next(origin *Origin, polled bool) (k *Ticket) {
+func (t *Tracker) next(origin *Origin, polled bool) (slot *Slot) {
 	t.mu.Lock()
 	defer t.unlock()
-	switch made := len(t.tickets); {
+	switch made := len(t.slots); {
 	case made == 0:
-		k = t.add()
+		slot = t.add()
 	case !polled && t.newest.idle(): // after a poll the circle must move on, or the next launch polls too
-		k = t.reuse(t.newest)
+		slot = t.reuse(t.newest)
 	case t.newest.next.idle():
-		k = t.reuse(t.newest.next)
-	case made == board.Tickets:
+		slot = t.reuse(t.newest.next)
+	case made == wire.Slots:
 		if !polled || !t.findIdle() {
 			return nil
 		}
-		k = t.reuse(t.newest)
+		slot = t.reuse(t.newest)
 	case made%batch == 0 && !polled:
 		return nil
 	default:
-		k = t.add()
+		slot = t.add()
 	}
-	t.newest, k.origin = k, *origin
-	if k.own.turn++; origin.Call.IsZero() {
-		k.origin.Call = Call{k.own, k.own.turn}
+	t.newest, slot.origin = slot, *origin
+	if slot.state.generation++; origin.Call.IsZero() {
+		slot.origin.Call = Call{slot.state, slot.state.generation}
 	}
-	return k
+	return slot
 }
 
 // findIdle goes once round the circle, and stops at an idle ticket if there is one.
 func (t *Tracker) findIdle() bool {
-	for range t.tickets {
+	for range t.slots {
 		t.newest = t.newest.next
 		if t.newest.idle() {
 			return true
@@ -104,41 +104,43 @@ func (t *Tracker) findIdle() bool {
 	return false
 }
 
-func (k *Ticket) idle() bool { return k.submissions.Load() == k.own.turn && k.own.first[0].Done() }
+func (slot *Slot) idle() bool {
+	return slot.submissions.Load() == slot.state.generation && slot.state.first[0].Done()
+}
 
 // reuse settles an idle ticket's last use. If that failed, its call keeps the account.
-func (t *Tracker) reuse(k *Ticket) *Ticket {
-	if t.collect(); k.counted > 0 {
-		k.own, k.counted = newAccount(k.own.turn), 0
+func (t *Tracker) reuse(slot *Slot) *Slot {
+	if t.collect(); slot.counted > 0 {
+		slot.state, slot.counted = newCallState(slot.state.generation), 0
 		if !t.closed {
-			t.board.Clear(k.Number)
+			t.buffer.Clear(slot.Number)
 		}
 	}
-	return k
+	return slot
 }
 
 // add puts a new ticket in the circle. Now and then it goes in behind the oldest, which a
 // stalled stream could otherwise keep at the front for ever.
-func (t *Tracker) add() *Ticket {
-	k := &Ticket{Number: len(t.tickets), own: newAccount(0)}
-	if t.tickets = append(t.tickets, k); t.newest == nil {
-		k.next = k
-		return k
+func (t *Tracker) add() *Slot {
+	slot := &Slot{Number: len(t.slots), state: newCallState(0)}
+	if t.slots = append(t.slots, slot); t.newest == nil {
+		slot.next = slot
+		return slot
 	}
-	if len(t.tickets)%16 == 0 {
+	if len(t.slots)%16 == 0 {
 		t.newest = t.newest.next
 	}
-	k.next, t.newest.next = t.newest.next, k
-	return k
+	slot.next, t.newest.next = t.newest.next, slot
+	return slot
 }
 
 // Submitted says when the ticket's work ends. That is the zero Use if it was never enqueued.
-func (t *Tracker) Submitted(k *Ticket, use order.Use) {
-	if step := k.origin.Call.account; step != k.own {
+func (t *Tracker) Submitted(slot *Slot, fence order.Fence) {
+	if step := slot.origin.Call.state; step != slot.state {
 		t.mu.Lock()
-		step.ends.Add(use)
+		step.lastFences.Add(fence)
 		t.mu.Unlock()
 	}
-	k.own.first[0] = use
-	k.submissions.Add(1)
+	slot.state.first[0] = fence
+	slot.submissions.Add(1)
 }

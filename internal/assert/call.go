@@ -1,0 +1,61 @@
+package assert
+
+import "github.com/reprise/reprise/internal/order"
+
+// A Call is the work behind some tensors: a step, or a replay that is no part of one. The zero Call
+// has no assertions.
+type Call struct {
+	state      *callState
+	generation uint64
+}
+
+// An callState is what is known of a call. A step has its own. A lone replay borrows its ticket's, and
+// so allocates nothing; if it passes, the account goes on to another turn and leaves the Call behind.
+type callState struct {
+	generation uint64
+	failures   *Failures
+	lastFences order.FenceList // a step may use several streams
+	first      [1]order.Fence  // the array that ends begins in; in a ticket's account, the end of its last use
+}
+
+// newCallState returns an account with one end, which is long past.
+func newCallState(turn uint64) *callState {
+	a := &callState{generation: turn}
+	a.lastFences = a.first[:]
+	return a
+}
+
+// NewStep returns a call that any number of launches and replays can share, from any goroutine.
+func NewStep() Call { return Call{state: newCallState(0)} }
+
+// IsZero reports whether c is the zero Call.
+func (c Call) IsZero() bool { return c.state == nil }
+
+// open is false for a call that is known to have ended with no failure. The caller holds the tracker's lock.
+func (c Call) open() bool { return !c.IsZero() && c.state.generation == c.generation }
+
+// Of returns a call's failures so far.
+func (t *Tracker) Of(c Call) Failures {
+	return t.read(func() Failures {
+		if !c.open() || c.state.failures == nil {
+			return Failures{}
+		}
+		return *c.state.failures
+	})
+}
+
+// LastFences returns the points by which a call's assertions have all run, less those known to have passed.
+func (t *Tracker) LastFences(c Call) (ends order.FenceList) {
+	if c.IsZero() || !t.started.Load() {
+		return nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !c.open() {
+		return nil
+	}
+	for _, end := range c.state.lastFences {
+		ends.Add(end)
+	}
+	return ends
+}
