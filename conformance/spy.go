@@ -21,6 +21,8 @@ type spy struct {
 	opened []int
 	// parents has, for each node of the latest capture, the nodes that it follows.
 	parents map[driver.Node][]driver.Node
+	// early counts the nodes of the latest capture that start early.
+	early int
 }
 
 func newSpy(d driver.Driver) *spy {
@@ -48,8 +50,12 @@ func (s *spy) watch(c *intercept.Call, do func() error) error {
 		s.opened = append(s.opened, c.Index)
 	case intercept.BeginCapture:
 		s.parents = map[driver.Node][]driver.Node{}
+		s.early = 0
 	case intercept.Add:
 		s.parents[c.Node] = slices.Clone(c.After)
+		if launch, ok := c.Command.(*driver.Launch); ok && launch.Early {
+			s.early++
+		}
 	}
 	return err
 }
@@ -84,4 +90,11 @@ func (s *spy) leaves() int {
 		}
 	}
 	return len(leaves)
+}
+
+// earlyStarts counts the nodes of the latest capture that start early.
+func (s *spy) earlyStarts() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.early
 }

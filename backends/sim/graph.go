@@ -50,6 +50,9 @@ func (c *capture) Add(cmd driver.Command, after []driver.Node) (driver.Node, err
 		if slices.ContainsFunc(after, func(n driver.Node) bool { return n < 0 || int(n) >= len(c.nodes) }) {
 			return c.device.violation("a node depends on one that has not been added")
 		}
+		if err := c.checkEarlyStart(cmd, after); err != nil {
+			return err
+		}
 		c.nodes = append(c.nodes, node{tasks, slices.Clone(after)})
 		return c.invalid
 	}, &c.object)
@@ -153,7 +156,7 @@ func patchable(was, now driver.Command) bool {
 		return ok && sameSizes
 	case *driver.Launch:
 		now, ok := now.(*driver.Launch)
-		return ok && sameSizes && now.Kernel == was.Kernel && now.Grid == was.Grid
+		return ok && sameSizes && now.Kernel == was.Kernel && now.Grid == was.Grid && now.Early == was.Early
 	default:
 		return false
 	}

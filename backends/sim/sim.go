@@ -8,6 +8,7 @@
 //   - a kernel's body panics, or changes a tensor that it declared read-only;
 //   - work uses freed memory, or memory is freed while work may still use it;
 //   - two unordered pieces of work touch the same bytes, and one of them writes;
+//   - a kernel starts early behind anything but one kernel, or its code never awaits its inputs;
 //   - the host reads or writes pinned memory without waiting for the work on it;
 //   - the ranks of a group make different collectives;
 //   - the driver contract is broken, as by using a closed stream.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/reprise/reprise/backends/internal/host"
 	"github.com/reprise/reprise/platform/driver"
 )
 
@@ -52,7 +53,12 @@ func (s *stream) Submit(cmd driver.Command) error {
 	if err != nil {
 		return err
 	}
-	return s.device.call("Stream.Submit", func() error { return s.enqueue(tasks) }, &s.object)
+	return s.device.call("Stream.Submit", func() error {
+		if startsEarly(cmd) {
+			return s.device.violation("%s starts early outside a graph", host.Describe(cmd))
+		}
+		return s.enqueue(tasks)
+	}, &s.object)
 }
 
 func (s *stream) enqueue(tasks []task) error {

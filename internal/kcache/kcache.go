@@ -74,7 +74,8 @@ func (c *Cache) Close() error { return c.modules.close() }
 // codes that loads. ctx ends a wait for the device, but not a compilation.
 func (c *Cache) Function(ctx context.Context, k *kernel.Kernel) (Function, error) {
 	if c.caps.GoBodies && k.Body != nil {
-		return Function{}, nil
+		optsIn := func(code kernel.Code) bool { return code.EarlyStart }
+		return Function{EarlyStart: c.caps.EarlyStart && slices.ContainsFunc(k.Code, optsIn)}, nil
 	}
 	slot := &c.recent[maphash.Comparable(c.seed, k)%uint64(len(c.recent))]
 	if last := slot.Load(); last != nil && last.kernel == k {
