@@ -33,6 +33,8 @@ func assertCases() []testCase {
 		on("replay-outlives-the-log", replayOutlivesTheLog, graphs).with(smallLog),
 		on("queued-replays-are-told-apart", queuedReplaysAreToldApart, graphs, async),
 		on("nodes-are-told-apart", nodesAreToldApart, graphs),
+		on("failed-replay-makes-the-graph-stale", failedReplayMakesTheGraphStale, graphs),
+		on("runner-recovers-from-a-failed-replay", runnerRecoversFromAFailedReplay, graphs),
 		on("tickets-go-round", ticketsGoRound),
 		on("verdicts-outlive-tickets", verdictsOutliveTickets),
 		on("lost-log-entry", lostLogEntry, async).with(smallLog),
@@ -211,6 +213,43 @@ func nodesAreToldApart(t *caseEnv) {
 		launch := t.expectAssertions(t.readback(f.on(t.stream, in...)[0]), 1, "in a replay of step")[0].Launch
 		t.expect(launch.Name == name, "a failure in %s is laid to %v", name, launch)
 	}
+}
+
+// A graph that asserts counts its replays on the device. After a launch has failed, nobody knows whether that one was
+// counted, so a later failure could be blamed on the wrong replay.
+func failedReplayMakesTheGraphStale(t *caseEnv) {
+	x := t.vector(1)
+	asserting := t.capture(single(t.nonNegative), x)
+	plain := t.capture(t.affineStep(2, 0), x)
+	t.expectValues(t.replay(asserting, x), 1)
+
+	t.spy.launchErr = errPlanted
+	for _, g := range []*platform.Graph{asserting, plain} {
+		_, err := g.Replay(t.ctx, t.stream, []*tensor{x}, nil)
+		t.errorIs(err, errPlanted)
+	}
+	t.spy.launchErr = nil
+
+	t.errorIs(asserting.Err(), platform.ErrStale)
+	_, err := asserting.Replay(t.ctx, t.stream, []*tensor{x}, nil)
+	t.errorIs(err, platform.ErrStale)
+	t.expectValues(t.replay(plain, x), 2)
+}
+
+func runnerRecoversFromAFailedReplay(t *caseEnv) {
+	good, bad := t.vector(1), t.vector(-1)
+	f := t.newStep(single(t.nonNegative)).prime(good)
+	t.spy.launchErr = errPlanted
+	t.errorIs(f.callError(good), errPlanted)
+	t.spy.launchErr = nil
+
+	before := f.call(good)
+	failed := f.call(bad)
+	after := f.call(good)
+	t.expectValues(before, 1)
+	t.expectAssertions(t.readback(failed), 1, "in a replay of step")
+	t.expectValues(after, 1)
+	t.expect(f.runner.Stats().Captures == 2, "the step was not captured again: %+v", f.runner.Stats())
 }
 
 func ticketsGoRound(t *caseEnv) {

@@ -14,6 +14,8 @@ type spy struct {
 	driver.Driver
 	// rewrite, if set, replaces each command that is submitted to a stream.
 	rewrite func(driver.Command) driver.Command
+	// launchErr, if set, fails each launch of a graph before the driver sees it.
+	launchErr error
 
 	mu     sync.Mutex
 	calls  map[intercept.Method]int
@@ -34,6 +36,9 @@ func newSpy(d driver.Driver) *spy {
 func (s *spy) watch(c *intercept.Call, do func() error) error {
 	if c.Method == intercept.Submit && s.rewrite != nil {
 		c.Command = s.rewrite(c.Command)
+	}
+	if c.Method == intercept.Launch && s.launchErr != nil {
+		return s.launchErr
 	}
 	err := do()
 	s.mu.Lock()
