@@ -98,7 +98,7 @@ func TestEachBrokenDriverIsCaught(t *testing.T) {
 			before(func(c *call) { c.Replay.Waits = nil }, intercept.Launch)},
 		{"a replay's event is not recorded", "pool/replays-are-ordered-across-streams", "race",
 			before(func(c *call) { c.Replay.Record = nil }, intercept.Launch)},
-		{"events are always done", "device/async-as-declared", "",
+		{"events are always done", "device/async-as-declared", "should have been held up",
 			after(intercept.Done, func(c *call, err error) error { c.Done = true; return err })},
 		{"kernel nodes are dropped", "clone/outputs-outlive-replays", "want [2 4 6]", before(func(c *call) {
 			if _, ok := c.Command.(*driver.Launch); ok {
@@ -155,9 +155,10 @@ func TestEachBrokenDriverIsCaught(t *testing.T) {
 			afterwards("ops_tanh", 0, func(out *kernel.Arg) { out.Store(0, out.Load(0)*1.00001) })},
 		{"it hides that it is asynchronous", "device/async-as-declared", "want [2]",
 			declaring(func(c *driver.Capabilities) { c.Async, c.Checker = false, nil })},
-		{"it claims a format that it cannot load", "device/compiler-as-declared", "",
+		{"it claims a format that it cannot load", "device/compiler-as-declared", "sim cannot load mute",
 			declaring(func(c *driver.Capabilities) { c.Compiler = mute{} })},
-		{"work never finishes", "key/second-call-hits", "", after(intercept.Done, func(c *call, err error) error { c.Done = false; return err })},
+		{"work never finishes", "key/second-call-hits", "did not end within 50ms",
+			after(intercept.Done, func(c *call, err error) error { c.Done = false; return err })},
 	} {
 		t.Run(c.fault, func(t *testing.T) {
 			cfg := conformance.Config{
@@ -171,6 +172,7 @@ func TestEachBrokenDriverIsCaught(t *testing.T) {
 			report, err := conformance.Run(t.Context(), cfg)
 			require.NoError(t, err)
 			require.Equal(t, conformance.Tally{Failed: 1}, report.Tally)
+			require.NotEmpty(t, c.saying, "any reason at all would pass")
 			assert.Contains(t, report.Cases[0].Reason, c.saying)
 		})
 	}

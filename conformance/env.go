@@ -37,7 +37,9 @@ type caseEnv struct {
 }
 
 func (cfg Config) runHere(ctx context.Context, c testCase, index int) Result {
-	ctx, cancel := context.WithTimeout(ctx, c.duration+cfg.Timeout)
+	limit := c.duration + cfg.Timeout
+	timedOut := fmt.Errorf("it did not end within %v", limit)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, timedOut)
 	defer cancel()
 	t := &caseEnv{ctx: ctx, cfg: cfg, spy: newSpy(cfg.Driver()), logs: new(logRecorder), kernels: newKernels(cfg.Code), result: Result{Status: Pass}}
 
@@ -50,7 +52,7 @@ func (cfg Config) runHere(ctx context.Context, c testCase, index int) Result {
 			t.checkNoLeak()
 		})
 	}()
-	t.await(ctx, done, "it did not end within "+(c.duration+cfg.Timeout).String())
+	t.await(ctx, done, timedOut.Error())
 
 	// Closing the platform also unblocks a case that is still running.
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), gracePeriod)

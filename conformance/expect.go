@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -14,10 +15,16 @@ import (
 
 // expect fails the case, and ends its goroutine, unless the condition holds.
 func (t *caseEnv) expect(condition bool, format string, args ...any) {
-	if !condition {
-		t.setResult(Fail, caseLine()+": "+fmt.Sprintf(format, args...))
-		runtime.Goexit()
+	if condition {
+		return
 	}
+	reason := caseLine() + ": " + fmt.Sprintf(format, args...)
+	if cause := context.Cause(t.ctx); cause != nil {
+		// The case may see that its time is up before the harness does.
+		reason = cause.Error() + ": " + reason
+	}
+	t.setResult(Fail, reason)
+	runtime.Goexit()
 }
 
 // caseLine returns the innermost line on the stack that is in a file of cases.
