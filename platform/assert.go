@@ -83,7 +83,8 @@ func (d *openDevice) reports(n *ir.Node) bool {
 // submitAsserting submits a launch under a ticket of its own.
 func (s *Stream) submitAsserting(ctx context.Context, origin assert.Origin, cmd *driver.Launch, accesses []order.Access) (fence order.Fence, err error) {
 	tracker := s.device.asserts
-	if _, err = tracker.Start(); err != nil {
+	_, err = tracker.Start()
+	if err != nil {
 		return fence, err
 	}
 	slot, err := tracker.Acquire(ctx, &origin)

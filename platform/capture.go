@@ -59,7 +59,8 @@ func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*
 
 	if cfg.Pipeline == nil {
 		var err error
-		if cfg.Pipeline, err = pass.NewManager(pass.Config{Logger: p.cfg.Logger}); err != nil {
+		cfg.Pipeline, err = pass.NewManager(pass.Config{Logger: p.cfg.Logger})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -150,7 +151,8 @@ func (r *recording) capture(
 	if cfg.Recheckable {
 		g.recorded = r.graph.Snapshot()
 	}
-	if g.info.Name = cfg.Name; len(r.breaks) == 0 {
+	g.info.Name = cfg.Name
+	if len(r.breaks) == 0 {
 		err = r.compile(g, r.graph, cfg, site)
 	} else {
 		err = r.split(g, cfg, operands[:len(cfg.Inputs)], site)
@@ -170,14 +172,18 @@ func (r *recording) compile(g *Graph, rec *replay.Recording, cfg CaptureConfig, 
 		return err
 	}
 	g.info = GraphInfo{Name: rec.Name, Nodes: len(rec.Nodes), Passes: timings}
-	g.entry, g.span = replayEntry(&rec.Graph, site), "reprise replay "+rec.Name
+	g.entry = replayEntry(&rec.Graph, site)
+	g.span = "reprise replay " + rec.Name
 	var failureBuffer driver.Addr
-	if g.asserting = d.assertingLaunches(&rec.Graph); g.asserting != nil {
-		if failureBuffer, err = d.asserts.Start(); err != nil {
+	g.asserting = d.assertingLaunches(&rec.Graph)
+	if g.asserting != nil {
+		failureBuffer, err = d.asserts.Start()
+		if err != nil {
 			return err
 		}
 	}
-	g.members, rec.Collective = r.members, len(r.members) > 0
+	g.members = r.members
+	rec.Collective = len(r.members) > 0
 	g.graph, err = r.members.Compile(func() (*replay.Graph, error) {
 		opts := replay.Options{FailureBuffer: failureBuffer, Site: site, OnStale: cfg.OnStale}
 		return cfg.Pool.on(d).Compile(r.internal, r.stream.order, rec, opts)
@@ -185,7 +191,9 @@ func (r *recording) compile(g *Graph, rec *replay.Recording, cfg CaptureConfig, 
 	if err != nil {
 		return err
 	}
-	g.info.Lanes, g.info.PoolBytes, g.info.CopyBytes = g.graph.Lanes(), g.graph.PoolBytes(), g.graph.CopyBytes()
+	g.info.Lanes = g.graph.Lanes()
+	g.info.PoolBytes = g.graph.PoolBytes()
+	g.info.CopyBytes = g.graph.CopyBytes()
 	return nil
 }
 
@@ -212,7 +220,8 @@ func (r *recording) record(
 	}
 	outputs := make([]ir.Ref, len(out))
 	for i, t := range out {
-		outputs[i], spaces = r.refer(t), append(spaces, t.space)
+		outputs[i] = r.refer(t)
+		spaces = append(spaces, t.space)
 	}
 	r.graph.Finish(outputs)
 	return spaces, nil

@@ -34,7 +34,8 @@ func TestStaleGraphGivesItsOwnCause(t *testing.T) {
 		return nil, nil
 	}
 	large := func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
-		s.Foreign("use", nil, []*platform.Tensor{s.Empty(platform.Uint8, 8<<20)}, func(kernel.Native) error { return nil })
+		scratch := s.Empty(platform.Uint8, 8<<20)
+		s.Foreign("use", nil, []*platform.Tensor{scratch}, func(kernel.Native) error { return nil })
 		return nil, nil
 	}
 	g := lo.Must(r.Capture(t.Context(), r.Stream, platform.CaptureConfig{Step: library}))
@@ -65,7 +66,8 @@ func TestCloseDuringACaptureTouchesNoFreedMemory(t *testing.T) {
 		}
 		return do()
 	}))
-	table, rows := r.Vector(1), lo.Must(platform.FromSlice(t.Context(), r.Stream, []int32{0}))
+	table := r.Vector(1)
+	rows := lo.Must(platform.FromSlice(t.Context(), r.Stream, []int32{0}))
 	step := func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
 		return lo.Times(2000, func(int) *platform.Tensor { return ops.Gather(s, table, rows) }), nil
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // A Communicator is a device's membership of a group. It and [Stream.Join] are what package
-// collective is built on, and hosts use that.
+// collective is built on, and applications use that.
 type Communicator struct {
 	member *comm.Member
 	size   int
@@ -57,7 +57,8 @@ func (s *Stream) Join(ctx context.Context, g driver.Group) (*Communicator, error
 // Enqueue adds a collective on x to a step, and returns its result. It takes the type and the
 // count from x.
 func (c *Communicator) Enqueue(s *Scope, op driver.Collective, x *Tensor) *Tensor {
-	op.DType, op.Count = x.DType(), x.Len()
+	op.DType = x.DType()
+	op.Count = x.Len()
 	shape := x.Shape()
 	if op.Kind == driver.AllGather {
 		shape = slices.Insert(shape, 0, c.size)

@@ -22,10 +22,16 @@ func TestDebugSettings(t *testing.T) {
 	t.Setenv("REPRISE_SYNC_LAUNCHES", "ON")
 	r := rig.With(t, sim.New(sim.Config{}), platform.Config{Debug: platform.Debug{SyncLaunches: platform.Off}})
 	assert.Equal(t, platform.Debug{
-		LaunchLog: platform.On, LaunchLogSize: 7, LaunchStacks: platform.On, StoredFailures: 16, SyncLaunches: platform.Off,
+		LaunchLog: platform.On, LaunchLogSize: 7, LaunchStacks: platform.On,
+		StoredFailures: 16, SyncLaunches: platform.Off,
 	}, r.Stream.Device().Debug())
 
-	for variable, value := range map[string]string{"REPRISE_LAUNCH_LOG": "maybe", "REPRISE_LAUNCH_LOG_SIZE": "0", "REPRISE_STORED_FAILURES": "many"} {
+	badValues := map[string]string{
+		"REPRISE_LAUNCH_LOG":      "maybe",
+		"REPRISE_LAUNCH_LOG_SIZE": "0",
+		"REPRISE_STORED_FAILURES": "many",
+	}
+	for variable, value := range badValues {
 		t.Run(variable, func(t *testing.T) {
 			t.Setenv(variable, value)
 			_, err := platform.New(sim.New(sim.Config{}), platform.Config{})
@@ -53,7 +59,8 @@ func TestCancelledWaitDoesNotShiftTheBlame(t *testing.T) {
 	require.ErrorIs(t, err, context.Canceled)
 	cancelled = true
 	innocent := &kernel.Kernel{Name: "innocent", Body: func(*kernel.Call) {}}
-	assert.ErrorContains(t, r.Do(func(s *platform.Scope) { s.Launch(innocent, platform.Cover(1)) }), "the guilty one is bad")
+	later := r.Do(func(s *platform.Scope) { s.Launch(innocent, platform.Cover(1)) })
+	assert.ErrorContains(t, later, "the guilty one is bad")
 }
 
 // spans notes each beginning, and each end as a closing bracket.
@@ -75,11 +82,15 @@ func TestCapturePassesAndReplayAreTraced(t *testing.T) {
 	}))
 	in := []*platform.Tensor{r.Vector(1)}
 	g := lo.Must(r.Capture(t.Context(), r.Stream, platform.CaptureConfig{
-		Name: "f", Inputs: in, Step: func(_ *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) { return in, nil },
+		Name: "f", Inputs: in, Step: func(_ *platform.Scope, in tensors) (tensors, error) { return in, nil },
 	}))
 	lo.Must(g.Replay(t.Context(), r.Stream, in, nil))
 	assert.Equal(t, spans{
-		"reprise capture f", "reprise pass copies", "/reprise pass copies", "reprise pass dead-code", "/reprise pass dead-code",
-		"reprise pass fusion", "/reprise pass fusion", "/reprise capture f", "reprise replay f", "/reprise replay f",
+		"reprise capture f",
+		"reprise pass copies", "/reprise pass copies",
+		"reprise pass dead-code", "/reprise pass dead-code",
+		"reprise pass fusion", "/reprise pass fusion",
+		"/reprise capture f",
+		"reprise replay f", "/reprise replay f",
 	}, got)
 }

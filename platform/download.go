@@ -148,7 +148,8 @@ func (s *Stream) gather(ctx context.Context, t *Tensor) (*Tensor, error) {
 	}
 	cmd := unpacking(t, packed)
 	for i, move := range cmd.Transfers {
-		cmd.Transfers[i].Dst, cmd.Transfers[i].Src = move.Src, move.Dst
+		cmd.Transfers[i].Dst = move.Src
+		cmd.Transfers[i].Src = move.Dst
 	}
 	if _, err := s.send(ctx, cmd, packed, t); err != nil {
 		packed.release()

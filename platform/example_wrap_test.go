@@ -12,7 +12,8 @@ import (
 )
 
 func ExampleStream_Wrap() {
-	ctx, p := context.Background(), lo.Must(platform.New(sim.New(sim.Config{}), platform.Config{}))
+	ctx := context.Background()
+	p := lo.Must(platform.New(sim.New(sim.Config{}), platform.Config{}))
 	defer func() { _ = p.Close(ctx) }()
 	device := lo.Must(p.Device(0))
 	stream := lo.Must(device.NewStream())

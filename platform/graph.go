@@ -53,8 +53,11 @@ type GraphInfo struct {
 
 // include adds a part to the description of a graph with breaks.
 func (i *GraphInfo) include(part GraphInfo) {
-	i.Nodes, i.CopyBytes, i.Passes = i.Nodes+part.Nodes, i.CopyBytes+part.CopyBytes, append(i.Passes, part.Passes...)
-	i.Lanes, i.PoolBytes = max(i.Lanes, part.Lanes), max(i.PoolBytes, part.PoolBytes)
+	i.Nodes = i.Nodes + part.Nodes
+	i.CopyBytes = i.CopyBytes + part.CopyBytes
+	i.Passes = append(i.Passes, part.Passes...)
+	i.Lanes = max(i.Lanes, part.Lanes)
+	i.PoolBytes = max(i.PoolBytes, part.PoolBytes)
 }
 
 // Info describes the graph.
@@ -103,11 +106,13 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 	if t := g.device.caps.Tracer; t != nil {
 		defer t.End(t.Begin(g.span))
 	}
-	parent, given := scopeOf(ctx), len(operands)
+	parent := scopeOf(ctx)
+	given := len(operands)
 	call := parent.callOn(s.device)
 	out := newTensors(len(g.spaces))
 	for i, space := range g.spaces {
-		out[i].device, out[i].space = g.device, space
+		out[i].device = g.device
+		out[i].space = space
 		operands = append(operands, &out[i].operand)
 	}
 	launch := func() (order.Fence, error) {

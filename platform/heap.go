@@ -44,7 +44,8 @@ func (h *heap) alloc(ctx context.Context, stream *order.Stream, size int) (*orde
 	if stats := h.Stats(); stats.Reserved == stats.InUse && h.poolBytes() == 0 {
 		// There is nothing to take back, though another goroutine may just have done that.
 		ref, err = h.tryAlloc(stream, size)
-		if stats = h.Stats(); !errors.Is(err, ErrOutOfMemory) || stats.Reserved == stats.InUse {
+		stats = h.Stats()
+		if !errors.Is(err, ErrOutOfMemory) || stats.Reserved == stats.InUse {
 			return ref, h.exhausted(size, err)
 		}
 	}

@@ -28,7 +28,8 @@ func (d *Device) MemoryStats() (MemoryStats, error) {
 		return MemoryStats{}, err
 	}
 	o.order.FreeLeaked()
-	device, pinned := o.heaps[driver.DeviceSpace].Stats(), o.heaps[driver.PinnedSpace].Stats()
+	device := o.heaps[driver.DeviceSpace].Stats()
+	pinned := o.heaps[driver.PinnedSpace].Stats()
 	stats := MemoryStats{
 		InUse: device.InUse, Peak: device.Peak, Cached: device.Reserved - device.InUse,
 		PinnedInUse: pinned.InUse, PinnedCached: pinned.Reserved - pinned.InUse,

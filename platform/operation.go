@@ -39,13 +39,15 @@ func (s *Scope) use(op *operation, t *Tensor, access kernel.Access) error {
 	if s.rec != nil {
 		ref = s.rec.refer(t)
 	}
-	op.node.Args, op.tensors = append(op.node.Args, ir.Arg{Access: access, Ref: ref}), append(op.tensors, t)
+	op.node.Args = append(op.node.Args, ir.Arg{Access: access, Ref: ref})
+	op.tensors = append(op.tensors, t)
 	return nil
 }
 
 func (s *Scope) enqueue(op *operation) error {
 	d := s.stream.device
-	op.node.Site, op.node.Stack = kernel.Here(), d.stack()
+	op.node.Site = kernel.Here()
+	op.node.Stack = d.stack()
 	if s.rec != nil {
 		return s.rec.add(op.node)
 	}
@@ -58,19 +60,25 @@ func (s *Scope) enqueue(op *operation) error {
 
 func (s *Scope) submit(op *operation) (_ order.Fence, err error) {
 	defer runtime.KeepAlive(op.tensors)
-	d, n, ctx := s.stream.device, &op.node, s.waitContext()
+	d := s.stream.device
+	n := &op.node
+	ctx := s.waitContext()
 	var function kcache.Function
 	if n.Kernel != nil {
-		if function, err = d.function(ctx, n.Kernel); err != nil {
+		function, err = d.function(ctx, n.Kernel)
+		if err != nil {
 			return order.Fence{}, err
 		}
 	}
-	bases, accesses := make([]driver.Addr, 0, replay.InlineArgs), make([]order.Access, 0, replay.InlineArgs)
+	bases := make([]driver.Addr, 0, replay.InlineArgs)
+	accesses := make([]order.Access, 0, replay.InlineArgs)
 	for _, arg := range n.Tensors() {
 		ref := op.tensors[arg.Ref.Buffer].operand.Ref
-		bases, accesses = append(bases, ref.Storage().Addr), append(accesses, order.Access{Ref: ref, Write: arg.Access.Writes()})
+		bases = append(bases, ref.Storage().Addr)
+		accesses = append(accesses, order.Access{Ref: ref, Write: arg.Access.Writes()})
 	}
-	cmd, entry := replay.Command(n, function.Function, bases), entryOf(n)
+	cmd := replay.Command(n, function.Function, bases)
+	entry := entryOf(n)
 	entry.Stream = s.stream.name
 	logged := d.log.Add(&entry)
 	if d.reports(n) {
@@ -97,7 +105,8 @@ func (s *Scope) Zeros(dtype DType, shape ...int) *Tensor {
 	}
 	op := newOperation(ir.Node{Op: ir.Fill}, 2)
 	err := s.use(op, t, kernel.Write)
-	if op.scalar(0); err == nil {
+	op.scalar(0)
+	if err == nil {
 		err = s.enqueue(op)
 	}
 	s.failed("Zeros", err)

@@ -74,7 +74,8 @@ func (p *segmentedRun) tensor(ref ir.Ref, space driver.Space) *Tensor {
 		storage, base = p.whole.Locate(ref.Buffer, p.operands)
 	}
 	held, err := storage.Retain()
-	if p.scope.Fail(err); err != nil {
+	p.scope.Fail(err)
+	if err != nil {
 		return invalidTensor(ref.Layout)
 	}
 	t := &Tensor{device: p.scope.stream.device, space: space, call: p.scope.call}

@@ -67,7 +67,8 @@ func (t *Tensor) accessHost(access kernel.Access, packed []byte) error {
 		return err
 	}
 	defer held.release()
-	storage, checker := held.operand.Ref.Storage(), t.device.caps.Checker
+	storage := held.operand.Ref.Storage()
+	checker := t.device.caps.Checker
 	return t.device.order.Call(func() error {
 		if len(packed) == 4 && t.Len() == 1 {
 			signal((*atomic.Uint32)(unsafe.Pointer(&storage.Host[t.operand.Offset])), access, packed)
@@ -103,7 +104,8 @@ func signal(word *atomic.Uint32, access kernel.Access, packed []byte) {
 func (t *Tensor) runs() iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
 		l := t.Layout()
-		run, size := l.RunLength(), l.DType().Size()
+		run := l.RunLength()
+		size := l.DType().Size()
 		for i := 0; i < l.Len(); i += run {
 			if !yield(t.operand.Offset+l.Offset(i)*size, run*size) {
 				return

@@ -4,7 +4,7 @@
 //
 // Work is written as a [Step], a function of a [Scope]. [Stream.Run] runs a step
 // eagerly. [Platform.Capture] records it as a [Graph], which replays it with one
-// launch. Most hosts leave that choice to package runner.
+// launch. Most applications leave that choice to package runner.
 //
 // Everything may be called from any goroutine, and there is no current device.
 // Work that touches the same tensor is ordered, whichever streams it is on.
@@ -27,7 +27,7 @@ import (
 	"github.com/reprise/reprise/platform/driver"
 )
 
-// A Platform is one backend and its devices. It never gains methods, so a host may wrap one.
+// A Platform is one backend and its devices. It never gains methods, so an application may wrap one.
 type Platform interface {
 	// Name returns the backend's name.
 	Name() string
@@ -100,11 +100,13 @@ func New(d driver.Driver, cfg Config) (Platform, error) {
 		return nil, invalid("the memory limit is %d", cfg.MemoryLimit)
 	}
 	var err error
-	if cfg.Debug, err = cfg.Debug.resolve(); err != nil {
+	cfg.Debug, err = cfg.Debug.resolve()
+	if err != nil {
 		return nil, err
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	if cfg.CacheDir = settings.Text(settings.CacheDir, cfg.CacheDir); cfg.CacheDir == "" {
+	cfg.CacheDir = settings.Text(settings.CacheDir, cfg.CacheDir)
+	if cfg.CacheDir == "" {
 		if dir, err := os.UserCacheDir(); err == nil {
 			cfg.CacheDir = filepath.Join(dir, "reprise")
 		}

@@ -23,7 +23,9 @@ type tensors = []*platform.Tensor
 
 func newSim(t *testing.T) *rig.Rig { return rig.New(t, sim.New(sim.Config{})) }
 
-func capture(t *testing.T, r *rig.Rig, x *platform.Tensor, f func(*platform.Scope, *platform.Tensor) *platform.Tensor) *platform.Graph {
+func capture(
+	t *testing.T, r *rig.Rig, x *platform.Tensor, f func(*platform.Scope, *platform.Tensor) *platform.Tensor,
+) *platform.Graph {
 	t.Helper()
 	g, err := r.Capture(t.Context(), r.Stream, platform.CaptureConfig{Inputs: tensors{x},
 		Step: func(s *platform.Scope, in tensors) (tensors, error) { return tensors{f(s, in[0])}, nil }})
@@ -51,7 +53,8 @@ func doubling(size int) func(*platform.Scope, *platform.Tensor) *platform.Tensor
 func TestGraphDependsOnTheTensorBehindAPassingView(t *testing.T) {
 	for _, freed := range []bool{false, true} {
 		r := newSim(t)
-		w, x := r.Vector(1, 2), r.Vector(3)
+		w := r.Vector(1, 2)
+		x := r.Vector(3)
 		g := capture(t, r, x, func(s *platform.Scope, x *platform.Tensor) *platform.Tensor {
 			whole := r.View(w)
 			last := r.View(whole, platform.Slice(0, 1, 2))
@@ -68,7 +71,8 @@ func TestGraphDependsOnTheTensorBehindAPassingView(t *testing.T) {
 
 func TestGraphServesOnlyCallsWhereOverlapsStillHolds(t *testing.T) {
 	r := newSim(t)
-	w, x := r.Vector(5), r.Vector(1)
+	w := r.Vector(5)
+	x := r.Vector(1)
 	for _, pair := range [][2]*platform.Tensor{{w, x}, {x, w}} {
 		g := capture(t, r, pair[0], func(s *platform.Scope, x *platform.Tensor) *platform.Tensor {
 			return lo.Ternary(x.Overlaps(w), ops.Add, ops.Sub)(s, w, x)
@@ -106,25 +110,31 @@ func TestMemoryLimit(t *testing.T) {
 
 func TestBlockThatASyncFreesUpIsUsed(t *testing.T) {
 	r := rig.With(t, sim.New(sim.Config{}), platform.Config{MemoryLimit: 2 * mebibyte})
-	other, polls := r.NewStream(0), 0
+	other := r.NewStream(0)
+	polls := 0
 	lo.Must(r.Stream.Empty(t.Context(), platform.Uint8, mebibyte)) // so that the segment cannot be trimmed
-	slow := &kernel.Kernel{Name: "slow", Params: []kernel.Param{kernel.Out("x", platform.Uint8)}, Body: func(c *kernel.Call) {
+	params := []kernel.Param{kernel.Out("x", platform.Uint8)}
+	slow := &kernel.Kernel{Name: "slow", Params: params, Body: func(c *kernel.Call) {
 		polls++
 		c.Again = polls < 10
 	}}
-	require.NoError(t, r.Do(func(s *platform.Scope) { s.Launch(slow, platform.Cover(1), s.Empty(platform.Uint8, mebibyte)) }))
+	require.NoError(t, r.Do(func(s *platform.Scope) {
+		s.Launch(slow, platform.Cover(1), s.Empty(platform.Uint8, mebibyte))
+	}))
 	_, err := other.Empty(t.Context(), platform.Uint8, mebibyte)
 	require.NoError(t, err)
 }
 
 func TestEndlessStepIsRefused(t *testing.T) {
-	r, recorded := newSim(t), 0
-	_, err := r.Capture(t.Context(), r.Stream, platform.CaptureConfig{Step: func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
+	r := newSim(t)
+	recorded := 0
+	endless := func(s *platform.Scope, _ tensors) (tensors, error) {
 		for ; s.Err() == nil; recorded++ {
 			s.Zeros(platform.Uint8)
 		}
 		return nil, nil
-	}})
+	}
+	_, err := r.Capture(t.Context(), r.Stream, platform.CaptureConfig{Step: endless})
 	require.ErrorIs(t, err, platform.ErrInvalid)
 	assert.ErrorContains(t, err, "limit of 100000")
 	assert.Equal(t, 100_001, recorded)
@@ -135,7 +145,9 @@ func TestOffsetsPassTwoBillion(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{Memory: 2 * n})) // it touches only the pages that are used
 	end := r.View(lo.Must(r.Stream.Empty(t.Context(), platform.Uint8, n)), platform.Slice(0, n-3, n))
 	require.NoError(t, platform.Upload(t.Context(), r.Stream, end, []uint8{1, 2, 3}))
-	g := capture(t, r, end, func(s *platform.Scope, x *platform.Tensor) *platform.Tensor { return ops.Cast(s, x, platform.Float32) })
+	g := capture(t, r, end, func(s *platform.Scope, x *platform.Tensor) *platform.Tensor {
+		return ops.Cast(s, x, platform.Float32)
+	})
 	assert.Equal(t, []float32{1, 2, 3}, replay(t, r, g, end))
 }
 
@@ -167,7 +179,8 @@ func TestPoolMatesForeignFailureIsItsOwn(t *testing.T) {
 func TestCloseHeedsItsContextWhileACallIsStuck(t *testing.T) {
 	machine := sim.New(sim.Config{})
 	r := rig.New(t, machine)
-	entered, release := make(chan struct{}), make(chan struct{})
+	entered := make(chan struct{})
+	release := make(chan struct{})
 	stuck := lo.Async(func() error {
 		return r.Do(func(s *platform.Scope) {
 			s.Foreign("slow", nil, nil, func(kernel.Native) error {

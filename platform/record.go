@@ -76,7 +76,8 @@ func (r *recording) fail(err error) error {
 // placeholder returns a tensor, with no owner yet, that stands for ref.
 func (r *recording) placeholder(ref ir.Ref, space driver.Space) *Tensor {
 	t := &Tensor{buffer: ref.Buffer, device: r.stream.device, space: space}
-	t.operand.Offset, t.operand.Layout = ref.Offset, ref.Layout
+	t.operand.Offset = ref.Offset
+	t.operand.Layout = ref.Layout
 	return t
 }
 
@@ -102,7 +103,8 @@ func (r *recording) overlap(t, u *Tensor) bool {
 	if r.root.checkUsable(t) != nil || r.root.checkUsable(u) != nil {
 		return false
 	}
-	a, b := r.refer(t), r.refer(u)
+	a := r.refer(t)
+	b := r.refer(u)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.graph.Overlap(a, b)
@@ -131,7 +133,8 @@ func (r *recording) own(constant *Tensor, data []byte) {
 	buffer := r.refer(constant).Buffer
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.consts, r.graph.Constants[buffer] = append(r.consts, constant), sha256.Sum256(data)
+	r.consts = append(r.consts, constant)
+	r.graph.Constants[buffer] = sha256.Sum256(data)
 }
 
 func (r *recording) releaseConsts() {

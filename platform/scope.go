@@ -76,7 +76,8 @@ func (s *Stream) Run(ctx context.Context, step Step, in ...*Tensor) ([]*Tensor, 
 	if step == nil {
 		return nil, invalid("the step is nil")
 	}
-	parent, rec := scopeOf(ctx), recordingOf(ctx, in...)
+	parent := scopeOf(ctx)
+	rec := recordingOf(ctx, in...)
 	if rec != nil {
 		if rec.stream != s {
 			return nil, rec.fail(uncapturable(kernel.Here(), "sent work to %v while %v was being captured", s, rec.stream))
@@ -89,7 +90,8 @@ func (s *Stream) Run(ctx context.Context, step Step, in ...*Tensor) ([]*Tensor, 
 	scope := s.newScope(ctx, rec)
 	defer scope.end()
 	scope.committed.Store(parent != nil && parent.committed.Load())
-	if scope.call = parent.callOn(s.device); scope.call.IsZero() {
+	scope.call = parent.callOn(s.device)
+	if scope.call.IsZero() {
 		scope.call = assert.NewStep()
 	}
 	if err := scope.startWatching(parent); err != nil {
@@ -131,12 +133,14 @@ func (s *Scope) run(step Step, in []*Tensor) ([]*Tensor, error) {
 	} else {
 		s.Fail(s.watch("a library that the step called", kernel.Here(), func() { returned, err = step(s, in) }))
 	}
-	if err = joinDistinct(s.Err(), err); err != nil {
+	err = joinDistinct(s.Err(), err)
+	if err != nil {
 		return nil, err
 	}
 	out := make([]*Tensor, len(returned))
 	for i, t := range returned {
-		if out[i], err = s.view(t, nil); err != nil {
+		out[i], err = s.view(t, nil)
+		if err != nil {
 			for _, made := range out[:i] {
 				made.release()
 			}
@@ -150,7 +154,8 @@ func (s *Scope) run(step Step, in []*Tensor) ([]*Tensor, error) {
 func (s *Scope) end() {
 	s.mu.Lock()
 	owned := s.owned
-	s.owned, s.ended = nil, true
+	s.owned = nil
+	s.ended = true
 	s.mu.Unlock()
 	for _, t := range owned {
 		t.release()
@@ -165,7 +170,8 @@ func (s *Scope) adopt(t *Tensor) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.ended {
-		t.scope, s.owned = s, append(s.owned, t)
+		t.scope = s
+		s.owned = append(s.owned, t)
 	}
 	return !s.ended
 }

@@ -43,7 +43,8 @@ func (r *recording) split(g *Graph, cfg CaptureConfig, inputs []*replay.Operand,
 		return err
 	}
 	q := &segmented{whole: r.graph, watch: watch, breaks: r.breaks, spaces: g.spaces}
-	g.segmented, g.info.Breaks = q, len(q.breaks)
+	g.segmented = q
+	g.info.Breaks = len(q.breaks)
 	breaks := make([]int, len(q.breaks))
 	for i, p := range q.breaks {
 		breaks[i] = p.node

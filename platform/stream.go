@@ -151,7 +151,8 @@ func (s *Stream) newTensor(ctx context.Context, space driver.Space, layout kerne
 		return nil, err
 	}
 	t := &Tensor{device: s.device, space: space}
-	t.operand.Ref, t.operand.Layout = ref, layout
+	t.operand.Ref = ref
+	t.operand.Layout = layout
 	if s.device.caps.Poison && space == driver.DeviceSpace && layout.Len() > 0 {
 		fill := &driver.Fill{Dst: t.operand.Addr(), Size: layout.Span(), Value: driver.PoisonByte, Site: kernel.Here()}
 		if _, err := s.order.Submit(ctx, order.Job{}, fill, order.Access{Ref: ref, Write: true}); err != nil {

@@ -32,7 +32,8 @@ func Transfer(ctx context.Context, to *Stream, dst *Tensor, from *Stream, src *T
 }
 
 func relay(ctx context.Context, to *Stream, dst *Tensor, from *Stream, src *Tensor) error {
-	width, count := src.DType().Size(), src.Len()
+	width := src.DType().Size()
+	count := src.Len()
 	if !dst.Layout().Contiguous() || !src.Layout().Contiguous() {
 		data := make([]byte, count*width)
 		if err := from.read(ctx, src, data); err != nil {
@@ -45,7 +46,8 @@ func relay(ctx context.Context, to *Stream, dst *Tensor, from *Stream, src *Tens
 	data := make([]byte, min(count*width, stagingBytes))
 	for at := 0; at < count; at += len(data) / width {
 		end := min(at+len(data)/width, count)
-		piece, views := data[:(end-at)*width], []View{Reshape(count), Slice(0, at, end)}
+		piece := data[:(end-at)*width]
+		views := []View{Reshape(count), Slice(0, at, end)}
 		for _, side := range []struct {
 			whole *Tensor
 			move  func(context.Context, *Tensor, []byte) error
@@ -55,7 +57,8 @@ func relay(ctx context.Context, to *Stream, dst *Tensor, from *Stream, src *Tens
 				return err
 			}
 			err = side.move(ctx, part, piece)
-			if part.release(); err != nil {
+			part.release()
+			if err != nil {
 				return err
 			}
 		}

@@ -30,7 +30,8 @@ func (t *launchSerializer) run(ctx context.Context, work launchlog.Entry, s *Str
 	}
 	work.Stream = s.name
 	t.inFlight.Store(&work)
-	if t.pending, err = submit(); err == nil {
+	t.pending, err = submit()
+	if err == nil {
 		if err := t.pending.Wait(ctx); err != nil {
 			return err
 		}

@@ -159,7 +159,8 @@ func (s *Stream) scatter(ctx context.Context, t *Tensor, data []byte) error {
 
 // unpacking returns the command that spreads packed over the runs of t.
 func unpacking(t, packed *Tensor) *driver.CopyMany {
-	cmd, src := &driver.CopyMany{Site: kernel.Here()}, packed.operand.Addr()
+	cmd := &driver.CopyMany{Site: kernel.Here()}
+	src := packed.operand.Addr()
 	for offset, size := range t.runs() {
 		cmd.Transfers = append(cmd.Transfers, driver.Transfer{Dst: t.operand.Ref.Storage().Addr + driver.Addr(offset), Src: src, Size: size})
 		src += driver.Addr(size)

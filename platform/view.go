@@ -109,13 +109,16 @@ func (t *Tensor) view(views []View) (*Tensor, error) {
 		if err != nil {
 			return nil, err
 		}
-		layout, offset = next, offset+skip
+		layout = next
+		offset = offset + skip
 	}
 	u, err := t.share()
 	if err != nil {
 		return nil, err
 	}
-	if u.operand.Layout, u.operand.Offset = layout, offset; layout.Len() == 0 {
+	u.operand.Layout = layout
+	u.operand.Offset = offset
+	if layout.Len() == 0 {
 		u.operand.Offset = 0
 	}
 	return u, nil

@@ -47,8 +47,10 @@ func (s *Stream) Wrap(ctx context.Context, memory Borrowed) (*Tensor, error) {
 	}
 
 	// The rest of Reprise reads a tensor's alignment off its offset, so its storage begins earlier.
-	t, skew := &Tensor{device: d}, int(memory.Addr%kernel.MaxAlign)
-	if t.operand.Layout = layout; layout.Len() > 0 {
+	t := &Tensor{device: d}
+	skew := int(memory.Addr % kernel.MaxAlign)
+	t.operand.Layout = layout
+	if layout.Len() > 0 {
 		t.operand.Offset = skew
 	}
 	wrapped := false

@@ -18,14 +18,15 @@ func overhead(t testing.TB, capture platform.Switch, lanes, depth int) func() {
 	r := rig.New(t, rig.Null())
 	vector := func(int) *platform.Tensor { return r.Vector(make([]float32, 1024)...) }
 	w := vector(0)
-	return repeatable(t, r, capture, runner.Call{Op: "step", Inputs: lo.Times(lanes, vector), Func: func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
+	step := func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
 		for i := range in {
 			for range depth {
 				in[i] = ops.ScaleAdd(s, 0.5, in[i], w)
 			}
 		}
 		return in, nil
-	}})
+	}
+	return repeatable(t, r, capture, runner.Call{Op: "step", Inputs: lo.Times(lanes, vector), Func: step})
 }
 
 func repeatable(t testing.TB, r *rig.Rig, capture platform.Switch, call runner.Call) func() {

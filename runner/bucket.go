@@ -56,7 +56,8 @@ func (b *Buckets) length(inputs []*platform.Tensor) (length int, _ error) {
 		if err != nil {
 			return 0, err
 		}
-		switch _, err := t.DType().Bits(p.Fill); {
+		_, err = t.DType().Bits(p.Fill)
+		switch {
 		case err != nil:
 			return 0, fmt.Errorf("the fill of input %d: %w", p.Index, err)
 		case slices.ContainsFunc(b.Inputs[:i], func(earlier Padding) bool { return earlier.Index == p.Index }):
@@ -85,7 +86,8 @@ func (r *Runner) runInBucket(ctx context.Context, s *platform.Stream, call *Call
 	}
 	size := call.Buckets.Sizes[bucket]
 	r.mu.Lock()
-	r.stats.Bucketed, r.stats.Padding = r.stats.Bucketed+int64(length), r.stats.Padding+int64(size-length)
+	r.stats.Bucketed += int64(length)
+	r.stats.Padding += int64(size - length)
 	r.mu.Unlock()
 	return padded{*call, length, size}.run(ctx, r, s)
 }
@@ -156,9 +158,12 @@ func (p padded) runOnCopies(
 	// Writes that were made before an error stand, as they would without buckets.
 	written := func(i int) bool { return given[i].Version() != before[i] }
 	for i, pad := range pads {
-		err = cmp.Or(err, p.checkAliases(pad.Index, written))
+		if err == nil {
+			err = p.checkAliases(pad.Index, written)
+		}
 		if written(pad.Index) {
-			err = cmp.Or(err, copyBack(context.WithoutCancel(ctx), s, p.Inputs[pad.Index], copies[i], pad.Dim))
+			copyErr := copyBack(context.WithoutCancel(ctx), s, p.Inputs[pad.Index], copies[i], pad.Dim)
+			err = cmp.Or(err, copyErr)
 		}
 	}
 	return out, err
@@ -168,7 +173,8 @@ func (p padded) runOnCopies(
 func (p padded) checkAliases(copied int, written func(int) bool) error {
 	for i, t := range slices.Concat(p.Inputs, p.Resident) {
 		if i != copied && (written(i) || written(copied)) && t.Overlaps(p.Inputs[copied]) {
-			return invalid("input %d is padded and overlaps tensor %d, and the step has written to their storage", copied, i)
+			return invalid("input %d is padded and overlaps tensor %d, and the step has written to their storage",
+				copied, i)
 		}
 	}
 	return nil
@@ -190,7 +196,8 @@ func (p padded) cut(out []*platform.Tensor) error {
 			return err
 		}
 		if whole.Dim(axis.Dim) != p.size {
-			return invalid("output %d is %v, whose dimension %d is not the bucket's %d", axis.Index, whole, axis.Dim, p.size)
+			return invalid("output %d is %v, whose dimension %d is not the bucket's %d",
+				axis.Index, whole, axis.Dim, p.size)
 		}
 		if p.length == p.size {
 			continue

@@ -22,7 +22,8 @@ func (r *Runner) miss(
 	ctx context.Context, s *platform.Stream, call *Call, k key, version int,
 ) ([]*platform.Tensor, error) {
 	if !r.platform.GlobalPool().Serves(s.Device()) || !r.cfg.Pool.Serves(s.Device()) {
-		return nil, fmt.Errorf("%s: %w: the runner, its pool and %v must be of one platform", r.cfg.Name, platform.ErrInvalid, s)
+		return nil, fmt.Errorf("%s: %w: the runner, its pool and %v must be of one platform",
+			r.cfg.Name, platform.ErrInvalid, s)
 	}
 	r.discard((*table).removeStale)
 
@@ -76,7 +77,8 @@ func (r *Runner) reserve(k key, version, epoch int, preparing bool) (o outcome, 
 	case preparing:
 		return o, invalid("%s has no room for another graph; raise MaxGraphs, which is %d", r.cfg.Name, r.cfg.MaxGraphs)
 	default:
-		if o.evicted = r.evictFor(k); o.evicted == nil {
+		o.evicted = r.evictFor(k)
+		if o.evicted == nil {
 			return outcome{eager: Full}, nil
 		}
 	}

@@ -35,7 +35,8 @@ func TestAnotherThreadsSyncDoesNotStopTheRunner(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			machine := sim.New(sim.Config{})
-			r, syncs := rig.New(t, machine), 0
+			r := rig.New(t, machine)
+			syncs := 0
 			call := doubling(r, func(kernel.Native) error {
 				if syncs < c.syncs {
 					syncs++

@@ -2,10 +2,9 @@ package runner
 
 import "container/list"
 
-// An evictor decides when a key that finds no room may have the place of the least recently used
-// graph: once it has been asked for a number of times while that graph was not. Shapes that just take
-// turns therefore evict nothing. That number, the patience, doubles whenever the evicted graph
-// had not repaid its capture, and halves when it had.
+// An evictor lets a new key evict the least recently used graph after N requests with no hit on that graph. Shapes that
+// just take turns therefore evict nothing. N, the patience, starts at 2. It doubles whenever the evicted graph had too
+// few hits to repay its capture, and halves when it had enough.
 type evictor struct {
 	patience int
 	waiting  map[key]*list.Element
@@ -19,7 +18,8 @@ type candidate struct {
 }
 
 const (
-	leastPatience, mostPatience = 2, 128
+	leastPatience = 2
+	mostPatience  = 128
 	// repaidAfter is about how many hits a capture costs.
 	repaidAfter = 128
 	// candidatesPerSlot bounds the keys that are remembered.
@@ -43,7 +43,8 @@ func (e *evictor) victim(t *table, k key) *graph {
 	e.recency.MoveToBack(element)
 	c := element.Value.(*candidate)
 	if c.since < oldest.used {
-		c.since, c.calls = t.clock, 0
+		c.since = t.clock
+		c.calls = 0
 	}
 	c.calls++
 	if c.calls < e.patience {

@@ -32,7 +32,8 @@ func (r *Runner) afterFailure(
 		r.log.Warn("capture failed; this key will run eagerly", "op", call.Op, "error", err)
 		return out, nil
 	}
-	if first := r.fail(err); first {
+	first := r.fail(err)
+	if first {
 		r.log.Error("capture failed; later calls will be refused", "op", call.Op, "error", err, "hint", r.cfg.Hint)
 	}
 	return nil, errors.Join(
@@ -61,7 +62,8 @@ func (r *Runner) noteDisturbance(k key, cause error) {
 		r.table.disturbed = remember(r.table.disturbed, k)
 		if lo.Count(r.table.disturbed, k) >= maxInvalidations {
 			r.table.fallbacks = remember(r.table.fallbacks, k)
-			level, message = slog.LevelWarn, "capture keeps being disturbed; this key will run eagerly"
+			level = slog.LevelWarn
+			message = "capture keeps being disturbed; this key will run eagerly"
 		}
 	}
 	r.mu.Unlock()
@@ -79,7 +81,8 @@ func (r *Runner) fail(cause error) (first bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.stats.Failed++
-	if first = r.refusal == nil; first {
+	first = r.refusal == nil
+	if first {
 		r.refusal = fmt.Errorf("%s: %w; %s: %w", r.cfg.Name, ErrRefused, r.cfg.Hint, cause)
 	}
 	return first

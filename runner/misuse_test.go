@@ -24,11 +24,14 @@ func errorOf[T any](_ T, err error) error { return err }
 
 func TestZeroValuesAreErrors(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
-	ctx, x, device := t.Context(), r.Vector(1), r.Stream.Device()
+	ctx := t.Context()
+	x := r.Vector(1)
+	device := r.Stream.Device()
 	run := lo.Must(runner.New(r, runner.Config{Logger: r.Log.Logger()}))
 	call := runner.Call{Op: "twice", Inputs: tensors{x}, Func: twice}
 	capture := platform.CaptureConfig{Step: twice, Inputs: tensors{x}}
-	graph, event := lo.Must(r.Capture(ctx, r.Stream, capture)), lo.Must(r.Stream.Record(ctx))
+	graph := lo.Must(r.Capture(ctx, r.Stream, capture))
+	event := lo.Must(r.Stream.Record(ctx))
 	pending := lo.Must(platform.StartDownload[float32](ctx, r.Stream, x))
 
 	onStream := map[string]func(context.Context, *platform.Stream) error{
@@ -45,7 +48,9 @@ func TestZeroValuesAreErrors(t *testing.T) {
 		"Replay": func(ctx context.Context, s *platform.Stream) error {
 			return errorOf(graph.Replay(ctx, s, tensors{x}, nil))
 		},
-		"Item":     func(ctx context.Context, s *platform.Stream) error { return errorOf(platform.Item[float32](ctx, s, x)) },
+		"Item": func(ctx context.Context, s *platform.Stream) error {
+			return errorOf(platform.Item[float32](ctx, s, x))
+		},
 		"Transfer": func(ctx context.Context, s *platform.Stream) error { return platform.Transfer(ctx, s, x, s, x) },
 	}
 	var none context.Context

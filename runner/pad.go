@@ -37,9 +37,13 @@ func resize(s *platform.Scope, out, in *platform.Tensor, dim int, fill uint64) {
 }
 
 func resizeBody(c *kernel.Call) {
-	out, in, dim := &c.Args[0], &c.Args[1], c.Int(2)
-	inner, size := lo.Product(out.Layout.Shape()[dim+1:]), out.Layout.DType().Size()
-	wide, narrow := out.Layout.Dim(dim)*inner, in.Layout.Dim(dim)*inner
+	out := &c.Args[0]
+	in := &c.Args[1]
+	dim := c.Int(2)
+	inner := lo.Product(out.Layout.Shape()[dim+1:])
+	size := out.Layout.DType().Size()
+	wide := out.Layout.Dim(dim) * inner
+	narrow := in.Layout.Dim(dim) * inner
 	for i := range c.Int(4) {
 		element := c.Args[3].Data
 		if i%wide < narrow {

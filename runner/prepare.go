@@ -76,14 +76,18 @@ func (r *Runner) Prepare(ctx context.Context, s *platform.Stream, p Preparation)
 		} else {
 			out, err = job.run(ctx, r, s)
 		}
-		if err = cmp.Or(err, platform.Free(out...)); err != nil {
+		if err == nil {
+			err = platform.Free(out...)
+		}
+		if err != nil {
 			return fmt.Errorf("preparing %s for %v: %w", job.Op, job.shapes(), err)
 		}
 		if r.invalidatedSince(epoch) {
 			return fmt.Errorf("%s was invalidated while it was being prepared: %w", r.cfg.Name, platform.ErrStale)
 		}
 		if p.Progress != nil {
-			p.Progress(Progress{Done: i + 1, Total: len(jobs), Op: job.Op, Shapes: job.shapes(), Elapsed: time.Since(start)})
+			elapsed := time.Since(start)
+			p.Progress(Progress{Done: i + 1, Total: len(jobs), Op: job.Op, Shapes: job.shapes(), Elapsed: elapsed})
 		}
 	}
 	return nil
@@ -143,7 +147,8 @@ func (r *Runner) Freeze() {
 func (r *Runner) Invalidate() {
 	r.mu.Lock()
 	r.table.epoch++
-	r.table.fallbacks, r.table.disturbed = nil, nil
+	r.table.fallbacks = nil
+	r.table.disturbed = nil
 	dropped := r.table.removeAll()
 	r.mu.Unlock()
 	closeAll(dropped)

@@ -49,7 +49,8 @@ func TestRecheckNamesWhatDrifted(t *testing.T) {
 		d := &drifter{scale: 2, bias: []float32{10, 20}, weight: r.Vector(1, 2), tanhs: 1, activation: ops.ReLU}
 		run := lo.Must(runner.New(r, runner.Config{Capture: platform.On, RecheckEvery: 2, Logger: r.Log.Logger()}))
 		call := func() (tensors, error) {
-			return run.Run(t.Context(), r.Stream, runner.Call{Op: "step", Inputs: tensors{r.Vector(1, 2)}, Func: d.step})
+			inputs := tensors{r.Vector(1, 2)}
+			return run.Run(t.Context(), r.Stream, runner.Call{Op: "step", Inputs: inputs, Func: d.step})
 		}
 		pinned := r.Memory().PinnedInUse
 		for range 5 {

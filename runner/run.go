@@ -46,8 +46,8 @@ func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*pla
 	}
 	defer r.calls.Done()
 
-	// Work on a copy. While a panic runs the caller's deferred calls, Go 1.26 scans the first argument on the stack again
-	// if its address was taken, though what it points to may have been collected. That is fatal.
+	// Work on a copy. While a panic runs the caller's deferred calls, Go 1.26 scans the first argument on the stack
+	// again if its address was taken, though what it points to may have been collected. That is fatal.
 	own := call
 	own.epoch = epoch
 	if err := own.validate(ctx, s); err != nil {
@@ -59,8 +59,10 @@ func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*pla
 	return r.serve(ctx, s, lastGraph, &own)
 }
 
-// serve runs a valid call on its inputs as they are. usual is the graph to try first, or nil.
-func (r *Runner) serve(ctx context.Context, s *platform.Stream, lastGraph *graph, call *Call) ([]*platform.Tensor, error) {
+// serve runs a valid call on its inputs as they are. lastGraph is the graph to try first, or nil.
+func (r *Runner) serve(
+	ctx context.Context, s *platform.Stream, lastGraph *graph, call *Call,
+) ([]*platform.Tensor, error) {
 	if lastGraph != nil && lastGraph.device != s.Device() {
 		lastGraph = nil
 	}
@@ -74,7 +76,8 @@ func (r *Runner) serve(ctx context.Context, s *platform.Stream, lastGraph *graph
 	step := stepKey{call.Op, call.Constants, negativeZeros(call.Constants)}
 	// A graph checks its own tensors, so a run of calls with one key needs no look-up.
 	if lastGraph != nil && lastGraph.key.step == step {
-		if out, served, err := r.replay(ctx, s, call, lastGraph); served {
+		out, served, err := r.replay(ctx, s, call, lastGraph)
+		if served {
 			return out, err
 		}
 	}
@@ -93,11 +96,13 @@ func (r *Runner) serve(ctx context.Context, s *platform.Stream, lastGraph *graph
 		r.mu.Unlock()
 
 		for _, g := range graphs {
-			if out, served, err := r.replay(ctx, s, call, g); served {
+			out, served, err := r.replay(ctx, s, call, g)
+			if served {
 				return out, err
 			}
 		}
-		if out, err := r.miss(ctx, s, call, key{step, string(signature)}, version); !errors.Is(err, errLookAgain) {
+		out, err := r.miss(ctx, s, call, key{step, string(signature)}, version)
+		if !errors.Is(err, errLookAgain) {
 			return out, err
 		}
 	}
@@ -124,7 +129,8 @@ func (c *Call) validate(ctx context.Context, s *platform.Stream) error {
 	case c.Op == "":
 		return invalid("the call has no Op to tell its step from others")
 	case !equalsItself(c.Constants):
-		return invalid("constants of type %v cannot be a key: they must be comparable, and hold no NaN", reflect.TypeOf(c.Constants))
+		return invalid("constants of type %v cannot be a key: they must be comparable, and hold no NaN",
+			reflect.TypeOf(c.Constants))
 	}
 	return nil
 }
@@ -157,7 +163,9 @@ func (r *Runner) eagerSetting(s *platform.Stream) Reason {
 	return ""
 }
 
-func (r *Runner) runEagerly(ctx context.Context, s *platform.Stream, call *Call, reason Reason) ([]*platform.Tensor, error) {
+func (r *Runner) runEagerly(
+	ctx context.Context, s *platform.Stream, call *Call, reason Reason,
+) ([]*platform.Tensor, error) {
 	r.mu.Lock()
 	r.stats.Eager[reason]++
 	first := r.stats.Eager[reason] == 1
@@ -186,7 +194,9 @@ func (c *Call) run(ctx context.Context, s *platform.Stream) ([]*platform.Tensor,
 }
 
 // replay reports whether its result is the call's, or another graph is needed.
-func (r *Runner) replay(ctx context.Context, s *platform.Stream, call *Call, g *graph) (out []*platform.Tensor, served bool, err error) {
+func (r *Runner) replay(
+	ctx context.Context, s *platform.Stream, call *Call, g *graph,
+) (out []*platform.Tensor, served bool, err error) {
 	if r.dueForRecheck(g) {
 		err = g.Recheck(ctx, s, call.Func, call.Inputs, call.Resident)
 	}

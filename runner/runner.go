@@ -57,7 +57,7 @@ type Config struct {
 	// RecheckEvery, if set, records the step again before every nth hit on a graph, and fails
 	// the call with a [*platform.DriftError] if it differs. Set it to 1 in tests.
 	RecheckEvery int
-	// Hint tells whoever reads of a failure how to turn capture off in this host.
+	// Hint tells whoever reads of a failure how to turn capture off in this application.
 	Hint string
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
@@ -93,10 +93,12 @@ func New(p platform.Platform, cfg Config) (*Runner, error) {
 		return nil, invalid("the platform is nil")
 	}
 	if cfg.MaxGraphs < 0 || cfg.RecheckEvery < 0 {
-		return nil, invalid("MaxGraphs is %d and RecheckEvery is %d; neither can be negative", cfg.MaxGraphs, cfg.RecheckEvery)
+		return nil, invalid("MaxGraphs is %d and RecheckEvery is %d; neither can be negative",
+			cfg.MaxGraphs, cfg.RecheckEvery)
 	}
 	var err error
-	if cfg.Capture, err = settings.Switch(settings.Capture, "capture", cfg.Capture, platform.On); err != nil {
+	cfg.Capture, err = settings.Switch(settings.Capture, "capture", cfg.Capture, platform.On)
+	if err != nil {
 		return nil, err
 	}
 	cfg.Name = cmp.Or(cfg.Name, "runner")

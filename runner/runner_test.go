@@ -20,7 +20,8 @@ func identity(_ *platform.Scope, in tensors) (tensors, error) { return in, nil }
 
 func TestFailedKeysTakeNoSlots(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
-	run := lo.Must(runner.New(r, runner.Config{Capture: platform.On, MaxGraphs: 1, FallBackToEager: true, Logger: r.Log.Logger()}))
+	cfg := runner.Config{Capture: platform.On, MaxGraphs: 1, FallBackToEager: true, Logger: r.Log.Logger()}
+	run := lo.Must(runner.New(r, cfg))
 	for i := range 3 {
 		lo.Must(run.Run(t.Context(), r.Stream, runner.Call{Op: "bad", Constants: i, Inputs: tensors{r.Vector(1)},
 			Func: func(s *platform.Scope, in tensors) (tensors, error) {
@@ -33,16 +34,19 @@ func TestFailedKeysTakeNoSlots(t *testing.T) {
 }
 
 func TestAnotherPlatformsStreamDoesNotFailTheRunner(t *testing.T) {
-	r, other := rig.New(t, sim.New(sim.Config{})), rig.New(t, sim.New(sim.Config{}))
+	r := rig.New(t, sim.New(sim.Config{}))
+	other := rig.New(t, sim.New(sim.Config{}))
 	run := lo.Must(runner.New(r, runner.Config{Capture: platform.On}))
-	_, err := run.Run(t.Context(), other.Stream, runner.Call{Op: "step", Inputs: tensors{other.Vector(1)}, Func: identity})
+	call := runner.Call{Op: "step", Inputs: tensors{other.Vector(1)}, Func: identity}
+	_, err := run.Run(t.Context(), other.Stream, call)
 	require.ErrorIs(t, err, platform.ErrInvalid)
 	assert.NoError(t, run.Err())
 }
 
 func TestKeyStillCountsAfterARunOfHits(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
-	run, other := lo.Must(runner.New(r, runner.Config{Capture: platform.On, Logger: r.Log.Logger()})), r.NewStream(1)
+	run := lo.Must(runner.New(r, runner.Config{Capture: platform.On, Logger: r.Log.Logger()}))
+	other := r.NewStream(1)
 	usual := runner.Call{Op: "step", Constants: 1, Inputs: tensors{r.Vector(1)}, Func: identity}
 	for i, change := range []func(*runner.Call, **platform.Stream){
 		func(c *runner.Call, _ **platform.Stream) { c.Op = "other" },
@@ -50,7 +54,8 @@ func TestKeyStillCountsAfterARunOfHits(t *testing.T) {
 		func(c *runner.Call, _ **platform.Stream) { c.Inputs = tensors{r.Vector(1, 2)} },
 		func(c *runner.Call, _ **platform.Stream) { c.Resident = c.Inputs },
 		func(c *runner.Call, s **platform.Stream) {
-			c.Inputs, *s = tensors{lo.Must(other.Empty(t.Context(), platform.Float32, 1))}, other
+			c.Inputs = tensors{lo.Must(other.Empty(t.Context(), platform.Float32, 1))}
+			*s = other
 		},
 	} {
 		for range 4 {

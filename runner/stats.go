@@ -27,8 +27,8 @@ const (
 // Reasons lists them all.
 func Reasons() []Reason {
 	return []Reason{
-		NoInputs, HostInputs, CaptureOff, SyncLaunches, Unsupported, Nested, Full, Frozen, Oversize, Invalidated, Fallback,
-		LowMemory,
+		NoInputs, HostInputs, CaptureOff, SyncLaunches, Unsupported, Nested,
+		Full, Frozen, Oversize, Invalidated, Fallback, LowMemory,
 	}
 }
 

@@ -54,7 +54,8 @@ func captureAndReplay(ctx context.Context, d driver.Driver) (wrong []string, _ e
 			out, err := run.Run(ctx, s, runner.Call{Op: "step", Constants: scratch, Inputs: []*platform.Tensor{w},
 				Func: func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
 					if scratch > 0 {
-						s.Foreign("library", nil, []*platform.Tensor{s.Zeros(platform.Uint8, scratch)}, func(kernel.Native) error { return nil })
+						writes := []*platform.Tensor{s.Zeros(platform.Uint8, scratch)}
+						s.Foreign("library", nil, writes, func(kernel.Native) error { return nil })
 					}
 					return []*platform.Tensor{ops.Add(s, ops.Add(s, in[0], w), platform.Const(s, []float32{1, 2}))}, nil
 				}})

@@ -73,19 +73,22 @@ type table struct {
 	// epoch rises whenever the runner is invalidated, and clock with every use of a graph.
 	epoch int
 	clock uint64
-	// lastHit is the graph of the last hit, and so is usual if that of the one before was too.
+	// lastHit is the graph of the last hit. lastGraph is the same graph if it had the hit before that too, and
+	// otherwise nil. The next call tries lastGraph before it looks its key up.
 	lastHit, lastGraph *graph
 }
 
 func (t *table) noteHit(g *graph) {
 	t.clock++
-	g.hits, g.used = g.hits+1, t.clock
+	g.hits += 1
+	g.used = t.clock
 	if g.discarded.Load() {
 		return
 	}
 	t.recency.MoveToBack(g.element)
 	if t.lastHit != g {
-		t.lastHit, t.lastGraph = g, nil
+		t.lastHit = g
+		t.lastGraph = nil
 	} else if t.lastGraph == nil {
 		t.lastGraph = g
 	}
@@ -130,7 +133,8 @@ func (t *table) remove(graphs ...*graph) (removed []*graph) {
 		e.graphs = lo.Without(e.graphs, g)
 		t.forget(g.key)
 		t.slots--
-		t.lastHit, t.lastGraph = nil, nil
+		t.lastHit = nil
+		t.lastGraph = nil
 		removed = append(removed, g)
 	}
 	return removed

@@ -126,7 +126,8 @@ func (a *Allocator[F]) take(list *freeList[F], size, maxSegment int, next F) *Bl
 		if b := a.recent[i]; b.size == size {
 			if _, ok := b.fence.Merge(next); ok {
 				last := len(a.recent) - 1
-				a.recent[i], a.recent = a.recent[last], a.recent[:last]
+				a.recent[i] = a.recent[last]
+				a.recent = a.recent[:last]
 				return a.carve(b, size)
 			}
 		}
@@ -170,7 +171,8 @@ func (a *Allocator[F]) reserve(size, spare int) (int, error) {
 	defer a.mu.Unlock()
 	want := RoundUp(size+spare, Granule)
 	if a.cfg.Limit > 0 {
-		if want = min(want, (a.cfg.Limit-a.stats.Reserved)&^(driver.Alignment-1)); want < size {
+		want = min(want, (a.cfg.Limit-a.stats.Reserved)&^(driver.Alignment-1))
+		if want < size {
 			return 0, fmt.Errorf("%w under the limit of %d bytes", driver.ErrOutOfMemory, a.cfg.Limit)
 		}
 	}
@@ -182,11 +184,14 @@ func (a *Allocator[F]) reserve(size, spare int) (int, error) {
 func (a *Allocator[F]) carve(b *Block[F], size int) *Block[F] {
 	if b.size > size {
 		rest := a.newBlock(b.segment, b.offset+size, b.size-size)
-		rest.fence, rest.prev, rest.next = b.fence, b, b.next
+		rest.fence = b.fence
+		rest.prev = b
+		rest.next = b.next
 		if b.next != nil {
 			b.next.prev = rest
 		}
-		b.size, b.next = size, rest
+		b.size = size
+		b.next = rest
 		b.segment.free.add(rest)
 	}
 	a.stats.InUse += size
@@ -211,11 +216,15 @@ func (a *Allocator[F]) listFor(size int) *freeList[F] {
 func (a *Allocator[F]) newBlock(s *segment[F], offset, size int) *Block[F] {
 	var b *Block[F]
 	if last := len(a.spare) - 1; last >= 0 {
-		b, a.spare = a.spare[last], a.spare[:last]
+		b = a.spare[last]
+		a.spare = a.spare[:last]
 	} else {
 		b = new(Block[F])
 	}
-	b.owner, b.segment, b.offset, b.size = a, s, offset, size
+	b.owner = a
+	b.segment = s
+	b.offset = offset
+	b.size = size
 	return b
 }
 

@@ -66,7 +66,8 @@ func newMachine(t *rapid.T) *machine {
 		HostWrites: rapid.Bool().Draw(t, "host"),
 		Alloc: func(size int) (driver.Memory, error) {
 			s := span{m.next, size}
-			m.next, m.segments[s.addr] = s.end(), s
+			m.next = s.end()
+			m.segments[s.addr] = s
 			return driver.Memory{Addr: s.addr, Size: size}, nil
 		},
 		Free: func(memory driver.Memory) error {
@@ -81,7 +82,8 @@ func newMachine(t *rapid.T) *machine {
 }
 
 func (m *machine) requireUnused(t *rapid.T, s span, follows func(fence) bool) {
-	require.False(t, slices.ContainsFunc(m.owned, func(o owned) bool { return o.overlaps(s) }), "%v overlaps a live block", s)
+	live := slices.ContainsFunc(m.owned, func(o owned) bool { return o.overlaps(s) })
+	require.False(t, live, "%v overlaps a live block", s)
 	for _, f := range m.freed {
 		require.True(t, !f.overlaps(s) || f.fence.Done() || follows(f.fence), "%v may still be in use", s)
 	}
@@ -92,19 +94,23 @@ func (m *machine) queue(t *rapid.T) *queue {
 }
 
 func (m *machine) take(t *rapid.T) {
-	size, q := rapid.OneOf(rapid.IntRange(1, 2000), rapid.IntRange(1<<18, 5<<20)).Draw(t, "size"), m.queue(t)
+	size := rapid.OneOf(rapid.IntRange(1, 2000), rapid.IntRange(1<<18, 5<<20)).Draw(t, "size")
+	q := m.queue(t)
 	block := m.Take(size, fence{q, q.given + 1})
 	if block == nil {
 		var err error
-		if block, err = m.Grow(size, rapid.SampledFrom([]int{0, size}).Draw(t, "spare")); err != nil {
+		block, err = m.Grow(size, rapid.SampledFrom([]int{0, size}).Draw(t, "spare"))
+		if err != nil {
 			require.ErrorIs(t, err, driver.ErrOutOfMemory)
 			require.Greater(t, m.Stats().Reserved+size+driver.Alignment, m.cfg.Limit)
 			return
 		}
 	}
-	s, inherited := span{block.Addr(), size}, block.Fence()
+	s := span{block.Addr(), size}
+	inherited := block.Fence()
 	require.Zero(t, s.addr%driver.Alignment)
-	require.True(t, lo.SomeBy(lo.Values(m.segments), func(in span) bool { return in.addr <= s.addr && s.end() <= in.end() }))
+	holdsBlock := func(segment span) bool { return segment.addr <= s.addr && s.end() <= segment.end() }
+	require.True(t, lo.SomeBy(lo.Values(m.segments), holdsBlock))
 	m.requireUnused(t, s, func(f fence) bool {
 		return !m.cfg.HostWrites && f.queue == q && inherited.queue == q && inherited.at >= f.at
 	})

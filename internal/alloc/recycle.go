@@ -24,7 +24,8 @@ func (a *Allocator[F]) recycle(b *Block[F], fences []F) bool {
 	var fence F
 	for _, f := range fences {
 		var ok bool
-		if fence, ok = fence.Merge(f); !ok {
+		fence, ok = fence.Merge(f)
+		if !ok {
 			return false
 		}
 	}
@@ -34,7 +35,8 @@ func (a *Allocator[F]) recycle(b *Block[F], fences []F) bool {
 	if len(a.recent) == maxRecent {
 		a.listRecent()
 	}
-	b.fence, a.recent = fence, append(a.recent, b)
+	b.fence = fence
+	a.recent = append(a.recent, b)
 	return true
 }
 
@@ -64,7 +66,9 @@ func (a *Allocator[F]) join(left, right, listed *Block[F]) bool {
 		return false
 	}
 	listed.segment.free.remove(listed)
-	left.fence, left.size, left.next = fence, left.size+right.size, right.next
+	left.fence = fence
+	left.size += right.size
+	left.next = right.next
 	if right.next != nil {
 		right.next.prev = left
 	}

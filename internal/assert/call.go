@@ -9,20 +9,20 @@ type Call struct {
 	generation uint64
 }
 
-// An callState is what is known of a call. A step has its own. A lone replay borrows its ticket's, and
-// so allocates nothing; if it passes, the account goes on to another turn and leaves the Call behind.
+// A callState is what is known of a call. A step has its own. A replay outside any step reuses its slot's state, to
+// avoid allocating. Reusing the slot increments its generation, so a Call with an older one is known to have passed.
 type callState struct {
 	generation uint64
 	failures   *Failures
 	lastFences order.FenceList // a step may use several streams
-	first      [1]order.Fence  // the array that ends begins in; in a ticket's account, the end of its last use
+	first      [1]order.Fence  // the array behind lastFences; in a slot's own state, the slot's last use
 }
 
-// newCallState returns an account with one end, which is long past.
-func newCallState(turn uint64) *callState {
-	a := &callState{generation: turn}
-	a.lastFences = a.first[:]
-	return a
+// newCallState returns a state whose one fence has passed.
+func newCallState(generation uint64) *callState {
+	state := &callState{generation: generation}
+	state.lastFences = state.first[:]
+	return state
 }
 
 // NewStep returns a call that any number of launches and replays can share, from any goroutine.
@@ -44,8 +44,8 @@ func (t *Tracker) Of(c Call) Failures {
 	})
 }
 
-// LastFences returns the points by which a call's assertions have all run, less those known to have passed.
-func (t *Tracker) LastFences(c Call) (ends order.FenceList) {
+// LastFences returns the fences by which a call's assertions have all run, less those known to have passed.
+func (t *Tracker) LastFences(c Call) (fences order.FenceList) {
 	if c.IsZero() || !t.started.Load() {
 		return nil
 	}
@@ -54,8 +54,8 @@ func (t *Tracker) LastFences(c Call) (ends order.FenceList) {
 	if !c.open() {
 		return nil
 	}
-	for _, end := range c.state.lastFences {
-		ends.Add(end)
+	for _, fence := range c.state.lastFences {
+		fences.Add(fence)
 	}
-	return ends
+	return fences
 }

@@ -16,33 +16,33 @@ type Failure struct {
 	Graph  string
 }
 
-// A Failures counts failures, and keeps the first few.
+// Failures counts failures, and keeps the first few.
 type Failures struct {
 	Stored []Failure
 	Total  int
-	// First has the launch alone, which is known even when the board had no room for a record.
+	// First has the launch alone, which is known even when the failure buffer had no room for a record.
 	First *Failure
 }
 
 // A Stream holds the failures that its next sync will report.
 type Stream struct {
 	Name string
-	// sinceSync is for its next sync, and unheard for that or the device's, whichever is first.
+	// sinceSync is for its next sync, and unreported for that or the device's, whichever is first.
 	sinceSync, unreported Failures
 	closed                bool
 }
 
-// unlock ends a hold of t.mu in which the board may have been read.
+// unlock releases t.mu, and then reports the device's first failure if that has just been read.
 func (t *Tracker) unlock() {
-	news := t.firstFailure
+	first := t.firstFailure
 	t.firstFailure = nil
 	t.mu.Unlock()
-	if news != nil {
-		t.cfg.OnFirst(*news)
+	if first != nil {
+		t.cfg.OnFirst(*first)
 	}
 }
 
-// collect reads what is new on the board. The caller holds t.mu.
+// collect reads what is new on the failure buffer. The caller holds t.mu.
 func (t *Tracker) collect() {
 	if !t.started.Load() || t.closed || t.buffer.Failed() == t.seen {
 		return
@@ -65,16 +65,17 @@ func (t *Tracker) collect() {
 	}
 }
 
+// countsFor returns all that a failure is counted in: its call, its stream, the device's next sync and the device.
 func (t *Tracker) countsFor(o *Origin) [4]*Failures {
 	call := o.Call.state
 	if call.failures == nil {
 		call.failures = new(Failures)
 	}
-	unheard := &o.Stream.unreported
+	unreported := &o.Stream.unreported
 	if o.Stream.closed {
-		unheard = &t.ofClosedStreams
+		unreported = &t.ofClosedStreams
 	}
-	return [...]*Failures{call.failures, &o.Stream.sinceSync, unheard, &t.all}
+	return [...]*Failures{call.failures, &o.Stream.sinceSync, unreported, &t.all}
 }
 
 func (t *Tracker) count(o *Origin, more int) {
@@ -82,7 +83,8 @@ func (t *Tracker) count(o *Origin, more int) {
 		t.unreported = append(t.unreported, o.Stream)
 	}
 	for _, failures := range t.countsFor(o) {
-		if failures.Total += more; failures.First == nil {
+		failures.Total += more
+		if failures.First == nil {
 			failures.First = new(t.locate(o, -1, kernel.Failure{}))
 		}
 	}
@@ -102,7 +104,8 @@ func (t *Tracker) store(o *Origin, f Failure) {
 func (t *Tracker) locate(o *Origin, node int, record kernel.Failure) Failure {
 	f := Failure{Failure: record}
 	if o.Graph != nil {
-		f.Launch, f.Graph = o.Graph.Launches[node], o.Graph.Name
+		f.Launch = o.Graph.Launches[node]
+		f.Graph = o.Graph.Name
 	} else {
 		f.Launch, _ = t.cfg.Log.Find(o.Logged)
 		f.Launch.Name = o.Kernel
@@ -111,7 +114,7 @@ func (t *Tracker) locate(o *Origin, node int, record kernel.Failure) Failure {
 	return f
 }
 
-// read returns a copy of what pick gives once the board has been read. It never waits for the device.
+// read returns a copy of what pick gives once the failure buffer has been read. It never waits for the device.
 func (t *Tracker) read(pick func() Failures) Failures {
 	if !t.started.Load() {
 		return Failures{}
@@ -131,7 +134,8 @@ func (t *Tracker) All() Failures { return t.read(func() Failures { return t.all 
 func (t *Tracker) Report(s *Stream) Failures {
 	return t.read(func() Failures {
 		failures := s.sinceSync
-		s.sinceSync, s.unreported = Failures{}, Failures{}
+		s.sinceSync = Failures{}
+		s.unreported = Failures{}
 		t.unreported = slices.DeleteFunc(t.unreported, func(other *Stream) bool { return other == s })
 		return failures
 	})
@@ -144,7 +148,8 @@ func (t *Tracker) ReportAll() Failures {
 		for _, s := range t.unreported {
 			t.move(&sum, &s.unreported)
 		}
-		t.ofClosedStreams, t.unreported = Failures{}, nil
+		t.ofClosedStreams = Failures{}
+		t.unreported = nil
 		return sum
 	})
 }
@@ -160,5 +165,8 @@ func (t *Tracker) Forget(s *Stream) {
 
 func (t *Tracker) move(to, from *Failures) {
 	room := min(t.cfg.Stored-len(to.Stored), len(from.Stored))
-	*to, *from = Failures{append(to.Stored, from.Stored[:room]...), to.Total + from.Total, cmp.Or(to.First, from.First)}, Failures{}
+	to.Stored = append(to.Stored, from.Stored[:room]...)
+	to.Total += from.Total
+	to.First = cmp.Or(to.First, from.First)
+	*from = Failures{}
 }

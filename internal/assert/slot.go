@@ -1,7 +1,6 @@
 package assert
 
 import (
-	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -15,19 +14,19 @@ import (
 type Slot struct {
 	Number int
 
-	submissions atomic.Uint64 // equal to own.turn once own's end is set
+	submissions atomic.Uint64 // equal to state.generation once the work has been submitted
 	state       *callState
 	next        *Slot
 	counted     int
 	origin      Origin
 }
 
-// Call returns the call that the ticket was issued to. It may be asked until [Tracker.Submitted].
-func (slot *Slot) Call() Call { return slot.origin.Call }
+// Call returns the call that holds the slot. It is valid until [Tracker.Submitted].
+func (s *Slot) Call() Call { return s.origin.Call }
 
-// An Origin is the launch or the replay that holds a ticket.
+// An Origin is the launch or the replay that holds a slot.
 type Origin struct {
-	// Call is zero for a lone replay, which the ticket then gives one.
+	// Call is zero for a replay outside any step, which gets one from the slot.
 	Call   Call
 	Stream *Stream
 	// Graph is set for a replay, and Kernel and Logged for an eager launch.
@@ -42,29 +41,33 @@ type Graph struct {
 	Launches map[int]launchlog.Entry
 }
 
-// batch is how many tickets are made before the device is polled, which is what shows that older
+// batch is how many slots are made before the device is polled, which is what shows that older
 // ones have finished.
 const batch = 256
 
-// Acquire returns a ticket of a started tracker. The caller submits work under it, and then
-// calls [Tracker.Submitted]. If every ticket is in flight Issue waits, as a full queue would.
+// Acquire returns a slot of a started tracker. The caller submits work under it, and then
+// calls [Tracker.Submitted]. If every slot is in flight Acquire waits, as a full queue would.
 func (t *Tracker) Acquire(ctx context.Context, origin *Origin) (*Slot, error) {
 	for polled := false; ; polled = true {
-		if slot := t.next(origin, polled); slot != nil {
+		slot := t.next(origin, polled)
+		if slot != nil {
 			return slot, nil
 		}
-		err := cmp.Or(t.cfg.Device.Poll(), ctx.Err())
+		err := t.cfg.Device.Poll()
 		if !polled {
-			continue // a ticket can probably be made, and the submission will meet any error that concerns it
+			continue // a slot can probably be made, and the submission will meet any error that concerns it
 		}
 		if err != nil {
+			return nil, err
+		}
+		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
 		time.Sleep(time.Millisecond)
 	}
 }
 
-// next returns nil if the device must be polled first. It reuses tickets, the newest first, so that they
+// next returns nil if the device must be polled first. It reuses slots, the newest first, so that they
 // stay in the host's caches.
 func (t *Tracker) next(origin *Origin, polled bool) (slot *Slot) {
 	t.mu.Lock()
@@ -72,7 +75,8 @@ func (t *Tracker) next(origin *Origin, polled bool) (slot *Slot) {
 	switch made := len(t.slots); {
 	case made == 0:
 		slot = t.add()
-	case !polled && t.newest.idle(): // after a poll the circle must move on, or the next launch polls too
+	case !polled && t.newest.idle():
+		// After polling, the ring must advance instead, or the next launch would find no free slot and poll again.
 		slot = t.reuse(t.newest)
 	case t.newest.next.idle():
 		slot = t.reuse(t.newest.next)
@@ -86,14 +90,16 @@ func (t *Tracker) next(origin *Origin, polled bool) (slot *Slot) {
 	default:
 		slot = t.add()
 	}
-	t.newest, slot.origin = slot, *origin
-	if slot.state.generation++; origin.Call.IsZero() {
+	t.newest = slot
+	slot.origin = *origin
+	slot.state.generation++
+	if origin.Call.IsZero() {
 		slot.origin.Call = Call{slot.state, slot.state.generation}
 	}
 	return slot
 }
 
-// findIdle goes once round the circle, and stops at an idle ticket if there is one.
+// findIdle goes once round the ring, and stops at an idle slot if there is one.
 func (t *Tracker) findIdle() bool {
 	for range t.slots {
 		t.newest = t.newest.next
@@ -104,14 +110,17 @@ func (t *Tracker) findIdle() bool {
 	return false
 }
 
-func (slot *Slot) idle() bool {
-	return slot.submissions.Load() == slot.state.generation && slot.state.first[0].Done()
+func (s *Slot) idle() bool {
+	return s.submissions.Load() == s.state.generation && s.state.first[0].Done()
 }
 
-// reuse settles an idle ticket's last use. If that failed, its call keeps the account.
+// reuse reads the failures of an idle slot's last use. If there were any, that call keeps the state, and the slot gets
+// a new one.
 func (t *Tracker) reuse(slot *Slot) *Slot {
-	if t.collect(); slot.counted > 0 {
-		slot.state, slot.counted = newCallState(slot.state.generation), 0
+	t.collect()
+	if slot.counted > 0 {
+		slot.state = newCallState(slot.state.generation)
+		slot.counted = 0
 		if !t.closed {
 			t.buffer.Clear(slot.Number)
 		}
@@ -119,22 +128,24 @@ func (t *Tracker) reuse(slot *Slot) *Slot {
 	return slot
 }
 
-// add puts a new ticket in the circle. Now and then it goes in behind the oldest, which a
+// add puts a new slot in the ring. Now and then it goes in behind the oldest, which a
 // stalled stream could otherwise keep at the front for ever.
 func (t *Tracker) add() *Slot {
 	slot := &Slot{Number: len(t.slots), state: newCallState(0)}
-	if t.slots = append(t.slots, slot); t.newest == nil {
+	t.slots = append(t.slots, slot)
+	if t.newest == nil {
 		slot.next = slot
 		return slot
 	}
 	if len(t.slots)%16 == 0 {
 		t.newest = t.newest.next
 	}
-	slot.next, t.newest.next = t.newest.next, slot
+	slot.next = t.newest.next
+	t.newest.next = slot
 	return slot
 }
 
-// Submitted says when the ticket's work ends. That is the zero Use if it was never enqueued.
+// Submitted says when the slot's work ends. That is the zero Fence if it was never enqueued.
 func (t *Tracker) Submitted(slot *Slot, fence order.Fence) {
 	if step := slot.origin.Call.state; step != slot.state {
 		t.mu.Lock()

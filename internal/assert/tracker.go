@@ -1,7 +1,7 @@
-// Package assert lays each failed assertion on a device to its launch, call and stream.
+// Package assert traces each failed assertion on a device to its launch, its call and its stream.
 //
-// Every asserting launch or replay holds a ticket until it has finished, and its
-// failures are counted on the board under that ticket's number.
+// Every asserting launch or replay holds a numbered slot until it has finished. Kernels count their failures under that
+// number in the failure buffer, which is pinned memory that package wire lays out.
 package assert
 
 import (
@@ -19,7 +19,7 @@ type Config struct {
 	Device *order.Device
 	Native driver.Device
 	Log    *launchlog.Log
-	// Stored is how many failures the board, and each tally, keeps whole.
+	// Stored is how many failures the failure buffer, and each Failures, keeps whole.
 	Stored int
 	// OnFirst hears of the device's first failure.
 	OnFirst func(Failure)
@@ -33,10 +33,10 @@ type Tracker struct {
 	buffer   wire.FailureBuffer
 	addr     driver.Addr
 
-	mu              sync.Mutex // guards the rest, and every Tally
+	mu              sync.Mutex // guards the rest, and every Failures
 	slots           []*Slot    // by number, as many as have been needed at once
-	newest          *Slot      // the last in a circle of them all, in the order of their issue
-	seen            uint64     // what the board's count was when it was last read
+	newest          *Slot      // the last in a ring of them all, in the order of their issue
+	seen            uint64     // what the failure buffer's count was when it was last read
 	closed          bool
 	all             Failures
 	firstFailure    *Failure  // for OnFirst
@@ -47,7 +47,7 @@ type Tracker struct {
 // New returns a tracker.
 func New(cfg Config) *Tracker { return &Tracker{cfg: cfg} }
 
-// Start gets the board, if that has not been done, and returns its address.
+// Start gets the failure buffer, if that has not been done, and returns its address.
 func (t *Tracker) Start() (driver.Addr, error) {
 	if t.started.Load() {
 		return t.addr, nil
@@ -61,18 +61,19 @@ func (t *Tracker) Start() (driver.Addr, error) {
 	return t.addr, err
 }
 
-// Route returns the address of the route for an eager launch under the ticket.
+// Route returns the address of the route for an eager launch under the slot.
 func (t *Tracker) Route(slot *Slot) driver.Addr {
 	return t.addr + driver.Addr(wire.RouteOffset(t.cfg.Stored, slot.Number))
 }
 
-// start bypasses the allocator, whose figures are the user's own.
+// start bypasses the allocator, whose figures are the application's own.
 func (t *Tracker) start() error {
 	memory, err := t.cfg.Native.Alloc(driver.PinnedSpace, wire.Size(t.cfg.Stored))
 	if err != nil {
 		return err
 	}
-	t.buffer, t.addr = wire.New(memory.Host, uint64(memory.Addr), t.cfg.Stored), memory.Addr
+	t.buffer = wire.New(memory.Host, uint64(memory.Addr), t.cfg.Stored)
+	t.addr = memory.Addr
 	t.started.Store(true)
 	t.cfg.Device.Own(order.CloserFunc(func() error {
 		t.mu.Lock()

@@ -36,11 +36,13 @@ type Member struct {
 // Join waits for the group. Each of the member's collectives must be declared to write token.
 func Join(ctx context.Context, e *replay.Engine, g driver.Group, token *order.Ref) (_ *Member, err error) {
 	m := &Member{engine: e, group: g, graphs: map[*replay.Graph]struct{}{}}
-	if m.token, err = token.Clone(); err != nil {
+	m.token, err = token.Clone()
+	if err != nil {
 		return nil, err
 	}
 	err = e.Device.Call(func() (err error) {
-		if m.native, err = e.Caps.Collectives.Join(ctx, g); err != nil {
+		m.native, err = e.Caps.Collectives.Join(ctx, g)
+		if err != nil {
 			return err
 		}
 		ctx, m.stopWatching = context.WithCancel(context.WithoutCancel(ctx))

@@ -1,5 +1,5 @@
 // Package launchlog remembers a device's latest launches, so that a failure that shows
-// later can be laid to the Go code behind it.
+// later can be traced to the Go code behind it.
 package launchlog
 
 import (
@@ -59,7 +59,8 @@ func (l *Log) AddReplay(graph *Entry, stream string) {
 }
 
 func (l *Log) add(e *Entry) Generation {
-	if l.last++; len(l.ring) < cap(l.ring) {
+	l.last++
+	if len(l.ring) < cap(l.ring) {
 		l.ring = append(l.ring, *e)
 	} else {
 		l.ring[l.place(l.last)] = *e

@@ -11,7 +11,7 @@ import (
 // errBorrowed means that some of the bytes already have storage, which would not know of the new one's work.
 var errBorrowed = errors.New("it overlaps memory that is already wrapped; use a view of that tensor")
 
-// A borrowedBlock is memory that is no allocator's.
+// A borrowedBlock is memory that another library owns.
 type borrowedBlock struct {
 	device   *Device
 	from, to driver.Addr
@@ -29,62 +29,64 @@ type borrowedBlock struct {
 // on. release is called once the last reference has been freed and the device has finished with them,
 // or else with the device's Close. Borrow must be called within [Device.Call].
 func (d *Device) Borrow(base driver.Addr, offset, size int, release func()) (*Ref, error) {
-	l := &borrowedBlock{device: d, base: base, from: base + driver.Addr(offset), to: base + driver.Addr(offset+size), release: release}
-	ref := d.NewStorage(l, offset+size)
+	from := base + driver.Addr(offset)
+	b := &borrowedBlock{device: d, base: base, from: from, to: from + driver.Addr(size), release: release}
+	ref := d.NewStorage(b, offset+size)
 	d.mu.Lock()
 	for _, other := range d.borrowed {
-		if max(l.from, other.from) >= min(l.to, other.to) {
+		if max(b.from, other.from) >= min(b.to, other.to) {
 			continue
 		}
 		if !other.freed {
 			d.mu.Unlock()
 			return nil, errBorrowed
 		}
-		for _, u := range other.after {
-			ref.storage.writers.Add(u)
+		for _, f := range other.after {
+			ref.storage.writers.Add(f)
 		}
 	}
-	d.borrowed = append(d.borrowed, l)
+	d.borrowed = append(d.borrowed, b)
 	d.mu.Unlock()
-	l.resource = l.hold()
+	b.resource = b.hold()
 	return ref, nil
 }
 
-func (l *borrowedBlock) hold() *Resource {
-	l.holds.Add(1)
-	return l.device.Own(l)
+func (b *borrowedBlock) hold() *Resource {
+	b.holds.Add(1)
+	return b.device.Own(b)
 }
 
-func (l *borrowedBlock) Addr() driver.Addr { return l.base }
+func (b *borrowedBlock) Addr() driver.Addr { return b.base }
 
 func (*borrowedBlock) Host() []byte { return nil }
 
 func (*borrowedBlock) Fence() Fence { return Fence{} }
 
 // Free retires a resource behind each stream's last use.
-func (l *borrowedBlock) Free(after []Fence) {
-	d := l.device
+func (b *borrowedBlock) Free(after []Fence) {
+	d := b.device
 	d.mu.Lock()
-	l.freed, l.after = true, slices.Clone(after)
+	b.freed = true
+	b.after = slices.Clone(after)
 	d.mu.Unlock()
-	// A device that is past use releases the loan when it is closed.
+	// A device that is past use releases the block when it is closed.
 	_ = d.Call(func() error {
-		for _, u := range after {
-			d.Retire(l.hold(), u)
+		for _, f := range after {
+			d.Retire(b.hold(), f)
 		}
-		d.Retire(l.resource, Fence{})
+		d.Retire(b.resource, Fence{})
 		return nil
 	})
 }
 
-func (l *borrowedBlock) Close() error {
-	if l.holds.Add(-1) > 0 {
+func (b *borrowedBlock) Close() error {
+	if b.holds.Add(-1) > 0 {
 		return nil
 	}
-	d := l.device
+	d := b.device
 	d.mu.Lock()
-	d.borrowed = slices.DeleteFunc(d.borrowed, func(other *borrowedBlock) bool { return other == l })
+	d.borrowed = slices.DeleteFunc(d.borrowed, func(other *borrowedBlock) bool { return other == b })
 	d.mu.Unlock()
-	l.release()
+	b.release()
 	return nil
 }

@@ -8,19 +8,18 @@ import (
 // ErrCapturedFreed is why a set goes stale by itself.
 var ErrCapturedFreed = fmt.Errorf("%w: it refers to a freed tensor", ErrStale)
 
-// A CapturedSet is the storage that a graph captured. It is touched as a whole, at a
-// cost that depends only on how many members others have disturbed since the
-// last time: instead of the set writing its use into each member, whoever
-// touches a member looks the set's last use up.
+// A CapturedSet is the storage that a graph captured. Every replay accesses all of it. To keep that cheap, a replay
+// does not write its fence into each member's history: whoever else accesses a member looks up the set's last fence,
+// and marks the member dirty. The next replay then visits only the dirty members.
 //
 // A set does not keep its members alive. It goes stale when one is freed.
 type CapturedSet struct {
 	device      *Device
 	members     []*member
 	dirty       []*member
-	last        Fence // each use follows the one before, so this implies them all
+	last        Fence // each replay follows the one before, so this implies them all
 	accessCount uint64
-	err         error  // why the set has been dissolved
+	err         error  // why the set has been detached
 	onStale     func() // may be nil
 }
 
@@ -33,13 +32,13 @@ type Member struct {
 	Through []*Ref
 }
 
-// A member is either disturbed, or is listed in its storage as a current user. A disturbed member's uses are all in
-// its storage's own history, so an access need not look at it.
+// A member is either dirty, or is listed in its storage as a current reader or writer. A dirty member's accesses are
+// all in its storage's own history, so other work need not look at it.
 type member struct {
 	Member
 	set             *CapturedSet
 	dirty           bool
-	countedAccesses uint64 // a current writer's: its set's uses that the storage has counted
+	countedAccesses uint64 // a current writer's: its set's accesses that the storage has counted
 	index           int    // a current reader's: its place in the storage's list
 }
 
@@ -62,21 +61,21 @@ func (d *Device) NewCapturedSet(members []Member, onStale func()) (*CapturedSet,
 	return s, nil
 }
 
-// Err returns why the set can no longer be touched, or nil.
+// Err returns why the set can no longer be accessed, or nil.
 func (s *CapturedSet) Err() error {
 	s.device.mu.Lock()
 	defer s.device.mu.Unlock()
 	return s.err
 }
 
-// Last returns the set's latest use.
+// Last returns the fence of the latest replay.
 func (s *CapturedSet) Last() Fence {
 	s.device.mu.Lock()
 	defer s.device.mu.Unlock()
 	return s.last
 }
 
-// Close refuses further uses, with that error.
+// Close refuses further replays, with that error.
 func (s *CapturedSet) Close(why error) {
 	s.device.mu.Lock()
 	defer s.device.mu.Unlock()
@@ -100,8 +99,7 @@ func (m *member) markDirty() {
 	m.set.dirty = append(m.set.dirty, m)
 }
 
-// access orders use after the set's conflicts. A member that is undisturbed has
-// none beyond the set's last use.
+// access orders a replay after the one before, and after whatever has made members dirty since.
 func (s *CapturedSet) access(fence Fence) {
 	fence.stream.dependOn(s.last)
 	for _, m := range s.dirty {
@@ -114,13 +112,14 @@ func (s *CapturedSet) access(fence Fence) {
 	s.accessCount++
 }
 
-// detach hands the set's last use down to its members, and leaves them.
+// detach copies the graph's last replay into each captured storage's history, so that later work still waits for it.
 func (s *CapturedSet) detach(why error) {
 	s.err = why
 	for _, m := range s.members {
 		m.Storage.leave(m)
 	}
-	s.members, s.dirty = nil, nil
+	s.members = nil
+	s.dirty = nil
 }
 
 // setMemberships is a storage's part in sets. It has one current writer, or any number of current readers.
@@ -140,7 +139,7 @@ func (s *Storage) join(m *member) {
 	}
 }
 
-// makeCurrent follows [Storage.conflicts] for a member whose set is being touched.
+// makeCurrent follows [Storage.orderAfterConflicts] for a member whose set is being accessed.
 func (s *Storage) makeCurrent(m *member) {
 	if !m.Write {
 		m.index = len(s.sets.readers)
@@ -153,7 +152,7 @@ func (s *Storage) makeCurrent(m *member) {
 	s.readers.reset()
 }
 
-// recordWriter moves the current writer's uses into the storage's own history.
+// recordWriter moves the current writer's accesses into the storage's own history.
 func (s *Storage) recordWriter() {
 	m := s.sets.writer
 	s.writes += m.set.accessCount - m.countedAccesses
@@ -182,8 +181,8 @@ func (r *Ref) Writes() []Fence {
 	s.device.mu.Lock()
 	defer s.device.mu.Unlock()
 	var pending FenceList
-	for _, u := range s.writers {
-		pending.Add(u)
+	for _, f := range s.writers {
+		pending.Add(f)
 	}
 	if s.sets != nil && s.sets.writer != nil {
 		pending.Add(s.sets.writer.set.last)

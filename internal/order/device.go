@@ -1,11 +1,9 @@
-// Package order keeps one device's work in a safe order. It knows which stream
-// last touched each piece of storage, makes other streams wait for that, and
-// releases things only once the device has finished with them.
+// Package order keeps one device's work in a safe order. It knows which stream last accessed each storage, makes other
+// streams wait for that, and releases things only once the device has finished with them.
 //
-// Each submission takes a ticket under one short device-wide lock, and then
-// talks to the driver under its own stream's lock alone. A submission only ever
-// waits for older tickets, so there is no deadlock. Any wait for the device comes
-// before the ticket is taken, with no lock held.
+// Each submission takes the next sequence number (seq) of its stream, under one short device-wide lock. It then talks
+// to the driver under its own stream's lock alone. A submission waits only for those that took their numbers earlier,
+// so there is no deadlock. Any wait for the device comes before the number is taken, with no lock held.
 package order
 
 import (
@@ -33,8 +31,8 @@ type Device struct {
 	native  driver.Device
 	explain func(cause error) error
 
-	calls  sync.RWMutex // read-held around driver calls, so that Close can outwait them
-	reapMu sync.RWMutex // read-held by Reap, so that Release can outwait it
+	calls  sync.RWMutex // read-held around driver calls, so that Close can wait for them
+	reapMu sync.RWMutex // read-held by Reap, so that Release can wait for it
 	closed atomic.Bool
 	lost   atomic.Pointer[error]
 
@@ -43,11 +41,11 @@ type Device struct {
 	idleMu  mutex // held by whoever is waiting for the device to be idle
 	pauseMu mutex // held during a pause, and to keep one out
 
-	hasLeaked atomic.Bool // whether orphans has entries
+	hasLeaked atomic.Bool // whether leaked has entries
 	guards    sync.Pool
 	lastID    atomic.Uint64
 
-	mu         sync.Mutex    // guards the rest, all tickets, and every Storage and Set
+	mu         sync.Mutex    // guards the rest, each stream's seq, and every Storage and CapturedSet
 	busy       []*Stream     // includes every stream that has unfinished work
 	queued     int           // the entries that are not known to have finished
 	resumed    chan struct{} // nil unless submissions are paused
@@ -130,11 +128,11 @@ func (d *Device) lastFences() []Fence {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.dropIdleStreams()
-	tails := make([]Fence, len(d.busy))
+	fences := make([]Fence, len(d.busy))
 	for i, s := range d.busy {
-		tails[i] = Fence{s, s.seq}
+		fences[i] = Fence{s, s.seq}
 	}
-	return tails
+	return fences
 }
 
 // noteBusy lists a stream that has been given work. The caller holds d.mu.
@@ -159,8 +157,8 @@ func (d *Device) dropIdleStreams() {
 
 // Poll learns how far every stream has got, without waiting.
 func (d *Device) Poll() error {
-	for _, tail := range d.lastFences() {
-		if _, err := tail.Poll(); err != nil {
+	for _, fence := range d.lastFences() {
+		if _, err := fence.Poll(); err != nil {
 			return err
 		}
 	}
@@ -171,13 +169,13 @@ func (d *Device) Poll() error {
 // Sync waits for the work submitted so far to our streams. It leaves the context
 // alone, since a context-wide sync would ruin an open capture.
 func (d *Device) Sync(ctx context.Context) error {
-	// Mark every stream first, so that work submitted meanwhile is not waited for.
-	tails := d.lastFences()
+	// Polling first records an event on every stream, so that work submitted meanwhile is not waited for.
+	fences := d.lastFences()
 	if err := d.Poll(); err != nil {
 		return err
 	}
-	for _, tail := range tails {
-		if err := tail.Wait(ctx); err != nil {
+	for _, fence := range fences {
+		if err := fence.Wait(ctx); err != nil {
 			return err
 		}
 	}
@@ -200,20 +198,26 @@ func (d *Device) Close(ctx context.Context, free func() error) error {
 	}
 
 	var undrained error
-	for _, tail := range d.lastFences() {
+	for _, fence := range d.lastFences() {
 		if d.lost.Load() != nil {
 			break
 		}
-		if err := d.observe(pollUntil(ctx, tail.poll)); err != nil && ctx.Err() != nil {
+		err := d.observe(pollUntil(ctx, fence.poll))
+		if err != nil && ctx.Err() != nil {
 			return fmt.Errorf("closing %s: its work has not finished: %w", d.name, err)
-		} else if err != nil {
+		}
+		if err != nil {
 			undrained = d.Lose(err)
 		}
 	}
 
 	d.mu.Lock()
-	resources, errs := slices.Collect(maps.Keys(d.resources)), []error{d.failures}
-	d.resources, d.retired, d.busy, d.idleEvents = nil, nil, nil, nil
+	resources := slices.Collect(maps.Keys(d.resources))
+	errs := []error{d.failures}
+	d.resources = nil
+	d.retired = nil
+	d.busy = nil
+	d.idleEvents = nil
 	d.mu.Unlock()
 	for _, last := range []bool{false, true} {
 		for _, r := range resources {

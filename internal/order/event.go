@@ -8,8 +8,8 @@ import (
 	"github.com/reprise/reprise/platform/driver"
 )
 
-// A recordedEvent is an event that stands for a stream's work up to a ticket. Marks are
-// made on demand, so a stream that nobody waits for records no events.
+// A recordedEvent is a driver's event that stands for a stream's work up to a seq. Events are recorded on demand, so a
+// stream that nobody waits for records none.
 type recordedEvent struct {
 	seq     uint64
 	entries int // how many queue entries the stream had been given by then
@@ -25,37 +25,38 @@ type event struct {
 // maxIdleEvents bounds the events that are kept for reuse.
 const maxIdleEvents = 256
 
-// Beyond this many marks, making another first drops those that have passed.
+// When a stream has this many events, recording another first drops those that have passed.
 const pruneEventsAt = 32
 
 // newRecordedEvent may count the entries of one later submission too, for which the queue's depth leaves a margin.
 func (s *Stream) newRecordedEvent(seq uint64) (*recordedEvent, error) {
 	d := s.device
-	m := &recordedEvent{seq: seq}
-	m.holders.Store(1)
+	e := &recordedEvent{seq: seq}
+	e.holders.Store(1)
 	d.mu.Lock()
-	m.entries = s.enqueued
+	e.entries = s.enqueued
 	s.atLastEvent = s.enqueued
 	if last := len(d.idleEvents) - 1; last >= 0 {
-		m.event, d.idleEvents = d.idleEvents[last], d.idleEvents[:last]
+		e.event = d.idleEvents[last]
+		d.idleEvents = d.idleEvents[:last]
 	}
 	d.mu.Unlock()
-	if m.event.native == nil {
+	if e.event.native == nil {
 		native, err := d.native.NewEvent()
 		if err != nil {
 			return nil, err
 		}
-		m.event = event{native, d.Own(native)}
+		e.event = event{native, d.Own(native)}
 	}
-	return m, nil
+	return e, nil
 }
 
-func (d *Device) releaseEvent(m *recordedEvent) {
-	if m.holders.Add(-1) > 0 {
+func (d *Device) releaseEvent(e *recordedEvent) {
+	if e.holders.Add(-1) > 0 {
 		return
 	}
 	d.mu.Lock()
-	d.idleEvents = append(d.idleEvents, m.event)
+	d.idleEvents = append(d.idleEvents, e.event)
 	surplus := len(d.idleEvents) > maxIdleEvents
 	d.mu.Unlock()
 	if surplus {
@@ -80,86 +81,87 @@ func (d *Device) TrimEvents(keep int) error {
 	return errors.Join(errs...)
 }
 
-// eventFor returns the earliest mark at or after a submitted, unfinished ticket.
-// The caller holds s.marking.
+// eventFor returns the earliest event at or after a seq that is submitted and unfinished. It records one if there is
+// none. The caller holds s.eventsMu.
 func (s *Stream) eventFor(seq uint64) (*recordedEvent, error) {
-	if i := slices.IndexFunc(s.events, func(m *recordedEvent) bool { return m.seq >= seq }); i >= 0 {
+	if i := slices.IndexFunc(s.events, func(e *recordedEvent) bool { return e.seq >= seq }); i >= 0 {
 		return s.events[i], nil
 	}
-	m, err := s.newRecordedEvent(s.submitted.Load())
+	e, err := s.newRecordedEvent(s.submitted.Load())
 	if err != nil {
 		return nil, err
 	}
-	if err := s.native.Record(m.event.native); err != nil {
-		s.device.releaseEvent(m)
+	if err := s.native.Record(e.event.native); err != nil {
+		s.device.releaseEvent(e)
 		return nil, err
 	}
-	return m, s.addEvent(m)
+	return e, s.addEvent(e)
 }
 
-// addEvent lists a recorded mark. The caller holds s.marking.
-func (s *Stream) addEvent(m *recordedEvent) error {
+// addEvent lists an event that has just been recorded. The caller holds s.eventsMu.
+func (s *Stream) addEvent(e *recordedEvent) error {
 	var err error
 	if len(s.events) >= pruneEventsAt {
-		err = s.advance(m.seq)
+		err = s.advance(e.seq)
 	}
-	s.events = append(s.events, m)
+	s.events = append(s.events, e)
 	return err
 }
 
-// advance drops the marks that have passed, going no further than it takes to
-// learn about ticket. The caller holds s.marking.
+// advance drops the events that have passed, and stops as soon as seq is known to have finished. The caller holds
+// s.eventsMu.
 func (s *Stream) advance(seq uint64) error {
 	for len(s.events) > 0 && s.finished.Load() < seq {
-		m := s.events[0]
-		if done, err := m.event.native.Done(); !done || err != nil {
+		e := s.events[0]
+		done, err := e.event.native.Done()
+		if !done || err != nil {
 			return err
 		}
 		if err := s.device.Lost(); err != nil {
 			return err // the work may have ended only because it was aborted
 		}
-		s.dequeue(m.entries)
-		s.finished.Store(m.seq)
+		s.dequeue(e.entries)
+		s.finished.Store(e.seq)
 		s.events = slices.Delete(s.events, 0, 1)
-		s.device.releaseEvent(m)
+		s.device.releaseEvent(e)
 	}
 	return nil
 }
 
-// poll is [Use.Poll] for a caller that may already call the driver.
-func (u Fence) poll() (bool, error) {
-	s := u.stream
-	if u.Done() || s.submitted.Load() < u.seq {
-		return u.Done(), nil
+// poll is [Fence.Poll] for a caller that may already call the driver.
+func (f Fence) poll() (bool, error) {
+	s := f.stream
+	if f.Done() || s.submitted.Load() < f.seq {
+		return f.Done(), nil
 	}
 	s.eventsMu.Lock()
 	defer s.eventsMu.Unlock()
-	if u.Done() {
+	if f.Done() {
 		return true, nil
 	}
-	if _, err := s.eventFor(u.seq); err != nil {
+	if _, err := s.eventFor(f.seq); err != nil {
 		return false, err
 	}
-	err := s.advance(u.seq)
-	return u.Done(), err
+	err := s.advance(f.seq)
+	return f.Done(), err
 }
 
-// holdEvent returns a mark that covers u for the caller to drop, or nil if u is done.
-// It waits for u's submission, which is under way, but not for the device.
-func (u Fence) holdEvent() (*recordedEvent, error) {
-	s := u.stream
-	s.awaitSubmission(u.seq)
+// holdEvent returns an event that covers f, for the caller to release, or nil if f is done. It waits for f's
+// submission, which is under way, but not for the device.
+func (f Fence) holdEvent() (*recordedEvent, error) {
+	s := f.stream
+	s.awaitSubmission(f.seq)
 
 	s.eventsMu.Lock()
 	defer s.eventsMu.Unlock()
-	if u.Done() {
+	if f.Done() {
 		return nil, nil
 	}
 	s.hasFollowers.Store(true)
-	m, err := s.eventFor(u.seq)
+	e, err := s.eventFor(f.seq)
 	if err != nil {
 		return nil, err
 	}
-	m.holders.Add(1)
-	return m, nil
+	e.holders.Add(1)
+	return e, nil
 }

@@ -6,120 +6,122 @@ import (
 	"slices"
 )
 
-// A Fence is a point in a stream's work. The zero Use is long done.
+// A Fence is a point in a stream's work: it has passed once the submission with that seq has finished. The zero Fence
+// has always passed.
 type Fence struct {
 	stream *Stream
 	seq    uint64
 }
 
-// Next returns a point after everything that s will ever have been given.
+// Next returns a fence after everything that s will ever be given.
 func (s *Stream) Next() Fence { return Fence{s, math.MaxUint64} }
 
-// Done reports whether the point is known to have passed, without asking the
+// Done reports whether the fence is known to have passed, without asking the
 // driver.
-func (u Fence) Done() bool { return u.stream == nil || u.stream.finished.Load() >= u.seq }
+func (f Fence) Done() bool { return f.stream == nil || f.stream.finished.Load() >= f.seq }
 
-// Merge returns one Use that implies both, if there is one.
-func (u Fence) Merge(v Fence) (Fence, bool) {
+// Merge returns one Fence that implies both, if there is one.
+func (f Fence) Merge(other Fence) (Fence, bool) {
 	switch {
-	case u.stream == v.stream:
-		return Fence{u.stream, max(u.seq, v.seq)}, true
-	case u.Done():
-		return v, true
+	case f.stream == other.stream:
+		return Fence{f.stream, max(f.seq, other.seq)}, true
+	case f.Done():
+		return other, true
 	default:
-		return u, v.Done()
+		return f, other.Done()
 	}
 }
 
-// Poll asks the driver whether the point has passed.
-func (u Fence) Poll() (done bool, err error) {
-	if u.stream == nil {
+// Poll asks the driver whether the fence has passed.
+func (f Fence) Poll() (done bool, err error) {
+	if f.stream == nil {
 		return true, nil
 	}
-	err = u.stream.device.Call(func() error {
-		done, err = u.poll()
+	err = f.stream.device.Call(func() error {
+		done, err = f.poll()
 		return err
 	})
 	return done, err
 }
 
-// Wait returns once the point has passed, or ctx has ended.
-func (u Fence) Wait(ctx context.Context) error {
-	if u.stream == nil {
+// Wait returns once the fence has passed, or ctx has ended.
+func (f Fence) Wait(ctx context.Context) error {
+	if f.stream == nil {
 		return nil
 	}
-	return u.stream.device.poller.wait(ctx, goal{Fence: u})
+	return f.stream.device.poller.wait(ctx, goal{Fence: f})
 }
 
-// FenceList holds the latest unfinished point of each of some streams.
+// FenceList holds the latest unfinished fence of each of some streams.
 type FenceList []Fence
 
-// Add includes u, unless it is known to have passed.
-func (l *FenceList) Add(u Fence) {
-	if u.Done() {
+// Add includes f, unless it is known to have passed.
+func (l *FenceList) Add(f Fence) {
+	if f.Done() {
 		return
 	}
 	for i := range *l {
-		if merged, ok := (*l)[i].Merge(u); ok {
+		if merged, ok := (*l)[i].Merge(f); ok {
 			(*l)[i] = merged
 			return
 		}
 	}
-	*l = append(*l, u)
+	*l = append(*l, f)
 }
 
-// A FenceSet is like [Uses], but its operations take constant time however many streams it has.
-type FenceSet struct {
+// A fenceSet is like [FenceList], but its operations take constant time however many streams it has.
+type fenceSet struct {
 	list    FenceList
 	index   map[*Stream]int // into list; nil while that is short
-	pruneAt int             // the length at which finished points are next dropped
+	pruneAt int             // the length at which finished fences are next dropped
 }
 
 const maxUnindexed = 8
 
-func (s *FenceSet) add(u Fence) {
+func (s *fenceSet) add(f Fence) {
 	if s.index == nil && len(s.list) < maxUnindexed {
-		s.list.Add(u)
+		s.list.Add(f)
 		return
 	}
 	if s.index == nil || len(s.list) >= s.pruneAt {
 		s.prune()
 	}
-	s.insert(u)
+	s.insert(f)
 }
 
-func (s *FenceSet) insert(u Fence) {
-	if u.Done() {
+func (s *fenceSet) insert(f Fence) {
+	if f.Done() {
 		return
 	}
-	i, known := s.index[u.stream]
+	i, known := s.index[f.stream]
 	if known {
-		s.list[i].seq = max(s.list[i].seq, u.seq)
+		s.list[i].seq = max(s.list[i].seq, f.seq)
 		return
 	}
-	s.index[u.stream] = len(s.list)
-	s.list = append(s.list, u)
+	s.index[f.stream] = len(s.list)
+	s.list = append(s.list, f)
 }
 
-func (s *FenceSet) prune() {
+func (s *fenceSet) prune() {
 	old := s.list
 	s.list = nil
 	s.index = map[*Stream]int{}
-	for _, u := range old {
-		s.insert(u)
+	for _, f := range old {
+		s.insert(f)
 	}
 	s.pruneAt = 2 * max(len(s.list), maxUnindexed)
 }
 
-func (s *FenceSet) implies(u Fence) bool {
+func (s *fenceSet) implies(f Fence) bool {
 	if s.index == nil {
-		return slices.ContainsFunc(s.list, func(v Fence) bool { return v.stream == u.stream && v.seq >= u.seq })
+		covers := func(other Fence) bool { return other.stream == f.stream && other.seq >= f.seq }
+		return slices.ContainsFunc(s.list, covers)
 	}
-	i, known := s.index[u.stream]
-	return known && s.list[i].seq >= u.seq
+	i, known := s.index[f.stream]
+	return known && s.list[i].seq >= f.seq
 }
 
-func (s *FenceSet) reset() {
+func (s *fenceSet) reset() {
 	s.list = s.list[:0]
 	s.index = nil
 }

@@ -52,7 +52,8 @@ func (d *Device) callPaused(ctx context.Context, limit time.Duration, f func() e
 		return false, err
 	}
 	defer d.pauseMu.unlock()
-	defer d.pause()()
+	resume := d.pause()
+	defer resume()
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if err := d.Sync(ctx); err != nil {
@@ -67,7 +68,8 @@ func (d *Device) IfIdle(f func() error) error {
 		return nil
 	}
 	defer d.pauseMu.unlock()
-	defer d.pause()()
+	resume := d.pause()
+	defer resume()
 	if len(d.lastFences()) > 0 {
 		return nil
 	}

@@ -5,26 +5,29 @@ import (
 	"sync/atomic"
 )
 
-// A LeakGuard watches over a reference for an owner that may forget to free it. If the lease is
-// garbage collected before it is ended, the reference is queued to be freed.
+// A LeakGuard watches a reference for an owner that may forget to free it. If the guard is garbage collected before it
+// is released, the reference is queued to be freed.
 //
-// Attaching a cleanup costs a quarter of a replay's time in Go, so an ended lease is reused
-// with its cleanup still attached.
+// Attaching a cleanup costs a quarter of a replay's time in Go, so a released guard is reused with its cleanup still
+// attached.
 type LeakGuard struct{ held *atomic.Pointer[Ref] }
 
-// LeakGuard returns a lease on r. Only r's owner may refer to it.
+// Guard returns a guard for r. Only r's owner may point to it.
 func (r *Ref) Guard() *LeakGuard {
-	l, reused := r.storage.device.guards.Get().(*LeakGuard)
+	guard, reused := r.storage.device.guards.Get().(*LeakGuard)
 	if !reused {
-		l = &LeakGuard{new(atomic.Pointer[Ref])}
-		runtime.AddCleanup(l, noteLeak, l.held)
+		guard = &LeakGuard{new(atomic.Pointer[Ref])}
+		runtime.AddCleanup(guard, noteLeak, guard.held)
 	}
-	l.held.Store(r)
-	return l
+	guard.held.Store(r)
+	return guard
 }
 
-// Release gives the lease up. The owner must drop its pointer to it.
-func (l *LeakGuard) Release() { l.held.Swap(nil).storage.device.guards.Put(l) }
+// Release ends the watch. The owner must drop its pointer to the guard.
+func (guard *LeakGuard) Release() {
+	r := guard.held.Swap(nil)
+	r.storage.device.guards.Put(guard)
+}
 
 func noteLeak(held *atomic.Pointer[Ref]) {
 	r := held.Load()
@@ -39,22 +42,22 @@ func noteLeak(held *atomic.Pointer[Ref]) {
 	d.hasLeaked.Store(true)
 }
 
-// FreeLeaked frees the abandoned references.
+// FreeLeaked frees the leaked references.
 func (d *Device) FreeLeaked() {
 	if !d.hasLeaked.Load() {
 		return
 	}
 	d.mu.Lock()
-	orphans := d.leaked
+	leaked := d.leaked
 	d.leaked = nil
 	d.hasLeaked.Store(false)
 	d.mu.Unlock()
-	for _, r := range orphans {
+	for _, r := range leaked {
 		r.Free()
 	}
 }
 
-// Leaked returns how many references have ever been abandoned.
+// Leaked returns how many references have ever leaked.
 func (d *Device) Leaked() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()

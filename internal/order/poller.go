@@ -21,7 +21,8 @@ const (
 	// The leader sleeps between polls only once a sleep is a small part of every wait.
 	longWait = 1500 * time.Microsecond
 	sleepFor = 100 * time.Microsecond
-	// After this many long waits in a row, a leader with others to poll for expects more of the same, and does not spin.
+	// After this many long waits in a row, a leader with others to poll for expects more of the same, and does not
+	// spin.
 	longStreak = 32
 )
 
@@ -50,7 +51,7 @@ type poller struct {
 
 	// These belong to the leader.
 	waiters []*waiter
-	unmet   map[*Stream]uint64 // the least ticket of each stream that was unfinished in this round of polls
+	unmet   map[*Stream]uint64 // the least seq of each stream that was unfinished in this round of polls
 }
 
 type waiter struct {
@@ -89,7 +90,8 @@ func (p *poller) wait(ctx context.Context, g goal) error {
 
 func (p *poller) pollAlone(ctx context.Context, g goal, start time.Time) (over bool, _ error) {
 	limit := shortWait
-	if last := cmp.Or(g.stream.lastWait.Load(), p.lastWait.Load()); time.Duration(last) > shortWait {
+	last := cmp.Or(g.stream.lastWait.Load(), p.lastWait.Load())
+	if time.Duration(last) > shortWait {
 		limit = briefSpin
 	}
 	for {

@@ -39,10 +39,10 @@ func (s *Stream) pollRoom() (bool, error) {
 	return !s.full(), err
 }
 
-// enqueue counts a submission, and reports whether it is due for a mark. Without marks along the way, a full queue
-// would be seen to have room only once it was empty, and the device would stand idle.
-// The caller holds the device's lock.
-func (s *Stream) enqueue(entries int) (mark bool) {
+// enqueue counts a submission, and reports whether an event should be recorded behind it. Without events along the way,
+// a full queue would be seen to have room only once it was empty, and the device would stand idle. The caller holds the
+// device's lock.
+func (s *Stream) enqueue(entries int) (dueForEvent bool) {
 	d := s.device
 	s.enqueued += entries
 	d.queued += entries

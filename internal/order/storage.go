@@ -13,7 +13,7 @@ type Block interface {
 	Host() []byte
 	// Fence returns the last use by earlier owners.
 	Fence() Fence
-	// Free takes the block back, to be reused after the given points.
+	// Free takes the block back, to be reused after the given fences.
 	Free(after []Fence)
 }
 
@@ -30,7 +30,7 @@ type Storage struct {
 	refs    int
 	writes  uint64 // except those of a set that is its current writer
 	writers FenceList
-	readers FenceSet
+	readers fenceSet
 	sets    *setMemberships // nil if it has never been in one
 
 	// Room for the usual case, which saves three allocations.
@@ -49,9 +49,12 @@ type Ref struct {
 // if size is zero.
 func (d *Device) NewStorage(block Block, size int) *Ref {
 	s := &Storage{ID: d.lastID.Add(1), Size: size, device: d, block: block, refs: 1}
-	s.first.storage, s.writers, s.readers.list = s, s.inline[0:0:1], s.inline[1:1:2]
+	s.first.storage = s
+	s.writers = s.inline[0:0:1]
+	s.readers.list = s.inline[1:1:2]
 	if block != nil {
-		s.Addr, s.Host = block.Addr(), block.Host()
+		s.Addr = block.Addr()
+		s.Host = block.Host()
 		s.writers.Add(block.Fence())
 	}
 	return &s.first
@@ -102,8 +105,8 @@ func (r *Ref) Free() {
 		set.notify()
 	}
 	if last && s.block != nil {
-		for _, u := range s.writers {
-			s.readers.add(u)
+		for _, f := range s.writers {
+			s.readers.add(f)
 		}
 		s.block.Free(s.readers.list)
 	}
@@ -119,9 +122,8 @@ func (s *Storage) Writes() uint64 {
 	return s.writes + s.sets.writer.set.accessCount - s.sets.writer.countedAccesses
 }
 
-// orderAfterConflicts has stream wait for what an access must follow: a read follows the
-// last write, and a write follows the reads since then too. It disturbs the
-// members that the access conflicts with.
+// orderAfterConflicts has stream wait for what an access must follow: a read follows the last write, and a write
+// follows the reads since then too. It marks dirty the members of sets that the access conflicts with.
 func (s *Storage) orderAfterConflicts(stream *Stream, write bool) {
 	if s.sets != nil && s.sets.writer != nil {
 		s.sets.writer.markDirty()
@@ -143,6 +145,7 @@ func (s *Storage) orderAfterConflicts(stream *Stream, write bool) {
 	s.sets.readers = s.sets.readers[:0]
 }
 
+// access adds an access to the storage's history. A write replaces that history, since it follows all of it.
 func (s *Storage) access(fence Fence, write bool) {
 	if !write {
 		s.readers.add(fence)

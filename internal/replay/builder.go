@@ -25,13 +25,15 @@ func (b *builder) build(capture driver.Capture) error {
 		return err
 	}
 
-	native, followed := make([]driver.Node, len(g.rec.Nodes)), make([]bool, len(g.rec.Nodes))
+	native := make([]driver.Node, len(g.rec.Nodes))
+	followed := make([]bool, len(g.rec.Nodes))
 	for i, parents := range g.plan.After {
 		after := roots
 		if len(parents) > 0 {
 			after = make([]driver.Node, len(parents))
 			for p, parent := range parents {
-				after[p], followed[parent] = native[parent], true
+				after[p] = native[parent]
+				followed[parent] = true
 			}
 		}
 		cmd, addresses := b.command(i)

@@ -13,7 +13,9 @@ import (
 // Snapshot returns a finished recording as it is now, before any pass rewrites it.
 func (r *Recording) Snapshot() *Recording {
 	s := *r
-	s.Buffers, s.Nodes, s.Outputs = slices.Clone(r.Buffers), slices.Clone(r.Nodes), slices.Clone(r.Outputs)
+	s.Buffers = slices.Clone(r.Buffers)
+	s.Nodes = slices.Clone(r.Nodes)
+	s.Outputs = slices.Clone(r.Outputs)
 	for i := range s.Nodes {
 		s.Nodes[i].Args = slices.Clone(s.Nodes[i].Args)
 	}

@@ -55,10 +55,12 @@ func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording
 		}
 	}
 	c := &counter{asserts: map[int]driver.Asserts{}}
-	if c.replays, err = e.Alloc(ctx, stream, layout.Span()); err != nil {
+	c.replays, err = e.Alloc(ctx, stream, layout.Span())
+	if err != nil {
 		return nil, err
 	}
-	if c.pinned, err = e.AllocPinned(ctx, stream, slotListBytes+len(asserting)*wire.RouteBytes); err == nil {
+	c.pinned, err = e.AllocPinned(ctx, stream, slotListBytes+len(asserting)*wire.RouteBytes)
+	if err == nil {
 		zero := &driver.Fill{Dst: c.replays.Storage().Addr, Size: layout.Span()}
 		_, err = stream.Submit(ctx, order.Job{}, zero, order.Access{Ref: c.replays, Write: true})
 	}
@@ -93,7 +95,9 @@ func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording
 
 // putRoute writes the i-th route, which leads from the node to that board.
 func (c *counter) putRoute(i, node int, to driver.Addr) driver.Asserts {
-	pinned, replays, at := c.pinned.Storage(), c.replays.Storage().Addr, slotListBytes+i*wire.RouteBytes
+	pinned := c.pinned.Storage()
+	replays := c.replays.Storage().Addr
+	at := slotListBytes + i*wire.RouteBytes
 	*wire.RouteAt(pinned.Host[at:]) = wire.Route{Buffer: uint64(to), Slots: uint64(pinned.Addr), Replays: uint64(replays), Number: uint64(node)}
 	return driver.Asserts{Route: pinned.Addr + driver.Addr(at), Replays: replays}
 }
@@ -109,7 +113,8 @@ func (c *counter) free() {
 	if c == nil {
 		return
 	}
-	if c.replays.Free(); c.pinned != nil {
+	c.replays.Free()
+	if c.pinned != nil {
 		c.pinned.Free()
 	}
 }

@@ -64,7 +64,8 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 		}
 	}()
 	if opts.FailureBuffer != 0 {
-		if g.counter, err = p.engine.count(ctx, stream, rec, opts.FailureBuffer); err != nil {
+		g.counter, err = p.engine.count(ctx, stream, rec, opts.FailureBuffer)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -72,7 +73,8 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 	early := make([]bool, len(rec.Nodes))
 	for i := range rec.Nodes {
 		if k := rec.Nodes[i].Kernel; k != nil {
-			if g.functions[i], err = p.engine.Function(ctx, k); err != nil {
+			g.functions[i], err = p.engine.Function(ctx, k)
+			if err != nil {
 				return nil, err
 			}
 			early[i] = g.functions[i].EarlyStart
@@ -84,7 +86,8 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 	g.route(usage)
 	g.extraEntries = min(g.countExtraEntries(), p.engine.Caps.QueueDepth/4)
 
-	if g.set, err = p.engine.Device.NewCapturedSet(rec.members(usage), opts.OnStale); err != nil {
+	g.set, err = p.engine.Device.NewCapturedSet(rec.members(usage), opts.OnStale)
+	if err != nil {
 		return nil, err
 	}
 	if err := p.place(ctx, stream, g); err != nil {

@@ -43,7 +43,8 @@ func (l *lowering) send(r driver.Replay, slots []place) error {
 		for _, a := range n.addresses {
 			at := slots[a.slot]
 			if addr := at.storage.Addr + driver.Addr(at.offset+a.offset); *a.field != addr {
-				*a.field, n.held = addr, false
+				*a.field = addr
+				n.held = false
 			}
 		}
 		if !n.held {
@@ -154,7 +155,8 @@ func (g *Graph) lowerOnce(block *order.Ref) (*lowering, error) {
 
 	e := g.pool.engine
 	err := e.Device.Call(func() (err error) {
-		if l.exec, err = e.capture(b.build); err == nil {
+		l.exec, err = e.capture(b.build)
+		if err == nil {
 			l.resource = e.Device.Own(l.exec)
 		}
 		return err

@@ -14,7 +14,8 @@ const leastGap = 128 << 10
 // inputPieces returns the bytes that nodes use and that they write, of each input that is copied through the pool.
 // Every written piece lies within a touched one.
 func inputPieces(g *ir.Graph, rebound []bool) (touched, written map[ir.BufferID][]ir.Extent) {
-	touched, written = map[ir.BufferID][]ir.Extent{}, map[ir.BufferID][]ir.Extent{}
+	touched = map[ir.BufferID][]ir.Extent{}
+	written = map[ir.BufferID][]ir.Extent{}
 	for i := range g.Nodes {
 		for _, arg := range g.Nodes[i].Tensors() {
 			id := arg.Ref.Buffer

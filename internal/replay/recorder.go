@@ -160,11 +160,13 @@ func (r *Recording) Finish(outputs []ir.Ref) {
 	r.Outputs = outputs
 	usage := r.Usage()
 	for _, c := range r.captured {
-		c.touched, c.written = usage[c.buffer].Touched, usage[c.buffer].Written
+		c.touched = usage[c.buffer].Touched
+		c.written = usage[c.buffer].Written
 	}
 	for i := range r.groups {
 		g := &r.groups[i]
-		g.touched, g.written = usage[g.buffer].Touched, usage[g.buffer].Written
+		g.touched = usage[g.buffer].Touched
+		g.written = usage[g.buffer].Written
 		if at := r.origins[g.buffer]; r.collides(g, at) {
 			g.fixed = at
 			r.rebase(g.buffer, r.captured[at.storage].buffer, at.offset)
@@ -212,7 +214,8 @@ func (r *Recording) locate(id ir.BufferID, inputs []*Operand) place {
 func (r *Recording) rebase(from, to ir.BufferID, offset int) {
 	move := func(ref *ir.Ref) {
 		if ref.Buffer == from {
-			ref.Buffer, ref.Offset = to, ref.Offset+offset
+			ref.Buffer = to
+			ref.Offset = ref.Offset + offset
 		}
 	}
 	for n := range r.Nodes {

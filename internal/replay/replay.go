@@ -47,7 +47,8 @@ func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, output
 		var err error
 		switch {
 		case at.storage != nil:
-			if ref, err = at.storage.Retain(); err != nil {
+			ref, err = at.storage.Retain()
+			if err != nil {
 				err = order.ErrCapturedFreed
 			}
 		case out.slot < len(slots):
@@ -55,15 +56,18 @@ func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, output
 			ref, err = at.storage.Retain()
 		default: // the first output in a fresh slot
 			extent := g.fresh[out.slot-len(g.rec.groups)]
-			if ref, err = g.pool.engine.Alloc(ctx, stream, extent.Len()); err == nil {
+			ref, err = g.pool.engine.Alloc(ctx, stream, extent.Len())
+			if err == nil {
 				at = place{ref.Storage(), -extent.From}
-				slots, accesses = append(slots, at), append(accesses, order.Access{Ref: ref, Write: true})
+				slots = append(slots, at)
+				accesses = append(accesses, order.Access{Ref: ref, Write: true})
 			}
 		}
 		if err != nil {
 			return order.Fence{}, err
 		}
-		outputs[i].Ref, outputs[i].Layout = ref, out.Layout
+		outputs[i].Ref = ref
+		outputs[i].Layout = out.Layout
 		if out.Layout.Len() > 0 {
 			outputs[i].Offset = at.offset + out.Offset
 		}
@@ -120,7 +124,8 @@ func (g *Graph) send(l *lowering, r driver.Replay, slots []place, slot int) erro
 	}
 	g.counter.announce(slot)
 	err := l.send(r, slots)
-	if g.counter.desynced = err != nil; g.counter.desynced {
+	g.counter.desynced = err != nil
+	if g.counter.desynced {
 		g.set.MakeStale("a replay failed, and may not have been counted", err)
 	}
 	return err

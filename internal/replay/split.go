@@ -36,7 +36,8 @@ func (r *Recording) Split(d *order.Device, breaks []int, inputs []*Operand) []Pa
 		first, _ := slices.BinarySearch(breaks, u.First)
 		last, byBreak := slices.BinarySearch(breaks, u.Last)
 		returned := isOutput[id]
-		if crosses[id] = r.Buffers[id].Kind == ir.Temporary && (returned || byBreak || first != last); !crosses[id] {
+		crosses[id] = r.Buffers[id].Kind == ir.Temporary && (returned || byBreak || first != last)
+		if !crosses[id] {
 			continue
 		}
 		parts[first].Born = append(parts[first].Born, ir.BufferID(id))

@@ -20,7 +20,13 @@ func (*null) HasContext(int) (bool, error)      { return false, nil }
 func (n *null) Open(int) (driver.Device, error) { return n, nil }
 
 func (n *null) Capabilities() driver.Capabilities {
-	return driver.Capabilities{Async: true, Formats: []kernel.Format{kernel.PTX, kernel.Source}, MappedMemory: true, NodeUpdate: true, Graphs: n}
+	return driver.Capabilities{
+		Async:        true,
+		Formats:      []kernel.Format{kernel.PTX, kernel.Source},
+		MappedMemory: true,
+		NodeUpdate:   true,
+		Graphs:       n,
+	}
 }
 
 func (n *null) Alloc(space driver.Space, size int) (driver.Memory, error) {

@@ -69,11 +69,13 @@ func Switch[K ~string](variable, what string, configured, unset K) (K, error) {
 func Count(variable, what string, configured, unset, limit int) (int, error) {
 	text := strconv.Itoa(configured)
 	if configured == 0 {
-		what, text = variable, cmp.Or(trim(os.Getenv(variable)), strconv.Itoa(unset))
+		what = variable
+		text = cmp.Or(trim(os.Getenv(variable)), strconv.Itoa(unset))
 	}
 	n, err := strconv.Atoi(text)
 	if err != nil || n < 1 || n > limit {
-		return 0, fmt.Errorf("%w: %s is %q; it must be a whole number from 1 to %d", kernel.ErrInvalid, what, text, limit)
+		return 0, fmt.Errorf("%w: %s is %q; it must be a whole number from 1 to %d",
+			kernel.ErrInvalid, what, text, limit)
 	}
 	return n, nil
 }

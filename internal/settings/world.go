@@ -20,7 +20,8 @@ func World(rank, size int) (int, int, error) {
 		launchers = append(launchers, [2]string{"SLURM_PROCID", "SLURM_NTASKS"})
 	}
 	for _, names := range launchers {
-		rankText, sizeText := strings.TrimSpace(os.Getenv(names[0])), strings.TrimSpace(os.Getenv(names[1]))
+		rankText := strings.TrimSpace(os.Getenv(names[0]))
+		sizeText := strings.TrimSpace(os.Getenv(names[1]))
 		if size != 0 || rank != 0 || rankText == "" || sizeText == "" {
 			continue
 		}

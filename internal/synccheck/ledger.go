@@ -76,7 +76,8 @@ func (l *Ledger) enter(op string, site kernel.Site, allowed bool, level Level) *
 	line := l.lineOf(site)
 	i := slices.IndexFunc(line.entries, func(e *Entry) bool { return e.Op == op && e.Allowed == allowed })
 	if i < 0 {
-		i, line.entries = len(line.entries), append(line.entries, &Entry{Site: site, Op: op, Allowed: allowed})
+		i = len(line.entries)
+		line.entries = append(line.entries, &Entry{Site: site, Op: op, Allowed: allowed})
 	}
 	entry, warn := line.entries[i], !allowed && level == Warn && !line.warned
 	entry.Count++

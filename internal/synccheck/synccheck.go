@@ -108,7 +108,8 @@ func Decide(ctx context.Context, op string, site kernel.Site, fallback *Check, i
 		strictest = fallback
 	}
 	for _, c := range imposed {
-		if c = c.armed(); c != nil && (strictest == nil || c.Level > strictest.Level) {
+		c = c.armed()
+		if c != nil && (strictest == nil || c.Level > strictest.Level) {
 			strictest = c
 		}
 	}
@@ -116,7 +117,8 @@ func Decide(ctx context.Context, op string, site kernel.Site, fallback *Check, i
 		return Decision{}
 	}
 	allowed := p.allow || p.first != nil && strictest.Ledger.first(p.first)
-	return Decision{!allowed && strictest.Level == Error, strictest.Ledger, strictest.Ledger.enter(op, site, allowed, strictest.Level)}
+	entry := strictest.Ledger.enter(op, site, allowed, strictest.Level)
+	return Decision{Refused: !allowed && strictest.Level == Error, ledger: strictest.Ledger, entry: entry}
 }
 
 // Waited notes how long the sync took.

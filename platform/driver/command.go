@@ -145,7 +145,8 @@ func (c *StridedCopy) Ranges() iter.Seq[Range] {
 	strided := Range{c.Strided, c.Layout.Span(), kernel.Write}
 	packed := Range{c.Packed, c.Count * c.Layout.DType().Size(), kernel.Read}
 	if c.Gather {
-		strided.Access, packed.Access = kernel.Read, kernel.Write
+		strided.Access = kernel.Read
+		packed.Access = kernel.Write
 	}
 	return slices.Values([]Range{strided, packed})
 }

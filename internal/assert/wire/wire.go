@@ -1,9 +1,8 @@
-// Package board is the mapped memory through which kernels report failed assertions. Its
-// layout is that of reprise::Board in the kernel header.
+// Package wire lays out the failure buffer: the mapped memory through which kernels report failed assertions. The
+// kernel header has the same layout, as reprise::Board.
 //
-// Across the bus a device's atomics are not atomic against the host's stores, so every word has
-// one side that writes it. The exception is a ticket's count, which the host clears only while
-// no kernel holds the ticket.
+// Across the bus a device's atomics are not atomic against the host's stores, so every word has one side that writes
+// it. The exception is a slot's count, which the host clears only while no kernel holds the slot.
 package wire
 
 import (
@@ -51,9 +50,9 @@ func (t *text) String() string {
 // because every byte of that adds to a launch's time, while only a failure reads this.
 type Route struct {
 	Buffer uint64
-	// In a graph, Tickets is a list in pinned memory that has an entry for each replay, Replays is
+	// In a graph, Slots is a list in pinned memory that has an entry for each replay, Replays is
 	// 4 bytes of device memory that index it, and Number is the node. Otherwise the first two
-	// are 0, and Number is the ticket.
+	// are 0, and Number is the slot.
 	Slots, Replays, Number uint64
 }
 
@@ -63,18 +62,18 @@ const RouteBytes = int(unsafe.Sizeof(Route{}))
 // RouteAt returns the route at the start of memory.
 func RouteAt(memory []byte) *Route { return (*Route)(unsafe.Pointer(&memory[:RouteBytes][0])) }
 
-// A FailureBuffer is a view of the memory: a header, the records, and a count for each ticket. After those
-// comes each ticket's route, for a launch outside a graph.
+// A FailureBuffer is a view of the memory: a header, the records, and a count for each slot. After those
+// comes each slot's route, for a launch outside a graph.
 type FailureBuffer struct {
 	*header
 	records []record
 	counts  *[Slots]atomic.Uint64
 }
 
-// Size returns the bytes of a board on which a launch can leave that many records.
+// Size returns the bytes of a buffer on which a launch can leave that many records.
 func Size(shared int) int { return RouteOffset(shared, Slots) }
 
-// RouteOffset returns where such a board has a ticket's route.
+// RouteOffset returns where such a buffer has a slot's route.
 func RouteOffset(shared, slot int) int {
 	return countsOffset(shared+spareRecords) + 8*Slots + slot*RouteBytes
 }
@@ -83,18 +82,19 @@ func countsOffset(capacity int) int {
 	return int(unsafe.Sizeof(header{})) + capacity*int(unsafe.Sizeof(record{}))
 }
 
-// New lays an empty board out in [Size] bytes, which the device knows by addr.
+// New lays an empty buffer out in [Size] bytes, which the device knows by addr.
 func New(memory []byte, addr uint64, shared int) FailureBuffer {
 	clear(memory)
 	for slot := range Slots {
 		*RouteAt(memory[RouteOffset(shared, slot):]) = Route{Buffer: addr, Number: uint64(slot)}
 	}
 	h := (*header)(unsafe.Pointer(&memory[0]))
-	h.capacity, h.shared = uint32(shared+spareRecords), uint32(shared)
+	h.capacity = uint32(shared + spareRecords)
+	h.shared = uint32(shared)
 	return At(memory)
 }
 
-// At returns the board that [New] laid out in memory.
+// At returns the failure buffer that [New] laid out in memory.
 func At(memory []byte) FailureBuffer {
 	h := (*header)(unsafe.Pointer(&memory[0]))
 	capacity := int(h.capacity)
@@ -108,10 +108,10 @@ func At(memory []byte) FailureBuffer {
 // Failed returns how many assertions have ever failed. It rises last, so whatever it counts can be read.
 func (b FailureBuffer) Failed() uint64 { return b.failed.Load() }
 
-// Count returns how many have failed under a ticket.
+// Count returns how many have failed under a slot.
 func (b FailureBuffer) Count(slot int) int { return int(b.counts[slot].Load()) }
 
-// Clear readies a ticket for another launch.
+// Clear readies a slot for another launch.
 func (b FailureBuffer) Clear(slot int) { b.counts[slot].Store(0) }
 
 // A Report is a failure, and the launch that it happened in.
@@ -124,7 +124,8 @@ type Report struct {
 func (b FailureBuffer) Post(report Report) {
 	defer b.failed.Add(1)
 	room := b.shared
-	switch count := b.counts[report.Slot].Add(1); {
+	count := b.counts[report.Slot].Add(1)
+	switch {
 	case count == 1:
 		room = b.capacity
 	case count > uint64(room):
@@ -132,7 +133,8 @@ func (b FailureBuffer) Post(report Report) {
 	}
 	for i := range room {
 		r := &b.records[i]
-		if generation := r.released.Load(); r.claimed.CompareAndSwap(generation, generation+1) {
+		generation := r.released.Load()
+		if r.claimed.CompareAndSwap(generation, generation+1) {
 			r.write(report)
 			r.complete.Store(generation + 1)
 			return
@@ -154,8 +156,11 @@ func (b FailureBuffer) Take() (reports []Report) {
 
 func (r *record) write(report Report) {
 	words := func(d kernel.Dim3) [3]uint32 { return [3]uint32{uint32(d.X), uint32(d.Y), uint32(d.Z)} }
-	r.slot, r.node, r.line = uint32(report.Slot), uint32(report.Node), uint32(report.Line)
-	r.thread, r.block = words(report.Thread), words(report.Block)
+	r.slot = uint32(report.Slot)
+	r.node = uint32(report.Node)
+	r.line = uint32(report.Line)
+	r.thread = words(report.Thread)
+	r.block = words(report.Block)
 	r.condition.set(report.Condition)
 	r.message.set(report.Message)
 	r.file.setTail(report.File)
