@@ -43,8 +43,8 @@ type Config struct {
 // A Communicator is one rank of a group. It is safe for concurrent use, but calls that race have
 // no order for the ranks to agree on.
 //
-// Its collectives take a contiguous tensor of any type, report errors through the scope, and return
-// a new tensor that the scope owns.
+// Its collectives take a contiguous tensor, report errors through the scope, and return a new tensor
+// that the scope owns.
 type Communicator struct {
 	inner      *platform.Communicator
 	rank, size int
@@ -105,7 +105,8 @@ const (
 	Min = driver.Min
 )
 
-// AllReduce returns every rank's x, combined element by element.
+// AllReduce returns every rank's x, combined element by element. It refuses 16-bit integers, 8-bit
+// floats, and the Sum of Bool.
 func (c *Communicator) AllReduce(s *platform.Scope, x *platform.Tensor, how Reduction) *platform.Tensor {
 	return c.inner.Enqueue(s, driver.Collective{Kind: driver.AllReduce, Reduction: how}, x)
 }

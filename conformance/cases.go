@@ -42,6 +42,7 @@ func allCases() []testCase {
 		syncCases(), deviceCases(), capabilityCases(), opsCases(), passCases(), assertCases(),
 		bucketCases(), evictCases(), breakCases(), randomCases(), wrapCases(), blasCases(), collectiveCases(),
 		branchCases(), codeCases(), blameCases(), memoryCases(), waitCases(), stridedCases(),
+		dtypeCases(),
 		generatedCases(), earlyStartCases(),
 	)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // Fill sets every element of dst, which may be of any type. An integer type must
-// be able to hold value exactly.
+// be able to hold value exactly, and Bool takes 0 or 1.
 func Fill(s *platform.Scope, dst *platform.Tensor, value float64) {
 	requireTensor(s, "Fill", "dst", dst)
 	bits, err := dst.DType().Bits(value)
@@ -25,7 +25,7 @@ var fillKernel = newKernel("fill", func(c *kernel.Call) {
 	for i := range out.Layout.Len() {
 		copy(out.bytes(i), c.Args[1].Data)
 	}
-}, result(), count("bits"), count("n"))
+}, ofEveryType(result()), count("bits"), count("n"))
 
 // Copy writes src, broadcast to dst's shape, into dst. They must be of one type,
 // and may be any views, even overlapping ones.
@@ -46,13 +46,18 @@ var copyKernel = newKernel("copy", func(c *kernel.Call) {
 	for i := range out.Layout.Len() {
 		copy(out.bytes(i), in.bytes(i))
 	}
-}, result(), operand("in"), count("n"))
+}, ofEveryType(result()), ofEveryType(operand("in")), count("n"))
 
-// Cast returns a contiguous copy of x, of any type. A float becomes an integer by
-// rounding toward zero and saturating, with NaN giving 0. An integer becomes a
-// narrower one by keeping its low bits, and a float by way of float32.
+// Cast returns a contiguous copy of x, of another type or its own. A float becomes an
+// integer by rounding toward zero and saturating, with NaN giving 0. An integer becomes
+// another by keeping its low bits. A value becomes f16 or bf16 by way of float32, and
+// becomes true unless it is zero. The 8-bit floats are only for storage, and cannot be
+// cast to or from another type.
 func Cast(s *platform.Scope, x *platform.Tensor, dtype platform.DType) *platform.Tensor {
 	requireTensor(s, "Cast", "x", x)
+	if dtype != x.DType() && (storageOnly(dtype) || storageOnly(x.DType())) {
+		refuse(s, "Cast", "%v cannot become %v: that float type is only for storage", x, dtype)
+	}
 	out := s.Empty(dtype, x.Shape()...)
 	k := castKernel
 	if dtype == x.DType() {
@@ -62,16 +67,25 @@ func Cast(s *platform.Scope, x *platform.Tensor, dtype platform.DType) *platform
 	return out
 }
 
+// storageOnly reports whether dtype is a float that ops.cu cannot convert.
+func storageOnly(dtype platform.DType) bool {
+	return dtype.IsFloat() && !dtype.IsBasicFloat() && dtype != platform.Float64
+}
+
 var castKernel = newKernel("cast", func(c *kernel.Call) {
 	out, in := cursorOf(c, 0), cursorOf(c, 1)
+	from := in.Layout.DType()
 	for i := range out.Layout.Len() {
-		if in.Layout.DType().IsFloat() {
-			out.set(i, in.get(i))
-		} else {
+		switch {
+		case from.IsFloat():
+			out.StoreFloat64(out.at(i), in.LoadFloat64(in.at(i)))
+		case from.IsSigned():
 			out.StoreInt(out.at(i), in.LoadInt(in.at(i)))
+		default:
+			out.StoreUint(out.at(i), in.LoadUint(in.at(i)))
 		}
 	}
-}, result(), operand("in"), count("n"))
+}, ofEveryType(result()), ofEveryType(operand("in")), count("n"))
 
 // Gather returns the rows of table, of any type, that indices name. Its shape is
 // that of indices followed by that of a row. An index that is out of range fails an
@@ -93,7 +107,7 @@ func Gather(s *platform.Scope, table, indices *platform.Tensor) *platform.Tensor
 }
 
 var gatherKernel = asserting(newKernel("gather", gatherBody,
-	result(), operand("table"), operand("indices"), count("width"), count("n")))
+	ofEveryType(result()), ofEveryType(operand("table")), operand("indices"), count("width"), count("n")))
 
 func gatherBody(c *kernel.Call) {
 	out, table, indices := cursorOf(c, 0), cursorOf(c, 1), cursorOf(c, 2)

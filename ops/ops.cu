@@ -1,4 +1,4 @@
-// The kernels of package ops. Each has a Go twin, in the file of its operation.
+// The kernels of package ops. Each has a Go body that does the same, in the file of its operation.
 #include "reprise.h"
 
 using namespace reprise;
@@ -40,37 +40,69 @@ UNARY(ops_gelu, mul(mul(0.5f, x), erfcf(mul(-0.70710678f, x))))
 
 // Moving data, of any type.
 
-__device__ bool is_float(const View& v) { return v.dtype <= BFloat16; }
+using reprise_dtype::kind_of;
+using reprise_dtype::size_of;
 
-__device__ i64 get_int(const View& v, i64 i) {
-  const i64 at = v.offset(i);
-  if (v.dtype == Int64) return ((const i64*)v.data)[at];
-  return v.dtype == Int32 ? ((const int*)v.data)[at] : ((const unsigned char*)v.data)[at];
-}
+typedef unsigned long long u64;
 
 // The next two treat an element as a bag of bits, which keeps a NaN's payload.
-__device__ i64 get_bits(const View& v, i64 i) {
-  if (!is_float(v)) return get_int(v, i);
-  return v.dtype == Float32 ? ((const int*)v.data)[v.offset(i)] : ((const short*)v.data)[v.offset(i)];
-}
-
-__device__ void set_bits(const View& v, i64 i, i64 bits) {
+__device__ u64 get_bits(const View& v, i64 i) {
   const i64 at = v.offset(i);
-  if (v.dtype == Int64) {
-    ((i64*)v.data)[at] = bits;
-  } else if (v.dtype == Float32 || v.dtype == Int32) {
-    ((int*)v.data)[at] = bits;
-  } else if (v.dtype == Uint8) {
-    ((unsigned char*)v.data)[at] = bits;
-  } else {
-    ((short*)v.data)[at] = bits;
+  switch (size_of(v.dtype)) {
+    case 1: return ((const unsigned char*)v.data)[at];
+    case 2: return ((const unsigned short*)v.data)[at];
+    case 4: return ((const unsigned*)v.data)[at];
+    default: return ((const u64*)v.data)[at];
   }
 }
 
-__device__ i64 saturate(float v, int dtype) {
-  const i64 high = dtype == Int64 ? 0x7fffffffffffffffLL : dtype == Int32 ? 0x7fffffff : 0xff;
-  const i64 low = dtype == Uint8 ? 0 : -high - 1;
-  return v != v ? 0 : v <= (float)low ? low : v >= (float)high ? high : (i64)v;
+__device__ void set_bits(const View& v, i64 i, u64 bits) {
+  const i64 at = v.offset(i);
+  switch (size_of(v.dtype)) {
+    case 1: ((unsigned char*)v.data)[at] = bits; break;
+    case 2: ((unsigned short*)v.data)[at] = bits; break;
+    case 4: ((unsigned*)v.data)[at] = bits; break;
+    default: ((u64*)v.data)[at] = bits;
+  }
+}
+
+// unused_bits returns how many of 64 bits an element does not fill.
+__device__ int unused_bits(int dtype) { return 64 - 8 * size_of(dtype); }
+
+// get_signed reads a signed integer of any size.
+__device__ i64 get_signed(const View& v, i64 i) {
+  const int unused = unused_bits(v.dtype);
+  return (i64)(get_bits(v, i) << unused) >> unused;
+}
+
+// saturate rounds v toward zero, clamps it to an integer type's range, and returns its bits. NaN gives 0.
+template <class Float>
+__device__ u64 saturate(Float v, int dtype) {
+  const bool is_signed = kind_of(dtype) == reprise_dtype::SignedKind;
+  const u64 high = ~0ULL >> (unused_bits(dtype) + is_signed);
+  const i64 low = is_signed ? -(i64)high - 1 : 0;
+  if (v != v) return 0;
+  if (v <= (Float)low) return low;
+  if (v >= (Float)high) return high;
+  return is_signed ? (u64)(i64)v : (u64)v;
+}
+
+// An integer keeps its low bits, and a float saturates.
+__device__ u64 integer_bits(i64 v, int) { return v; }
+__device__ u64 integer_bits(u64 v, int) { return v; }
+__device__ u64 integer_bits(float v, int dtype) { return saturate(v, dtype); }
+__device__ u64 integer_bits(double v, int dtype) { return saturate(v, dtype); }
+
+// set_converted converts v, which is a float, a double, an i64 or a u64, to out's type.
+template <class T>
+__device__ void set_converted(const View& out, i64 i, T v) {
+  if (out.dtype == reprise_dtype::Float64) {
+    ((double*)out.data)[out.offset(i)] = (double)v;
+  } else if (kind_of(out.dtype) == reprise_dtype::FloatKind) {
+    out.set(i, (float)v);
+  } else {
+    set_bits(out, i, out.dtype == reprise_dtype::Bool ? v != 0 : integer_bits(v, out.dtype));
+  }
 }
 
 KERNEL ops_fill(View out, i64 bits, i64 n) { EACH(i, n) set_bits(out, i, bits); }
@@ -78,18 +110,23 @@ KERNEL ops_fill(View out, i64 bits, i64 n) { EACH(i, n) set_bits(out, i, bits); 
 KERNEL ops_copy(View out, View in, i64 n) { EACH(i, n) set_bits(out, i, get_bits(in, i)); }
 
 KERNEL ops_cast(View out, View in, i64 n) {
-  EACH(i, n) {
-    if (is_float(out)) {
-      out.set(i, is_float(in) ? in.get(i) : (float)get_int(in, i));
-    } else {
-      set_bits(out, i, is_float(in) ? saturate(in.get(i), out.dtype) : get_int(in, i));
+  if (in.dtype == reprise_dtype::Float64) {
+    EACH(i, n) set_converted(out, i, ((const double*)in.data)[in.offset(i)]);
+  } else if (kind_of(in.dtype) == reprise_dtype::FloatKind) {
+    EACH(i, n) set_converted(out, i, in.get(i));
+  } else if (kind_of(in.dtype) == reprise_dtype::SignedKind) {
+    EACH(i, n) set_converted(out, i, get_signed(in, i));
+  } else {
+    EACH(i, n) {
+      const u64 bits = get_bits(in, i);
+      set_converted(out, i, in.dtype == reprise_dtype::Bool ? (u64)(bits != 0) : bits);
     }
   }
 }
 
 KERNEL ops_gather(View out, View table, View indices, i64 width, i64 n, Asserts asserts) {
   EACH(i, n) {
-    const i64 row = get_int(indices, i / width);
+    const i64 row = get_signed(indices, i / width);
     const bool in_range = row >= 0 && row < table.shape[0];
     // A bad index is reported once, by the thread that begins its row.
     if (!in_range && i % width == 0) (void)REPRISE_ASSERT(asserts, row >= 0 && row < table.shape[0], "the index is out of range");

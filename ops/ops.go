@@ -3,8 +3,8 @@
 //
 // Each takes the step's scope, and reports an error through it. Inputs may be any
 // view. Arithmetic takes f32, f16 or bf16, works in float32, and rounds once to the
-// inputs' type. Results are new, contiguous tensors that the scope owns. A negative
-// dimension counts from the end.
+// inputs' type; it refuses every other type. Results are new, contiguous tensors that
+// the scope owns. A negative dimension counts from the end.
 //
 // An operation loads its code at its first use. [Load] does that ahead of time.
 package ops
@@ -47,6 +47,9 @@ func result() kernel.Param { return kernel.Out("out", kernel.AnyDType).AsView() 
 
 func operand(name string) kernel.Param { return kernel.In(name, kernel.AnyDType).AsView() }
 
+// ofEveryType lets a kernel that only moves or casts elements take them in any type.
+func ofEveryType(p kernel.Param) kernel.Param { return p.Accepting(kernel.DTypes()...) }
+
 func count(name string) kernel.Param { return kernel.Scalar(name, kernel.Int64) }
 
 // The kernels loop, so a grid need be no larger than keeps a GPU busy.
@@ -71,10 +74,10 @@ func requireTensor(s *platform.Scope, op, name string, t *platform.Tensor) {
 	}
 }
 
-// requireFloats refuses operands that are not all of one floating-point type.
+// requireFloats refuses operands that are not all of one type, which is f32, f16 or bf16.
 func requireFloats(s *platform.Scope, op string, operands ...*platform.Tensor) {
 	for _, t := range operands {
-		if !t.DType().IsFloat() {
+		if !t.DType().IsBasicFloat() {
 			refuse(s, op, "it takes f32, f16 or bf16, not %v", t)
 		} else if t.DType() != operands[0].DType() {
 			refuse(s, op, "%v and %v differ in type; use ops.Cast", operands[0], t)

@@ -86,6 +86,8 @@ func (c *Communicator) validate(s *Scope, op driver.Collective, x *Tensor) error
 		return invalid("there is no such collective")
 	case op.Kind == driver.AllReduce && !slices.Contains([]driver.Reduction{driver.Sum, driver.Max, driver.Min}, op.Reduction):
 		return invalid("there is no reduction %q", op.Reduction)
+	case op.Kind == driver.AllReduce && !canReduce(op.DType, op.Reduction):
+		return invalid("it cannot take the %s of %v; cast it to a wider type", op.Reduction, x)
 	case op.Root < 0 || op.Root >= c.size:
 		return invalid("there is no rank %d among %d", op.Root, c.size)
 	}

@@ -1,8 +1,10 @@
 package platform
 
 import (
-	"math"
+	"context"
+	"fmt"
 
+	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
@@ -11,37 +13,61 @@ type DType = kernel.DType
 
 // The element types.
 const (
-	Float32  = kernel.Float32
-	Float16  = kernel.Float16
-	BFloat16 = kernel.BFloat16
-	Int32    = kernel.Int32
-	Int64    = kernel.Int64
-	Uint8    = kernel.Uint8
+	Float32    = kernel.Float32
+	Float16    = kernel.Float16
+	BFloat16   = kernel.BFloat16
+	Int32      = kernel.Int32
+	Int64      = kernel.Int64
+	Uint8      = kernel.Uint8
+	Bool       = kernel.Bool
+	Int8       = kernel.Int8
+	Int16      = kernel.Int16
+	Uint16     = kernel.Uint16
+	Uint32     = kernel.Uint32
+	Uint64     = kernel.Uint64
+	Float64    = kernel.Float64
+	Float8E4M3 = kernel.Float8E4M3
+	Float8E5M2 = kernel.Float8E5M2
 )
 
-func scalarBits(want DType, arg any) (uint64, error) {
-	var got DType
-	var bits uint64
-	switch v := arg.(type) {
-	case float32:
-		got, bits = Float32, uint64(math.Float32bits(v))
-	case kernel.F16:
-		got, bits = Float16, uint64(v)
-	case kernel.BF16:
-		got, bits = BFloat16, uint64(v)
-	case int32:
-		got, bits = Int32, uint64(v)
-	case int64:
-		got, bits = Int64, uint64(v)
-	case uint8:
-		got, bits = Uint8, uint64(v)
-	case int:
-		if want == Int64 || want == Int32 && v == int(int32(v)) || want == Uint8 && v == int(uint8(v)) {
-			got, bits = want, uint64(v)
-		}
+// DownloadBools is [Download] for a tensor of type Bool. To upload a []bool, convert it with
+// [kernel.FromBools].
+func DownloadBools(ctx context.Context, s *Stream, t *Tensor, dst []bool) error {
+	elements := kernel.FromBools(dst) // so that dst keeps its values wherever Download would
+	err := Download(ctx, s, t, elements)
+	copy(dst, kernel.ToBools(elements))
+	return err
+}
+
+// newLayout returns the layout of a new tensor on the stream's device. Every tensor starts here, so
+// a driver never sees a tensor of a type that it has not declared.
+func (s *Stream) newLayout(dtype DType, shape []int) (kernel.Layout, error) {
+	layout, err := kernel.NewLayout(dtype, shape...)
+	if err != nil {
+		return layout, err
 	}
-	if got != want {
-		return 0, invalid("it must be a scalar %v, not %T(%v)", want, arg, arg)
+	return layout, s.checkDType(dtype)
+}
+
+// scalarBits returns the bits of a launch's argument for a scalar of the given type.
+func (s *Stream) scalarBits(dtype DType, arg any) (uint64, error) {
+	if err := s.checkDType(dtype); err != nil {
+		return 0, err
 	}
-	return bits, nil
+	return dtype.ScalarBits(arg)
+}
+
+func (s *Stream) checkDType(dtype DType) error {
+	if kernel.BasicDTypes.Has(dtype) || s.device.caps.DTypes.Has(dtype) {
+		return nil
+	}
+	return fmt.Errorf("%w: the driver of %v does not declare the element type %v", ErrUnsupported, s.Device(), dtype)
+}
+
+// summable holds the types that the vendors' libraries of collectives can compute with.
+var summable = kernel.BasicDTypes | kernel.NewDTypeSet(Int8, Uint32, Uint64, Float64)
+
+// canReduce reports whether an all-reduce can combine elements of the type in that way.
+func canReduce(dtype DType, how driver.Reduction) bool {
+	return summable.Has(dtype) || dtype == Bool && how != driver.Sum
 }

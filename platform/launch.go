@@ -20,7 +20,7 @@ func Cover(n int) kernel.Grid {
 
 // Launch enqueues a kernel. Each argument is checked against its parameter: a
 // *Tensor for a tensor, and for a scalar the [kernel.Element] of its type. An int
-// that fits will do for any integer.
+// that fits will do for any integer, and a bool for Bool.
 func (s *Scope) Launch(k *kernel.Kernel, grid kernel.Grid, args ...any) {
 	if s.Err() != nil || s.failed("Launch", k.Validate()) {
 		return
@@ -44,7 +44,7 @@ func (s *Scope) bind(k *kernel.Kernel, grid kernel.Grid, args []any) (*operation
 		var err error
 		if p.Access == 0 {
 			var bits uint64
-			bits, err = scalarBits(p.DType, args[i])
+			bits, err = s.stream.scalarBits(p.DType, args[i])
 			op.scalar(bits)
 		} else {
 			err = s.bindTensor(op, p, args[i])

@@ -237,7 +237,7 @@ func invalidTensor(layout kernel.Layout) *Tensor {
 
 // Empty returns a tensor with undefined contents.
 func (s *Scope) Empty(dtype DType, shape ...int) *Tensor {
-	layout, err := kernel.NewLayout(dtype, shape...)
+	layout, err := s.stream.newLayout(dtype, shape)
 	if s.Err() != nil || s.failed("Empty", err) {
 		return invalidTensor(layout)
 	}

@@ -133,7 +133,7 @@ func (s *Stream) alloc(ctx context.Context, space driver.Space, dtype DType, sha
 	if err := s.checkNotRecording(ctx, "allocated outside its scope"); err != nil {
 		return nil, err
 	}
-	layout, err := kernel.NewLayout(dtype, shape...)
+	layout, err := s.newLayout(dtype, shape)
 	if err != nil {
 		return nil, err
 	}

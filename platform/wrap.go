@@ -36,7 +36,7 @@ func (s *Stream) Wrap(ctx context.Context, memory Borrowed) (*Tensor, error) {
 		return nil, err
 	}
 	d := s.device
-	layout, err := kernel.NewLayout(memory.DType, memory.Shape...)
+	layout, err := s.newLayout(memory.DType, memory.Shape)
 	switch {
 	case err != nil:
 		return nil, err

@@ -15,11 +15,10 @@ __device__ void resize(const View& out, const View& in, int dim, T fill, i64 n) 
 
 // Copies in to out, which has another length along dim, and fills what in does not reach.
 extern "C" __global__ void runner_resize(View out, View in, int dim, i64 fill, i64 n) {
-  switch (out.dtype) {
-    case Uint8: return resize<char>(out, in, dim, fill, n);
-    case Float16:
-    case BFloat16: return resize<short>(out, in, dim, fill, n);
-    case Int64: return resize<i64>(out, in, dim, fill, n);
-    default: return resize<int>(out, in, dim, fill, n);
+  switch (reprise_dtype::size_of(out.dtype)) {
+    case 1: return resize<char>(out, in, dim, fill, n);
+    case 2: return resize<short>(out, in, dim, fill, n);
+    case 4: return resize<int>(out, in, dim, fill, n);
+    case 8: return resize<i64>(out, in, dim, fill, n);
   }
 }

@@ -18,7 +18,8 @@ var (
 	resizeKernel = &kernel.Kernel{
 		Name: "runner_resize",
 		Params: []kernel.Param{
-			kernel.Out("out", kernel.AnyDType).AsView(), kernel.In("in", kernel.AnyDType).AsView(),
+			kernel.Out("out", kernel.AnyDType).AsView().Accepting(kernel.DTypes()...),
+			kernel.In("in", kernel.AnyDType).AsView().Accepting(kernel.DTypes()...),
 			kernel.Scalar("dim", kernel.Int32), kernel.Scalar("fill", kernel.Int64), kernel.Scalar("n", kernel.Int64),
 		},
 		Code: []kernel.Code{{Format: kernel.PTX, Data: padPTX}, {Format: kernel.Source, Data: padSource}},

@@ -55,7 +55,10 @@ type device struct {
 }
 
 func (*device) Capabilities() driver.Capabilities {
-	return driver.Capabilities{GoBodies: true, MappedMemory: true, StridedCopy: true}
+	return driver.Capabilities{
+		GoBodies: true, MappedMemory: true, StridedCopy: true,
+		DTypes: kernel.NewDTypeSet(kernel.DTypes()...),
+	}
 }
 
 func (d *device) Alloc(space driver.Space, size int) (driver.Memory, error) {

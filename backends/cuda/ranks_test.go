@@ -106,10 +106,13 @@ func TestRanksExchange(t *testing.T) {
 		c := r.joinByID(0)
 		run := lo.Must(runner.New(r, runner.Config{Pool: r.NewPool(), Logger: r.Log.Logger()}))
 		streams := []*platform.Stream{r.Stream, r.NewStream(0)}
-		// The large one makes the pool grow, so that the small ones are lowered again.
-		for round, each := range lo.Flatten(lo.Times(3, func(int) []shape {
-			return []shape{{platform.Float32, 5}, {platform.BFloat16, 7}, {platform.Float16, 7}, {platform.Int32, 3}, {platform.Int64, 3}, {platform.Uint8, 9}, {platform.Float32, 1 << 19}}
-		})) {
+		shapes := []shape{
+			{platform.Float32, 5}, {platform.BFloat16, 7}, {platform.Float16, 7}, {platform.Float64, 3},
+			{platform.Int8, 9}, {platform.Int32, 3}, {platform.Int64, 3},
+			{platform.Uint8, 9}, {platform.Uint32, 3}, {platform.Uint64, 3},
+			{platform.Float32, 1 << 19}, // this makes the pool grow, so that the others are lowered again
+		}
+		for round, each := range slices.Repeat(shapes, 3) {
 			values := func(rank int) []float32 {
 				return lo.Times(each.n, func(i int) float32 { return float32(round + (i+rank)%2*(10+rank)) })
 			}
@@ -134,7 +137,7 @@ func TestRanksExchange(t *testing.T) {
 				require.True(t, slices.Equal(want, r.Read(out[i])), "output %d of round %d, on %v", i, round, each)
 			}
 		}
-		assert.Equal(t, []int{7, 14}, []int{run.Stats().Captures, run.Stats().Hits})
+		assert.Equal(t, []int{len(shapes), 2 * len(shapes)}, []int{run.Stats().Captures, run.Stats().Hits})
 		require.NoError(t, c.Close(t.Context()), "with the runner's graphs open")
 		assert.Zero(t, run.Pool().Bytes(r.Stream.Device()))
 	})

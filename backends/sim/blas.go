@@ -19,6 +19,9 @@ func (b blas) Plan(p driver.Product) (driver.Plan, error) {
 	if err := b.inject("BLAS.Plan"); err != nil {
 		return driver.Plan{}, err
 	}
+	if !p.DType.IsBasicFloat() {
+		return driver.Plan{}, fmt.Errorf("%w: a product of %v", driver.ErrUnsupported, p.DType)
+	}
 	if p.DType != kernel.Float32 && p.DType != kernel.Float16 && p.DType != kernel.BFloat16 {
 		return driver.Plan{}, fmt.Errorf("%w: sim's BLAS does not multiply %v", driver.ErrUnsupported, p.DType)
 	}

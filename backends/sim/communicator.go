@@ -73,17 +73,20 @@ func (r *round) deliver(dst []byte) {
 		for _, source := range r.sources[1:] {
 			part := elements(r.op.DType, source)
 			for i := range r.op.Count {
-				if r.op.DType.IsFloat() {
-					total.Store(i, reduce(r.op.Reduction, total.Load(i), part.Load(i)))
-				} else {
+				switch {
+				case r.op.DType.IsFloat():
+					total.StoreFloat64(i, reduce(r.op.Reduction, total.LoadFloat64(i), part.LoadFloat64(i)))
+				case r.op.DType.IsSigned():
 					total.StoreInt(i, reduce(r.op.Reduction, total.LoadInt(i), part.LoadInt(i)))
+				default:
+					total.StoreUint(i, reduce(r.op.Reduction, total.LoadUint(i), part.LoadUint(i)))
 				}
 			}
 		}
 	}
 }
 
-func reduce[T float32 | int64](how driver.Reduction, a, b T) T {
+func reduce[T float64 | int64 | uint64](how driver.Reduction, a, b T) T {
 	switch how {
 	case driver.Max:
 		return max(a, b)

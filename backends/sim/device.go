@@ -98,7 +98,7 @@ func (d *device) violation(format string, args ...any) error {
 func (d *device) Capabilities() driver.Capabilities {
 	return driver.Capabilities{
 		Async: true, GoBodies: true, MappedMemory: true, NodeUpdate: true, Poison: true,
-		StridedCopy: true, EarlyStart: true, QueueDepth: queueDepth,
+		StridedCopy: true, EarlyStart: true, QueueDepth: queueDepth, DTypes: kernel.NewDTypeSet(kernel.DTypes()...),
 		Graphs: d, Checker: d, Importer: d, Watcher: watcher{d.driver}, BLAS: blas{d.driver}, Collectives: d,
 	}
 }

@@ -10,7 +10,7 @@ type BLAS interface {
 	Plan(Product) (Plan, error)
 }
 
-// A Product is that of an M×K matrix and a K×N one, of a floating-point type. Every sum is made
+// A Product is that of an M×K matrix and a K×N one, of f32, f16 or bf16. Every sum is made
 // in float32, and rounded once. No size is 0, and sizes and strides fit in 32 bits.
 type Product struct {
 	DType   kernel.DType

@@ -10,6 +10,9 @@ type Capabilities struct {
 	Async bool
 	// Formats lists what Load accepts.
 	Formats []kernel.Format
+	// DTypes lists the element types that it supports beyond [kernel.BasicDTypes]. It is never given a
+	// tensor, a scalar or a collective of any other.
+	DTypes kernel.DTypeSet
 	// GoBodies means that a launch runs the kernel's Go body, and loads no code.
 	GoBodies bool
 	// ChecksCode means that the driver holds kernels to their code. [Module.Function] refuses wrong parameters with

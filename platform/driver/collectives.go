@@ -45,7 +45,9 @@ type Communicator interface {
 
 // A Collective is one exchange, which every rank of a group makes alike.
 type Collective struct {
-	Kind  CollectiveKind
+	Kind CollectiveKind
+	// DType is any type that the device supports. For AllReduce it is not a 16-bit integer or an 8-bit
+	// float, and is Bool only with Max or Min.
 	DType kernel.DType
 	// Count is the elements in the source, Count > 0. The destination has as many, or for
 	// AllGather as many for each rank.

@@ -27,10 +27,7 @@ func (n *Node) Scalar(i int) string {
 		dtype = n.Kernel.Params[i].DType
 	}
 	value := kernel.ScalarArg(dtype, n.Args[i].Bits)
-	if dtype.IsFloat() {
-		return fmt.Sprint(value.Load(0))
-	}
-	return fmt.Sprint(value.LoadInt(0))
+	return value.Text(0)
 }
 
 // Text returns a verified graph with a line for each node: what it writes, its name, what

@@ -62,7 +62,8 @@ type Kernel struct {
 
 // Elementwise says that a kernel sets each element of its first parameter, a tensor that it only
 // writes, from the same element of the other tensors, which it only reads, and from its
-// float32 scalars. Its grid and its other scalars must have no bearing on the result.
+// float32 scalars. Its grid and its other scalars must have no bearing on the result. A launch is
+// fused only if its tensors are all Float32, Float16 or BFloat16.
 type Elementwise struct {
 	// Expr is the C++ for one element, in float, over those parameters' names. For fused and
 	// unfused results to have the same bits, it and the kernel spell their arithmetic with the

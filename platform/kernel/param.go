@@ -28,6 +28,9 @@ type Param struct {
 	// Strided admits a tensor of any layout, and passes it as the header's
 	// reprise::View. Otherwise the tensor must be contiguous.
 	Strided bool
+	// Accepts lists the types that a tensor parameter of [AnyDType] takes. If it is empty, they
+	// are the [BasicDTypes].
+	Accepts DTypeSet
 	// Align, if set, is the alignment in bytes that the kernel's loads need,
 	// at most [MaxAlign]. A launch that would break it is refused.
 	Align int
@@ -60,6 +63,12 @@ func (p Param) AsView() Param {
 	return p
 }
 
+// Accepting returns p with Accepts set to the given types.
+func (p Param) Accepting(dtypes ...DType) Param {
+	p.Accepts = NewDTypeSet(dtypes...)
+	return p
+}
+
 // Size returns the bytes that the parameter takes in the kernel's signature.
 func (p Param) Size() int {
 	switch {
@@ -77,6 +86,11 @@ func (p Param) Admit(l Layout, alignment int) error {
 	switch {
 	case p.DType != AnyDType && p.DType != l.DType():
 		return invalid("it must be %v, not %v", p.DType, l)
+	case p.DType == AnyDType && p.Accepts == 0 && !BasicDTypes.Has(l.DType()):
+		return invalid("it must be one of %v, not %v; if the kernel handles that type, list it in Param.Accepts",
+			BasicDTypes, l)
+	case p.Accepts != 0 && !p.Accepts.Has(l.DType()):
+		return invalid("it must be one of %v, not %v", p.Accepts, l)
 	case !p.Strided && !l.Contiguous():
 		return invalid("it must be contiguous, not %v", l)
 	case p.Align > alignment:
@@ -91,6 +105,8 @@ func (p Param) validate() error {
 		return invalid("parameter %s has an unknown access", p.Name)
 	case p.DType.Size() == 0 && (p.Access == 0 || p.DType != AnyDType):
 		return invalid("parameter %s needs a dtype", p.Name)
+	case p.Accepts != 0 && p.DType != AnyDType:
+		return invalid("parameter %s lists the types that it accepts, so its dtype must be AnyDType", p.Name)
 	case p.Access == 0 && (p.Strided || p.Align != 0):
 		return invalid("parameter %s is a scalar, so it cannot be strided or aligned", p.Name)
 	case p.Align < 0 || p.Align > MaxAlign || bits.OnesCount(uint(p.Align)) > 1:

@@ -15,11 +15,80 @@
 #define REPRISE_ASSERT(asserts, condition, message) \
   (__builtin_expect(!!(condition), 1) || reprise::fail(asserts, #condition, message, __FILE__, __LINE__, __func__))
 
+// REPRISE_DTYPES applies X to each element type: X(constant, value, short name, C++ type, size, kind).
+// A float of fewer than 32 bits is held as its bits.
+// BEGIN GENERATED from dtype.go, by "make generate".
+#define REPRISE_DTYPES(X) \
+  X(Float32, 1, f32, float, 4, FloatKind) \
+  X(Float16, 2, f16, unsigned short, 2, FloatKind) \
+  X(BFloat16, 3, bf16, unsigned short, 2, FloatKind) \
+  X(Int32, 4, i32, int, 4, SignedKind) \
+  X(Int64, 5, i64, long long, 8, SignedKind) \
+  X(Uint8, 6, u8, unsigned char, 1, UnsignedKind) \
+  X(Bool, 7, bool, bool, 1, BoolKind) \
+  X(Int8, 8, i8, signed char, 1, SignedKind) \
+  X(Int16, 9, i16, short, 2, SignedKind) \
+  X(Uint16, 10, u16, unsigned short, 2, UnsignedKind) \
+  X(Uint32, 11, u32, unsigned int, 4, UnsignedKind) \
+  X(Uint64, 12, u64, unsigned long long, 8, UnsignedKind) \
+  X(Float64, 13, f64, double, 8, FloatKind) \
+  X(Float8E4M3, 14, f8e4m3, unsigned char, 1, FloatKind) \
+  X(Float8E5M2, 15, f8e5m2, unsigned char, 1, FloatKind)
+// END GENERATED
+
+// This namespace describes every element type. It is apart from namespace reprise, so that "using
+// namespace reprise" brings in no name, such as Bool or Int8, that a kernel may have defined itself.
+namespace reprise_dtype {
+
+enum Kind { NoKind, FloatKind, SignedKind, UnsignedKind, BoolKind };
+
+enum DType {
+#define REPRISE_ROW(constant, value, name, c_type, size, kind) constant = value,
+  REPRISE_DTYPES(REPRISE_ROW)
+#undef REPRISE_ROW
+};
+
+// Element<Int8>::type is signed char, and so on.
+template <int Type>
+struct Element;
+
+#define REPRISE_ROW(constant, value, name, c_type, size, kind) \
+  template <>                                                  \
+  struct Element<constant> {                                   \
+    typedef c_type type;                                       \
+    static_assert(sizeof(type) == size, "Go's size differs");  \
+  };
+REPRISE_DTYPES(REPRISE_ROW)
+#undef REPRISE_ROW
+
+// size_of returns the bytes in one element.
+__device__ constexpr int size_of(int dtype) {
+#define REPRISE_ROW(constant, value, name, c_type, size, kind) dtype == constant ? size:
+  return REPRISE_DTYPES(REPRISE_ROW) 0;
+#undef REPRISE_ROW
+}
+
+__device__ constexpr Kind kind_of(int dtype) {
+#define REPRISE_ROW(constant, value, name, c_type, size, kind) dtype == constant ? kind:
+  return REPRISE_DTYPES(REPRISE_ROW) NoKind;
+#undef REPRISE_ROW
+}
+
+}  // namespace reprise_dtype
+
 namespace reprise {
 
 typedef long long i64;
 
-enum DType { Float32 = 1, Float16, BFloat16, Int32, Int64, Uint8 };
+// The basic types. All others are only in reprise_dtype.
+enum DType {
+  Float32 = reprise_dtype::Float32,
+  Float16 = reprise_dtype::Float16,
+  BFloat16 = reprise_dtype::BFloat16,
+  Int32 = reprise_dtype::Int32,
+  Int64 = reprise_dtype::Int64,
+  Uint8 = reprise_dtype::Uint8
+};
 
 enum { MaxRank = 8 };
 
@@ -51,14 +120,14 @@ __device__ inline unsigned short to_bf16(float v) {
   return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-// load reads element i of an array of any floating-point type.
+// load reads element i of an array of Float32, Float16 or BFloat16.
 __device__ inline float load(const void* data, int dtype, i64 i) {
   if (dtype == Float32) return ((const float*)data)[i];
   unsigned short bits = ((const unsigned short*)data)[i];
   return dtype == Float16 ? from_f16(bits) : from_bf16(bits);
 }
 
-// store writes element i of an array of any floating-point type.
+// store writes element i of an array of Float32, Float16 or BFloat16.
 __device__ inline void store(void* data, int dtype, i64 i, float v) {
   if (dtype == Float32) {
     ((float*)data)[i] = v;
@@ -80,9 +149,10 @@ REPRISE_EXACT(sub, -, __fsub_rn)
 REPRISE_EXACT(mul, *, __fmul_rn)
 #undef REPRISE_EXACT
 
-// A Pack is N adjacent elements of a floating-point type, moved by one load or store.
+// A Pack is N adjacent elements of Float32, Float16 or BFloat16, moved by one load or store.
 template <int Type, int N>
 struct alignas(N * 2) Pack {
+  static_assert(Type <= Uint8, "a Pack cannot hold this type");
   unsigned short bits[N];
   __device__ float get(int i) const { return Type == Float16 ? from_f16(bits[i]) : from_bf16(bits[i]); }
   __device__ void set(int i, float v) { bits[i] = Type == Float16 ? to_f16(v) : to_bf16(v); }
@@ -134,6 +204,7 @@ struct View {
     return at + i * strides[0];
   }
 
+  // get and set are for Float32, Float16 and BFloat16.
   __device__ float get(i64 i) const { return load(data, dtype, offset(i)); }
   __device__ void set(i64 i, float v) const { store(data, dtype, offset(i), v); }
 };

@@ -7,6 +7,7 @@ package gpu
 import "C"
 
 import (
+	"fmt"
 	"sync"
 
 	"github.com/reprise/reprise/platform/driver"
@@ -15,6 +16,13 @@ import (
 
 // maxPlans bounds the cache. Planning again gives the same plan, so it is simply emptied.
 const maxPlans = 4096
+
+// blasTypes holds the library's code for each type that it multiplies.
+var blasTypes = map[kernel.DType]C.int{
+	kernel.Float32:  C.GPU_BLAS_F32,
+	kernel.Float16:  C.GPU_BLAS_F16,
+	kernel.BFloat16: C.GPU_BLAS_BF16,
+}
 
 // A blas is one device's handle to the vendor's BLAS library, which is loaded when the first product is planned.
 type blas struct {
@@ -59,6 +67,9 @@ func (b *blas) Plan(p driver.Product) (driver.Plan, error) {
 	if plan, ok := b.plans[p]; ok {
 		return plan, nil
 	}
+	if _, ok := blasTypes[p.DType]; !ok {
+		return driver.Plan{}, fmt.Errorf("%w: a product of %v", driver.ErrUnsupported, p.DType)
+	}
 	if b.native == nil {
 		native := &C.gpu_blas{api: lib.api}
 		if err := lib.failure(C.gpu_blas_open(native)); err != nil {
@@ -90,13 +101,8 @@ func columnMajor(p driver.Product) *C.gpu_product {
 		}
 		return native
 	}
-	types := [...]C.int{
-		kernel.Float32:  C.GPU_BLAS_F32,
-		kernel.Float16:  C.GPU_BLAS_F16,
-		kernel.BFloat16: C.GPU_BLAS_BF16,
-	}
 	return &C.gpu_product{
-		_type: types[p.DType], m: C.int(p.N), n: C.int(p.M), k: C.int(p.K), tf32: C.bool(p.TF32),
+		_type: blasTypes[p.DType], m: C.int(p.N), n: C.int(p.M), k: C.int(p.K), tf32: C.bool(p.TF32),
 		a: matrix(p.B), b: matrix(p.A), c: matrix(driver.Matrix{Stride: p.N, Alignment: kernel.MaxAlign}),
 	}
 }

@@ -71,7 +71,10 @@ func (c *communicator) Enqueue(op driver.Collective, n kernel.Native) error {
 	if c.closing.Load() {
 		return errAborted
 	}
-	native := nativeCollective(op)
+	native, err := nativeCollective(op)
+	if err != nil {
+		return err
+	}
 	native.source = C.gpu_addr(n.Reads[0])
 	native.destination = C.gpu_addr(n.Writes[0])
 	status := C.gpu_comm_enqueue(c.native, &native, C.gpu_handle(n.Stream))
@@ -99,17 +102,38 @@ var (
 		driver.Max: C.GPU_COMM_MAX,
 		driver.Min: C.GPU_COMM_MIN,
 	}
-	commTypes = [...]C.int{
-		kernel.Float32: C.GPU_COMM_F32, kernel.Float16: C.GPU_COMM_F16, kernel.BFloat16: C.GPU_COMM_BF16,
-		kernel.Int32: C.GPU_COMM_I32, kernel.Int64: C.GPU_COMM_I64, kernel.Uint8: C.GPU_COMM_U8,
+	// commTypes holds the library's code for each type that it can reduce.
+	commTypes = map[kernel.DType]C.int{
+		kernel.Float32:  C.GPU_COMM_F32,
+		kernel.Float16:  C.GPU_COMM_F16,
+		kernel.BFloat16: C.GPU_COMM_BF16,
+		kernel.Float64:  C.GPU_COMM_F64,
+		kernel.Int8:     C.GPU_COMM_I8,
+		kernel.Int32:    C.GPU_COMM_I32,
+		kernel.Int64:    C.GPU_COMM_I64,
+		kernel.Uint8:    C.GPU_COMM_U8,
+		kernel.Uint32:   C.GPU_COMM_U32,
+		kernel.Uint64:   C.GPU_COMM_U64,
+		kernel.Bool:     C.GPU_COMM_U8,
 	}
 )
 
-func nativeCollective(op driver.Collective) C.gpu_collective {
-	return C.gpu_collective{
-		function: commFunctions[op.Kind], _type: commTypes[op.DType], reduction: commReductions[op.Reduction],
+func nativeCollective(op driver.Collective) (C.gpu_collective, error) {
+	native := C.gpu_collective{
+		function: commFunctions[op.Kind], reduction: commReductions[op.Reduction],
 		root: C.int(op.Root), count: C.size_t(op.Count),
 	}
+	code, known := commTypes[op.DType]
+	switch {
+	case known:
+		native._type = code
+	case op.Kind == driver.AllReduce:
+		return native, fmt.Errorf("%w: an all-reduce of %v", driver.ErrUnsupported, op.DType)
+	default: // the elements are only moved, so they can go as bytes
+		native._type = C.GPU_COMM_U8
+		native.count *= C.size_t(op.DType.Size())
+	}
+	return native, nil
 }
 
 func (c *communicator) Err() error {

@@ -140,6 +140,7 @@ func (d *device) Capabilities() driver.Capabilities {
 	caps := driver.Capabilities{
 		Async:           true,
 		Formats:         slices.Clone(d.vendor.Formats),
+		DTypes:          kernel.NewDTypeSet(kernel.DTypes()...),
 		MappedMemory:    true,
 		NoMappedAtomics: d.description.NoMappedAtomics,
 		StridedCopy:     true,

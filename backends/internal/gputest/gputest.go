@@ -122,6 +122,8 @@ func (c *Check) Collectives(library gpu.Library) {
 	}
 	c.Equal(map[string]string{
 		"GPU_COMM_U8": "ncclUint8", "GPU_COMM_I32": "ncclInt32", "GPU_COMM_I64": "ncclInt64",
+		"GPU_COMM_I8": "ncclInt8", "GPU_COMM_U32": "ncclUint32", "GPU_COMM_U64": "ncclUint64",
+		"GPU_COMM_F64": "ncclFloat64",
 		"GPU_COMM_F16": "ncclFloat16", "GPU_COMM_F32": "ncclFloat32", "GPU_COMM_BF16": "ncclBfloat16",
 		"GPU_COMM_SUM": "ncclSum", "GPU_COMM_MAX": "ncclMax", "GPU_COMM_MIN": "ncclMin",
 		"GPU_COMM_IN_PROGRESS":    "ncclInProgress",
