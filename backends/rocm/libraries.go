@@ -152,7 +152,8 @@ func blasLibrary(version int) gpu.Library {
 			8: {Name: "HIPBLAS_STATUS_ARCH_MISMATCH", Kind: driver.ErrUnsupported},
 		},
 	}
-	if version < 7*major { // where the plain name numbers the types differently
+	if version < 7*major {
+		// Before 7.0, the function with the plain name numbers the types differently.
 		l.Files, l.Symbols["blas_multiply"] = []string{"libhipblas.so.2"}, "hipblasGemmEx_v2"
 	}
 	return l

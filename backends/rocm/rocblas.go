@@ -30,8 +30,9 @@ func checkRocBLAS(file, architecture string) error {
 
 // kernelFolders returns those that exist of the places where the rocBLAS in that file keeps its kernels.
 func kernelFolders(file string) []string {
-	if folder := os.Getenv("ROCBLAS_TENSILE_LIBPATH"); folder != "" {
-		return []string{folder}
+	override := os.Getenv("ROCBLAS_TENSILE_LIBPATH")
+	if override != "" {
+		return []string{override}
 	}
 	beside := filepath.Dir(file)
 	folders := []string{filepath.Join(beside, "rocblas/library"), filepath.Join(beside, "../rocblas/library")}

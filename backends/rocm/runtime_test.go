@@ -84,17 +84,20 @@ func TestBranchesWouldLoseEdges(t *testing.T) {
 
 // The function forks the capture and leaves it with two roots, which 7.2 would start early.
 func TestForeignBranchesBecomeOneChain(t *testing.T) {
-	r, hip := onStandIn(t), hip(t)
+	r := onStandIn(t)
+	hip := hip(t)
 	handle, out := gputest.Pageable[uint64](t)
 	create := func(function string) uint64 {
 		require.NoError(t, hip.Call(function, out, 0))
 		return *handle
 	}
 	side := create("hipStreamCreateWithFlags")
-	fork, join := create("hipEventCreateWithFlags"), create("hipEventCreateWithFlags")
+	fork := create("hipEventCreateWithFlags")
+	join := create("hipEventCreateWithFlags")
 
 	var source uint64
-	x, copies := r.Vector(0), tensors{r.Vector(0), r.Vector(0)}
+	x := r.Vector(0)
+	copies := tensors{r.Vector(0), r.Vector(0)}
 	copyTwice := func(n kernel.Native) error {
 		const withinDevice = 3
 		main := uint64(n.Stream)
@@ -194,11 +197,14 @@ func onAnotherThread(hip gputest.Library, function string, args ...uint64) {
 }
 
 func TestDisturbedCaptureIsLoweredAgain(t *testing.T) {
-	r, hip := onStandIn(t), hip(t)
+	r := onStandIn(t)
+	hip := hip(t)
 	_, from := gputest.Pageable[uint64](t)
 	_, to := gputest.Pageable[uint64](t)
 	for function, args := range map[string][]uint64{"hipDeviceSynchronize": nil, "hipMemcpy": {to, from, 8, 0}} {
-		run, x, calls := lo.Must(runner.New(r, runner.Config{Logger: r.Log.Logger()})), r.Vector(0), 0
+		run := lo.Must(runner.New(r, runner.Config{Logger: r.Log.Logger()}))
+		x := r.Vector(0)
+		calls := 0
 		step := func(s *platform.Scope, in tensors) (tensors, error) {
 			s.Foreign("bystander", nil, nil, func(kernel.Native) error {
 				calls++
@@ -222,7 +228,8 @@ func TestDisturbedCaptureIsLoweredAgain(t *testing.T) {
 
 // A launch on a stream whose capture has just been invalidated must not run.
 func TestBusyBystanderHarmsNoResult(t *testing.T) {
-	r, hip := onStandIn(t), hip(t)
+	r := onStandIn(t)
+	hip := hip(t)
 	stop := make(chan struct{})
 	var bystander sync.WaitGroup
 	bystander.Go(func() {
@@ -239,7 +246,8 @@ func TestBusyBystanderHarmsNoResult(t *testing.T) {
 	defer close(stop)
 
 	const calls, nodes = 100, 40
-	run, x := lo.Must(runner.New(r, runner.Config{Logger: r.Log.Logger()})), r.Vector(0)
+	run := lo.Must(runner.New(r, runner.Config{Logger: r.Log.Logger()}))
+	x := r.Vector(0)
 	for range calls {
 		_, err := run.Run(t.Context(), r.Stream, runner.Call{Op: "step", Resident: tensors{x}, Func: increments(nodes)})
 		require.NoError(t, err)
@@ -284,10 +292,13 @@ func TestMissingComgrIsNamed(t *testing.T) {
 }
 
 func TestManagedMemoryCanBeWrapped(t *testing.T) {
-	r, hip := onStandIn(t), hip(t)
+	r := onStandIn(t)
+	hip := hip(t)
 	addr, out := gputest.Pageable[uint64](t)
 	const attachGlobal = 1
-	require.NoError(t, r.Stream.Device().Do(func() error { return hip.Call("hipMallocManaged", out, 256, attachGlobal) }))
+	require.NoError(t, r.Stream.Device().Do(func() error {
+		return hip.Call("hipMallocManaged", out, 256, attachGlobal)
+	}))
 	_, err := r.Stream.Wrap(t.Context(), platform.Borrowed{Addr: *addr, DType: platform.Float32, Shape: []int{64}})
 	require.NoError(t, err)
 }

@@ -73,7 +73,11 @@ func launchLanguage(t *testing.T, name string, blocks, sharedBytes, n int) []int
 		Params: []kernel.Param{kernel.InOut("out", kernel.Int32)},
 		Code:   []kernel.Code{{Format: kernel.Source, Data: languageSource}},
 	}
-	grid := kernel.Grid{Blocks: kernel.Dim3{X: blocks}, Threads: kernel.Dim3{X: languageThreads}, SharedBytes: sharedBytes}
+	grid := kernel.Grid{
+		Blocks:      kernel.Dim3{X: blocks},
+		Threads:     kernel.Dim3{X: languageThreads},
+		SharedBytes: sharedBytes,
+	}
 	values := make([]int32, n)
 	out := lo.Must(platform.FromSlice(t.Context(), r.Stream, values))
 	require.NoError(t, r.Do(func(s *platform.Scope) { s.Launch(k, grid, out) }))

@@ -108,11 +108,13 @@ func describe(q gpu.Query) gpu.Description {
 	}
 }
 
-// target looks before it leaps: hipRTC crashes on an architecture that it does not know.
+// target checks the architecture first, because hipRTC crashes on one that it does not know.
 func target(architecture string, known []string) (gpu.Target, error) {
 	if !slices.Contains(known, "amdgcn-amd-amdhsa--"+architecture) {
-		return gpu.Target{}, fmt.Errorf("%w: this hipRTC does not know the architecture %q; install a ROCm that supports the GPU",
+		return gpu.Target{}, fmt.Errorf(
+			"%w: this hipRTC does not know the architecture %q; install a ROCm that supports the GPU",
 			driver.ErrUnsupported, architecture)
 	}
-	return gpu.Target{Format: kernel.CodeObject, Options: []string{"--offload-arch=" + architecture, "-std=c++17", "-O3"}}, nil
+	options := []string{"--offload-arch=" + architecture, "-std=c++17", "-O3"}
+	return gpu.Target{Format: kernel.CodeObject, Options: options}, nil
 }

@@ -26,7 +26,9 @@ func (b blas) Plan(p driver.Product) (driver.Plan, error) {
 		return driver.Plan{}, fmt.Errorf("%w: sim's BLAS does not multiply %v", driver.ErrUnsupported, p.DType)
 	}
 	return driver.Plan{Workspace: workspaceBytes, Enqueue: func(n kernel.Native) error {
-		if n.Reads[0]%uint64(p.A.Alignment)+n.Reads[1]%uint64(p.B.Alignment)+n.Writes[0]%kernel.MaxAlign+n.Writes[1]%driver.Alignment != 0 {
+		operandsAligned := n.Reads[0]%uint64(p.A.Alignment) == 0 && n.Reads[1]%uint64(p.B.Alignment) == 0
+		resultsAligned := n.Writes[0]%kernel.MaxAlign == 0 && n.Writes[1]%driver.Alignment == 0
+		if !operandsAligned || !resultsAligned {
 			return fmt.Errorf("sim: %#x and %#x are not aligned as was planned", n.Reads, n.Writes)
 		}
 		return b.Enqueue(n, func(reads, writes [][]byte) {
@@ -38,12 +40,13 @@ func (b blas) Plan(p driver.Product) (driver.Plan, error) {
 
 // elements reads bytes as a vector.
 func elements(dtype kernel.DType, data []byte) *kernel.Arg {
-	layout, _ := kernel.NewLayout(dtype, len(data)/dtype.Size()) // they are a tensor's
+	layout, _ := kernel.NewLayout(dtype, len(data)/dtype.Size()) // the bytes come from a tensor, so this cannot fail
 	return &kernel.Arg{Layout: layout, Data: data}
 }
 
 func multiply(p driver.Product, out, a, b *kernel.Arg) {
-	rows, columns := lines(p, a, p.M, p.A.Stride, !p.A.ByColumns), lines(p, b, p.N, p.B.Stride, p.B.ByColumns)
+	rows := lines(p, a, p.M, p.A.Stride, !p.A.ByColumns)
+	columns := lines(p, b, p.N, p.B.Stride, p.B.ByColumns)
 	for i, row := range rows {
 		for j, column := range columns {
 			var sum float32
@@ -65,7 +68,8 @@ func lines(p driver.Product, m *kernel.Arg, count, stride int, adjacent bool) []
 	for i := range all {
 		all[i] = make([]float32, p.K)
 		for k := range all[i] {
-			if all[i][k] = m.Load(i*between + k*along); p.TF32 {
+			all[i][k] = m.Load(i*between + k*along)
+			if p.TF32 {
 				all[i][k] = math.Float32frombits(math.Float32bits(all[i][k]) &^ (1<<13 - 1))
 			}
 		}

@@ -54,7 +54,8 @@ func (c *communicator) exchange(op driver.Collective, dst, src []byte) (done boo
 		return false
 	}
 	r.deliver(dst)
-	if r.left++; r.left == c.size {
+	r.left++
+	if r.left == c.size {
 		delete(g.rounds, c.next)
 	}
 	c.next++
@@ -110,7 +111,8 @@ func (c *communicator) Close() error {
 				return d.violation("a communicator was closed before one of its graphs")
 			}
 		}
-		if !c.aborted.Load() && slices.ContainsFunc(d.streams, func(s *stream) bool { return slices.ContainsFunc(s.queue, ours) }) {
+		queued := func(s *stream) bool { return slices.ContainsFunc(s.queue, ours) }
+		if !c.aborted.Load() && slices.ContainsFunc(d.streams, queued) {
 			return d.violation("a communicator was closed with work unfinished")
 		}
 		return nil

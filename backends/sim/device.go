@@ -35,7 +35,13 @@ type object struct {
 }
 
 func newDevice(d *Driver, index int) *device {
-	dev := &device{driver: d, index: index, history: map[*host.Region][]access{}, graphs: map[*graph]struct{}{}, random: rand.New(rand.NewPCG(d.cfg.Seed, uint64(index)))}
+	dev := &device{
+		driver:  d,
+		index:   index,
+		history: map[*host.Region][]access{},
+		graphs:  map[*graph]struct{}{},
+		random:  rand.New(rand.NewPCG(d.cfg.Seed, uint64(index))),
+	}
 	dev.object = dev.newObject("device")
 
 	// No address is used twice, and there are gaps, so a stray one finds nothing.
@@ -80,7 +86,8 @@ func (d *device) release(name string, o *object, body func() error) error {
 	}
 	o.closed = true
 	d.driver.live.Add(-1)
-	return d.observe(cmp.Or(body(), injected))
+	err := body()
+	return d.observe(cmp.Or(err, injected))
 }
 
 // observe loses the device if err is fatal, and returns err.
@@ -143,7 +150,8 @@ func (d *device) Free(m driver.Memory) error {
 
 func (d *device) Import(addr driver.Addr, size int) error {
 	return d.call("Importer.Import", func() error {
-		if r, err := d.memory.Find(addr, size); err != nil || r.Space != driver.DeviceSpace {
+		r, err := d.memory.Find(addr, size)
+		if err != nil || r.Space != driver.DeviceSpace {
 			return fmt.Errorf("%w: it is not within an allocation of device memory", kernel.ErrInvalid)
 		}
 		return nil
@@ -151,7 +159,8 @@ func (d *device) Import(addr driver.Addr, size int) error {
 }
 
 func (d *device) FreeMemory() (int, error) {
-	return d.memory.Left(), d.call("Device.FreeMemory", func() error { return nil })
+	free := d.memory.Left()
+	return free, d.call("Device.FreeMemory", func() error { return nil })
 }
 
 func (d *device) Load(code kernel.Code) (driver.Module, error) {

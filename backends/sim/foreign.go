@@ -65,7 +65,8 @@ func (d *Driver) Synchronize(native kernel.Native) error {
 func (d *Driver) foreignCall(native kernel.Native) (*foreignCall, error) {
 	call, ok := d.foreign.Load(native.Stream)
 	if !ok {
-		return nil, errors.New("sim: that stream is not lent to a foreign function now; work on it would be missing from a graph")
+		return nil, errors.New("sim: that stream is not lent to a foreign function now; " +
+			"work on it would be missing from a graph")
 	}
 	return call.(*foreignCall), nil
 }
@@ -84,7 +85,8 @@ func (d *device) runForeign(c *driver.Foreign, work foreignWork) (again bool, _ 
 	var errs []error
 	for r := range c.Ranges() {
 		bytes, err := d.memory.Bytes(r.Addr, r.Size)
-		data, errs = append(data, bytes), append(errs, err)
+		data = append(data, bytes)
+		errs = append(errs, err)
 	}
 	err := errors.Join(errs...)
 	if err == nil {

@@ -28,7 +28,12 @@ func (d *device) BeginCapture() (begun driver.Capture, err error) {
 		if d.capture != nil {
 			return d.violation("a capture began while another was open")
 		}
-		d.capture = &capture{object: d.newObject("capture"), device: d, handle: d.driver.handles.Add(1), thread: threadID()}
+		d.capture = &capture{
+			object: d.newObject("capture"),
+			device: d,
+			handle: d.driver.handles.Add(1),
+			thread: threadID(),
+		}
 		begun = d.capture
 		return nil
 	})
@@ -75,7 +80,8 @@ func (c *capture) End() (driver.Graph, error) {
 	err := c.finish("Capture.End")
 	c.device.mu.Lock()
 	defer c.device.mu.Unlock()
-	if err = errors.Join(err, c.invalid); err != nil {
+	err = errors.Join(err, c.invalid)
+	if err != nil {
 		return nil, err
 	}
 	footprint, err := c.device.memory.Alloc(driver.DeviceSpace, graphBytes)
@@ -84,7 +90,9 @@ func (c *capture) End() (driver.Graph, error) {
 	}
 	g := &graph{object: c.device.newObject("graph"), device: c.device, footprint: footprint.Addr, nodes: c.nodes}
 	for i, n := range c.nodes {
-		g.branches = g.branches || i > 0 && !slices.Contains(n.after, driver.Node(i-1))
+		if i > 0 && !slices.Contains(n.after, driver.Node(i-1)) {
+			g.branches = true
+		}
 	}
 	c.device.graphs[g] = struct{}{}
 	return g, nil
@@ -149,7 +157,8 @@ func (g *graph) patch(p driver.Patch) (err error) {
 }
 
 func patchable(was, now driver.Command) bool {
-	sameSizes := slices.EqualFunc(slices.Collect(was.Ranges()), slices.Collect(now.Ranges()), func(a, b driver.Range) bool { return a.Size == b.Size })
+	sameSize := func(a, b driver.Range) bool { return a.Size == b.Size }
+	sameSizes := slices.EqualFunc(slices.Collect(was.Ranges()), slices.Collect(now.Ranges()), sameSize)
 	switch was := was.(type) {
 	case *driver.CopyMany:
 		_, ok := now.(*driver.CopyMany)

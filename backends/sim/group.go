@@ -21,7 +21,8 @@ type group struct {
 }
 
 func (d *device) NewID() ([]byte, error) {
-	return fmt.Append(nil, "sim-group-", d.driver.handles.Add(1)), d.call("Collectives.NewID", func() error { return nil })
+	id := fmt.Append(nil, "sim-group-", d.driver.handles.Add(1))
+	return id, d.call("Collectives.NewID", func() error { return nil })
 }
 
 func (d *device) Join(ctx context.Context, place driver.Group) (joined driver.Communicator, err error) {
@@ -43,7 +44,13 @@ func (d *device) Join(ctx context.Context, place driver.Group) (joined driver.Co
 		return nil, err
 	}
 	err = d.call("Collectives.Join", func() error {
-		joined = &communicator{object: d.newObject("communicator"), device: d, group: g, rank: place.Rank, size: place.Size}
+		joined = &communicator{
+			object: d.newObject("communicator"),
+			device: d,
+			group:  g,
+			rank:   place.Rank,
+			size:   place.Size,
+		}
 		return nil
 	})
 	return joined, err
@@ -54,13 +61,18 @@ func (d *Driver) arrive(place driver.Group) (*group, error) {
 	defer d.mu.Unlock()
 	name := string(place.ID) + place.Address
 	if d.groups[name] == nil {
-		d.groups[name] = &group{present: make([]bool, place.Size), formed: make(chan struct{}), rounds: map[int]*round{}}
+		d.groups[name] = &group{
+			present: make([]bool, place.Size),
+			formed:  make(chan struct{}),
+			rounds:  map[int]*round{},
+		}
 	}
 	g := d.groups[name]
 	if len(g.present) != place.Size || g.present[place.Rank] {
 		return nil, fmt.Errorf("%w: the group has %d ranks, or has that one already", kernel.ErrInvalid, len(g.present))
 	}
-	if g.present[place.Rank] = true; !slices.Contains(g.present, false) {
+	g.present[place.Rank] = true
+	if !slices.Contains(g.present, false) {
 		delete(d.groups, name)
 		close(g.formed)
 	}

@@ -19,21 +19,25 @@ type access struct {
 	cmd driver.Command
 }
 
+func endOf(r driver.Range) driver.Addr { return r.Addr + driver.Addr(r.Size) }
+
+// conflict reports whether two ranges share a byte, and at least one of them is written.
 func conflict(a, b driver.Range) bool {
-	return (a.Access | b.Access).Writes() && max(a.Addr, b.Addr) < min(a.Addr+driver.Addr(a.Size), b.Addr+driver.Addr(b.Size))
+	overlap := max(a.Addr, b.Addr) < min(endOf(a), endOf(b))
+	return overlap && (a.Access | b.Access).Writes()
 }
 
 // supersedes reports whether all that conflicts with old also conflicts with r.
 func supersedes(r, old driver.Range) bool {
-	return (r.Access.Writes() || !old.Access.Writes()) &&
-		r.Addr <= old.Addr && old.Addr+driver.Addr(old.Size) <= r.Addr+driver.Addr(r.Size)
+	covers := r.Addr <= old.Addr && endOf(old) <= endOf(r)
+	return covers && (r.Access.Writes() || !old.Access.Writes())
 }
 
 func (d *device) race(a, b driver.Command, at driver.Addr) error {
 	return d.violation("race at %#x: nothing orders %s and %s", at, host.Describe(a), host.Describe(b))
 }
 
-// track checks a command against the history of its ranges, and joins it.
+// track checks a command against the history of its ranges, and then adds it to that history.
 func (d *device) track(cmd driver.Command, end point) error {
 	// A command's ranges need no checking against each other, so they are held
 	// back until all have been checked.
@@ -72,7 +76,8 @@ func (d *device) HostAccess(r driver.Range, site kernel.Site) error {
 	}
 	for _, old := range d.history[region] {
 		if conflict(r, old.Range) && !old.observed() {
-			return d.violation("race: the host used pinned memory at %v without waiting for %s", site, host.Describe(old.cmd))
+			work := host.Describe(old.cmd)
+			return d.violation("race: the host used pinned memory at %v without waiting for %s", site, work)
 		}
 	}
 	return nil
@@ -83,7 +88,8 @@ func (d *device) checkBranches(nodes []node) error {
 	ancestors := make([]big.Int, len(nodes))
 	for i, n := range nodes {
 		for _, parent := range n.after {
-			ancestors[i].Or(&ancestors[i], &ancestors[parent]).SetBit(&ancestors[i], int(parent), 1)
+			ancestors[i].Or(&ancestors[i], &ancestors[parent])
+			ancestors[i].SetBit(&ancestors[i], int(parent), 1)
 		}
 		for j := range i {
 			if ancestors[i].Bit(j) == 0 && len(n.tasks) > 0 && len(nodes[j].tasks) > 0 {

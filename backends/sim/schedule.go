@@ -63,7 +63,8 @@ func (d *device) advance(budget int) {
 			return
 		}
 		s := ready[d.random.IntN(len(ready))]
-		if s.stalled, d.lost = d.run(s.queue[0]); !s.stalled && d.lost == nil {
+		s.stalled, d.lost = d.run(s.queue[0])
+		if !s.stalled && d.lost == nil {
 			s.queue[0] = task{}
 			s.queue = s.queue[1:]
 			s.executed++
@@ -73,7 +74,7 @@ func (d *device) advance(budget int) {
 }
 
 func (d *device) run(t task) (again bool, err error) {
-	if t.cmd == nil {
+	if t.cmd == nil { // a wait has nothing to run
 		return false, nil
 	}
 	if c, ok := t.cmd.(*driver.Fill); ok && c.Value == driver.PoisonByte {
@@ -90,7 +91,8 @@ func (d *device) run(t task) (again bool, err error) {
 	}
 	for _, p := range before {
 		if err == nil && maphash.Bytes(p.seed, p.bytes) != p.sum {
-			err = &host.FaultError{Command: host.Describe(t.cmd), Err: fmt.Errorf("it wrote %s, which it declared read-only", p.name)}
+			cause := fmt.Errorf("it wrote %s, which it declared read-only", p.name)
+			err = &host.FaultError{Command: host.Describe(t.cmd), Err: cause}
 		}
 	}
 	return again, err
@@ -126,10 +128,12 @@ func (d *device) readOnly(cmd driver.Command) []fingerprint {
 	var prints []fingerprint
 	ranges := slices.Collect(cmd.Ranges())
 	for i, r := range ranges {
-		if r.Access.Writes() || slices.ContainsFunc(ranges, func(other driver.Range) bool { return conflict(r, other) }) {
+		writesToIt := func(other driver.Range) bool { return conflict(r, other) }
+		if r.Access.Writes() || slices.ContainsFunc(ranges, writesToIt) {
 			continue
 		}
-		if region, err := d.memory.Find(r.Addr, r.Size); err == nil && region.Space == driver.DeviceSpace {
+		region, err := d.memory.Find(r.Addr, r.Size)
+		if err == nil && region.Space == driver.DeviceSpace {
 			p := fingerprint{name: names[i], bytes: region.Bytes(r.Addr, r.Size), seed: maphash.MakeSeed()}
 			p.sum = maphash.Bytes(p.seed, p.bytes)
 			prints = append(prints, p)

@@ -61,7 +61,8 @@ type Driver struct {
 
 // New returns a machine.
 func New(cfg Config) *Driver {
-	cfg.Devices, cfg.Memory = cmp.Or(cfg.Devices, 2), cmp.Or(cfg.Memory, 3<<29)
+	cfg.Devices = cmp.Or(cfg.Devices, 2)
+	cfg.Memory = cmp.Or(cfg.Memory, 3<<29)
 	return &Driver{cfg: cfg, opened: map[int]int{}, groups: map[string]*group{}}
 }
 
@@ -71,7 +72,8 @@ func (*Driver) Name() string { return Name }
 // Devices lists the simulated devices.
 func (d *Driver) Devices() ([]driver.Info, error) {
 	if d.cfg.Devices < 0 || d.cfg.Memory < 0 {
-		return nil, fmt.Errorf("%w: sim cannot have %d devices of %d bytes", kernel.ErrInvalid, d.cfg.Devices, d.cfg.Memory)
+		return nil, fmt.Errorf("%w: sim cannot have %d devices of %d bytes",
+			kernel.ErrInvalid, d.cfg.Devices, d.cfg.Memory)
 	}
 	if err := d.inject("Driver.Devices"); err != nil {
 		return nil, err

@@ -41,7 +41,8 @@ func step(f func(*platform.Scope, *platform.Tensor)) platform.Step {
 }
 
 func TestUsersMistakesNameTheirLine(t *testing.T) {
-	ctx, one := t.Context(), platform.Cover(1)
+	ctx := t.Context()
+	one := platform.Cover(1)
 	for want, mistake := range map[string]func(r *rig.Rig, x *platform.Tensor, line *string) error{
 		"would make the host wait": func(r *rig.Rig, x *platform.Tensor, line *string) error {
 			lo.Must0(r.SetSyncDebugMode(platform.SyncRefuse))
@@ -54,8 +55,9 @@ func TestUsersMistakesNameTheirLine(t *testing.T) {
 			return r.Do(func(s *platform.Scope) { ops.Tanh(s, x) })
 		},
 		"wrote x, which it declared read-only": func(r *rig.Rig, x *platform.Tensor, line *string) error {
+			careless := onX(kernel.Read, func(x []float32) { x[1] = 0 })
 			*line = nextLine()
-			lo.Must0(r.Do(func(s *platform.Scope) { s.Launch(onX(kernel.Read, func(x []float32) { x[1] = 0 }), one, x) }))
+			lo.Must0(r.Do(func(s *platform.Scope) { s.Launch(careless, one, x) }))
 			return r.Stream.Sync(ctx)
 		},
 		"index out of range": func(r *rig.Rig, x *platform.Tensor, line *string) error {
@@ -80,7 +82,8 @@ func TestUsersMistakesNameTheirLine(t *testing.T) {
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
-			r, line := rig.New(t, sim.New(sim.Config{})), ""
+			r := rig.New(t, sim.New(sim.Config{}))
+			line := ""
 			err := mistake(r, r.Vector(1, 2), &line)
 			assert.ErrorContains(t, err, want)
 			assert.ErrorContains(t, err, line)
@@ -92,7 +95,8 @@ func TestFreshMemoryIsPoisoned(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
 	for _, n := range []int{3, 100_001} {
 		require.NoError(t, platform.Free(r.Vector(make([]float32, n+64)...)))
-		keep, reused := r.Vector(1), lo.Must(r.Stream.Empty(t.Context(), platform.Float32, n))
+		keep := r.Vector(1)
+		reused := lo.Must(r.Stream.Empty(t.Context(), platform.Float32, n))
 		assert.True(t, lo.EveryBy(r.Read(reused), func(v float32) bool { return math.IsNaN(float64(v)) }))
 		assert.Equal(t, []float32{1}, r.Read(keep))
 	}
@@ -104,7 +108,8 @@ func TestSeedChoosesTheInterleaving(t *testing.T) {
 		streams := []*platform.Stream{r.Stream, r.NewStream(0)}
 		for i := range 20 {
 			note := &kernel.Kernel{Name: "note", Body: func(*kernel.Call) { order = append(order, i) }}
-			lo.Must(streams[i%2].Run(t.Context(), step(func(s *platform.Scope, _ *platform.Tensor) { s.Launch(note, platform.Cover(1)) }), r.Vector()))
+			launch := step(func(s *platform.Scope, _ *platform.Tensor) { s.Launch(note, platform.Cover(1)) })
+			lo.Must(streams[i%2].Run(t.Context(), launch, r.Vector()))
 		}
 		require.Empty(t, order, "work ran before anyone waited")
 		require.NoError(t, r.Stream.Device().Sync(t.Context()))
@@ -119,24 +124,39 @@ func TestSeedChoosesTheInterleaving(t *testing.T) {
 
 func TestForeignLibrary(t *testing.T) {
 	machine := sim.New(sim.Config{})
-	r, ctx := rig.New(t, machine), context.Background()
+	r := rig.New(t, machine)
+	ctx := context.Background()
 	x := []*platform.Tensor{r.Vector(1, 2)}
 	library := func(f kernel.Foreign) platform.CaptureConfig {
-		return platform.CaptureConfig{Inputs: x, Step: step(func(s *platform.Scope, x *platform.Tensor) { s.Foreign("lib", nil, []*platform.Tensor{x}, f) })}
+		return platform.CaptureConfig{
+			Inputs: x,
+			Step: step(func(s *platform.Scope, x *platform.Tensor) {
+				s.Foreign("lib", nil, []*platform.Tensor{x}, f)
+			}),
+		}
 	}
 
 	swap := library(func(n kernel.Native) error {
-		return machine.Enqueue(n, func(_, writes [][]byte) { copy(writes[0], slices.Concat(writes[0][4:], writes[0][:4])) })
+		return machine.Enqueue(n, func(_, writes [][]byte) {
+			copy(writes[0], slices.Concat(writes[0][4:], writes[0][:4]))
+		})
 	})
 	g := lo.Must(r.Capture(ctx, r.Stream, swap))
 	lo.Must(g.Replay(ctx, r.Stream, x, nil))
 	assert.Equal(t, []float32{2, 1}, r.Read(x[0]))
 
 	var eager kernel.Native
-	lo.Must(r.Stream.Run(ctx, library(func(n kernel.Native) error { eager = n; return machine.Synchronize(n) }).Step, x...))
+	syncing := library(func(n kernel.Native) error {
+		eager = n
+		return machine.Synchronize(n)
+	})
+	lo.Must(r.Stream.Run(ctx, syncing.Step, x...))
 	for want, f := range map[string]kernel.Foreign{
-		"synchronised the context": func(n kernel.Native) error { _ = machine.Synchronize(n); return nil },
-		"missing from a graph":     func(kernel.Native) error { return machine.Enqueue(eager, func(_, _ [][]byte) {}) },
+		"synchronised the context": func(n kernel.Native) error {
+			_ = machine.Synchronize(n)
+			return nil
+		},
+		"missing from a graph": func(kernel.Native) error { return machine.Enqueue(eager, func(_, _ [][]byte) {}) },
 	} {
 		_, err := r.Capture(ctx, r.Stream, library(f))
 		assert.ErrorContains(t, err, want)

@@ -42,7 +42,8 @@ func (s *stream) follows(p point) bool {
 func (d *device) NewStream() (created driver.Stream, err error) {
 	err = d.call("Device.NewStream", func() error {
 		s := &stream{object: d.newObject("stream"), device: d, handle: d.driver.handles.Add(1), clock: clock{}}
-		created, d.streams = s, append(d.streams, s)
+		created = s
+		d.streams = append(d.streams, s)
 		return nil
 	})
 	return created, err
@@ -90,7 +91,8 @@ func (s *stream) Record(e driver.Event) error {
 
 func (s *stream) record(e *event) {
 	maps.DeleteFunc(s.clock, func(other *stream, tick uint64) bool { return point{other, tick}.observed() })
-	e.at, e.clock = point{s, s.enqueued}, maps.Clone(s.clock)
+	e.at = point{s, s.enqueued}
+	e.clock = maps.Clone(s.clock)
 	e.clock[s] = s.enqueued
 }
 
@@ -134,14 +136,15 @@ func (d *device) NewEvent() (created driver.Event, err error) {
 	return created, err
 }
 
-// Done is where time passes: it runs a seeded share of the queued work.
+// Done first runs some of the queued work; the seed chooses how much. Polling is what makes the device progress.
 func (e *event) Done() (done bool, err error) {
 	d := e.device
 	err = d.call("Event.Done", func() error {
 		if !e.at.passed() {
 			d.advance(d.random.IntN(d.backlog + 2))
 		}
-		if done = d.lost == nil && e.at.passed(); done {
+		done = d.lost == nil && e.at.passed()
+		if done {
 			for s, tick := range e.clock {
 				s.observed = max(s.observed, tick)
 			}

@@ -44,7 +44,9 @@ var (
 // addChain adds -(2x + y) + y, by way of two temporaries.
 func addChain(b *irtest.Builder, x, y ir.Ref) {
 	temporary := func() ir.Ref { return b.Buffer(ir.Temporary, x.Layout.DType(), x.Layout.Shape()...) }
-	sum, negated, out := temporary(), temporary(), temporary()
+	sum := temporary()
+	negated := temporary()
+	out := temporary()
 	b.LaunchKernel(scaleAdd, irtest.Write(sum), irtest.Read(x), irtest.Read(y), irtest.Scalar(2))
 	b.LaunchKernel(negate, irtest.Write(negated), irtest.Read(sum))
 	b.LaunchKernel(scaleAdd, irtest.Write(out), irtest.Read(negated), irtest.Read(y), irtest.Scalar(1))

@@ -32,7 +32,8 @@ func runBody(n ir.Node, inputs ...[]float32) []kernel.Arg {
 
 func TestGoBodyRoundsEachResultToItsType(t *testing.T) {
 	// bfloat16 has 8 significant bits, so it rounds 2×128 + 1 to 256.
-	for dtype, want := range map[kernel.DType]float32{kernel.Float32: -256, kernel.Float16: -256, kernel.BFloat16: -255} {
+	results := map[kernel.DType]float32{kernel.Float32: -256, kernel.Float16: -256, kernel.BFloat16: -255}
+	for dtype, want := range results {
 		n := fuseAll(t, func(b *irtest.Builder) {
 			addChain(b, b.Buffer(ir.Input, dtype, 2), b.Buffer(ir.Input, dtype, 2))
 		})
@@ -42,7 +43,11 @@ func TestGoBodyRoundsEachResultToItsType(t *testing.T) {
 }
 
 func TestNoGoBodyUnlessEveryKernelHasAFunction(t *testing.T) {
-	compiledOnly := &kernel.Kernel{Name: "twice", Params: negate.Params, Elementwise: &kernel.Elementwise{Expr: "x + x"}}
+	compiledOnly := &kernel.Kernel{
+		Name:        "twice",
+		Params:      negate.Params,
+		Elementwise: &kernel.Elementwise{Expr: "x + x"},
+	}
 	n := fuseAll(t, func(b *irtest.Builder) {
 		x := b.Input(4)
 		b.LaunchKernel(negate, irtest.Write(x), irtest.Read(x))

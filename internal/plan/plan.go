@@ -1,12 +1,14 @@
 // Package plan decides, by cost, how a graph will run: which nodes run side by side, which
 // buffers are used in the caller's memory, and where in the pool the others lie.
+//
+// A lane is a chain of nodes that run one after another. A buffer is rebound if the nodes that use it are patched on
+// each replay to point at the caller's memory; otherwise its bytes are copied through the pool.
 package plan
 
 import (
 	"fmt"
 	"slices"
 
-	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 )
 
@@ -56,66 +58,14 @@ func New(g *ir.Graph, opts Options) Plan {
 		return plan
 	}
 	parallel := branch(g, limit)
-	if parallel.count > 1 && parallel.time(g, opts) < serial.time(g, opts) {
-		// Lanes share no bytes, which is not worth much more memory.
-		if wider := place(g, usage, rebound, parallel); wider.Size <= plan.Size+max(plan.Size/8, 1<<20) {
-			return wider
-		}
+	if parallel.count <= 1 || parallel.time(g, opts) >= serial.time(g, opts) {
+		return plan
 	}
-	return plan
-}
-
-// place reuses bytes only within a lane, where every earlier user of them has finished. Inputs
-// are live from before the first node; written inputs and outputs until after the last.
-func place(g *ir.Graph, usage []ir.Usage, rebound []bool, l lanes) Plan {
-	// A buffer that several lanes use goes in one more space, where nothing is given back.
-	shared, spaceOf := l.count, make([]int, len(g.Buffers))
-	for i := range g.Nodes {
-		for _, arg := range g.Nodes[i].Tensors() {
-			if id := arg.Ref.Buffer; usage[id].First == i {
-				spaceOf[id] = l.of[i]
-			} else if spaceOf[id] != l.of[i] {
-				spaceOf[id] = shared
-			}
-		}
+	// Lanes cannot reuse each other's bytes, so the pool grows. Their speed is worth only a little more memory.
+	wider := place(g, usage, rebound, parallel)
+	allowedGrowth := max(plan.Size/8, 1<<20)
+	if wider.Size > plan.Size+allowedGrowth {
+		return plan
 	}
-
-	// Moment 0 is the copy in, moment n+1 is node n, and the last is the copy out.
-	end := len(g.Nodes) + 1
-	born, dead := make([][]int, end+1), make([][]int, end+1)
-	for id, u := range usage {
-		kind := g.Buffers[id].Kind
-		if kind == ir.Captured || rebound[id] || u.Touched.Len() == 0 {
-			continue
-		}
-		first, last := u.First+1, u.Last+1
-		leaves := u.Returned.Len() > 0
-		if kind == ir.Input {
-			first, leaves = 0, u.Written.Len() > 0
-		}
-		if leaves || spaceOf[id] == shared {
-			last = end
-		}
-		born[first], dead[last] = append(born[first], id), append(dead[last], id)
-	}
-
-	size := func(id int) int { return (g.Buffers[id].Size + driver.Alignment - 1) &^ (driver.Alignment - 1) }
-	plan := Plan{After: l.after, Lanes: l.count, Rebound: rebound, Offsets: make([]int, len(g.Buffers))}
-	spaces := make([]space, l.count+1)
-	for moment := range end {
-		for _, id := range born[moment] {
-			plan.Offsets[id] = spaces[spaceOf[id]].take(size(id))
-		}
-		for _, id := range dead[moment] {
-			spaces[spaceOf[id]].give(ir.Extent{From: plan.Offsets[id], To: plan.Offsets[id] + size(id)})
-		}
-	}
-	starts := make([]int, len(spaces))
-	for i, s := range spaces {
-		starts[i], plan.Size = plan.Size, plan.Size+s.size
-	}
-	for _, id := range slices.Concat(born...) {
-		plan.Offsets[id] += starts[spaceOf[id]]
-	}
-	return plan
+	return wider
 }

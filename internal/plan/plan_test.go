@@ -29,7 +29,10 @@ func drawGraph(t *rapid.T) *ir.Graph {
 	stride := rapid.IntRange(1, 4).Draw(t, "stride")
 	g.Nodes = lo.Times(rapid.IntRange(0, 24).Draw(t, "nodes"), func(n int) ir.Node {
 		n *= stride
-		return ir.Node{Grid: kernel.Grid{Blocks: kernel.Dim3{X: 1}}, Args: []ir.Arg{{Access: kernel.Write, Ref: ref(n)}, {Access: kernel.Read, Ref: ref(n)}, {Bits: 1}}}
+		return ir.Node{
+			Grid: kernel.Grid{Blocks: kernel.Dim3{X: 1}},
+			Args: []ir.Arg{{Access: kernel.Write, Ref: ref(n)}, {Access: kernel.Read, Ref: ref(n)}, {Bits: 1}},
+		}
 	})
 	g.Outputs = lo.Times(rapid.IntRange(0, 3).Draw(t, "outputs"), func(i int) ir.Ref { return ref(7 * i) })
 	return g
@@ -55,7 +58,8 @@ func TestLiveBuffersNeverOverlap(t *testing.T) {
 	branched := 0
 	defer func() { assert.Positive(t, branched) }()
 	rapid.Check(t, func(t *rapid.T) {
-		g, patchable := drawGraph(t), rapid.Bool().Draw(t, "patchable")
+		g := drawGraph(t)
+		patchable := rapid.Bool().Draw(t, "patchable")
 		opts := plan.Options{
 			Patchable: func(*ir.Node) bool { return patchable },
 			Early:     make([]bool, len(g.Nodes)),
@@ -67,14 +71,16 @@ func TestLiveBuffersNeverOverlap(t *testing.T) {
 			require.LessOrEqual(t, p.Lanes, opts.MaxLanes)
 		}
 		branched += p.Lanes - 1
-		holder, started := make([]ir.BufferID, p.Size), map[ir.BufferID]bool{}
+		holder := make([]ir.BufferID, p.Size)
+		started := map[ir.BufferID]bool{}
 		use := func(id ir.BufferID) {
 			if g.Buffers[id].Kind == ir.Captured || p.Rebound[id] || g.Buffers[id].Size == 0 {
 				return
 			}
 			require.Zero(t, p.Offsets[id]%driver.Alignment)
 			bytes := holder[p.Offsets[id]:][:g.Buffers[id].Size]
-			require.True(t, !started[id] || lo.Count(bytes, id) == len(bytes), "buffer %d was overwritten while it was live", id)
+			intact := lo.Count(bytes, id) == len(bytes)
+			require.True(t, !started[id] || intact, "buffer %d was overwritten while it was live", id)
 			for i := range bytes {
 				bytes[i] = id
 			}

@@ -2,76 +2,113 @@ package plan
 
 import (
 	"math"
+	"slices"
 
 	"github.com/reprise/reprise/platform/ir"
 )
 
-// A crossing is an input or an output: a buffer whose bytes are the caller's.
-type crossing struct {
-	id      ir.BufferID
-	in, out int   // the bytes that copying it would move
-	nodes   []int // those that rebinding it would patch, or nil if it cannot be rebound
+// A callerBuffer is an input or an output: a buffer whose bytes the caller supplies or receives.
+type callerBuffer struct {
+	id ir.BufferID
+	// bytesIn and bytesOut are what each replay would copy, if the buffer were not rebound.
+	bytesIn, bytesOut int
+	// users lists the nodes that rebinding it would patch.
+	users      []int
+	rebindable bool
 }
 
-// crossings lists the buffers that nodes use and that the caller supplies or receives.
-func crossings(g *ir.Graph, usage []ir.Usage, patchable func(*ir.Node) bool) []crossing {
-	users, fixed := make([][]int, len(g.Buffers)), make([]bool, len(g.Buffers))
-	for i := range g.Nodes {
-		for _, arg := range g.Nodes[i].Tensors() {
-			id := arg.Ref.Buffer
-			if n := len(users[id]); n == 0 || users[id][n-1] != i {
-				users[id], fixed[id] = append(users[id], i), fixed[id] || g.Nodes[i].External() || !patchable(&g.Nodes[i])
-			}
-		}
+// callerBuffers lists the inputs and outputs that some node uses.
+func callerBuffers(g *ir.Graph, usage []ir.Usage, patchable func(*ir.Node) bool) []callerBuffer {
+	users := usersOf(g)
+	unpatchable := func(node int) bool {
+		n := &g.Nodes[node]
+		return n.External() || !patchable(n)
 	}
-	var all []crossing
+	var all []callerBuffer
 	for id, u := range usage {
-		c := crossing{id: ir.BufferID(id), nodes: users[id]}
-		switch kind := g.Buffers[id].Kind; {
+		b := callerBuffer{id: ir.BufferID(id), users: users[id]}
+		kind := g.Buffers[id].Kind
+		wasteful := false
+		switch {
 		case u.Touched.Len() == 0:
 			continue
 		case kind == ir.Input:
-			c.in, c.out = u.Touched.Len(), u.Written.Len()
+			b.bytesIn = u.Touched.Len()
+			b.bytesOut = u.Written.Len()
 		case kind == ir.Temporary && u.Returned.Len() > 0:
-			// Rebound, the output would hold all that nodes touch of it for as long as it lives.
-			c.out, fixed[id] = u.Returned.Len(), fixed[id] || u.Touched.Hull(u.Returned).Len() > 2*u.Returned.Len()+256
+			b.bytesOut = u.Returned.Len()
+			// A rebound output keeps all the bytes that nodes touch of it allocated, for as long as it lives.
+			kept := u.Touched.Hull(u.Returned).Len()
+			wasteful = kept > 2*b.bytesOut+256
 		default:
 			continue
 		}
-		if fixed[id] {
-			c.nodes = nil
-		}
-		all = append(all, c)
+		b.rebindable = !wasteful && !slices.ContainsFunc(b.users, unpatchable)
+		all = append(all, b)
 	}
 	return all
 }
 
+// usersOf returns, for each buffer, the nodes that use it, once each and in order.
+func usersOf(g *ir.Graph) [][]int {
+	users := make([][]int, len(g.Buffers))
+	for i := range g.Nodes {
+		for _, arg := range g.Nodes[i].Tensors() {
+			users[arg.Ref.Buffer] = append(users[arg.Ref.Buffer], i)
+		}
+	}
+	for id := range users {
+		users[id] = slices.Compact(users[id])
+	}
+	return users
+}
+
+// A rebindPolicy says whether to rebind the small inputs, and the small outputs. Rebinding a large buffer always saves
+// more than its patches cost. Small ones save time only if they are all rebound, since their copy node then goes.
+type rebindPolicy struct{ smallInputs, smallOutputs bool }
+
 // rebind chooses the buffers that nodes use in the caller's memory, by being patched on
 // every replay. The rest share one copy node in and one out.
 func rebind(g *ir.Graph, usage []ir.Usage, opts Options) []bool {
-	costs := opts.Costs
-	all := crossings(g, usage, opts.Patchable)
+	buffers := callerBuffers(g, usage, opts.Patchable)
 	var best []bool
-	least := math.Inf(1)
-	// A large buffer pays for its own patches. Small ones pay only if they all go, and take
-	// their copy node with them.
-	for _, small := range [][2]bool{{false, false}, {true, false}, {false, true}, {true, true}} {
-		rebound, patched := make([]bool, len(g.Buffers)), map[int]bool{}
-		in, out := 0, 0
-		for _, c := range all {
-			large := costs.copyTime(c.in+c.out) > costs.Patch*float64(len(c.nodes))
-			if rebound[c.id] = c.nodes != nil && (large || c.in > 0 && small[0] || c.out > 0 && small[1]); !rebound[c.id] {
-				in, out = in+c.in, out+c.out
-				continue
-			}
-			for _, node := range c.nodes {
-				patched[node] = true
-			}
+	leastCost := math.Inf(1)
+	for _, policy := range []rebindPolicy{{false, false}, {true, false}, {false, true}, {true, true}} {
+		rebound := make([]bool, len(g.Buffers))
+		for _, b := range buffers {
+			rebound[b.id] = policy.rebinds(b, opts.Costs)
 		}
-		copyNodes := min(in, 1) + min(out, 1)
-		if cost := costs.Patch*float64(len(patched)) + (costs.Patch+costs.Node)*float64(copyNodes) + costs.copyTime(in+out); cost < least {
-			best, least = rebound, cost
+		cost := rebindingCost(buffers, rebound, opts.Costs)
+		if cost < leastCost {
+			best = rebound
+			leastCost = cost
 		}
 	}
 	return best
+}
+
+func (p rebindPolicy) rebinds(b callerBuffer, costs Costs) bool {
+	large := costs.copyTime(b.bytesIn+b.bytesOut) > costs.Patch*float64(len(b.users))
+	chosen := b.bytesIn > 0 && p.smallInputs || b.bytesOut > 0 && p.smallOutputs
+	return b.rebindable && (large || chosen)
+}
+
+// rebindingCost is the time that a replay spends on patches, and on copying the buffers that are not rebound.
+func rebindingCost(buffers []callerBuffer, rebound []bool, costs Costs) float64 {
+	patched := map[int]bool{}
+	bytesIn, bytesOut := 0, 0
+	for _, b := range buffers {
+		if !rebound[b.id] {
+			bytesIn += b.bytesIn
+			bytesOut += b.bytesOut
+			continue
+		}
+		for _, node := range b.users {
+			patched[node] = true
+		}
+	}
+	copyNodes := min(bytesIn, 1) + min(bytesOut, 1)
+	patching := costs.Patch * float64(len(patched))
+	copyOverhead := (costs.Patch + costs.Node) * float64(copyNodes) // a copy node is patched too
+	return patching + copyOverhead + costs.copyTime(bytesIn+bytesOut)
 }

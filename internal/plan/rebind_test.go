@@ -34,7 +34,10 @@ func planOf(b *irtest.Builder) plan.Plan {
 
 func TestOnlyInputsAndOutputsAreRebound(t *testing.T) {
 	b := irtest.New(t)
-	x, weights, hidden, y := b.Input(small), b.Captured(small), b.Temporary(small), b.Temporary(small)
+	x := b.Input(small)
+	weights := b.Captured(small)
+	hidden := b.Temporary(small)
+	y := b.Temporary(small)
 	b.Launch("first", write(hidden), read(x), read(weights))
 	b.Launch("second", write(y), read(hidden))
 	b.Return(y)
@@ -47,7 +50,8 @@ func TestOnlyInputsAndOutputsAreRebound(t *testing.T) {
 func TestInputOfManyNodesIsReboundOnlyIfItIsLarge(t *testing.T) {
 	for length, want := range map[int]bool{small: false, large: true} {
 		b := irtest.New(t)
-		x, total := b.Input(length), b.Captured(1)
+		x := b.Input(length)
+		total := b.Captured(1)
 		for range 8 {
 			b.Launch("accumulate", irtest.ReadWrite(total), read(x))
 		}
@@ -57,7 +61,9 @@ func TestInputOfManyNodesIsReboundOnlyIfItIsLarge(t *testing.T) {
 
 func TestBufferOfAnUnpatchableNodeIsNeverRebound(t *testing.T) {
 	b := irtest.New(t)
-	x, y, z := b.Input(large), b.Temporary(large), b.Temporary(large)
+	x := b.Input(large)
+	y := b.Temporary(large)
+	z := b.Temporary(large)
 	b.Foreign("lib", read(x), write(y))
 	b.Launch("add", write(z), read(x), read(y))
 	b.Return(y, z)
@@ -74,7 +80,8 @@ func TestSmallPartOfALargeTemporaryIsCopiedOut(t *testing.T) {
 
 func TestBufferOfALibraryNodeIsNeverRebound(t *testing.T) {
 	b := irtest.New(t)
-	x, y := b.Input(large), b.Temporary(large)
+	x := b.Input(large)
+	y := b.Temporary(large)
 	b.Library("matmul", read(x), write(y))
 	b.Return(y)
 	g := b.Graph()

@@ -12,8 +12,8 @@ const maxLanes = 8
 // A lanes value splits the nodes into chains that can run side by side.
 type lanes struct {
 	count int
-	of    []int   // by node
-	after [][]int // by node
+	of    []int   // each node's lane
+	after [][]int // the nodes that each node runs after
 }
 
 func oneLane(nodes int) lanes {
@@ -27,20 +27,24 @@ func oneLane(nodes int) lanes {
 // branch puts each node behind one that it depends on, if that is the end of a lane. It makes at most limit lanes.
 func branch(g *ir.Graph, limit int) lanes {
 	l := lanes{of: make([]int, len(g.Nodes)), after: g.Dependencies()}
-	var ends []int
-	for i, after := range l.after {
-		lane := slices.IndexFunc(ends, func(end int) bool { return slices.Contains(after, end) })
+	var tails []int // the last node so far of each lane
+	for i, parents := range l.after {
+		lane := slices.IndexFunc(tails, func(tail int) bool { return slices.Contains(parents, tail) })
 		switch {
 		case lane >= 0:
-		case len(ends) < limit:
-			lane, ends = len(ends), append(ends, i)
+			tails[lane] = i
+		case len(tails) < limit:
+			lane = len(tails)
+			tails = append(tails, i)
 		default:
-			lane = slices.Index(ends, slices.Min(ends))
-			l.after[i] = append(after, ends[lane])
+			// No lane is left, so the node joins the one that has gone longest without a node.
+			lane = slices.Index(tails, slices.Min(tails))
+			l.after[i] = append(parents, tails[lane])
+			tails[lane] = i
 		}
-		l.of[i], ends[lane] = lane, i
+		l.of[i] = lane
 	}
-	l.count = len(ends)
+	l.count = len(tails)
 	return l
 }
 

@@ -79,7 +79,10 @@ func TestLanesAreNotWorthMuchMoreMemory(t *testing.T) {
 
 func TestIndependentLibraryNodesRunSideBySide(t *testing.T) {
 	b := irtest.New(t)
-	x, left, right, sum := b.Input(small), b.Temporary(small), b.Temporary(small), b.Temporary(small)
+	x := b.Input(small)
+	left := b.Temporary(small)
+	right := b.Temporary(small)
+	sum := b.Temporary(small)
 	leftScratch, rightScratch := b.Temporary(small), b.Temporary(small)
 	b.Library("matmul", read(x), write(left), write(leftScratch))
 	b.Library("matmul", read(x), write(right), write(rightScratch))

@@ -7,39 +7,42 @@ import "slices"
 // node that [Node.Anchored] follows everything before it, and is followed by everything
 // after. Since they come from what nodes touch, no rewrite has edges to keep up.
 func (g *Graph) Dependencies() [][]int {
+	const none = -1
 	type history struct {
-		writer  int // plus one
-		readers []int
+		writer  int   // the last node that wrote the buffer
+		readers []int // the nodes that have read it since
 	}
-	buffers := make([]history, len(g.Buffers))
+	histories := slices.Repeat([]history{{writer: none}}, len(g.Buffers))
 	all := make([][]int, len(g.Nodes))
-	anchor := -1
+	lastAnchor := none
 	for i := range g.Nodes {
 		n := &g.Nodes[i]
 		var after []int
-		if anchor >= 0 {
-			after = append(after, anchor)
+		if lastAnchor != none {
+			after = append(after, lastAnchor)
 		}
 		if n.Anchored() {
-			for earlier := anchor + 1; earlier < i; earlier++ {
+			for earlier := lastAnchor + 1; earlier < i; earlier++ {
 				after = append(after, earlier)
 			}
-			anchor = i
+			lastAnchor = i
 		}
 		for _, arg := range n.Tensors() {
-			h := &buffers[arg.Ref.Buffer]
-			if h.writer > 0 {
-				after = append(after, h.writer-1)
+			h := &histories[arg.Ref.Buffer]
+			if h.writer != none {
+				after = append(after, h.writer)
 			}
 			if arg.Access.Writes() {
 				after = append(after, h.readers...)
-				h.writer, h.readers = i+1, nil
+				*h = history{writer: i}
 			} else {
 				h.readers = append(h.readers, i)
 			}
 		}
 		slices.Sort(after)
-		all[i] = slices.DeleteFunc(slices.Compact(after), func(earlier int) bool { return earlier == i })
+		after = slices.Compact(after)
+		// A node that uses a buffer twice has found itself in that buffer's history.
+		all[i] = slices.DeleteFunc(after, func(earlier int) bool { return earlier == i })
 	}
 	return all
 }

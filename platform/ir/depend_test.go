@@ -59,7 +59,9 @@ func TestAnchoredNodesKeepTheirPlace(t *testing.T) {
 
 func TestUsage(t *testing.T) {
 	b := irtest.New(t)
-	x, y, unused := b.Input(16), b.Temporary(16), b.Captured(4)
+	x := b.Input(16)
+	y := b.Temporary(16)
+	unused := b.Captured(4)
 	b.Fill(b.Slice(y, 2, 4), 0)
 	b.Launch("add", write(b.Slice(y, 6, 8)), read(b.Slice(x, 1, 3)), irtest.Scalar(2))
 	b.Launch("print", read(b.Slice(y, 0, 3)))

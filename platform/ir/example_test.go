@@ -12,7 +12,10 @@ func Example() {
 	in, out := ir.Ref{Buffer: 0, Layout: four}, ir.Ref{Buffer: 1, Layout: four}
 	g := ir.Graph{
 		Buffers: []ir.Buffer{{Kind: ir.Input, Size: 16}, {Kind: ir.Temporary, Size: 16}},
-		Nodes:   []ir.Node{{Op: ir.Copy, Args: []ir.Arg{{Access: kernel.Write, Ref: out}, {Access: kernel.Read, Ref: in}}}},
+		Nodes: []ir.Node{{
+			Op:   ir.Copy,
+			Args: []ir.Arg{{Access: kernel.Write, Ref: out}, {Access: kernel.Read, Ref: in}},
+		}},
 		Outputs: []ir.Ref{out},
 	}
 	for id, u := range g.Usage() {

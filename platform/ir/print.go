@@ -10,7 +10,8 @@ import (
 )
 
 func (g *Graph) bufferName(id BufferID) string {
-	return fmt.Sprint([...]string{Temporary: "t", Input: "in", Captured: "w"}[g.Buffers[id].Kind], int(id))
+	prefixes := [...]string{Temporary: "t", Input: "in", Captured: "w"}
+	return fmt.Sprint(prefixes[g.Buffers[id].Kind], int(id))
 }
 
 func (g *Graph) refName(r Ref) string {
@@ -50,7 +51,9 @@ func (g *Graph) Text() string {
 			}
 		}
 		quoted := strconv.Quote(n.Label())
-		fmt.Fprintf(&text, "%4d  %s = %s(%s)  // %v\n", i, strings.Join(writes, ", "), quoted[1:len(quoted)-1], strings.Join(reads, ", "), n.Site)
+		label := quoted[1 : len(quoted)-1] // escaped, so that a node takes one line
+		results, operands := strings.Join(writes, ", "), strings.Join(reads, ", ")
+		fmt.Fprintf(&text, "%4d  %s = %s(%s)  // %v\n", i, results, label, operands, n.Site)
 	}
 	for _, out := range g.Outputs {
 		fmt.Fprintf(&text, "return %s\n", g.refName(out))
@@ -61,7 +64,8 @@ func (g *Graph) Text() string {
 // DOT returns a verified graph for Graphviz. An edge is a buffer, drawn from its last writer.
 func (g *Graph) DOT() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "digraph %s {\n  rankdir=LR\n  node [shape=box, fontname=Helvetica]\n  edge [fontname=Helvetica]\n", dotString(g.Name))
+	fmt.Fprintf(&text, "digraph %s {\n", dotString(g.Name))
+	text.WriteString("  rankdir=LR\n  node [shape=box, fontname=Helvetica]\n  edge [fontname=Helvetica]\n")
 	writers := map[BufferID]string{}
 	edge := func(r Ref, to string) {
 		from, known := writers[r.Buffer]
@@ -76,7 +80,8 @@ func (g *Graph) DOT() string {
 		n, id := &g.Nodes[i], fmt.Sprint("n", i)
 		fmt.Fprintf(&text, "  %s [label=%s]\n", id, dotString(n.Label()+"\n"+filepath.Base(n.Site.String())))
 		for _, arg := range n.Tensors() {
-			if _, rewrites := writers[arg.Ref.Buffer]; rewrites || arg.Access&kernel.Read != 0 || g.Buffers[arg.Ref.Buffer].Kind != Temporary {
+			_, rewrites := writers[arg.Ref.Buffer]
+			if rewrites || arg.Access&kernel.Read != 0 || g.Buffers[arg.Ref.Buffer].Kind != Temporary {
 				edge(arg.Ref, id)
 			}
 		}
@@ -94,6 +99,8 @@ func (g *Graph) DOT() string {
 }
 
 func dotString(s string) string {
-	escaped := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "&", "&amp;").Replace(strings.ToValidUTF8(s, "?"))
-	return `"` + strings.Map(func(r rune) rune { return max(r, ' ') }, escaped) + `"`
+	escaper := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "&", "&amp;")
+	escaped := escaper.Replace(strings.ToValidUTF8(s, "?"))
+	controlToSpace := func(r rune) rune { return max(r, ' ') }
+	return `"` + strings.Map(controlToSpace, escaped) + `"`
 }

@@ -14,7 +14,9 @@ import (
 // sampleGraph has a launch, a copy, a fill and a foreign node, in that order, and buffers of every kind.
 func sampleGraph(t *testing.T) *ir.Graph {
 	b := irtest.New(t)
-	x, weights, y := b.Input(4), b.Captured(4), b.Temporary(4)
+	x := b.Input(4)
+	weights := b.Captured(4)
+	y := b.Temporary(4)
 	b.Launch("axpy", write(y), irtest.Scalar(0.5), read(x), read(weights))
 	b.Copy(b.Slice(y, 0, 2), b.Slice(x, 2, 4))
 	b.Fill(weights, 255)

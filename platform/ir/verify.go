@@ -31,7 +31,8 @@ func (g *Graph) Verify() error {
 }
 
 func (g *Graph) verifyRef(r Ref) error {
-	switch size := r.Layout.DType().Size(); {
+	size := r.Layout.DType().Size()
+	switch {
 	case r.Buffer < 0 || int(r.Buffer) >= len(g.Buffers):
 		return fmt.Errorf("there is no buffer %d", r.Buffer)
 	case size == 0 || r.Offset < 0 || r.Offset%size != 0:
@@ -101,7 +102,8 @@ func verifyLaunch(n *Node) error {
 		return err
 	}
 	if len(n.Args) != len(n.Kernel.Params) || n.Grid.Blocks.X == 0 {
-		return fmt.Errorf("it has %d arguments for %d parameters, and %d blocks", len(n.Args), len(n.Kernel.Params), n.Grid.Blocks.Count())
+		return fmt.Errorf("it has %d arguments for %d parameters, and %d blocks",
+			len(n.Args), len(n.Kernel.Params), n.Grid.Blocks.Count())
 	}
 	for i, p := range n.Kernel.Params {
 		arg := &n.Args[i]

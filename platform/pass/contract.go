@@ -23,9 +23,14 @@ type contract struct {
 }
 
 func contractOf(g *ir.Graph) contract {
-	c := contract{buffers: slices.Clone(g.Buffers), usage: g.Usage(), outputs: slices.Clone(g.Outputs), defined: make([]bool, len(g.Buffers))}
-	c.library = libraryCallsOf(g)
-	c.asserting = map[kernel.Site]int{}
+	c := contract{
+		buffers:   slices.Clone(g.Buffers),
+		usage:     g.Usage(),
+		outputs:   slices.Clone(g.Outputs),
+		library:   libraryCallsOf(g),
+		asserting: map[kernel.Site]int{},
+		defined:   make([]bool, len(g.Buffers)),
+	}
 	for i := range g.Nodes {
 		n := &g.Nodes[i]
 		if n.Asserts() {
@@ -35,8 +40,9 @@ func contractOf(g *ir.Graph) contract {
 			c.foreign = append(c.foreign, n.Name)
 		}
 		for _, arg := range n.Tensors() {
-			id, l := arg.Ref.Buffer, arg.Ref.Layout
-			if c.usage[id].First == i && l.Contiguous() && l.Span() == g.Buffers[id].Size {
+			id := arg.Ref.Buffer
+			whole := arg.Ref.Layout.Contiguous() && arg.Ref.Layout.Span() == g.Buffers[id].Size
+			if c.usage[id].First == i && whole {
 				c.defined[id] = true
 			}
 		}
@@ -50,6 +56,7 @@ func contractOf(g *ir.Graph) contract {
 	return c
 }
 
+// heldBy reports the first way in which g, after a pass, breaks the contract.
 func (c contract) heldBy(g *ir.Graph) error {
 	if err := g.Verify(); err != nil {
 		return err
@@ -71,40 +78,65 @@ func (c contract) heldBy(g *ir.Graph) error {
 			return fmt.Errorf("it dropped the asserting kernel that was recorded at %v, or its site", site)
 		}
 	}
-	for id, b := range now.buffers {
-		before, was, is, defined := ir.Buffer{}, ir.Usage{}, now.usage[id], true
-		if id < len(c.buffers) {
-			before, was, defined = c.buffers[id], c.usage[id], c.defined[id]
-		}
-		switch outside := b.Kind != ir.Temporary || before.Kind != ir.Temporary; {
-		case outside && b != before:
-			return fmt.Errorf("buffer %d is the caller's, and cannot be added or changed", id)
-		case outside && (was.Touched.Hull(is.Touched) != was.Touched || was.Written.Hull(is.Written) != was.Written):
-			return fmt.Errorf("it touches or writes more of buffer %d than the step did", id)
-		case !outside && is.Touched.Hull(is.Returned).Len() > 0 && is.Written.Len() == 0 && defined:
-			return fmt.Errorf("buffer %d is used, but nothing writes it", id)
+	for id := range now.buffers {
+		if err := c.checkBuffer(id, now.buffers[id], now.usage[id]); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// sameOutputs lets the outputs in a temporary move to another, all together and alone.
+// checkBuffer compares a buffer and its usage after a pass with what was recorded.
+func (c contract) checkBuffer(id int, buffer ir.Buffer, usage ir.Usage) error {
+	// A buffer that a pass has added is compared with an unused temporary, and must be written.
+	var recorded ir.Buffer
+	var recordedUsage ir.Usage
+	needsWriter := true
+	if id < len(c.buffers) {
+		recorded = c.buffers[id]
+		recordedUsage = c.usage[id]
+		needsWriter = c.defined[id]
+	}
+
+	if buffer.Kind == ir.Temporary && recorded.Kind == ir.Temporary {
+		used := usage.Touched.Len() > 0 || usage.Returned.Len() > 0
+		if used && needsWriter && usage.Written.Len() == 0 {
+			return fmt.Errorf("buffer %d is used, but nothing writes it", id)
+		}
+		return nil
+	}
+	if buffer != recorded {
+		return fmt.Errorf("buffer %d is the caller's, and cannot be added or changed", id)
+	}
+	if !within(usage.Touched, recordedUsage.Touched) || !within(usage.Written, recordedUsage.Written) {
+		return fmt.Errorf("it touches or writes more of buffer %d than the step did", id)
+	}
+	return nil
+}
+
+func within(inner, outer ir.Extent) bool { return outer.Hull(inner) == outer }
+
+// sameOutputs reports whether the caller could not tell the outputs from the recorded ones. The outputs in one
+// temporary may move to another, if they all move by the same aligned distance and no other output joins them.
 func (c contract) sameOutputs(now contract) bool {
 	type move struct {
 		from, to ir.BufferID
 		shift    int
 	}
-	from, to := map[ir.BufferID]move{}, map[ir.BufferID]move{}
-	return slices.EqualFunc(now.outputs, c.outputs, func(is, was ir.Ref) bool {
-		if c.buffers[was.Buffer].Kind != ir.Temporary || now.buffers[is.Buffer].Kind != ir.Temporary {
-			return is.Equal(was)
+	bySource := map[ir.BufferID]move{}
+	byDestination := map[ir.BufferID]move{}
+	return slices.EqualFunc(now.outputs, c.outputs, func(output, recorded ir.Ref) bool {
+		if c.buffers[recorded.Buffer].Kind != ir.Temporary || now.buffers[output.Buffer].Kind != ir.Temporary {
+			return output.Equal(recorded)
 		}
-		m := move{was.Buffer, is.Buffer, is.Offset - was.Offset}
-		if _, seen := from[m.from]; !seen {
-			if _, taken := to[m.to]; !taken {
-				from[m.from], to[m.to] = m, m
-			}
+		m := move{recorded.Buffer, output.Buffer, output.Offset - recorded.Offset}
+		_, sourceSeen := bySource[m.from]
+		_, destinationSeen := byDestination[m.to]
+		if !sourceSeen && !destinationSeen {
+			bySource[m.from] = m
+			byDestination[m.to] = m
 		}
-		return is.Layout.Equal(was.Layout) && m.shift%kernel.MaxAlign == 0 && from[m.from] == m && to[m.to] == m
+		consistent := bySource[m.from] == m && byDestination[m.to] == m
+		return consistent && m.shift%kernel.MaxAlign == 0 && output.Layout.Equal(recorded.Layout)
 	})
 }

@@ -11,18 +11,25 @@ import (
 // same bytes as the other side: its readers then read the source, or its writers write the
 // destination.
 func removeCopies(g *ir.Graph, _ Env) error {
-	c := copier{g, g.Usage(), livesOf(g)}
+	c := copier{g, g.Usage(), bufferStates(g)}
 	redundant := make([]bool, len(g.Nodes))
 	for i := range g.Nodes {
 		n := &g.Nodes[i]
 		c.followMoves(n)
 		if n.Op == ir.Copy {
 			dst, src := n.Args[0].Ref, n.Args[1].Ref
-			redundant[i] = c.readSource(i, dst, src) || c.writeDestination(i, dst, src)
+			switch {
+			case c.canReadSource(i, dst, src):
+				c.move(dst.Buffer, src)
+				redundant[i] = true
+			case c.canWriteDestination(i, dst, src):
+				c.move(src.Buffer, dst)
+				redundant[i] = true
+			}
 			c.followMoves(n)
 		}
 		for _, arg := range n.Tensors() {
-			c.lives[arg.Ref.Buffer].latest = i
+			c.states[arg.Ref.Buffer].lastUser = i
 		}
 	}
 	// A buffer may have moved after the sweep passed a node that uses it.
@@ -34,72 +41,72 @@ func removeCopies(g *ir.Graph, _ Env) error {
 }
 
 type copier struct {
-	g     *ir.Graph
-	usage []ir.Usage
-	lives []life
+	g      *ir.Graph
+	usage  []ir.Usage
+	states []bufferState
 }
 
-// A life is what the sweep knows of a buffer.
-type life struct {
-	// The buffer's bytes lie in host, from offset on. It is its own host until it moves.
-	host   ir.BufferID
+// A bufferState is what the sweep knows of a buffer.
+type bufferState struct {
+	// The buffer's bytes lie in home, from offset on. It is its own home until it moves.
+	home   ir.BufferID
 	offset int
 
-	writes   []int // the nodes that write it, in order
-	latest   int   // the last node so far that touches it
+	writers  []int // the nodes that write it, in order
+	lastUser int   // the last node so far that touches it
 	external bool  // whether an external node uses it, and so relies on its alignment
 }
 
-func livesOf(g *ir.Graph) []life {
-	lives := make([]life, len(g.Buffers))
-	for id := range lives {
-		lives[id] = life{host: ir.BufferID(id), latest: -1}
+func bufferStates(g *ir.Graph) []bufferState {
+	states := make([]bufferState, len(g.Buffers))
+	for id := range states {
+		states[id] = bufferState{home: ir.BufferID(id), lastUser: -1}
 	}
 	for i := range g.Nodes {
 		for _, arg := range g.Nodes[i].Tensors() {
-			l := &lives[arg.Ref.Buffer]
-			l.external = l.external || g.Nodes[i].External()
+			state := &states[arg.Ref.Buffer]
+			state.external = state.external || g.Nodes[i].External()
 			if arg.Access.Writes() {
-				l.writes = append(l.writes, i)
+				state.writers = append(state.writers, i)
 			}
 		}
 	}
-	return lives
+	return states
 }
 
 // movable reports whether temporary is a whole buffer that could lie at other instead.
 func (c copier) movable(temporary, other ir.Ref) bool {
 	b := c.g.Buffers[temporary.Buffer]
-	return b.Kind == ir.Temporary && b.Size == temporary.Layout.Span() && c.usage[temporary.Buffer].Returned.Len() == 0 &&
-		!c.lives[temporary.Buffer].external && !c.g.Buffers[other.Buffer].Pinned && other.Alignment() == kernel.MaxAlign
+	whole := b.Kind == ir.Temporary && b.Size == temporary.Layout.Span()
+	mustStay := c.usage[temporary.Buffer].Returned.Len() > 0 || c.states[temporary.Buffer].external
+	suitable := !c.g.Buffers[other.Buffer].Pinned && other.Alignment() == kernel.MaxAlign
+	return whole && !mustStay && suitable
 }
 
-// readSource applies if the copy is all that writes dst, and src stays as it is while dst is used.
-func (c copier) readSource(at int, dst, src ir.Ref) bool {
-	writes := c.lives[src.Buffer].writes
-	next, _ := slices.BinarySearch(writes, at)
-	if !c.movable(dst, src) || len(c.lives[dst.Buffer].writes) > 1 || c.usage[dst.Buffer].First != at ||
-		next < len(writes) && writes[next] <= c.usage[dst.Buffer].Last {
-		return false
-	}
-	c.move(dst.Buffer, src)
-	return true
+// canReadSource reports whether the copy is all that writes dst, and src stays as it is while dst is used.
+func (c copier) canReadSource(copyIndex int, dst, src ir.Ref) bool {
+	dstUsage := c.usage[dst.Buffer]
+	onlyWriter := len(c.states[dst.Buffer].writers) <= 1 && dstUsage.First == copyIndex
+
+	srcWriters := c.states[src.Buffer].writers
+	next, _ := slices.BinarySearch(srcWriters, copyIndex)
+	srcChanges := next < len(srcWriters) && srcWriters[next] <= dstUsage.Last
+	return c.movable(dst, src) && onlyWriter && !srcChanges
 }
 
-// writeDestination applies if the copy is src's last use, and nothing touches dst during src's life.
-func (c copier) writeDestination(at int, dst, src ir.Ref) bool {
-	if u := c.usage[src.Buffer]; !c.movable(src, dst) || u.Last != at || c.lives[dst.Buffer].latest >= u.First || len(c.lives[src.Buffer].writes) == 0 {
-		return false
-	}
-	c.move(src.Buffer, dst)
-	return true
+// canWriteDestination reports whether the copy is src's last use, and nothing touches dst while src is in use.
+func (c copier) canWriteDestination(copyIndex int, dst, src ir.Ref) bool {
+	srcUsage := c.usage[src.Buffer]
+	srcWritten := len(c.states[src.Buffer].writers) > 0
+	dstIdle := c.states[dst.Buffer].lastUser < srcUsage.First
+	return c.movable(src, dst) && srcUsage.Last == copyIndex && srcWritten && dstIdle
 }
 
 // move only notes where a buffer has gone. Rewriting its references at once would take quadratic
 // time on a chain of copies, where each move carries along all the earlier ones.
 func (c copier) move(from ir.BufferID, to ir.Ref) {
-	c.lives[from].host = to.Buffer
-	c.lives[from].offset = to.Offset
+	c.states[from].home = to.Buffer
+	c.states[from].offset = to.Offset
 	merged := &c.usage[to.Buffer]
 	merged.First = min(merged.First, c.usage[from].First)
 	merged.Last = max(merged.Last, c.usage[from].Last)
@@ -109,14 +116,14 @@ func (c copier) move(from ir.BufferID, to ir.Ref) {
 func (c copier) followMoves(n *ir.Node) {
 	for _, arg := range n.Tensors() {
 		ref := &arg.Ref
-		for l := &c.lives[ref.Buffer]; l.host != ref.Buffer; l = &c.lives[ref.Buffer] {
+		for state := &c.states[ref.Buffer]; state.home != ref.Buffer; state = &c.states[ref.Buffer] {
 			// Skip a link of the chain, so that the next search is shorter.
-			next := &c.lives[l.host]
-			l.offset += next.offset
-			l.host = next.host
+			next := &c.states[state.home]
+			state.offset += next.offset
+			state.home = next.home
 
-			ref.Buffer = l.host
-			ref.Offset += l.offset
+			ref.Buffer = state.home
+			ref.Offset += state.offset
 		}
 	}
 }

@@ -17,13 +17,18 @@ func removeDeadCode(g *ir.Graph, _ Env) error {
 		needed[out.Buffer] = true
 	}
 
+	writesNeeded := func(arg ir.Arg) bool { return arg.Access.Writes() && needed[arg.Ref.Buffer] }
 	dead := make([]bool, len(g.Nodes))
 	for i := range slices.Backward(g.Nodes) {
 		n := &g.Nodes[i]
-		dead[i] = !n.Anchored() && !n.Asserts() && !slices.ContainsFunc(n.Args, func(arg ir.Arg) bool { return arg.Access.Writes() && needed[arg.Ref.Buffer] })
+		live := n.Anchored() || n.Asserts() || slices.ContainsFunc(n.Args, writesNeeded)
+		if !live {
+			dead[i] = true
+			continue
+		}
+		// A write may be partial, so a buffer that is needed stays needed before it.
 		for _, arg := range n.Tensors() {
-			// A write may be partial, so it never makes an earlier one needless.
-			if !dead[i] && arg.Access&kernel.Read != 0 {
+			if arg.Access&kernel.Read != 0 {
 				needed[arg.Ref.Buffer] = true
 			}
 		}

@@ -31,7 +31,8 @@ func labels(g *ir.Graph) []string {
 
 func TestUnusedLibraryNodeIsRemoved(t *testing.T) {
 	b := irtest.New(t)
-	x, y := b.Input(8), b.Temporary(8)
+	x := b.Input(8)
+	y := b.Temporary(8)
 	b.Library("unused", read(x), write(b.Temporary(8)))
 	b.Library("returned", read(x), write(y))
 	b.Library("writes state", read(x), write(b.Captured(8)))
@@ -62,7 +63,10 @@ func TestFusionCrossesOnlyAnIndependentLibraryNode(t *testing.T) {
 		true:  {"fused[1: fusable]", "matmul", "fused[1: fusable]"},
 	} {
 		b := irtest.New(t)
-		x, hidden, y, product := b.Input(8), b.Temporary(8), b.Temporary(8), b.Temporary(8)
+		x := b.Input(8)
+		hidden := b.Temporary(8)
+		y := b.Temporary(8)
+		product := b.Temporary(8)
 		b.LaunchKernel(fusable, write(hidden), read(x))
 		b.Library("matmul", read(lo.Ternary(dependent, hidden, x)), write(product))
 		b.LaunchKernel(fusable, write(y), read(hidden))

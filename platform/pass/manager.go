@@ -35,24 +35,32 @@ func NewManager(cfg Config) (*Manager, error) {
 	}
 
 	var err error
-	if cfg.Disable, err = settings.Keywords("a pass to disable", cfg.Disable, stages[1:]...); err != nil {
+	cfg.Disable, err = settings.Keywords("a pass to disable", cfg.Disable, stages[1:]...)
+	if err != nil {
 		return nil, err
 	}
 	what := "a stage to dump"
 	if len(cfg.DumpStages) == 0 {
-		what, cfg.DumpStages = "a stage in "+settings.DumpStages, strings.Split(settings.Text(settings.DumpStages, ""), ",")
+		what = "a stage in " + settings.DumpStages
+		cfg.DumpStages = strings.Split(settings.Text(settings.DumpStages, ""), ",")
 	}
-	if cfg.DumpStages, err = settings.Keywords(what, cfg.DumpStages, append(stages, "all")...); err != nil {
+	cfg.DumpStages, err = settings.Keywords(what, cfg.DumpStages, append(stages, "all")...)
+	if err != nil {
 		return nil, err
 	}
 	cfg.DumpDir = settings.Text(settings.DumpDir, cfg.DumpDir)
 	if slices.Contains(cfg.DumpStages, "all") || len(cfg.DumpStages) == 0 && cfg.DumpDir != "" {
 		cfg.DumpStages = stages
 	}
-	if cfg.Rank, cfg.WorldSize, err = settings.World(cfg.Rank, cfg.WorldSize); err != nil {
+	cfg.Rank, cfg.WorldSize, err = settings.World(cfg.Rank, cfg.WorldSize)
+	if err != nil {
 		return nil, err
 	}
-	cfg.Passes, cfg.DumpDir, cfg.Logger = slices.Clone(cfg.Passes), cmp.Or(cfg.DumpDir, "reprise-dumps"), cmp.Or(cfg.Logger, slog.Default())
+	cfg.Passes = slices.Clone(cfg.Passes)
+	cfg.DumpDir = cmp.Or(cfg.DumpDir, "reprise-dumps")
+	if cfg.Logger == nil {
+		cfg.Logger = slog.Default()
+	}
 	return &Manager{cfg: cfg}, nil
 }
 
@@ -73,20 +81,21 @@ func (m *Manager) Run(g *ir.Graph, target Target) ([]Timing, error) {
 	if err := g.Verify(); err != nil {
 		return nil, fmt.Errorf("before any pass: %w", err)
 	}
-	promised := contractOf(g)
+	recorded := contractOf(g)
 	d.dumpIfAsked(g, Recorded)
 
 	var timings []Timing
 	for _, p := range m.cfg.Passes {
-		if d.step++; slices.Contains(m.cfg.Disable, keyword(p.Name())) {
+		d.step++
+		if slices.Contains(m.cfg.Disable, keyword(p.Name())) {
 			continue
 		}
 		start := time.Now()
-		if err := guarded(p, g, env); err != nil {
+		if err := runPass(p, g, env); err != nil {
 			return nil, fmt.Errorf("pass %s: %w", p.Name(), err)
 		}
 		t := Timing{p.Name(), time.Since(start), len(g.Nodes)}
-		if err := promised.heldBy(g); err != nil {
+		if err := recorded.heldBy(g); err != nil {
 			return nil, fmt.Errorf("pass %s broke the graph: %w", p.Name(), err)
 		}
 		timings = append(timings, t)
@@ -96,9 +105,11 @@ func (m *Manager) Run(g *ir.Graph, target Target) ([]Timing, error) {
 	return timings, nil
 }
 
-func guarded(p Pass, g *ir.Graph, env Env) (err error) {
+// runPass runs one pass within its profiler span, and turns a panic into an error.
+func runPass(p Pass, g *ir.Graph, env Env) (err error) {
 	if t := env.Tracer; t != nil {
-		defer t.End(t.Begin("reprise pass " + p.Name()))
+		span := t.Begin("reprise pass " + p.Name())
+		defer t.End(span)
 	}
 	defer func() {
 		if value := recover(); value != nil {

@@ -85,7 +85,7 @@ const (
 	Fusion   = "fusion"
 )
 
-// Default returns the default pipeline, for a host to add to.
+// Default returns the default pipeline, for an application to add to.
 func Default() []Pass {
 	return []Pass{
 		New(Copies, removeCopies),

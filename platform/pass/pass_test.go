@@ -42,14 +42,26 @@ func Example() {
 		}
 		return nil
 	})
-	run := lo.Must(runner.New(p, runner.Config{Passes: pass.Config{Passes: append(pass.Default(), list), DType: kernel.BFloat16}}))
-	lo.Must(run.Run(ctx, stream, runner.Call{Op: "gated", Inputs: tensors{lo.Must(platform.FromSlice(ctx, stream, []float32{1}))}, Func: gated}))
+	passes := pass.Config{Passes: append(pass.Default(), list), DType: kernel.BFloat16}
+	run := lo.Must(runner.New(p, runner.Config{Passes: passes}))
+	lo.Must(run.Run(ctx, stream, runner.Call{
+		Op:     "gated",
+		Inputs: tensors{lo.Must(platform.FromSlice(ctx, stream, []float32{1}))},
+		Func:   gated,
+	}))
 	// Output: fused[3: ops_silu_dense ops_scale_add_dense ops_mul_dense] on sim for a bf16 model
 }
 
-func capture(t testing.TB, r *rig.Rig, name string, cfg pass.Config, step platform.Step, in ...*platform.Tensor) *platform.Graph {
+func capture(
+	t testing.TB, r *rig.Rig, name string, cfg pass.Config, step platform.Step, in ...*platform.Tensor,
+) *platform.Graph {
 	cfg.Logger = r.Log.Logger()
-	g, err := r.Capture(t.Context(), r.Stream, platform.CaptureConfig{Name: name, Step: step, Inputs: in, Pipeline: lo.Must(pass.NewManager(cfg))})
+	g, err := r.Capture(t.Context(), r.Stream, platform.CaptureConfig{
+		Name:     name,
+		Step:     step,
+		Inputs:   in,
+		Pipeline: lo.Must(pass.NewManager(cfg)),
+	})
 	require.NoError(t, err)
 	return g
 }
@@ -57,7 +69,9 @@ func capture(t testing.TB, r *rig.Rig, name string, cfg pass.Config, step platfo
 func names(t *testing.T, dir string) []string {
 	entries, err := os.ReadDir(dir)
 	require.NoError(t, err)
-	return lo.FilterMap(entries, func(e os.DirEntry, _ int) (string, bool) { return strings.CutSuffix(e.Name(), ".txt") })
+	return lo.FilterMap(entries, func(e os.DirEntry, _ int) (string, bool) {
+		return strings.CutSuffix(e.Name(), ".txt")
+	})
 }
 
 func TestDumpSettings(t *testing.T) {
@@ -68,13 +82,36 @@ func TestDumpSettings(t *testing.T) {
 		cfg  pass.Config
 		want []string
 	}{
-		{nil, pass.Config{Disable: []string{" Fusion"}}, []string{"g.1.00-recorded", "g.1.01-copies", "g.1.02-dead-code"}},
-		{map[string]string{"REPRISE_DUMP_STAGES": " Fusion , recorded,"}, pass.Config{}, []string{"g.1.00-recorded", "g.1.03-fusion"}},
-		{map[string]string{"REPRISE_DUMP_STAGES": "ALL"}, pass.Config{DumpStages: []string{"copies"}, Passes: printing}, []string{"g.1.01-copies", "g.1.02-mine"}},
-		{map[string]string{"RANK": "1", "WORLD_SIZE": "2", "SLURM_PROCID": "0", "SLURM_NTASKS": "1"}, pass.Config{Passes: printing[1:2]},
-			[]string{"g.1.rank1.00-recorded", "g.1.rank1.01-mine"}},
-		{map[string]string{"SLURM_PROCID": "3", "SLURM_NTASKS": "4"}, pass.Config{Passes: []pass.Pass{}}, []string{"g.1.rank3.00-recorded"}},
-		{map[string]string{"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "1"}, pass.Config{Passes: []pass.Pass{}}, []string{"g.1.00-recorded"}},
+		{
+			nil,
+			pass.Config{Disable: []string{" Fusion"}},
+			[]string{"g.1.00-recorded", "g.1.01-copies", "g.1.02-dead-code"},
+		},
+		{
+			map[string]string{"REPRISE_DUMP_STAGES": " Fusion , recorded,"},
+			pass.Config{},
+			[]string{"g.1.00-recorded", "g.1.03-fusion"},
+		},
+		{
+			map[string]string{"REPRISE_DUMP_STAGES": "ALL"},
+			pass.Config{DumpStages: []string{"copies"}, Passes: printing},
+			[]string{"g.1.01-copies", "g.1.02-mine"},
+		},
+		{
+			map[string]string{"RANK": "1", "WORLD_SIZE": "2", "SLURM_PROCID": "0", "SLURM_NTASKS": "1"},
+			pass.Config{Passes: printing[1:2]},
+			[]string{"g.1.rank1.00-recorded", "g.1.rank1.01-mine"},
+		},
+		{
+			map[string]string{"SLURM_PROCID": "3", "SLURM_NTASKS": "4"},
+			pass.Config{Passes: []pass.Pass{}},
+			[]string{"g.1.rank3.00-recorded"},
+		},
+		{
+			map[string]string{"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "1"},
+			pass.Config{Passes: []pass.Pass{}},
+			[]string{"g.1.00-recorded"},
+		},
 	} {
 		t.Run(c.want[0], func(t *testing.T) {
 			dir := t.TempDir()
@@ -101,14 +138,17 @@ func TestBadSettingsAreRefused(t *testing.T) {
 }
 
 func TestNamesCannotEscapeOrOverwrite(t *testing.T) {
-	r, dir := rig.New(t, sim.New(sim.Config{})), t.TempDir()
+	r := rig.New(t, sim.New(sim.Config{}))
+	dir := t.TempDir()
 	for range 2 {
-		capture(t, r, "../a\"\\\n", pass.Config{DumpDir: dir, Passes: []pass.Pass{pass.Printer("/b")}, DumpStages: []string{"/b"}}, gated, r.Vector(1, 2))
+		cfg := pass.Config{DumpDir: dir, Passes: []pass.Pass{pass.Printer("/b")}, DumpStages: []string{"/b"}}
+		capture(t, r, "../a\"\\\n", cfg, gated, r.Vector(1, 2))
 	}
 	require.Equal(t, []string{"___a___.1.01-_b", "___a___.2.01-_b"}, names(t, dir))
 	contents := func(name string) string { return string(lo.Must(os.ReadFile(filepath.Join(dir, name)))) }
 	assert.Contains(t, contents("___a___.1.01-_b.dot"), `digraph "../a\"\\\n" {`)
-	assert.Regexp(t, `1  t2:f32\[2\] = ops_scale_add_dense\(in0:f32\[2\], in0:f32\[2\], 0.5, 2\)  // \S+/pass_test.go:\d+\n`, contents("___a___.1.01-_b.txt"))
+	const node = `1  t2:f32\[2\] = ops_scale_add_dense\(in0:f32\[2\], in0:f32\[2\], 0.5, 2\)`
+	assert.Regexp(t, node+`  // \S+/pass_test.go:\d+\n`, contents("___a___.1.01-_b.txt"))
 
 	capture(t, r, "g", pass.Config{DumpDir: filepath.Join(dir, "___a___.1.01-_b.txt")}, gated, r.Vector(1))
 	assert.Contains(t, r.Log.String(), "a graph was not dumped")
@@ -116,7 +156,11 @@ func TestNamesCannotEscapeOrOverwrite(t *testing.T) {
 
 func TestPassesAreTimed(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
-	run := lo.Must(runner.New(r, runner.Config{Capture: platform.On, Logger: r.Log.Logger(), Passes: pass.Config{Disable: []string{pass.Copies}}}))
+	run := lo.Must(runner.New(r, runner.Config{
+		Capture: platform.On,
+		Logger:  r.Log.Logger(),
+		Passes:  pass.Config{Disable: []string{pass.Copies}},
+	}))
 	lo.Must(run.Run(t.Context(), r.Stream, runner.Call{Op: "g", Inputs: tensors{r.Vector(1)}, Func: gated}))
 	assert.ElementsMatch(t, []string{pass.DeadCode, pass.Fusion}, lo.Keys(run.Stats().PassTimes))
 	assert.Regexp(t, `level=DEBUG.*pass=fusion elapsed=\S+ nodes=1`, r.Log.String())
@@ -128,7 +172,11 @@ func TestFusionSplitsWhatHasTooManyParameters(t *testing.T) {
 		return r.View(r.Vector(float32(i), 0, 1, 0), platform.Reshape(2, 2), platform.Index(1, 0))
 	})
 	g := capture(t, r, "sum", pass.Config{}, func(s *platform.Scope, in tensors) (tensors, error) {
-		return tensors{lo.Reduce(in[1:], func(sum, x *platform.Tensor, _ int) *platform.Tensor { return ops.Add(s, sum, x) }, in[0])}, nil
+		sum := in[0]
+		for _, x := range in[1:] {
+			sum = ops.Add(s, sum, x)
+		}
+		return tensors{sum}, nil
 	}, in...)
 	assert.Equal(t, 2, g.Info().Nodes)
 	assert.Equal(t, []float32{780, 40}, r.Read(lo.Must(g.Replay(t.Context(), r.Stream, in, nil))[0]))
@@ -137,7 +185,11 @@ func TestFusionSplitsWhatHasTooManyParameters(t *testing.T) {
 func TestUndefinedBytesThatAreIgnoredAreNoError(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
 	first := &kernel.Kernel{
-		Name: "first", Params: []kernel.Param{kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32), kernel.In("y", kernel.Float32)},
+		Name: "first", Params: []kernel.Param{
+			kernel.Out("out", kernel.Float32),
+			kernel.In("x", kernel.Float32),
+			kernel.In("y", kernel.Float32),
+		},
 		Body:        func(c *kernel.Call) { copy(c.Args[0].Data, c.Args[1].Data) },
 		Elementwise: &kernel.Elementwise{Func: func(v []float32) float32 { return v[0] }},
 	}
@@ -159,7 +211,8 @@ func rewrite(t *testing.T, load func(*kernel.Kernel) error, passes ...pass.Pass)
 	})}}, func(s *platform.Scope, in tensors) (tensors, error) {
 		return tensors{ops.Tanh(s, ops.ReLU(s, in[0])), ops.Tanh(s, ops.ReLU(s, in[0]))}, nil
 	}, r.Vector(1))
-	_, err := lo.Must(pass.NewManager(pass.Config{Passes: passes, Logger: r.Log.Logger()})).Run(&g, pass.Target{Load: load})
+	manager := lo.Must(pass.NewManager(pass.Config{Passes: passes, Logger: r.Log.Logger()}))
+	_, err := manager.Run(&g, pass.Target{Load: load})
 	return g, r.Log.String(), err
 }
 
