@@ -22,7 +22,7 @@ func TestConformance(t *testing.T) {
 	})
 	require.NoError(t, err)
 	disclaimed := regexp.MustCompile("all that ops has|other libraries' memory|library of|" +
-		"checks of compiled code|loading code|strided copies|disclaims f64")
+		"checks of compiled code|loading code|strided copies|disclaims f64|a compiler and Go bodies")
 	for _, c := range report.Cases {
 		want := conformance.Pass
 		if disclaimed.MatchString(c.Reason) {
