@@ -69,7 +69,8 @@ type spreadNode struct {
 func (g *spreadGraph) Add(cmd driver.Command, after []driver.Node) (driver.Node, error) {
 	n := &spreadNode{launch: *cmd.(*driver.Launch), isRoot: len(after) == 0}
 	n.launch.Args = slices.Clone(n.launch.Args)
-	n.stream, n.done = lo.Must(g.device.NewStream()), lo.Must(g.device.NewEvent())
+	n.stream = lo.Must(g.device.NewStream())
+	n.done = lo.Must(g.device.NewEvent())
 	for _, index := range after {
 		parent := g.nodes[index]
 		parent.children++
@@ -147,7 +148,8 @@ func TestEachLostEdgeIsCaught(t *testing.T) {
 					return spreadingDriver{sim.New(sim.Config{Devices: 1}), lost}
 				})
 			}
-			sound, broken := run(noEdge), run(c.lost)
+			sound := run(noEdge)
+			broken := run(c.lost)
 			assert.Equal(t, conformance.Pass, sound.Status, sound.Reason)
 			assert.Equal(t, conformance.Fail, broken.Status)
 			assert.Contains(t, broken.Reason, c.saying)
@@ -157,7 +159,8 @@ func TestEachLostEdgeIsCaught(t *testing.T) {
 
 func TestDeclaredLanesAreHonoured(t *testing.T) {
 	for _, lanes := range []int{1, 2, 3} {
-		for _, name := range []string{"device/lanes-as-declared", "pass/branches-run-side-by-side", "pass/random-branches"} {
+		names := []string{"device/lanes-as-declared", "pass/branches-run-side-by-side", "pass/random-branches"}
+		for _, name := range names {
 			result := runOneCase(t, name, func() driver.Driver {
 				limit := declaring(func(caps *driver.Capabilities) { caps.MaxLanes = lanes })
 				return intercept.Wrap(sim.New(sim.Config{Devices: 1}), limit)

@@ -74,7 +74,8 @@ func afterwards(name string, extra int, spoil func(out *kernel.Arg)) intercept.H
 			return c
 		}
 		k, launch := *c.Kernel, *c
-		launch.Kernel, launch.Args = &k, slices.Clone(c.Args)
+		launch.Kernel = &k
+		launch.Args = slices.Clone(c.Args)
 		launch.Args[0].Layout, _ = kernel.NewLayout(layout.DType(), layout.Len()+extra)
 		k.Body = func(call *kernel.Call) {
 			whole := call.Args[0]
@@ -93,7 +94,12 @@ func TestEachBrokenDriverIsCaught(t *testing.T) {
 		fault, caughtBy, saying string
 		hook                    intercept.Hook
 	}{
-		{"stream waits are ignored", "device/streams-follow-events", "should have been held up", ignoring(intercept.Wait)},
+		{
+			"stream waits are ignored",
+			"device/streams-follow-events",
+			"should have been held up",
+			ignoring(intercept.Wait),
+		},
 		{"a replay's waits are ignored", "pool/replays-are-ordered-across-streams", "race",
 			before(func(c *call) { c.Replay.Waits = nil }, intercept.Launch)},
 		{"a replay's event is not recorded", "pool/replays-are-ordered-across-streams", "race",
@@ -106,40 +112,56 @@ func TestEachBrokenDriverIsCaught(t *testing.T) {
 			}
 			c.Replay.Patches = nil
 		}, intercept.Add, intercept.Launch)},
-		{"dependencies are dropped", "pool/graphs-take-turns", "race", before(func(c *call) { c.After = nil }, intercept.Add)},
-		{"arguments go stale after one launch", "clone/queued-replays-keep-their-own-tensors", "want [2]", before(func(c *call) {
-			if launches++; launches > 1 {
-				c.Replay.Patches = nil
-			}
-		}, intercept.Launch)},
-		{"a graph is launched twice", "clone/captured-tensor-is-written-in-place", "want [20]", func(c *call, do func() error) error {
-			if c.Method == intercept.Launch {
-				_ = do()
-			}
-			return do()
-		}},
-		{"allocations overlap", "device/allocations-are-disjoint", "want [0]", after(intercept.Alloc, func(c *call, err error) error {
-			if c.Memory.Space == driver.DeviceSpace && firstAllocation.Size == 0 {
-				firstAllocation = c.Memory
-			} else if c.Memory.Space == driver.DeviceSpace && c.Memory.Size == firstAllocation.Size {
-				c.Memory = firstAllocation
-			}
-			return err
-		})},
+		{
+			"dependencies are dropped",
+			"pool/graphs-take-turns",
+			"race",
+			before(func(c *call) { c.After = nil }, intercept.Add),
+		},
+		{"arguments go stale after one launch", "clone/queued-replays-keep-their-own-tensors", "want [2]",
+			before(func(c *call) {
+				launches++
+				if launches > 1 {
+					c.Replay.Patches = nil
+				}
+			}, intercept.Launch)},
+		{"a graph is launched twice", "clone/captured-tensor-is-written-in-place", "want [20]",
+			func(c *call, do func() error) error {
+				if c.Method == intercept.Launch {
+					_ = do()
+				}
+				return do()
+			}},
+		{"allocations overlap", "device/allocations-are-disjoint", "want [0]",
+			after(intercept.Alloc, func(c *call, err error) error {
+				if c.Memory.Space == driver.DeviceSpace && firstAllocation.Size == 0 {
+					firstAllocation = c.Memory
+				} else if c.Memory.Space == driver.DeviceSpace && c.Memory.Size == firstAllocation.Size {
+					c.Memory = firstAllocation
+				}
+				return err
+			})},
 		{"graphs are leaked", "pool/closed-graphs-leave-nothing", "keeps growing", ignoring(intercept.CloseGraph)},
 		{"memory is leaked", "device/trim-returns-memory", "keeps growing", ignoring(intercept.Free)},
 		{"a kernel's error is lost", "failure/illegal-address", "device lost",
 			after(intercept.Done, func(c *call, err error) error { c.Done = c.Done || err != nil; return nil })},
-		{"out of memory is not classified", "failure/out-of-memory", "out of memory", after(intercept.Alloc, func(_ *call, err error) error {
-			if err != nil {
-				return errors.New("error 2")
-			}
-			return nil
-		})},
-		{"fills are dropped", "clone/zeros-are-zeroed-every-time", "want [0 1 2]", rewriting(func(*driver.Fill) driver.Command { return nothing })},
-		{"copies drop their odd bytes", "device/transfers-of-every-size", "bytes", rewriting(func(c *driver.Copy) driver.Command {
-			return &driver.Copy{Transfer: driver.Transfer{Dst: c.Dst, Src: c.Src, Size: max(c.Size&^3, 1)}}
-		})},
+		{"out of memory is not classified", "failure/out-of-memory", "out of memory",
+			after(intercept.Alloc, func(_ *call, err error) error {
+				if err != nil {
+					return errors.New("error 2")
+				}
+				return nil
+			})},
+		{
+			"fills are dropped",
+			"clone/zeros-are-zeroed-every-time",
+			"want [0 1 2]",
+			rewriting(func(*driver.Fill) driver.Command { return nothing }),
+		},
+		{"copies drop their odd bytes", "device/transfers-of-every-size", "bytes",
+			rewriting(func(c *driver.Copy) driver.Command {
+				return &driver.Copy{Transfer: driver.Transfer{Dst: c.Dst, Src: c.Src, Size: max(c.Size&^3, 1)}}
+			})},
 		{"a strided copy drops its last element", "device/strided-transfers-are-one-command", "element",
 			rewriting(func(c *driver.StridedCopy) driver.Command {
 				short := *c
@@ -150,7 +172,12 @@ func TestEachBrokenDriverIsCaught(t *testing.T) {
 			rewriting(func(c *driver.CopyMany) driver.Command {
 				return &driver.CopyMany{Transfers: c.Transfers[:min(len(c.Transfers), 16)]}
 			})},
-		{"a kernel overruns its output", "ops/add", "guard", afterwards("ops_add", 1, func(out *kernel.Arg) { out.Store(out.Layout.Len()-1, 0) })},
+		{
+			"a kernel overruns its output",
+			"ops/add",
+			"guard",
+			afterwards("ops_add", 1, func(out *kernel.Arg) { out.Store(out.Layout.Len()-1, 0) }),
+		},
 		{"a kernel is a little inexact", "ops/tanh", "element",
 			afterwards("ops_tanh", 0, func(out *kernel.Arg) { out.Store(0, out.Load(0)*1.00001) })},
 		{"it hides that it is asynchronous", "device/async-as-declared", "want [2]",

@@ -79,7 +79,8 @@ func (t *caseEnv) expectLaunchedBy(f platform.AssertionFailure, function string)
 }
 
 func gatherNamesEverything(t *caseEnv) {
-	table, indices := upload(t, ramp(1, 8), 4, 2), upload(t, []int32{0, 1, 9, 2})
+	table := upload(t, ramp(1, 8), 4, 2)
+	indices := upload(t, []int32{0, 1, 9, 2})
 	var line int
 	out := t.eagerly(t.stream, func(s *scope, x *tensor) *tensor {
 		_, _, line, _ = runtime.Caller(0)
@@ -89,9 +90,10 @@ func gatherNamesEverything(t *caseEnv) {
 
 	f := t.expectAssertions(t.stream.Sync(t.ctx), 1, "the index is out of range", "ops_gather", t.stream.String(),
 		fmt.Sprint("case_assert.go:", line+1), "REPRISE_LAUNCH_STACKS")[0]
-	t.expect(f.Condition == "row >= 0 && row < table.shape[0]" && filepath.Base(filepath.Dir(f.File)) == "ops" && f.Line > 0 && f.Function != "",
-		"the assertion is misplaced: %+v", f.Failure)
-	t.expect(f.Thread == kernel.Dim3{X: 4} && f.Block == kernel.Dim3{} && f.Device == t.device && f.Launch.Stack == nil, "the failure is %+v", f)
+	inOps := filepath.Base(filepath.Dir(f.File)) == "ops" && f.Line > 0 && f.Function != ""
+	t.expect(inOps && f.Condition == "row >= 0 && row < table.shape[0]", "the assertion is misplaced: %+v", f.Failure)
+	t.expect(f.Thread == kernel.Dim3{X: 4} && f.Block == kernel.Dim3{} && f.Device == t.device && f.Launch.Stack == nil,
+		"the failure is %+v", f)
 	t.noError(t.stream.Sync(t.ctx))
 
 	got := make([]float32, 8)
@@ -109,7 +111,8 @@ func oneThreadOfMany(t *caseEnv) {
 }
 
 func deviceSyncStealsNothing(t *caseEnv) {
-	x, closed := t.vector(-1), t.newStream()
+	x := t.vector(-1)
+	closed := t.newStream()
 	t.eagerly(t.stream, t.nonNegative, x)
 	t.eagerly(closed, t.nonNegative, x)
 	closed.Close()
@@ -119,7 +122,8 @@ func deviceSyncStealsNothing(t *caseEnv) {
 }
 
 func floodSilencesNobody(t *caseEnv) {
-	flood, one := upload(t, ramp(-100, 100)), t.vector(0, -1)
+	flood := upload(t, ramp(-100, 100))
+	one := t.vector(0, -1)
 	t.noError(t.device.Load(t.kernels.nonNegative))
 	b := t.stall(t.stream)
 	t.eagerly(t.stream, t.nonNegative, flood)
@@ -134,8 +138,10 @@ func floodIsCounted(t *caseEnv) {
 	x := upload(t, ramp(-threads, threads))
 	whole := func(failures []platform.AssertionFailure) {
 		for _, f := range failures {
-			t.expect(f.Message == "x is negative" && f.Condition == "x[i] >= 0" && strings.Contains(f.File, "kernels.") &&
-				f.Thread.X < 128 && f.Block.X < threads/128 && f.Launch.Name == t.kernels.nonNegative.Name, "a record is torn: %+v", f)
+			textIsRight := f.Message == "x is negative" && f.Condition == "x[i] >= 0"
+			originIsRight := strings.Contains(f.File, "kernels.") && f.Launch.Name == t.kernels.nonNegative.Name
+			inGrid := f.Thread.X < 128 && f.Block.X < threads/128
+			t.expect(textIsRight && originIsRight && inGrid, "a record is torn: %+v", f)
 		}
 	}
 	t.parallel(callers, func(int) {
@@ -144,7 +150,8 @@ func floodIsCounted(t *caseEnv) {
 		whole(t.expectAssertions(s.Sync(t.ctx), threads, s.String(), "REPRISE_STORED_FAILURES"))
 	})
 	stored := t.device.Debug().StoredFailures
-	failures := t.expectAssertions(t.platform.Assertions(), callers*threads, fmt.Sprint(callers*threads-stored, " failed beyond"))
+	overflow := fmt.Sprint(callers*threads-stored, " failed beyond")
+	failures := t.expectAssertions(t.platform.Assertions(), callers*threads, overflow)
 	t.expect(len(failures) == stored, "%d records are stored", len(failures))
 	whole(failures)
 }
@@ -158,7 +165,9 @@ func recordsAreReused(t *caseEnv) {
 }
 
 func replayOutlivesTheLog(t *caseEnv) {
-	f, good, other := t.newStep(single(t.nonNegative)), t.vector(1), t.newStream()
+	f := t.newStep(single(t.nonNegative))
+	good := t.vector(1)
+	other := t.newStream()
 	f.prime(good)
 	bad := f.on(other, t.vector(-1))[0]
 	for range 20 {
@@ -204,7 +213,8 @@ func nodesAreToldApart(t *caseEnv) {
 	f := t.newStep(func(s *scope, in []*tensor) ([]*tensor, error) {
 		return []*tensor{t.nonNegative(s, in[0]), ops.Gather(s, table, in[1])}, nil
 	})
-	goodValue, goodRow := t.vector(1), upload(t, []int32{1})
+	goodValue := t.vector(1)
+	goodRow := upload(t, []int32{1})
 	f.prime(goodValue, goodRow)
 	for name, in := range map[string][]*tensor{
 		t.kernels.nonNegative.Name: {t.vector(-1), goodRow},
@@ -253,7 +263,8 @@ func runnerRecoversFromAFailedReplay(t *caseEnv) {
 }
 
 func ticketsGoRound(t *caseEnv) {
-	f, good := t.newStep(single(t.nonNegative)), t.vector(1)
+	f := t.newStep(single(t.nonNegative))
+	good := t.vector(1)
 	early := f.prime(good).call(t.vector(-1))
 	for range wire.Slots + 8 {
 		out, err := f.try(t.ctx, t.stream, good)
@@ -300,11 +311,13 @@ func lostLogEntry(t *caseEnv) {
 	}, x)
 	b.release()
 	f := t.expectAssertions(t.stream.Sync(t.ctx), 1, "log entry is gone", "REPRISE_LAUNCH_LOG_SIZE")[0]
-	t.expect(f.Launch.Site == kernel.Site{} && f.Launch.Name == t.kernels.nonNegative.Name, "it is laid to %v", f.Launch)
+	t.expect(f.Launch.Site == kernel.Site{} && f.Launch.Name == t.kernels.nonNegative.Name,
+		"it is laid to %v", f.Launch)
 }
 
 func logOff(t *caseEnv) {
-	f, x := t.newStep(single(t.nonNegative)), t.vector(-1)
+	f := t.newStep(single(t.nonNegative))
+	x := t.vector(-1)
 	for range 2 {
 		failure := t.expectAssertions(t.readback(f.call(x)), 1, "x is negative", "REPRISE_LAUNCH_LOG is off")[0]
 		t.expect(failure.Launch.Site == kernel.Site{}, "it is laid to %v", failure.Launch)
@@ -312,16 +325,19 @@ func logOff(t *caseEnv) {
 }
 
 func stacksOn(t *caseEnv) {
-	f, x := t.newStep(single(func(s *scope, x *tensor) *tensor { return t.nonNegative(s, x) })), t.vector(-1)
+	f := t.newStep(single(func(s *scope, x *tensor) *tensor { return t.nonNegative(s, x) }))
+	x := t.vector(-1)
 	for range 2 {
 		err := t.readback(f.call(x))
 		failures := t.expectAssertions(err, 1, "conformance.stacksOn")
-		t.expect(len(failures[0].Launch.Stack) > 2 && !strings.Contains(err.Error(), "REPRISE_LAUNCH_STACKS"), "there is no stack: %v", err)
+		t.expect(len(failures[0].Launch.Stack) > 2 && !strings.Contains(err.Error(), "REPRISE_LAUNCH_STACKS"),
+			"there is no stack: %v", err)
 	}
 }
 
 func everyReadback(t *caseEnv) {
-	weight, host := t.vector(5), t.pinned(platform.Float32, 1)
+	weight := t.vector(5)
+	host := t.pinned(platform.Float32, 1)
 	inner := t.newStep(single(t.nonNegative)).prime(weight)
 	f := t.newStep(func(s *scope, in []*tensor) ([]*tensor, error) {
 		out, err := inner.try(s.Context(), s.Stream(), in...)
@@ -332,7 +348,10 @@ func everyReadback(t *caseEnv) {
 		return []*tensor{t.affine(s, 2, out[0], 1), weight, host}, nil
 	})
 	// First a step with a replay inside it, then the priming run, and then a replay.
-	for _, bad := range [][]*tensor{t.own(t.stream.Run(t.ctx, f.step, t.vector(-1))), f.on(t.stream, t.vector(-1)), f.on(t.stream, t.vector(-1))} {
+	eager := t.own(t.stream.Run(t.ctx, f.step, t.vector(-1)))
+	primed := f.on(t.stream, t.vector(-1))
+	replayed := f.on(t.stream, t.vector(-1))
+	for _, bad := range [][]*tensor{eager, primed, replayed} {
 		t.expectAssertions(t.readback(bad[0]), 1)
 		t.expectValues(f.call(t.vector(2)), 5)
 		pending, err := platform.StartDownload[float32](t.ctx, t.stream, bad[0])
@@ -341,7 +360,9 @@ func everyReadback(t *caseEnv) {
 		_, second := pending.Wait(t.ctx)
 		_, item := platform.Item[float32](t.ctx, t.stream, t.view(bad[0], platform.Index(0, 0)))
 		for _, err := range []error{
-			first, second, item, t.readback(bad[0]), t.readback(bad[1]), t.readback(bad[2]), platform.ReadPinned(bad[2], []float32{0}),
+			first, second, item,
+			t.readback(bad[0]), t.readback(bad[1]), t.readback(bad[2]),
+			platform.ReadPinned(bad[2], []float32{0}),
 			platform.Transfer(t.ctx, t.stream, t.vector(0), t.stream, bad[0]),
 		} {
 			t.expectAssertions(err, 1, "x is negative")
@@ -354,7 +375,9 @@ func everyReadback(t *caseEnv) {
 }
 
 func readbackWaits(t *caseEnv) {
-	x, other, b := t.vector(-1), t.newStream(), t.newBarrier()
+	x := t.vector(-1)
+	other := t.newStream()
+	b := t.newBarrier()
 	t.eagerly(t.stream, t.nonNegative, t.vector(1))
 	out := t.eagerly(other, func(s *scope, x *tensor) *tensor {
 		y := t.affine(s, 2, x, 0)
@@ -373,11 +396,13 @@ func readbackWaits(t *caseEnv) {
 }
 
 func queryDoesNotSync(t *caseEnv) {
-	x, b := t.vector(-1, 1, -1), t.newBarrier()
+	x := t.vector(-1, 1, -1)
+	b := t.newBarrier()
 	t.expect(t.device.FailedAssertions() == 0 && t.platform.Assertions() == nil, "a fresh device has failures")
 	t.eagerly(t.stream, t.nonNegative, x)
 	t.noError(t.do(t.stream, b.enqueue))
-	syncs, stalled := t.device.SyncStats(), t.recordEvent(t.stream)
+	syncs := t.device.SyncStats()
+	stalled := t.recordEvent(t.stream)
 	t.gated(platform.SyncRefuse, func(context.Context) {
 		for t.device.FailedAssertions() < 2 {
 			done, err := stalled.Done() // a simulated device runs only while it is polled
@@ -398,10 +423,11 @@ func oneReportForAllDevices(t *caseEnv) {
 }
 
 func passesKeepAssertions(t *caseEnv) {
-	step, x := single(func(s *scope, x *tensor) *tensor {
+	step := single(func(s *scope, x *tensor) *tensor {
 		t.nonNegative(s, ops.Sub(s, x, ops.Mul(s, x, x))) // nothing uses the result
 		return ops.Add(s, x, x)
-	}), t.vector(2)
+	})
+	x := t.vector(2)
 	f := t.stepOn(t.newRunner(runner.Config{}), step)
 	f.call(x)
 	t.expectLaunchedBy(t.expectAssertions(t.readback(f.call(x)), 1)[0], "nonNegative")

@@ -60,7 +60,8 @@ func givingUpCostsOneCall(t *caseEnv) {
 }
 
 func givesUp(t *caseEnv, giveUp func(*caller), early bool) {
-	run, inner := t.newRunner(runner.Config{}), t.newStep(t.affineStep(1, 0))
+	run := t.newRunner(runner.Config{})
+	inner := t.newStep(t.affineStep(1, 0))
 	call := func(duringRecording func(*caller)) *tensor {
 		r := &caller{t.newStream(), t.vector(1), t.vector(2), t.vector(4)}
 		step := func(s *scope, in []*tensor) ([]*tensor, error) {
@@ -157,7 +158,8 @@ func negativeZero(t *caseEnv) {
 		name  string
 		scale [2]float32
 	}
-	run, x := t.newRunner(runner.Config{}), t.vector(1)
+	run := t.newRunner(runner.Config{})
+	x := t.vector(1)
 	minus := float32(math.Copysign(0, -1))
 	for _, zero := range []float32{0, 0, minus, minus, 0} {
 		sign := float32(math.Copysign(1, float64(zero)))

@@ -45,7 +45,10 @@ func (t *caseEnv) installed(call func() error) bool {
 
 func transposed(a array) array {
 	rows, columns := a.shape[0], a.shape[1]
-	return array{[]int{columns, rows}, lo.Times(len(a.values), func(i int) float64 { return a.values[i%rows*columns+i/rows] })}
+	return array{
+		[]int{columns, rows},
+		lo.Times(len(a.values), func(i int) float64 { return a.values[i%rows*columns+i/rows] }),
+	}
 }
 
 func multiplied(a, b array) array {
@@ -71,8 +74,10 @@ func (t *caseEnv) matrix(a array, dtype platform.DType, how matrixLayout) *tenso
 	}
 	margin := lo.Times(how.margin, func(int) float32 { return 1000 })
 	var padded []float32
-	for _, row := range lo.Chunk(a.values, a.shape[1]) {
-		padded = append(append(append(padded, margin...), lo.Map(row, func(v float64, _ int) float32 { return float32(v) })...), margin...)
+	for _, row := range lo.Chunk(a.float32s(), a.shape[1]) {
+		padded = append(padded, margin...)
+		padded = append(padded, row...)
+		padded = append(padded, margin...)
 	}
 	whole := t.resultOf(func(s *scope) *tensor {
 		return ops.Cast(s, platform.Const(s, padded, a.shape[0], a.shape[1]+2*how.margin), dtype)
@@ -80,19 +85,36 @@ func (t *caseEnv) matrix(a array, dtype platform.DType, how matrixLayout) *tenso
 	return t.view(whole, platform.Slice(1, how.margin, how.margin+a.shape[1]))
 }
 
+// A productShape is an m×k by k×n product, with the argument that draw takes for special values.
+type productShape struct{ m, k, n, specialEvery int }
+
+func (t *caseEnv) matMul(x, y *tensor) *tensor {
+	return t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x, y) })
+}
+
 func blasTakesAnyLayout(t *caseEnv) {
+	shapes := []productShape{{48, 64, 40, 0}, {37, 67, 35, 900}, {1, 264, 256, 0}, {259, 257, 1, 0}, {264, 1, 256, 0}}
+	layouts := [][2]matrixLayout{
+		{{}, {}},
+		{{}, {byColumns: true}},
+		{{byColumns: true, margin: 8}, {margin: 8}},
+		{{margin: 1}, {byColumns: true, margin: 3}},
+		{{byColumns: true, margin: 1}, {}},
+	}
 	for _, dtype := range floatTypes {
-		for _, c := range []struct{ m, k, n, specialEvery int }{{48, 64, 40, 0}, {37, 67, 35, 900}, {1, 264, 256, 0}, {259, 257, 1, 0}, {264, 1, 256, 0}} {
+		for _, c := range shapes {
 			a, b := draw(1, c.specialEvery, c.m, c.k), draw(2, c.specialEvery, c.k, c.n)
 			want := multiplied(a, b)
-			for _, how := range [][2]matrixLayout{{}, {{}, {true, 0}}, {{true, 8}, {false, 8}}, {{false, 1}, {true, 3}}, {{true, 1}, {}}} {
+			for _, how := range layouts {
 				t.scoped(func() {
-					x, y := t.matrix(a, dtype, how[0]), t.matrix(b, dtype, how[1])
-					t.expectNear(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x, y) }), dtype, want, sumSlack)
+					x := t.matrix(a, dtype, how[0])
+					y := t.matrix(b, dtype, how[1])
+					t.expectNear(t.matMul(x, y), dtype, want, sumSlack)
 				})
 			}
-			x, y := t.place(a, dtype, scattered), t.place(b, dtype, dense)
-			t.expectNear(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x.tensor, y.tensor) }), dtype, want, sumSlack)
+			x := t.place(a, dtype, scattered)
+			y := t.place(b, dtype, dense)
+			t.expectNear(t.matMul(x.tensor, y.tensor), dtype, want, sumSlack)
 		}
 	}
 }
@@ -101,10 +123,14 @@ func blasTakesAnyLayout(t *caseEnv) {
 func blasSumsInFloat32(t *caseEnv) {
 	const m, k, n = 8, 1 << 14, 8
 	a := array{[]int{m, k}, lo.Times(m*k, func(i int) float64 { return lo.Ternary(i%k < k/2, 1.0, -1.0) })}
-	b := array{[]int{k, n}, lo.Map(draw(1, 0, k, n).values, func(v float64, _ int) float64 { return 4 + float64(int(v)) })}
+	b := array{
+		[]int{k, n},
+		lo.Map(draw(1, 0, k, n).values, func(v float64, _ int) float64 { return 4 + float64(int(v)) }),
+	}
 	for _, dtype := range floatTypes {
-		x, y := t.matrix(a, dtype, matrixLayout{}), t.matrix(b, dtype, matrixLayout{})
-		t.expectNear(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x, y) }), dtype, multiplied(a, b), 0)
+		x := t.matrix(a, dtype, matrixLayout{})
+		y := t.matrix(b, dtype, matrixLayout{})
+		t.expectNear(t.matMul(x, y), dtype, multiplied(a, b), 0)
 	}
 }
 
@@ -112,10 +138,11 @@ func tf32OnlyIfAsked(t *caseEnv) {
 	const n = 128
 	fine := array{[]int{n, n}, lo.Times(n*n, func(i int) float64 { return 1 + float64(i)*0x1p-23 })}
 	identity := array{[]int{n, n}, lo.Times(n*n, func(i int) float64 { return lo.Ternary(i/n == i%n, 1.0, 0.0) })}
-	x, y := t.matrix(fine, platform.Float32, matrixLayout{}), t.matrix(identity, platform.Float32, matrixLayout{})
+	x := t.matrix(fine, platform.Float32, matrixLayout{})
+	y := t.matrix(identity, platform.Float32, matrixLayout{})
 	// The one that may round comes first, so that a plan which was wrongly shared would show.
 	t.expectNear(t.resultOf(func(s *scope) *tensor { return ops.MatMulTF32(s, x, y) }), platform.Float32, fine, 0x1p-10)
-	t.expectValues(t.resultOf(func(s *scope) *tensor { return ops.MatMul(s, x, y) }), read[float32](t, t.stream, x)...)
+	t.expectValues(t.matMul(x, y), read[float32](t, t.stream, x)...)
 }
 
 func blasReplaysTheSameBits(t *caseEnv) {
@@ -124,12 +151,14 @@ func blasReplaysTheSameBits(t *caseEnv) {
 			w := t.matrix(draw(1, 0, 2048, 48), dtype, matrixLayout{true, margin})
 			step := single(func(s *scope, x *tensor) *tensor { return ops.MatMul(s, x, w) })
 			inexact := func(seed uint64) *tensor {
-				a := draw(seed, 0, 16, 2048)
-				return t.matrix(array{a.shape, lo.Map(a.values, func(v float64, _ int) float64 { return v / 7 })}, dtype, matrixLayout{false, margin})
+				sevenths := draw(seed, 0, 16, 2048).apply(func(v float64) float64 { return v / 7 })
+				return t.matrix(sevenths, dtype, matrixLayout{margin: margin})
 			}
-			g, x := t.capture(step, inexact(2)), inexact(3)
+			g := t.capture(step, inexact(2))
+			x := inexact(3)
 			eager := t.own(t.stream.Run(t.ctx, step, x))[0]
-			t.expect(bytes.Equal(t.fetch(t.replay(g, x)).Data, t.fetch(eager).Data), "the replay on %v differs from the eager run", x)
+			t.expect(bytes.Equal(t.fetch(t.replay(g, x)).Data, t.fetch(eager).Data),
+				"the replay on %v differs from the eager run", x)
 		}
 	}
 }
@@ -142,7 +171,8 @@ func blasIsUsedWhenPresent(t *caseEnv) {
 		}
 		return cmd
 	}
-	large, tiny := upload(t, ramp(0, 64*64), 64, 64), upload(t, ramp(0, 4), 2, 2)
+	large := upload(t, ramp(0, 64*64), 64, 64)
+	tiny := upload(t, ramp(0, 4), 2, 2)
 	t.gated(platform.SyncRefuse, func(ctx context.Context) {
 		t.own(t.stream.Run(ctx, func(s *scope, _ []*tensor) ([]*tensor, error) {
 			before := t.memory().InUse
@@ -156,9 +186,11 @@ func blasIsUsedWhenPresent(t *caseEnv) {
 
 func blasMateSurvivesCloseAndTrim(t *caseEnv) {
 	a, b := draw(1, 0, 8, 4096), draw(2, 0, 4096, 24)
-	x, w := t.matrix(a, platform.Float32, matrixLayout{}), t.matrix(b, platform.Float32, matrixLayout{})
+	x := t.matrix(a, platform.Float32, matrixLayout{})
+	w := t.matrix(b, platform.Float32, matrixLayout{})
 	step := single(func(s *scope, x *tensor) *tensor { return ops.MatMul(s, x, w) })
-	first, mate := t.capture(step, x), t.capture(step, x)
+	first := t.capture(step, x)
+	mate := t.capture(step, x)
 	largest := t.capture(t.largeStep(48*mebibyte), t.vector(1))
 	t.replay(first, x)
 	first.Close()

@@ -69,14 +69,16 @@ func (t *caseEnv) replaysBehindAStall(g *platform.Graph, x *tensor, ends []*tens
 		t.expectBlocked(on)
 		b.release()
 		for i, end := range ends {
-			got, want := read[float32](t, on, end)[0], 100*round+offset
+			got := read[float32](t, on, end)[0]
+			want := 100*round + offset
 			t.expect(got == want, "branch %d ran too early: it gave %v, want %v", i, got, want)
 		}
 	}
 }
 
 func everyRootWaitsForTheStream(t *caseEnv) {
-	x, ends := t.vector(0), t.zeros(2)
+	x := t.vector(0)
+	ends := t.zeros(2)
 	g := t.captureClosure(func(s *scope) {
 		for _, end := range ends {
 			t.branch(s, end, x)
@@ -89,7 +91,10 @@ func everyRootWaitsForTheStream(t *caseEnv) {
 // Half of the eight children have a second parent. A runtime that lets a later child rely on an earlier one's wait
 // then has no such wait to rely on.
 func everyChildWaitsForItsParent(t *caseEnv) {
-	x, parent, secondParent, ends := t.vector(0), t.vector(0), t.vector(0), t.zeros(8)
+	x := t.vector(0)
+	parent := t.vector(0)
+	secondParent := t.vector(0)
+	ends := t.zeros(8)
 	g := t.captureClosure(func(s *scope) {
 		t.affineInto(s, parent, 1, x, 0, x, 1)
 		t.addInPlace(s, secondParent, 0)
@@ -110,7 +115,8 @@ func streamWaitsForEveryBranch(t *caseEnv) {
 	stall := *t.kernels.stall
 	stall.Params = []kernel.Param{kernel.InOut("flag", kernel.Int32)}
 
-	x, ends := t.vector(0), t.zeros(2)
+	x := t.vector(0)
+	ends := t.zeros(2)
 	for place := range len(ends) + 1 {
 		for range streamsToTry {
 			b := t.newBarrier()
@@ -138,7 +144,8 @@ func streamWaitsForEveryBranch(t *caseEnv) {
 }
 
 func lanesAsDeclared(t *caseEnv) {
-	x, ends := t.vector(0), t.zeros(6)
+	x := t.vector(0)
+	ends := t.zeros(6)
 	g := t.captureClosure(func(s *scope) {
 		for _, end := range ends {
 			t.branch(s, end, x)
@@ -181,7 +188,8 @@ func randomBranches(t *caseEnv, steps int) {
 	for seed := range uint64(steps) {
 		t.scoped(func() {
 			d := randomDAG(seed)
-			x, value := t.vector(1), float32(1)
+			x := t.vector(1)
+			value := float32(1)
 			g := t.capture(func(s *scope, in []*tensor) ([]*tensor, error) {
 				return evaluate(d, in[0], func(x, y *tensor, constant float32) *tensor {
 					return t.affineInto(s, s.Empty(platform.Float32, 1), 0.5, x, 0.5, y, constant)
@@ -192,7 +200,8 @@ func randomBranches(t *caseEnv, steps int) {
 			var want []float32
 			for range 4 {
 				outputs = append(outputs, t.own(g.Replay(t.ctx, t.stream, []*tensor{x}, nil))...)
-				want = append(want, evaluate(d, value, func(x, y, constant float32) float32 { return x/2 + y/2 + constant })...)
+				ends := evaluate(d, value, func(x, y, constant float32) float32 { return x/2 + y/2 + constant })
+				want = append(want, ends...)
 				x = lo.LastOrEmpty(outputs)
 				value = lo.LastOrEmpty(want)
 			}

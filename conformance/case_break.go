@@ -27,14 +27,16 @@ func breakCases() []testCase {
 // stepWithBreak returns the step 3·f(2x) + (x+1), with f in a break and x+1 crossing it unseen.
 func (t *caseEnv) stepWithBreak(f func(s *scope, doubled *tensor) error) platform.Step {
 	return single(func(s *scope, x *tensor) *tensor {
-		doubled, next := t.affine(s, 2, x, 0), t.affine(s, 1, x, 1)
+		doubled := t.affine(s, 2, x, 0)
+		next := t.affine(s, 1, x, 1)
 		s.Break("middle", func(s *scope, in []*tensor) error { return f(s, in[0]) }, doubled)
 		return t.sum(s, t.affine(s, 3, doubled, 0), next)
 	})
 }
 
 func sortOnHost(s *scope, x *tensor) error {
-	ctx, values := syncgate.Allow(s.Context()), make([]float32, x.Len())
+	ctx := syncgate.Allow(s.Context())
+	values := make([]float32, x.Len())
 	if err := platform.Download(ctx, s.Stream(), x, values); err != nil {
 		return err
 	}
@@ -44,13 +46,15 @@ func sortOnHost(s *scope, x *tensor) error {
 
 func breakRunsEveryTime(t *caseEnv) {
 	f := t.stepOn(t.newRunner(runner.Config{RecheckEvery: 1}), t.stepWithBreak(sortOnHost))
-	first, second := f.call(t.vector(2, 1)), f.call(t.vector(5, 3))
+	first := f.call(t.vector(2, 1))
+	second := f.call(t.vector(5, 3))
 	x := t.vector(0, 1)
 	calls := t.spy.during(func() { t.expectValues(f.call(x), 1, 8) })
 	t.expectValues(first, 9, 14)
 	t.expectValues(second, 24, 34)
 	t.expectCounts(f.runner, 1, 0, 2)
-	t.expect(calls[intercept.Launch] == 2 || !graphs.met(t), "the two parts took %d graph launches", calls[intercept.Launch])
+	t.expect(calls[intercept.Launch] == 2 || !graphs.met(t),
+		"the two parts took %d graph launches", calls[intercept.Launch])
 }
 
 func breakValuesAreOutsideThePool(t *caseEnv) {
@@ -96,11 +100,12 @@ func breakHoldsNoLock(t *caseEnv) {
 
 func breakFailsOnce(t *caseEnv) {
 	var failure error
-	f, x := t.newStep(single(func(s *scope, x *tensor) *tensor {
+	f := t.newStep(single(func(s *scope, x *tensor) *tensor {
 		t.addInPlace(s, x, 1)
 		s.Break("middle", func(*scope, []*tensor) error { return failure })
 		return t.addInPlace(s, x, 10)
-	})), t.vector(0)
+	}))
+	x := t.vector(0)
 	f.prime(x)
 	// Not even an error that would send the runner to another graph may run the first part twice.
 	failure = errors.Join(platform.ErrStale, platform.ErrMismatch)
@@ -142,7 +147,8 @@ func breakKeepsAssertions(t *caseEnv) {
 		s.Break("middle", func(*scope, []*tensor) error { return nil }, x)
 		return t.affine(s, 1, x, 1)
 	})).prime(t.vector(1))
-	bad, good := f.call(t.vector(-1)), f.call(t.vector(2))
+	bad := f.call(t.vector(-1))
+	good := f.call(t.vector(2))
 	t.expectAssertions(t.readback(bad), 1, "step, part 1")
 	t.expectValues(good, 3)
 }

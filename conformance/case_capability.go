@@ -18,7 +18,8 @@ func capabilityCases() []testCase {
 }
 
 func asyncAsDeclared(t *caseEnv) {
-	x, host := t.vector(1), t.pinned(platform.Float32, 1)
+	x := t.vector(1)
+	host := t.pinned(platform.Float32, 1)
 	copyOut := func(s *scope) { s.Copy(host, t.addInPlace(s, x, 1)) }
 	got := []float32{0}
 	t.noError(platform.WritePinned(host, got))
@@ -39,7 +40,8 @@ func asyncAsDeclared(t *caseEnv) {
 }
 
 func graphsAsDeclared(t *caseEnv) {
-	x, runs := t.vector(0), 0
+	x := t.vector(0)
+	runs := 0
 	step := single(func(s *scope, x *tensor) *tensor {
 		runs++
 		return t.addInPlace(s, x, 1)
@@ -55,14 +57,16 @@ func graphsAsDeclared(t *caseEnv) {
 	t.errorIs(err, platform.ErrUnsupported)
 	f := t.newStep(step)
 	t.expectValues(f.call(f.call(x)), 2)
-	t.expect(runs == 2 && f.runner.Stats().Eager[runner.Unsupported] == 2, "the step ran %d times: %+v", runs, f.runner.Stats())
+	t.expect(runs == 2 && f.runner.Stats().Eager[runner.Unsupported] == 2,
+		"the step ran %d times: %+v", runs, f.runner.Stats())
 	t.expect(t.platform.GlobalPool().Bytes(t.device) == 0, "the pool holds memory")
 }
 
 func mappedMemoryAsDeclared(t *caseEnv) {
 	host := t.pinned(platform.Float32, 2)
 	t.noError(platform.WritePinned(host, []float32{1, 2}))
-	if err := t.do(t.stream, func(s *scope) { t.addInPlace(s, host, 1) }); t.caps.MappedMemory {
+	err := t.do(t.stream, func(s *scope) { t.addInPlace(s, host, 1) })
+	if t.caps.MappedMemory {
 		t.noError(err)
 		t.expectValues(host, 2, 3)
 	} else {
@@ -72,9 +76,11 @@ func mappedMemoryAsDeclared(t *caseEnv) {
 
 // launchOnly launches the product kernel with only that code and body.
 func launchOnly(t *caseEnv, declared bool, body func(*kernel.Call), code ...kernel.Code) {
-	k, x := *t.kernels.product, t.vector(3)
+	k := *t.kernels.product
+	x := t.vector(3)
 	k.Code, k.Body = code, body
-	if err := t.do(t.stream, func(s *scope) { s.Launch(&k, platform.Cover(1), x, x, x, 1) }); declared {
+	err := t.do(t.stream, func(s *scope) { s.Launch(&k, platform.Cover(1), x, x, x, 1) })
+	if declared {
 		t.noError(err)
 		t.expectValues(x, 9)
 	} else {

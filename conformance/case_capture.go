@@ -29,24 +29,29 @@ func captureCases() []testCase {
 	return []testCase{
 		fails("returns-an-error", func(_ *caseEnv, s *scope, _ *tensor) { s.Fail(errPlanted) }, errPlanted),
 		fails("panics", func(*caseEnv, *scope, *tensor) { panic(errPlanted) }, errPlanted, "panic", here),
-		fails("exits-its-goroutine", func(*caseEnv, *scope, *tensor) { runtime.Goexit() }, runner.ErrCaptureFailed, "Goexit", here),
+		fails("exits-its-goroutine", func(*caseEnv, *scope, *tensor) { runtime.Goexit() },
+			runner.ErrCaptureFailed, "Goexit", here),
 		fails("reads-back", func(_ *caseEnv, s *scope, x *tensor) {
 			_, _ = platform.Item[float32](context.Background(), s.Stream(), x)
 		}, platform.ErrUncapturable, "scalar read", here),
-		fails("keeps-a-tensor", func(_ *caseEnv, s *scope, x *tensor) { s.Keep(x) }, platform.ErrUncapturable, "kept", here),
+		fails("keeps-a-tensor", func(_ *caseEnv, s *scope, x *tensor) { s.Keep(x) },
+			platform.ErrUncapturable, "kept", here),
 		fails("frees-an-outside-tensor", func(t *caseEnv, s *scope, x *tensor) {
 			w := t.vector(1)
 			t.sum(s, x, w)
 			s.Fail(platform.Free(w))
 		}, platform.ErrUncapturable, "freed"),
-		fails("foreign-function-fails", foreign(func(kernel.Native) error { return errPlanted }), errPlanted, "library"),
-		fails("foreign-function-panics", foreign(func(kernel.Native) error { panic(errPlanted) }), errPlanted, "library", "panic"),
+		fails("foreign-function-fails", foreign(func(kernel.Native) error { return errPlanted }),
+			errPlanted, "library"),
+		fails("foreign-function-panics", foreign(func(kernel.Native) error { panic(errPlanted) }),
+			errPlanted, "library", "panic"),
 		fails("foreign-function-exits", foreign(func(kernel.Native) error {
 			runtime.Goexit()
 			return nil
 		}), runner.ErrCaptureFailed, "Goexit"),
 		define("failure/capture-uses-another-stream", func(t *caseEnv) { strayWork(t, t.newStream()) }, graphs),
-		define("failure/capture-uses-another-device", func(t *caseEnv) { strayWork(t, t.otherDevice()) }, graphs, twoDevices),
+		define("failure/capture-uses-another-device", func(t *caseEnv) { strayWork(t, t.otherDevice()) },
+			graphs, twoDevices),
 		define("failure/placeholder-escapes", placeholderEscapes, graphs),
 		define("failure/failed-runner-refuses", failedRunnerRefuses, graphs),
 		define("failure/fallback-costs-one-key", fallbackCostsOneKey, graphs),
@@ -68,7 +73,8 @@ func (t *caseEnv) misbehaving(misbehave misbehavior) platform.Step {
 }
 
 func captureFails(t *caseEnv, misbehave misbehavior, kind error, words ...string) {
-	f, x := t.newStep(t.misbehaving(misbehave)), t.vector(0)
+	f := t.newStep(t.misbehaving(misbehave))
+	x := t.vector(0)
 	err := f.callError(x)
 	t.errorIs(err, runner.ErrCaptureFailed)
 	t.errorIs(err, kind, words...)
@@ -105,7 +111,8 @@ func placeholderEscapes(t *caseEnv) {
 func failedRunnerRefuses(t *caseEnv) {
 	runs := 0
 	step := t.misbehaving(func(_ *caseEnv, s *scope, _ *tensor) { s.Fail(errPlanted) })
-	f := t.stepOn(t.newRunner(runner.Config{Name: "decoder", Hint: "pass --no-graphs"}), func(s *scope, in []*tensor) ([]*tensor, error) {
+	r := t.newRunner(runner.Config{Name: "decoder", Hint: "pass --no-graphs"})
+	f := t.stepOn(r, func(s *scope, in []*tensor) ([]*tensor, error) {
 		runs++
 		return step(s, in)
 	})
@@ -123,7 +130,8 @@ func failedRunnerRefuses(t *caseEnv) {
 
 func fallbackCostsOneKey(t *caseEnv) {
 	good := t.stepOn(t.newRunner(runner.Config{FallBackToEager: true}), t.affineStep(2, 0))
-	bad, x := good.sibling("bad", t.misbehaving(func(_ *caseEnv, s *scope, _ *tensor) { s.Fail(errPlanted) })), t.vector(0)
+	bad := good.sibling("bad", t.misbehaving(func(_ *caseEnv, s *scope, _ *tensor) { s.Fail(errPlanted) }))
+	x := t.vector(0)
 	for _, count := range ramp(1, 3) {
 		t.expectValues(bad.call(x), count)
 		t.expectValues(good.call(x), 2*count)
@@ -134,10 +142,11 @@ func fallbackCostsOneKey(t *caseEnv) {
 
 func primingRunFails(t *caseEnv) {
 	var trouble func(*scope)
-	f, x := t.newStep(single(func(s *scope, x *tensor) *tensor {
+	f := t.newStep(single(func(s *scope, x *tensor) *tensor {
 		defer trouble(s)
 		return t.affine(s, 2, x, 0)
-	})), t.vector(1)
+	}))
+	x := t.vector(1)
 
 	trouble = func(s *scope) { s.Fail(errPlanted) }
 	t.errorIs(f.callError(x), errPlanted)

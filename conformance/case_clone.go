@@ -35,7 +35,8 @@ func cloneCases() []testCase {
 
 func outputsOutliveReplays(t *caseEnv) {
 	f := t.newStep(t.affineStep(2, 0))
-	primed, replayed := f.call(t.vector(1, 2, 3)), f.call(t.vector(1, 2, 3))
+	primed := f.call(t.vector(1, 2, 3))
+	replayed := f.call(t.vector(1, 2, 3))
 	tail := t.view(replayed, platform.Slice(0, 1, 3))
 	later := f.call(t.vector(10, 20, 30))
 	t.expectCounts(f.runner, 1, 0, 2)
@@ -81,7 +82,9 @@ func outputIsTheInput(t *caseEnv) {
 }
 
 func outputIsAViewOfTheInput(t *caseEnv) {
-	f := t.newStep(single(func(s *scope, x *tensor) *tensor { return t.addInPlace(s, s.View(x, platform.Slice(0, 1, 3)), 10) }))
+	f := t.newStep(single(func(s *scope, x *tensor) *tensor {
+		return t.addInPlace(s, s.View(x, platform.Slice(0, 1, 3)), 10)
+	}))
 	f.threeRounds(func(round float32) {
 		whole := t.vector(0, round, 1, 2, 3)
 		t.addAndFree(f.call(t.view(whole, platform.Slice(0, 1, 5))))
@@ -122,12 +125,14 @@ func countsToThree(t *caseEnv, f runnerStep, c, in *tensor) {
 
 func inputIsWrittenInPlace(t *caseEnv) {
 	c := t.vector(0)
-	countsToThree(t, t.newStep(single(func(s *scope, c *tensor) *tensor { return t.affine(s, 10, t.addInPlace(s, c, 1), 0) })), c, c)
+	f := t.newStep(single(func(s *scope, c *tensor) *tensor { return t.affine(s, 10, t.addInPlace(s, c, 1), 0) }))
+	countsToThree(t, f, c, c)
 }
 
 func capturedTensorIsWrittenInPlace(t *caseEnv) {
 	c := t.vector(0)
-	countsToThree(t, t.newStep(single(func(s *scope, _ *tensor) *tensor { return t.affine(s, 10, t.addInPlace(s, c, 1), 0) })), c, t.vector(9))
+	f := t.newStep(single(func(s *scope, _ *tensor) *tensor { return t.affine(s, 10, t.addInPlace(s, c, 1), 0) }))
+	countsToThree(t, f, c, t.vector(9))
 }
 
 func stridedInputKeepsItsGaps(t *caseEnv) {
@@ -164,7 +169,9 @@ func inputIsAlsoCaptured(t *caseEnv) {
 
 func outputsFeedBack(t *caseEnv) {
 	// The logistic map is chaotic, so any slip grows.
-	step := single(func(s *scope, x *tensor) *tensor { return t.product(s, t.affine(s, 3.9, x, 0), t.affine(s, -1, x, 1)) })
+	step := single(func(s *scope, x *tensor) *tensor {
+		return t.product(s, t.affine(s, 3.9, x, 0), t.affine(s, -1, x, 1))
+	})
 	iterate := func(f runnerStep) []float32 {
 		x := t.vector(0.1, 0.25, 0.7)
 		for range 1000 {
@@ -245,11 +252,13 @@ func manyInputsOfOddSizes(t *caseEnv) {
 	})
 	f.threeRounds(func(round float32) {
 		data := lo.Times(1<<17, func(i int) uint8 { return uint8(i*7 + i>>8 + int(round)) })
-		whole, at := upload(t, data), 0
+		whole := upload(t, data)
+		at := 0
 		var in []*tensor
 		var want [][]uint8
 		for _, size := range slices.Concat(lo.RangeFrom(1, 37), []int{4095, 4097, 70001}) {
-			in, want = append(in, t.view(whole, platform.Slice(0, at, at+size))), append(want, data[at:at+size])
+			in = append(in, t.view(whole, platform.Slice(0, at, at+size)))
+			want = append(want, data[at:at+size])
 			at += size
 		}
 		for i, y := range f.on(t.stream, in...) {
@@ -266,7 +275,8 @@ func residentCacheIsNeverCopied(t *caseEnv) {
 		t.noError(platform.Upload(t.ctx, t.stream, end, make([]float32, 4)))
 	}
 
-	r, x := t.newRunner(runner.Config{}), t.vector(1, 2, 3, 4)
+	r := t.newRunner(runner.Config{})
+	x := t.vector(1, 2, 3, 4)
 	for range 101 {
 		t.own(r.Run(t.ctx, t.stream, runner.Call{Op: "append", Inputs: []*tensor{x}, Resident: []*tensor{cache},
 			Func: func(s *scope, in []*tensor) ([]*tensor, error) {
@@ -281,6 +291,7 @@ func residentCacheIsNeverCopied(t *caseEnv) {
 		t.expectValues(end, 101, 202, 303, 404)
 	}
 	t.expectCounts(r, 1, 0, 100)
-	t.expect(r.Stats().BytesCopied <= 100*16, "replays copied %d bytes, which is more than their input", r.Stats().BytesCopied)
+	t.expect(r.Stats().BytesCopied <= 100*16,
+		"replays copied %d bytes, which is more than their input", r.Stats().BytesCopied)
 	t.expect(t.memory().Peak < 1<<30+8<<20, "the peak was %d bytes", t.memory().Peak)
 }

@@ -10,7 +10,10 @@ import (
 //go:embed limits.cu
 var limitsSource []byte
 
-var checksCode = requirement{"checks of compiled code", func(t *caseEnv) bool { return t.caps.ChecksCode && t.compiles() }}
+var checksCode = requirement{
+	"checks of compiled code",
+	func(t *caseEnv) bool { return t.caps.ChecksCode && t.compiles() },
+}
 
 // These cases hold a kernel's declaration and its launches to what its code and the device allow.
 func codeCases() []testCase {
@@ -31,7 +34,8 @@ func block(threads, sharedBytes int) kernel.Grid {
 }
 
 func wrongParametersAreRefused(t *caseEnv) {
-	out, x := kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32)
+	out := kernel.Out("out", kernel.Float32)
+	x := kernel.In("x", kernel.Float32)
 	t.noError(t.device.Load(limitsKernel("copy_64", out, x)))
 	t.errorIs(t.device.Load(limitsKernel("copy_64", out)), platform.ErrInvalid)
 	t.errorIs(t.device.Load(limitsKernel("copy_64", out, x, x)), platform.ErrInvalid)

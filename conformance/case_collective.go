@@ -89,8 +89,10 @@ func collectivesKeepProgramOrder(t *caseEnv) {
 
 func runnersMustKeepInStep(t *caseEnv) {
 	_, step := t.singleRank()
-	x, pool := t.vector(1), t.platform.NewPool()
-	full, frozen := t.stepOn(t.newRunner(runner.Config{Pool: pool, MaxGraphs: 1}), step).prime(t.vector(1, 2)), t.dedicated(step)
+	x := t.vector(1)
+	pool := t.platform.NewPool()
+	full := t.stepOn(t.newRunner(runner.Config{Pool: pool, MaxGraphs: 1}), step).prime(t.vector(1, 2))
+	frozen := t.dedicated(step)
 	frozen.runner.Freeze()
 	for remedy, f := range map[string]runnerStep{
 		"NewPool":         t.newStep(step),
@@ -137,7 +139,10 @@ func twoDevicesExchange(t *caseEnv) {
 		s := streams[rank]
 		c := t.join(s, collective.Config{Rank: rank, Size: 2, ID: id})
 		f := t.dedicated(func(s *scope, in []*tensor) ([]*tensor, error) {
-			return []*tensor{c.AllReduce(s, in[0], collective.Sum), c.AllGather(s, in[0]), c.Broadcast(s, in[0], 1)}, nil
+			sum := c.AllReduce(s, in[0], collective.Sum)
+			gathered := c.AllGather(s, in[0])
+			fromRankOne := c.Broadcast(s, in[0], 1)
+			return []*tensor{sum, gathered, fromRankOne}, nil
 		})
 		for _, v := range ramp(0, 3) {
 			out := f.on(s, t.ownOne(platform.FromSlice(t.ctx, s, ramp(v+float32(10*rank), 2))))

@@ -38,8 +38,8 @@ func deviceCases() []testCase {
 
 func describesItself(t *caseEnv) {
 	info := t.device.Info()
-	t.expect(info.Name != "" && info.UUID != "" && info.Architecture != "" && info.DriverVersion != "" && info.WarpSize > 0,
-		"the description has gaps: %+v", info)
+	named := info.Name != "" && info.UUID != "" && info.Architecture != "" && info.DriverVersion != ""
+	t.expect(named && info.WarpSize > 0, "the description has gaps: %+v", info)
 	free := t.memory().Free
 	t.expect(free > 0 && free <= info.Memory, "%d of %d bytes are free", free, info.Memory)
 
@@ -70,7 +70,8 @@ func stridedTransfers(t *caseEnv) {
 		columns := t.view(whole, platform.Slice(1, 1, 3), platform.Transpose(0, 1))
 		t.noError(platform.Upload(t.ctx, t.stream, columns, ramp(1, 40)))
 		t.expectValues(columns, ramp(1, 40)...)
-		t.expectValues(whole, lo.FlatMap(ramp(1, 20), func(v float32, _ int) []float32 { return []float32{0, v, v + 20} })...)
+		want := lo.FlatMap(ramp(1, 20), func(v float32, _ int) []float32 { return []float32{0, v, v + 20} })
+		t.expectValues(whole, want...)
 	}
 }
 
@@ -96,7 +97,8 @@ func freedMemoryIsCached(t *caseEnv) {
 			churn()
 		}
 	})
-	t.expect(calls[intercept.Alloc]+calls[intercept.Free]+calls[intercept.Done] == 0, "reuse on one stream made these calls: %v", calls)
+	t.expect(calls[intercept.Alloc]+calls[intercept.Free]+calls[intercept.Done] == 0,
+		"reuse on one stream made these calls: %v", calls)
 	stats := t.memory()
 	t.expect(stats.InUse == 0 && stats.Cached >= 3*mebibyte && stats.Peak >= 3*mebibyte, "the figures are %+v", stats)
 }
@@ -137,7 +139,9 @@ func goroutinesReadTheirOwnIDs(t *caseEnv) {
 }
 
 func readWaitsForAWrite(t *caseEnv) {
-	other, x, y := t.newStream(), t.vector(1), t.vector(0)
+	other := t.newStream()
+	x := t.vector(1)
+	y := t.vector(0)
 	b := t.stall(t.stream)
 	t.noError(t.do(t.stream, func(s *scope) { t.addInPlace(s, x, 1) }))
 	t.noError(t.do(other, func(s *scope) { t.affineInto(s, y, 1, x, 0, x, 0) }))
@@ -147,7 +151,11 @@ func readWaitsForAWrite(t *caseEnv) {
 }
 
 func writeWaitsForReads(t *caseEnv) {
-	reader, writer, x, slow, quick := t.newStream(), t.newStream(), t.vector(1), t.vector(0), t.vector(0)
+	reader := t.newStream()
+	writer := t.newStream()
+	x := t.vector(1)
+	slow := t.vector(0)
+	quick := t.vector(0)
 	b := t.stall(t.stream)
 	t.noError(t.do(t.stream, func(s *scope) { t.affineInto(s, slow, 1, x, 0, x, 0) }))
 	t.noError(t.do(reader, func(s *scope) { t.affineInto(s, quick, 1, x, 0, x, 0) }))
@@ -160,7 +168,8 @@ func writeWaitsForReads(t *caseEnv) {
 }
 
 func streamsFollowEvents(t *caseEnv) {
-	other, before := t.newStream(), t.recordEvent(t.stream)
+	other := t.newStream()
+	before := t.recordEvent(t.stream)
 	b := t.stall(t.stream)
 	behind := t.recordEvent(t.stream)
 	t.noError(other.After(t.ctx, before))

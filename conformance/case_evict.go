@@ -31,7 +31,8 @@ func (t *caseEnv) evicting(slots int) (runnerStep, func(length int)) {
 	x := upload(t, ramp(0, 64))
 	return f, func(length int) {
 		t.scoped(func() {
-			t.expectValues(f.call(t.view(x, platform.Slice(0, 0, length))), lo.Times(length, func(i int) float32 { return float32(2 * i) })...)
+			y := f.call(t.view(x, platform.Slice(0, 0, length)))
+			t.expectValues(y, lo.Times(length, func(i int) float32 { return float32(2 * i) })...)
 		})
 	}
 }
@@ -47,7 +48,8 @@ func evictionFollowsTheTraffic(t *caseEnv) {
 	t.expectCounts(f.runner, 3, 0, 4)
 	call(2)
 	stats := f.runner.Stats()
-	t.expect(stats.Hits == 4 && stats.Evictions == 1 && stats.Graphs == 2, "the least recently used graph is not the one that went: %+v", stats)
+	t.expect(stats.Hits == 4 && stats.Evictions == 1 && stats.Graphs == 2,
+		"the least recently used graph is not the one that went: %+v", stats)
 }
 
 func evictionDoesNotThrash(t *caseEnv) {
@@ -63,7 +65,8 @@ func evictionDoesNotThrash(t *caseEnv) {
 			call(1 + shape(i))
 		}
 		stats := f.runner.Stats()
-		t.expect(stats.Evictions <= calls/100 && stats.Hits > calls*2/5, "with shapes %s the counts are %+v", name, stats)
+		t.expect(stats.Evictions <= calls/100 && stats.Hits > calls*2/5,
+			"with shapes %s the counts are %+v", name, stats)
 	}
 }
 
@@ -94,9 +97,12 @@ func evictionOutlivesDeadCandidates(t *caseEnv) {
 }
 
 func invalidationStopsOlderCalls(t *caseEnv) {
-	old, long, short := t.newStep(t.affineStep(2, 0)), t.vector(1, 1), t.vector(1)
+	old := t.newStep(t.affineStep(2, 0))
+	long := t.vector(1, 1)
+	short := t.vector(1)
 	err := old.runner.Prepare(t.ctx, t.stream, runner.Preparation{
-		Calls: []runner.Call{old.request(long), old.request(short)}, Progress: func(runner.Progress) { old.runner.Invalidate() },
+		Calls:    []runner.Call{old.request(long), old.request(short)},
+		Progress: func(runner.Progress) { old.runner.Invalidate() },
 	})
 	t.errorIs(err, platform.ErrStale, "invalidated")
 	t.expectValues(old.sibling(old.op, t.affineStep(3, 0)).call(short), 3)
@@ -150,7 +156,8 @@ func hitsPassACapture(t *caseEnv) {
 		return nil
 	})
 	known := t.stepOn(t.newRunner(runner.Config{Passes: pass.Config{Passes: []pass.Pass{slow}}}), t.affineStep(2, 0))
-	x, other := t.vector(3), t.newStream()
+	x := t.vector(3)
+	other := t.newStream()
 	known.prime(x)
 	newcomer := known.sibling("new", single(func(s *scope, x *tensor) *tensor {
 		if platform.Recording(s.Context()) {

@@ -18,8 +18,18 @@ func failureCases() []testCase {
 	return []testCase{
 		define("failure/out-of-memory", outOfMemory),
 		{name: "failure/illegal-address", run: illegalAddress, isolated: true},
-		{name: "failure/illegal-address-in-a-replay", run: illegalAddressInAReplay, requires: []requirement{graphs}, isolated: true},
-		{name: "failure/synced-launches-name-the-guilty-one", run: guiltyLaunch, isolated: true, debug: platform.Debug{SyncLaunches: platform.On}},
+		{
+			name:     "failure/illegal-address-in-a-replay",
+			run:      illegalAddressInAReplay,
+			requires: []requirement{graphs},
+			isolated: true,
+		},
+		{
+			name:     "failure/synced-launches-name-the-guilty-one",
+			run:      guiltyLaunch,
+			isolated: true,
+			debug:    platform.Debug{SyncLaunches: platform.On},
+		},
 		define("failure/use-after-free", useAfterFree),
 		define("failure/use-after-close", useAfterClose),
 		define("failure/wrong-arguments", wrongArguments),
@@ -35,7 +45,8 @@ func outOfMemory(t *caseEnv) {
 	_, err := t.stream.Empty(t.ctx, platform.Uint8, tooMuch)
 	t.errorIs(err, platform.ErrOutOfMemory, "requested", "free", "cached")
 	oom, ok := errors.AsType[*platform.OutOfMemoryError](err)
-	t.expect(ok && oom.Requested == tooMuch && oom.Free > 0 && oom.Cached == t.memory().Cached, "the error's figures are wrong: %#v", oom)
+	t.expect(ok && oom.Requested == tooMuch && oom.Free > 0 && oom.Cached == t.memory().Cached,
+		"the error's figures are wrong: %#v", oom)
 
 	t.noError(t.device.Health())
 	t.expectValues(t.newStep(t.affineStep(2, 0)).call(kept), 2, 4)
@@ -44,15 +55,23 @@ func outOfMemory(t *caseEnv) {
 func (t *caseEnv) fault(s *scope, x *tensor) { s.Launch(t.kernels.fault, platform.Cover(1), x) }
 
 func illegalAddress(t *caseEnv) {
-	f, x, other := t.newStep(t.affineStep(2, 0)), t.vector(1), t.newStream()
+	f := t.newStep(t.affineStep(2, 0))
+	x := t.vector(1)
+	other := t.newStream()
 	f.prime(x)
 	t.expectFault()
-	t.expectLost(cmp.Or(t.do(t.stream, func(s *scope) { t.fault(s, x) }), t.stream.Sync(t.ctx)), f, x, other)
-	t.errorContains(t.device.Health(), "conformance_affine on", "conformance_fault on "+t.stream.String(), "case_failure.go", "REPRISE_SYNC_LAUNCHES")
+	// A backend that does its work at once reports the fault at the launch, and any other at the sync.
+	launchErr := t.do(t.stream, func(s *scope) { t.fault(s, x) })
+	syncErr := t.stream.Sync(t.ctx)
+	t.expectLost(cmp.Or(launchErr, syncErr), f, x, other)
+	t.errorContains(t.device.Health(),
+		"conformance_affine on", "conformance_fault on "+t.stream.String(), "case_failure.go", "REPRISE_SYNC_LAUNCHES")
 }
 
 func illegalAddressInAReplay(t *caseEnv) {
-	f, x, other := t.newStep(t.affineStep(2, 0)), t.vector(1), t.newStream()
+	f := t.newStep(t.affineStep(2, 0))
+	x := t.vector(1)
+	other := t.newStream()
 	g := t.capture(single(func(s *scope, x *tensor) *tensor {
 		t.fault(s, x)
 		return x
@@ -64,9 +83,11 @@ func illegalAddressInAReplay(t *caseEnv) {
 }
 
 func guiltyLaunch(t *caseEnv) {
-	x, faulty := t.vector(1), false
+	x := t.vector(1)
+	faulty := false
 	f := t.newStep(single(func(s *scope, x *tensor) *tensor {
-		if t.addInPlace(s, x, 1); faulty {
+		t.addInPlace(s, x, 1)
+		if faulty {
 			t.fault(s, x)
 		}
 		return t.addInPlace(s, x, 1)
@@ -92,8 +113,14 @@ func (t *caseEnv) expectLost(seen error, f runnerStep, x *tensor, other *platfor
 	_, streaming := t.device.NewStream()
 	_, recording := other.Record(t.ctx)
 	for i, err := range []error{
-		seen, allocating, streaming, recording, f.callError(x), other.Sync(t.ctx), t.device.Sync(t.ctx), t.device.Trim(t.ctx),
-		t.do(other, func(*scope) {}), platform.Upload(t.ctx, other, x, []float32{1}), t.device.Do(func() error { return nil }),
+		seen, allocating, streaming, recording,
+		f.callError(x),
+		other.Sync(t.ctx),
+		t.device.Sync(t.ctx),
+		t.device.Trim(t.ctx),
+		t.do(other, func(*scope) {}),
+		platform.Upload(t.ctx, other, x, []float32{1}),
+		t.device.Do(func() error { return nil }),
 	} {
 		t.expect(errors.Is(err, first), "call %d gave %v, not the first cause", i, err)
 	}
@@ -101,7 +128,8 @@ func (t *caseEnv) expectLost(seen error, f runnerStep, x *tensor, other *platfor
 }
 
 func useAfterFree(t *caseEnv) {
-	f, x := t.newStep(t.affineStep(2, 0)), t.vector(1)
+	f := t.newStep(t.affineStep(2, 0))
+	x := t.vector(1)
 	view := t.view(x)
 	f.prime(x)
 	t.noError(platform.Free(x))
@@ -120,7 +148,9 @@ func useAfterFree(t *caseEnv) {
 }
 
 func useAfterClose(t *caseEnv) {
-	f, x, closed := t.newStep(t.affineStep(2, 0)), t.vector(1), t.newStream()
+	f := t.newStep(t.affineStep(2, 0))
+	x := t.vector(1)
+	closed := t.newStream()
 	f.prime(x)
 	y := f.on(closed, x)[0]
 	closed.Close()
@@ -133,7 +163,8 @@ func useAfterClose(t *caseEnv) {
 	t.noError(f.runner.Close(t.ctx))
 	t.errorIs(f.callError(x), platform.ErrClosed)
 
-	host, event := t.pinned(platform.Float32, 2), t.recordEvent(t.stream)
+	host := t.pinned(platform.Float32, 2)
+	event := t.recordEvent(t.stream)
 	t.noError(t.platform.Close(t.ctx))
 	_, listing := t.platform.Device(t.device.Index())
 	_, streaming := t.device.NewStream()
@@ -147,8 +178,11 @@ func useAfterClose(t *caseEnv) {
 }
 
 func wrongArguments(t *caseEnv) {
-	x, ints, m := t.vector(ramp(0, 8)...), upload(t, []int32{1}), upload(t, ramp(0, 16), 4, 4)
-	k, one := t.kernels.wideDouble, platform.Cover(1)
+	x := t.vector(ramp(0, 8)...)
+	ints := upload(t, []int32{1})
+	m := upload(t, ramp(0, 16), 4, 4)
+	k := t.kernels.wideDouble
+	one := platform.Cover(1)
 	for want, step := range map[string]func(*scope){
 		"takes 3 arguments, not 2": func(s *scope) { s.Launch(k, one, x, x) },
 		"must be f32":              func(s *scope) { s.Launch(k, one, x, ints, 1) },
@@ -172,7 +206,11 @@ func wrongArguments(t *caseEnv) {
 	t.expectValues(x, ramp(0, 8)...)
 	t.errorIs(platform.Download(t.ctx, t.stream, x, make([]float32, 7)), platform.ErrInvalid)
 	t.errorIs(platform.Upload(t.ctx, t.stream, x, make([]int32, 8)), platform.ErrInvalid)
-	_, err := t.newRunner(runner.Config{}).Run(t.ctx, t.stream, runner.Call{Op: "step", Inputs: []*tensor{nil}, Func: t.affineStep(1, 0)})
+	_, err := t.newRunner(runner.Config{}).Run(t.ctx, t.stream, runner.Call{
+		Op:     "step",
+		Inputs: []*tensor{nil},
+		Func:   t.affineStep(1, 0),
+	})
 	t.errorIs(err, platform.ErrInvalid)
 }
 
@@ -180,7 +218,8 @@ func wrongShapes(t *caseEnv) {
 	for _, shape := range [][]int{{-1}, {2, -3}, {math.MaxInt}, {math.MaxInt/2 + 1, 4}, make([]int, kernel.MaxRank+1)} {
 		_, err := t.stream.Empty(t.ctx, platform.Float32, shape...)
 		t.errorIs(err, platform.ErrInvalid)
-		t.errorIs(t.do(t.stream, func(s *scope) { s.Zeros(platform.Float32, shape...) }), platform.ErrInvalid, "case_failure.go")
+		err = t.do(t.stream, func(s *scope) { s.Zeros(platform.Float32, shape...) })
+		t.errorIs(err, platform.ErrInvalid, "case_failure.go")
 	}
 	_, err := platform.FromSlice(t.ctx, t.stream, ramp(0, 5), 2, 3)
 	t.errorIs(err, platform.ErrInvalid)
@@ -202,7 +241,10 @@ func staleGraphIsRefused(t *caseEnv) {
 }
 
 func cancelledWait(t *caseEnv) {
-	x, y, dst, src := t.vector(1, 2), t.vector(0, 0), []float32{-1, -1}, []float32{3, 4}
+	x := t.vector(1, 2)
+	y := t.vector(0, 0)
+	dst := []float32{-1, -1}
+	src := []float32{3, 4}
 	b := t.stall(t.stream)
 	// A wait that ignored its context would outlast the case.
 	for _, wait := range []func(context.Context) error{
@@ -223,7 +265,8 @@ func cancelledWait(t *caseEnv) {
 	t.noError(platform.WritePinned(scratch, []float32{8, 9}))
 	b.release()
 	got := read[float32](t, t.stream, y)
-	t.expect(slices.Equal(got, []float32{3, 4}) || slices.Equal(got, []float32{0, 0}), "the cancelled upload delivered %v", got)
+	t.expect(slices.Equal(got, []float32{3, 4}) || slices.Equal(got, []float32{0, 0}),
+		"the cancelled upload delivered %v", got)
 	t.expectValues(scratch, 8, 9)
 	expectEqual(t, dst, []float32{-1, -1})
 }

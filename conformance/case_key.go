@@ -43,15 +43,23 @@ func secondCallHits(t *caseEnv) {
 	t.expectCounts(f.runner, 1, 0, 1)
 
 	f.call(t.vector(5, 6))
-	if logged := t.logs.at(slog.LevelInfo); graphs.met(t) {
-		t.expect(len(logged) == 2 && strings.Contains(logged[0], "1/32"), "want the capture and the first hit logged, got %q", logged)
+	logged := t.logs.at(slog.LevelInfo)
+	if graphs.met(t) {
+		t.expect(len(logged) == 2 && strings.Contains(logged[0], "1/32"),
+			"want the capture and the first hit logged, got %q", logged)
 	}
 }
 
 func constantsAreKeyed(t *caseEnv) {
-	r, x := t.newRunner(runner.Config{}), t.vector(10)
+	r := t.newRunner(runner.Config{})
+	x := t.vector(10)
 	for _, c := range []float32{4, 2, 4, 4} {
-		out := t.own(r.Run(t.ctx, t.stream, runner.Call{Op: "scale", Constants: c, Inputs: []*tensor{x}, Func: t.affineStep(c, 0)}))
+		out := t.own(r.Run(t.ctx, t.stream, runner.Call{
+			Op:        "scale",
+			Constants: c,
+			Inputs:    []*tensor{x},
+			Func:      t.affineStep(c, 0),
+		}))
 		t.expectValues(out[0], 10*c)
 	}
 	t.expectCounts(r, 2, 0, 2)
@@ -60,7 +68,12 @@ func constantsAreKeyed(t *caseEnv) {
 func constantsMustBeComparable(t *caseEnv) {
 	r := t.newRunner(runner.Config{})
 	for _, c := range []any{[]int{1}, struct{ hidden any }{map[int]int{}}, math.NaN()} {
-		_, err := r.Run(t.ctx, t.stream, runner.Call{Op: "step", Constants: c, Inputs: []*tensor{t.vector(1)}, Func: t.affineStep(1, 0)})
+		_, err := r.Run(t.ctx, t.stream, runner.Call{
+			Op:        "step",
+			Constants: c,
+			Inputs:    []*tensor{t.vector(1)},
+			Func:      t.affineStep(1, 0),
+		})
 		t.errorIs(err, platform.ErrInvalid, "comparable")
 	}
 	t.noError(r.Err())
@@ -68,7 +81,8 @@ func constantsMustBeComparable(t *caseEnv) {
 
 func opIsKeyed(t *caseEnv) {
 	double := t.newStep(t.affineStep(2, 0))
-	triple, x := double.sibling("triple", t.affineStep(3, 0)), t.vector(1)
+	triple := double.sibling("triple", t.affineStep(3, 0))
+	x := t.vector(1)
 	for range 2 {
 		t.expectValues(double.call(x), 2)
 		t.expectValues(triple.call(x), 3)
@@ -91,7 +105,8 @@ func dtypeIsKeyed(t *caseEnv) {
 }
 
 func stridesAreKeyed(t *caseEnv) {
-	f, m := t.newStep(t.affineStep(1, 0)), upload(t, ramp(0, 4), 2, 2)
+	f := t.newStep(t.affineStep(1, 0))
+	m := upload(t, ramp(0, 4), 2, 2)
 	for range 2 {
 		t.expectValues(f.call(m), 0, 1, 2, 3)
 		t.expectValues(f.call(t.view(m, platform.Transpose(0, 1))), 0, 2, 1, 3)
@@ -112,7 +127,8 @@ func alignmentIsKeyed(t *caseEnv) {
 	}))
 	x := upload(t, ramp(0, n+5))
 	for _, from := range []int{0, 1, 4, 5} {
-		t.expectValues(f.call(t.view(x, platform.Slice(0, from, from+n))), lo.Times(n, func(i int) float32 { return 2 * float32(from+i) })...)
+		y := f.call(t.view(x, platform.Slice(0, from, from+n)))
+		t.expectValues(y, lo.Times(n, func(i int) float32 { return 2 * float32(from+i) })...)
 	}
 	t.expectCounts(f.runner, 2, 0, 2)
 }
@@ -133,7 +149,8 @@ func overlapIsKeyed(t *caseEnv) {
 }
 
 func residentIdentityIsKeyed(t *caseEnv) {
-	r, x := t.newRunner(runner.Config{MaxGraphs: 2}), t.vector(1)
+	r := t.newRunner(runner.Config{MaxGraphs: 2})
+	x := t.vector(1)
 	accumulate := func(cache *tensor) {
 		// A resident is known by its bytes, so a new handle to them is the same one.
 		handle := t.view(cache)
@@ -163,7 +180,8 @@ func residentIdentityIsKeyed(t *caseEnv) {
 }
 
 func deviceIsKeyed(t *caseEnv) {
-	f, other := t.newStep(t.affineStep(2, 0)), t.otherDevice()
+	f := t.newStep(t.affineStep(2, 0))
+	other := t.otherDevice()
 	there := t.ownOne(platform.FromSlice(t.ctx, other, []float32{5}))
 	for range 2 {
 		t.expectValues(f.call(t.vector(1)), 2)
@@ -175,7 +193,8 @@ func deviceIsKeyed(t *caseEnv) {
 
 func limitIsKept(t *caseEnv) {
 	f := t.stepOn(t.newRunner(runner.Config{MaxGraphs: 4}), t.affineStep(1, 1))
-	x, want := upload(t, ramp(0, 1000)), ramp(1, 1000)
+	x := upload(t, ramp(0, 1000))
+	want := ramp(1, 1000)
 	lengths := func(from, to int) {
 		for n := from; n <= to; n++ {
 			in, err := x.View(platform.Slice(0, 0, n))
@@ -282,6 +301,7 @@ func eagerReasons(t *caseEnv) {
 		t.expectValues(f.call(c.in...), 4)
 		t.expectValues(f.call(c.in...), 4)
 		t.expectCounts(f.runner, 0, 0, 0)
-		t.expect(f.runner.Stats().Eager[reason] == 2, "want two eager calls for %s, got %v", reason, f.runner.Stats().Eager)
+		t.expect(f.runner.Stats().Eager[reason] == 2,
+			"want two eager calls for %s, got %v", reason, f.runner.Stats().Eager)
 	}
 }

@@ -28,7 +28,8 @@ func contextIsMadeAtFirstUse(t *caseEnv) {
 	p, spy := t.newPlatform(platform.Config{})
 	count, err := p.Probe()
 	t.noError(err)
-	t.expect(count == p.DeviceCount() && count == t.platform.DeviceCount(), "the probe found %d devices of %d", count, p.DeviceCount())
+	t.expect(count == p.DeviceCount() && count == t.platform.DeviceCount(),
+		"the probe found %d devices of %d", count, p.DeviceCount())
 	d, err := p.Device(t.device.Index())
 	t.noError(err)
 	used, err := platform.DeviceWithContext(p)
@@ -59,7 +60,8 @@ func doLendsAThread(t *caseEnv) {
 		}
 		return errPlanted
 	}), errPlanted)
-	t.expect(panics(func() { _ = t.device.Do(func() error { panic(errPlanted) }) }), "the panic did not reach the caller")
+	t.expect(panics(func() { _ = t.device.Do(func() error { panic(errPlanted) }) }),
+		"the panic did not reach the caller")
 	t.expectValues(x, 1)
 }
 
@@ -73,23 +75,28 @@ func syncsAreCountedAndTraced(t *caseEnv) {
 	t.noError(errors.Join(d.Sync(t.ctx), s.Sync(t.ctx), d.Sync(t.ctx)))
 
 	stats := d.SyncStats()
-	t.expect(stats.All.Count == t.ifAsync(3) && stats.Device.Count == t.ifAsync(2) && len(traces) == t.ifAsync(3), "%+v, with traces %v", stats, traces)
-	t.expect(stats.All.Waited == lo.SumBy(traces, func(s platform.SyncTrace) time.Duration { return s.Waited }), "the times differ")
+	t.expect(stats.All.Count == t.ifAsync(3) && stats.Device.Count == t.ifAsync(2) && len(traces) == t.ifAsync(3),
+		"%+v, with traces %v", stats, traces)
+	t.expect(stats.All.Waited == lo.SumBy(traces, func(s platform.SyncTrace) time.Duration { return s.Waited }),
+		"the times differ")
 	for i, trace := range traces {
-		t.expect(trace.Device == d && (trace.Op == "stream sync") == (i == 1) && strings.Contains(trace.Site.String(), "case_management.go"),
-			"trace %d is %+v", i, trace)
+		opIsRight := (trace.Op == "stream sync") == (i == 1)
+		siteIsRight := strings.Contains(trace.Site.String(), "case_management.go")
+		t.expect(trace.Device == d && opIsRight && siteIsRight, "trace %d is %+v", i, trace)
 	}
 }
 
 func transfersTo(t *caseEnv, other *platform.Stream) {
 	for _, n := range []int{0, 3, 9 * mebibyte} {
 		want := ramp(1, n)
-		src, dst := upload(t, want), t.ownOne(other.Empty(t.ctx, platform.Float32, n))
+		src := upload(t, want)
+		dst := t.ownOne(other.Empty(t.ctx, platform.Float32, n))
 		t.noError(platform.Transfer(t.ctx, other, dst, t.stream, src))
 		t.expectValuesOn(other, dst, want...)
 	}
 
-	m, flipped := upload(t, ramp(0, 4), 2, 2), t.ownOne(other.Empty(t.ctx, platform.Float32, 2, 2))
+	m := upload(t, ramp(0, 4), 2, 2)
+	flipped := t.ownOne(other.Empty(t.ctx, platform.Float32, 2, 2))
 	t.noError(t.do(t.stream, func(s *scope) { t.addInPlace(s, m, 10) }))
 	t.noError(platform.Transfer(t.ctx, other, flipped, t.stream, t.view(m, platform.Transpose(0, 1))))
 	t.expectValuesOn(other, flipped, 10, 12, 11, 13)

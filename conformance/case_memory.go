@@ -112,7 +112,8 @@ func hopelessCapturesAreRare(t *caseEnv) {
 func whatFitsIsNeverRefused(t *caseEnv) {
 	const workers, most = 4, 4 * mebibyte
 	t.parallel(workers, func(i int) {
-		random, stream := rand.New(rand.NewPCG(0, uint64(i))), t.newStream()
+		random := rand.New(rand.NewPCG(0, uint64(i)))
+		stream := t.newStream()
 		for range 150 {
 			t.noError(t.do(stream, func(s *scope) { s.Zeros(platform.Uint8, 1+random.IntN(most)) }))
 			if random.IntN(4) == 0 {
@@ -124,7 +125,8 @@ func whatFitsIsNeverRefused(t *caseEnv) {
 
 func closedStreamsAreReleased(t *caseEnv) {
 	const requests = 500
-	x, most := t.vector(0), 0
+	x := t.vector(0)
+	most := 0
 	for range requests {
 		stream, err := t.device.NewStream()
 		t.noError(err)
@@ -151,5 +153,6 @@ func cachesAreBounded(t *caseEnv, stream *platform.Stream) {
 	}
 	stats := t.memory()
 	t.expect(stats.Cached <= bound && stats.PinnedCached <= bound,
-		"after a peak of %d MiB, %d are cached and %d pinned", steps, stats.Cached/mebibyte, stats.PinnedCached/mebibyte)
+		"after a peak of %d MiB, %d are cached and %d pinned",
+		steps, stats.Cached/mebibyte, stats.PinnedCached/mebibyte)
 }

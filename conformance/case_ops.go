@@ -16,10 +16,13 @@ var (
 	allTypes   = append(slices.Clip(floatTypes), platform.Int32, platform.Int64, platform.Uint8)
 )
 
+// An opCheck checks an operation for one type and one placement.
+type opCheck func(*caseEnv, platform.DType, placement)
+
 // Each case takes its operation through every type that it accepts and both
 // placements, on odd shapes, with NaNs and infinities among the values.
 func opsCases() []testCase {
-	each := func(name string, types []platform.DType, run func(*caseEnv, platform.DType, placement)) testCase {
+	each := func(name string, types []platform.DType, run opCheck) testCase {
 		return define("ops/"+name, func(t *caseEnv) {
 			for _, dtype := range types {
 				t.scoped(func() {
@@ -45,7 +48,9 @@ func opsCases() []testCase {
 		each("tanh", floatTypes, unaryOp(ops.Tanh, math.Tanh)),
 		each("sigmoid", floatTypes, unaryOp(ops.Sigmoid, sigmoid)),
 		each("silu", floatTypes, unaryOp(ops.SiLU, func(x float64) float64 { return x * sigmoid(x) })),
-		each("gelu", floatTypes, unaryOp(ops.GELU, func(x float64) float64 { return x * (1 + math.Erf(x/math.Sqrt2)) / 2 })),
+		each("gelu", floatTypes, unaryOp(ops.GELU, func(x float64) float64 {
+			return x * (1 + math.Erf(x/math.Sqrt2)) / 2
+		})),
 		each("sum", floatTypes, laneOp(ops.Sum, 0, func(lane []float64) []float64 { return []float64{lo.Sum(lane)} })),
 		each("max", floatTypes, laneOp(ops.Max, 0, func(lane []float64) []float64 { return []float64{peak(lane)} })),
 		each("argmax", floatTypes, laneOp(ops.ArgMax, platform.Int64, argMax)),
@@ -65,7 +70,7 @@ const (
 	sumSlack      = 0x1p-18
 )
 
-func unaryOp(op func(*scope, *tensor) *tensor, f func(float64) float64) func(*caseEnv, platform.DType, placement) {
+func unaryOp(op func(*scope, *tensor) *tensor, f func(float64) float64) opCheck {
 	return func(t *caseEnv, dtype platform.DType, how placement) {
 		for _, shape := range oddShapes {
 			a := draw(1, 8, shape...)
@@ -76,10 +81,11 @@ func unaryOp(op func(*scope, *tensor) *tensor, f func(float64) float64) func(*ca
 	}
 }
 
-func binaryOp(op func(*scope, *tensor, *tensor) *tensor, f func(x, y float64) float64) func(*caseEnv, platform.DType, placement) {
+func binaryOp(op func(*scope, *tensor, *tensor) *tensor, f func(x, y float64) float64) opCheck {
 	return func(t *caseEnv, dtype platform.DType, how placement) {
 		check := func(a, b array, shape []int, at func(i int) (inA, inB int)) {
-			x, y := t.place(a, dtype, how), t.place(b, dtype, dense)
+			x := t.place(a, dtype, how)
+			y := t.place(b, dtype, dense)
 			want := array{shape, lo.Times(size(shape), func(i int) float64 {
 				inA, inB := at(i)
 				return f(a.values[inA], b.values[inB])
@@ -89,7 +95,9 @@ func binaryOp(op func(*scope, *tensor, *tensor) *tensor, f func(x, y float64) fl
 		for _, shape := range oddShapes {
 			check(draw(1, 4, shape...), draw(2, 4, shape...), shape, func(i int) (int, int) { return i, i })
 		}
-		check(draw(1, 8, 5, 1), draw(2, 8, 3, 1, 7), []int{3, 5, 7}, func(i int) (int, int) { return i / 7 % 5, i/35*7 + i%7 })
+		check(draw(1, 8, 5, 1), draw(2, 8, 3, 1, 7), []int{3, 5, 7}, func(i int) (int, int) {
+			return i / 7 % 5, i/35*7 + i%7
+		})
 	}
 }
 
@@ -108,15 +116,24 @@ func softmax(lane []float64) []float64 {
 }
 
 // laneOp checks an operation that makes one value of each lane, or as many as it has.
-func laneOp(op func(*scope, *tensor, int) *tensor, result platform.DType, f func([]float64) []float64) func(*caseEnv, platform.DType, placement) {
+func laneOp(op func(*scope, *tensor, int) *tensor, result platform.DType, f func([]float64) []float64) opCheck {
 	return func(t *caseEnv, dtype platform.DType, how placement) {
 		for _, c := range []struct {
 			a   array
 			dim int
-		}{{draw(1, 0, 1, 1), 1}, {draw(2, 0, 1031), 0}, {draw(3, 300, 5, 259), -1}, {draw(4, 6, 3, 5, 7), 1}, {draw(5, 6, 9, 2), 0}, {draw(6, 0, 0, 4), 1}} {
+		}{
+			{draw(1, 0, 1, 1), 1},
+			{draw(2, 0, 1031), 0},
+			{draw(3, 300, 5, 259), -1},
+			{draw(4, 6, 3, 5, 7), 1},
+			{draw(5, 6, 9, 2), 0},
+			{draw(6, 0, 0, 4), 1},
+		} {
 			dim := (c.dim + len(c.a.shape)) % len(c.a.shape)
-			n, inner := c.a.shape[dim], size(c.a.shape[dim+1:])
-			want, width := array{shape: c.a.shape}, len(f(make([]float64, 2)))
+			n := c.a.shape[dim]
+			inner := size(c.a.shape[dim+1:])
+			want := array{shape: c.a.shape}
+			width := len(f(make([]float64, 2)))
 			if width == 1 {
 				want.shape = slices.Delete(slices.Clone(want.shape), dim, dim+1)
 			} else {
@@ -130,20 +147,22 @@ func laneOp(op func(*scope, *tensor, int) *tensor, result platform.DType, f func
 				}
 			}
 			x := t.place(c.a, dtype, how)
-			t.expectNear(t.guarded(func(s *scope) *tensor { return op(s, x.tensor, c.dim) }), cmp.Or(result, dtype), want, functionSlack)
+			got := t.guarded(func(s *scope) *tensor { return op(s, x.tensor, c.dim) })
+			t.expectNear(got, cmp.Or(result, dtype), want, functionSlack)
 		}
 	}
 }
 
 func matMuls(t *caseEnv, dtype platform.DType, how placement) {
-	for _, c := range []struct{ m, k, n, specialEvery int }{{1, 1, 1, 0}, {17, 33, 19, 0}, {1, 67, 35, 0}, {7, 5, 9, 8}, {3, 0, 2, 0}, {0, 3, 2, 0}} {
+	shapes := []productShape{{1, 1, 1, 0}, {17, 33, 19, 0}, {1, 67, 35, 0}, {7, 5, 9, 8}, {3, 0, 2, 0}, {0, 3, 2, 0}}
+	for _, c := range shapes {
 		a, b := draw(1, c.specialEvery, c.m, c.k), draw(2, c.specialEvery, c.k, c.n)
-		want := array{[]int{c.m, c.n}, lo.Times(c.m*c.n, func(i int) float64 {
-			return lo.Sum(lo.Times(c.k, func(j int) float64 { return a.values[i/c.n*c.k+j] * b.values[j*c.n+i%c.n] }))
-		})}
+		want := multiplied(a, b)
 		for _, other := range []placement{dense, scattered} {
-			x, y := t.place(a, dtype, how), t.place(b, dtype, other)
-			t.expectNear(t.guarded(func(s *scope) *tensor { return ops.MatMul(s, x.tensor, y.tensor) }), dtype, want, sumSlack)
+			x := t.place(a, dtype, how)
+			y := t.place(b, dtype, other)
+			got := t.guarded(func(s *scope) *tensor { return ops.MatMul(s, x.tensor, y.tensor) })
+			t.expectNear(got, dtype, want, sumSlack)
 		}
 	}
 }
@@ -174,7 +193,8 @@ func fills(t *caseEnv, dtype platform.DType, how placement) {
 func copies(t *caseEnv, dtype platform.DType, how placement) {
 	for _, shape := range oddShapes {
 		a := drawFor(dtype, 1, shape...)
-		dst, src := t.place(drawFor(dtype, 2, shape...), dtype, how), t.place(a, dtype, scattered)
+		dst := t.place(drawFor(dtype, 2, shape...), dtype, how)
+		src := t.place(a, dtype, scattered)
 		t.noError(t.do(t.stream, func(s *scope) { ops.Copy(s, dst.tensor, src.tensor) }))
 		t.expectNear(dst.tensor, dtype, a, 0)
 		t.expectGuardsIntact(dst)
@@ -183,36 +203,53 @@ func copies(t *caseEnv, dtype platform.DType, how placement) {
 	a := drawFor(dtype, 3, 37, 37)
 	m := t.place(a, dtype, how)
 	t.noError(t.do(t.stream, func(s *scope) { ops.Copy(s, m.tensor, s.View(m.tensor, platform.Transpose(0, 1))) }))
-	t.expectNear(m.tensor, dtype, array{a.shape, lo.Times(37*37, func(i int) float64 { return a.values[i%37*37+i/37] })}, 0)
+	t.expectNear(m.tensor, dtype, transposed(a), 0)
 }
 
 func casts(t *caseEnv, from platform.DType, how placement) {
 	a := drawFor(from, 1, 3, 5, 7)
 	x := t.place(a, from, how)
 	for _, to := range allTypes {
-		want := array{a.shape, lo.Map(a.values, func(v float64, _ int) float64 {
-			limits := map[platform.DType][2]float64{platform.Int32: {math.MinInt32, math.MaxInt32}, platform.Int64: {math.MinInt64, math.MaxInt64}, platform.Uint8: {0, 255}}[to]
-			switch {
-			case to.IsFloat():
-				return v
-			case math.IsNaN(v):
-				return 0
-			case from.IsFloat():
-				return min(max(math.Trunc(v), limits[0]), limits[1])
-			default:
-				return map[platform.DType]float64{platform.Int32: float64(int32(int64(v))), platform.Int64: v, platform.Uint8: float64(uint8(int64(v)))}[to]
-			}
-		})}
+		want := a.apply(func(v float64) float64 { return castValue(v, from, to) })
 		t.expectNear(t.guarded(func(s *scope) *tensor { return ops.Cast(s, x.tensor, to) }), to, want, 0)
 	}
 }
 
+// castValue is the reference for a cast. A float saturates to an integer type, and an integer keeps its low bits.
+func castValue(v float64, from, to platform.DType) float64 {
+	limits := map[platform.DType]struct{ least, most float64 }{
+		platform.Int32: {math.MinInt32, math.MaxInt32},
+		platform.Int64: {math.MinInt64, math.MaxInt64},
+		platform.Uint8: {0, math.MaxUint8},
+	}
+	switch {
+	case to.IsFloat():
+		return v
+	case math.IsNaN(v):
+		return 0
+	case from.IsFloat():
+		return min(max(math.Trunc(v), limits[to].least), limits[to].most)
+	case to == platform.Int32:
+		return float64(int32(int64(v)))
+	case to == platform.Uint8:
+		return float64(uint8(int64(v)))
+	default:
+		return v
+	}
+}
+
 func gathers(t *caseEnv, dtype platform.DType, how placement) {
-	a, rows := drawFor(dtype, 1, 5, 3, 7), array{[]int{2, 3}, []float64{4, 0, 2, 2, 1, 3}}
-	want := array{[]int{2, 3, 3, 7}, lo.FlatMap(rows.values, func(row float64, _ int) []float64 { return a.values[int(row)*21:][:21] })}
+	a := drawFor(dtype, 1, 5, 3, 7)
+	rows := array{[]int{2, 3}, []float64{4, 0, 2, 2, 1, 3}}
+	want := array{
+		[]int{2, 3, 3, 7},
+		lo.FlatMap(rows.values, func(row float64, _ int) []float64 { return a.values[int(row)*21:][:21] }),
+	}
 	for _, indexType := range []platform.DType{platform.Int32, platform.Int64} {
-		table, indices := t.place(a, dtype, how), t.place(rows, indexType, how)
-		t.expectNear(t.guarded(func(s *scope) *tensor { return ops.Gather(s, table.tensor, indices.tensor) }), dtype, want, 0)
+		table := t.place(a, dtype, how)
+		indices := t.place(rows, indexType, how)
+		got := t.guarded(func(s *scope) *tensor { return ops.Gather(s, table.tensor, indices.tensor) })
+		t.expectNear(got, dtype, want, 0)
 	}
 }
 
@@ -255,7 +292,9 @@ func hugeEmptyTensors(t *caseEnv) {
 }
 
 func wrongOperands(t *caseEnv) {
-	x, m, ints := t.vector(1, 2), upload(t, ramp(0, 6), 2, 3), upload(t, []int32{1, 2})
+	x := t.vector(1, 2)
+	m := upload(t, ramp(0, 6), 2, 3)
+	ints := upload(t, []int32{1, 2})
 	for want, step := range map[string]func(*scope){
 		"do not broadcast":   func(s *scope) { ops.Add(s, x, m) },
 		"takes f32":          func(s *scope) { ops.Tanh(s, ints) },

@@ -33,8 +33,11 @@ func downloadOverlapsTheNextStep(t *caseEnv) {
 
 // weighted returns y = w·x with w = [2], already captured, and another stream.
 func weighted(t *caseEnv) (f runnerStep, w *tensor, other *platform.Stream) {
-	w, other = t.vector(2), t.newStream()
-	return t.newStep(single(func(s *scope, x *tensor) *tensor { return t.product(s, w, x) })).prime(t.vector(0)), w, other
+	w = t.vector(2)
+	other = t.newStream()
+	f = t.newStep(single(func(s *scope, x *tensor) *tensor { return t.product(s, w, x) }))
+	f.prime(t.vector(0))
+	return f, w, other
 }
 
 func writeWaitsForAReplayThatReads(t *caseEnv) {

@@ -42,7 +42,12 @@ func (t *caseEnv) tryCapture(cfg pass.Config, step platform.Step, in ...*tensor)
 	cfg.Logger = slog.New(t.logs)
 	passes, err := pass.NewManager(cfg)
 	t.noError(err)
-	g, err := t.platform.Capture(t.ctx, t.stream, platform.CaptureConfig{Name: "step", Step: step, Inputs: in, Pipeline: passes})
+	g, err := t.platform.Capture(t.ctx, t.stream, platform.CaptureConfig{
+		Name:     "step",
+		Step:     step,
+		Inputs:   in,
+		Pipeline: passes,
+	})
 	if err == nil {
 		t.cleanup(g.Close)
 	}
@@ -59,8 +64,10 @@ func without(passes ...string) pass.Config { return pass.Config{Disable: passes}
 
 // expectShrinks expects a pass to take a step from one number of nodes to another, with the same result.
 func (t *caseEnv) expectShrinks(name string, from, to int, step platform.Step, x *tensor, want ...float32) {
-	off, on := t.captureWith(without(name), step, x), t.captureWith(without(), step, x)
-	t.expect(off.Info().Nodes == from && on.Info().Nodes == to, "%s took %d nodes to %d, not %d to %d", name, off.Info().Nodes, on.Info().Nodes, from, to)
+	off := t.captureWith(without(name), step, x)
+	on := t.captureWith(without(), step, x)
+	t.expect(off.Info().Nodes == from && on.Info().Nodes == to,
+		"%s took %d nodes to %d, not %d to %d", name, off.Info().Nodes, on.Info().Nodes, from, to)
 	t.expectValues(t.replay(off, x), want...)
 	t.expectValues(t.replay(on, x), want...)
 }
@@ -131,7 +138,8 @@ func dumpNamesTheRank(t *caseEnv) {
 		dir, err := os.MkdirTemp("", "reprise-dump-")
 		t.noError(err)
 		t.cleanup(func() { _ = os.RemoveAll(dir) })
-		t.captureWith(pass.Config{DumpDir: dir, DumpStages: []string{pass.DeadCode}, Rank: 2 % world, WorldSize: world}, t.affineStep(2, 0), t.vector(1))
+		cfg := pass.Config{DumpDir: dir, DumpStages: []string{pass.DeadCode}, Rank: 2 % world, WorldSize: world}
+		t.captureWith(cfg, t.affineStep(2, 0), t.vector(1))
 
 		paths, err := filepath.Glob(filepath.Join(dir, "*"))
 		t.noError(err)
@@ -145,9 +153,11 @@ func (t *caseEnv) fuses() bool { return t.caps.GoBodies || t.compiles() }
 
 // expectSameBits expects a replay to give the bytes that the step gives eagerly.
 func (t *caseEnv) expectSameBits(g *platform.Graph, step platform.Step, in ...*tensor) {
-	eager, replayed := t.own(t.stream.Run(t.ctx, step, in...)), t.own(g.Replay(t.ctx, t.stream, in, nil))
+	eager := t.own(t.stream.Run(t.ctx, step, in...))
+	replayed := t.own(g.Replay(t.ctx, t.stream, in, nil))
 	for i := range eager {
-		t.expect(bytes.Equal(t.fetch(eager[i]).Data, t.fetch(replayed[i]).Data), "output %d, %v, differs from the eager one", i, eager[i])
+		t.expect(bytes.Equal(t.fetch(eager[i]).Data, t.fetch(replayed[i]).Data),
+			"output %d, %v, differs from the eager one", i, eager[i])
 	}
 }
 
@@ -172,18 +182,27 @@ func fusionKeepsTheBits(t *caseEnv) {
 		how   placement
 		shape []int
 	}{
-		{platform.Float32, dense, []int{1031}}, {platform.Float16, scattered, []int{17, 19}}, {platform.BFloat16, dense, []int{1031}},
+		{platform.Float32, dense, []int{1031}},
+		{platform.Float16, scattered, []int{17, 19}},
+		{platform.BFloat16, dense, []int{1031}},
 	} {
-		in := []*tensor{t.place(draw(1, 40, c.shape...), c.dtype, c.how).tensor, t.place(draw(2, 40, c.shape...), c.dtype, dense).tensor, t.place(draw(3, 0), c.dtype, dense).tensor}
+		in := []*tensor{
+			t.place(draw(1, 40, c.shape...), c.dtype, c.how).tensor,
+			t.place(draw(2, 40, c.shape...), c.dtype, dense).tensor,
+			t.place(draw(3, 0), c.dtype, dense).tensor,
+		}
 		g := t.captureWith(without(), step, in...)
 		t.expect(g.Info().Nodes == lo.Ternary(t.fuses(), 1, 50), "50 elementwise nodes became %d", g.Info().Nodes)
 		t.expectSameBits(g, step, in...)
 	}
-	t.expect(len(t.logs.at(slog.LevelWarn)) == lo.Ternary(t.fuses(), 0, 1), "the warnings are %q", t.logs.at(slog.LevelWarn))
+	t.expect(len(t.logs.at(slog.LevelWarn)) == lo.Ternary(t.fuses(), 0, 1),
+		"the warnings are %q", t.logs.at(slog.LevelWarn))
 
 	// A large, aligned tensor takes wide loads.
 	for _, dtype := range []platform.DType{platform.Float32, platform.BFloat16} {
-		large := t.own(t.stream.Run(t.ctx, single(func(s *scope, x *tensor) *tensor { return ops.Cast(s, x, dtype) }), t.place(draw(4, 40, 1<<17), dtype, dense).tensor))
+		misaligned := t.place(draw(4, 40, 1<<17), dtype, dense).tensor
+		clone := single(func(s *scope, x *tensor) *tensor { return ops.Cast(s, x, dtype) })
+		large := t.own(t.stream.Run(t.ctx, clone, misaligned))
 		square := single(func(s *scope, x *tensor) *tensor {
 			return ops.Add(s, ops.Mul(s, x, x), s.View(x, platform.Index(0, 1)))
 		})
@@ -214,7 +233,7 @@ func longUnfusedChain(t *caseEnv) {
 	})
 	g := t.captureWith(without(pass.Fusion), step, upload(t, ramp(0, n*n), n, n))
 	for seed := range uint64(3) {
-		t.expectSameBits(g, step, upload(t, lo.Map(draw(seed, 0, n, n).values, func(v float64, _ int) float32 { return float32(v) }), n, n))
+		t.expectSameBits(g, step, upload(t, draw(seed, 0, n, n).float32s(), n, n))
 	}
 }
 
@@ -255,7 +274,8 @@ func branchesRunSideBySide(t *caseEnv) {
 		for lane, y := range out[:lanes] {
 			t.expectValues(y, ramp(from+1+12*float32(lane), n)...)
 		}
-		t.expectValues(out[lanes], lo.Map(ramp(from+1, n), func(v float32, _ int) float32 { return 2*v + 12*(lanes-1) })...)
+		sums := lo.Map(ramp(from+1, n), func(v float32, _ int) float32 { return 2*v + 12*(lanes-1) })
+		t.expectValues(out[lanes], sums...)
 		t.expectValues(out[lanes+1], ramp(from+1+1e6, n)...)
 	}
 }

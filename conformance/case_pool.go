@@ -65,20 +65,25 @@ func (t *caseEnv) replay(g *platform.Graph, in ...*tensor) *tensor {
 }
 
 func globalUnlessNamed(t *caseEnv) {
-	global, dedicated := t.platform.GlobalPool(), t.platform.NewPool()
+	global := t.platform.GlobalPool()
+	dedicated := t.platform.NewPool()
 	a, b := poolMates(t, nil)
 	held := global.Bytes(t.device)
-	t.expect(a.runner.Pool() == global && b.runner.Pool() == global && held > 0, "the runners are not in the global pool")
+	t.expect(a.runner.Pool() == global && b.runner.Pool() == global && held > 0,
+		"the runners are not in the global pool")
 
 	t.stepOn(t.newRunner(runner.Config{Pool: dedicated}), t.largeStep(8*mebibyte)).call(t.vector(1))
 	t.expect(dedicated.Bytes(t.device) >= 8*mebibyte && global.Bytes(t.device) == held,
-		"the dedicated pool has %d bytes, and the global one went from %d to %d", dedicated.Bytes(t.device), held, global.Bytes(t.device))
+		"the dedicated pool has %d bytes, and the global one went from %d to %d",
+		dedicated.Bytes(t.device), held, global.Bytes(t.device))
 }
 
 func graphsTakeTurns(t *caseEnv) {
 	a, b := poolMates(t, nil)
 	x, y, z := t.vector(1, 2), t.vector(0, 1, 2, 3), t.vector(5, 5)
-	x, y, z = b.call(x), a.call(y), b.call(z)
+	x = b.call(x)
+	y = a.call(y)
+	z = b.call(z)
 	t.expectValues(x, 2, 5)
 	t.expectValues(y, 2, 4, 6, 8)
 	t.expectValues(z, 14, 14)
@@ -157,8 +162,9 @@ func growsUnderReplays(t *caseEnv) {
 			}
 			return
 		}
-		s, in := t.newStream(), upload(t, ramp(float32(i), 4))
-		for more := true; more; more = !grown.Load() {
+		s := t.newStream()
+		in := upload(t, ramp(float32(i), 4))
+		for more := true; more; more = !grown.Load() { // at least once
 			out, err := a.try(t.ctx, s, in)
 			t.noError(err)
 			t.expectValuesOn(s, out[0], lo.Times(4, func(j int) float32 { return 2 * float32(i+j+1) })...)
@@ -169,7 +175,8 @@ func growsUnderReplays(t *caseEnv) {
 
 func mateSurvivesCloseAndTrim(t *caseEnv) {
 	x := t.vector(1, 2)
-	first, mate := t.capture(t.largeStep(4*mebibyte), x), t.capture(t.largeStep(3*mebibyte), x)
+	first := t.capture(t.largeStep(4*mebibyte), x)
+	mate := t.capture(t.largeStep(3*mebibyte), x)
 	first.Close()
 	t.noError(t.device.Trim(t.ctx))
 	pattern := ramp(0, mebibyte)
@@ -184,7 +191,8 @@ func mateSurvivesCloseAndTrim(t *caseEnv) {
 }
 
 func closedGraphsLeaveNothing(t *caseEnv) {
-	in, w := []*tensor{t.vector(1)}, t.vector(2)
+	in := []*tensor{t.vector(1)}
+	w := t.vector(2)
 	step := single(func(s *scope, x *tensor) *tensor {
 		return t.sum(s, t.product(s, w, x), platform.Const(s, []float32{1}))
 	})
@@ -206,7 +214,8 @@ func replaysLeaveNothing(t *caseEnv) {
 	t.leavesNothing(func() {
 		for i := range 8000 {
 			out, err := g.Replay(t.ctx, t.stream, in[i%2], nil)
-			if t.noError(err); i%999 == 0 {
+			t.noError(err)
+			if i%999 == 0 {
 				t.expectValues(out[0], float32(2+i%2*2))
 			}
 			t.noError(platform.Free(out...))
@@ -217,7 +226,9 @@ func replaysLeaveNothing(t *caseEnv) {
 func randomProgramsWithout(t *caseEnv, passes ...string) {
 	hits := 0
 	for seed := range uint64(24) {
-		hits += t.compareRuns(newProgram(rand.New(rand.NewPCG(seed, 0)).IntN, opsKernels.met(t)), fmt.Sprint("program ", seed), passes)
+		random := rand.New(rand.NewPCG(seed, 0))
+		p := newProgram(random.IntN, opsKernels.met(t))
+		hits += t.compareRuns(p, fmt.Sprint("program ", seed), passes)
 	}
 	t.expect(hits > 50 || !graphs.met(t), "the programs replayed only %d times", hits)
 }

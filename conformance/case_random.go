@@ -32,11 +32,14 @@ func (t *caseEnv) sample(from distribution, state *tensor, dtype platform.DType,
 
 func randomDrawsAdvance(t *caseEnv) {
 	for _, from := range []distribution{ops.Uniform, ops.Normal} {
-		state, x := t.seed(7), t.vector(0, 0, 0, 0, 0)
+		state := t.seed(7)
+		x := t.vector(0, 0, 0, 0, 0)
 		want := lo.Times(3, func(int) []float32 { return t.sample(from, state, platform.Float32, 5) })
 		t.expect(len(lo.Uniq(slices.Concat(want...))) == 15, "the draws repeat: %v", want)
 
-		f := t.newStep(single(func(s *scope, x *tensor) *tensor { return ops.Add(s, x, from(s, state, platform.Float32, 5)) }))
+		f := t.newStep(single(func(s *scope, x *tensor) *tensor {
+			return ops.Add(s, x, from(s, state, platform.Float32, 5))
+		}))
 		for range 2 {
 			t.noError(t.do(t.stream, func(s *scope) { s.Copy(state, ops.Seed(s, 7)) }))
 			for i, y := range lo.Times(3, func(int) *tensor { return f.on(t.newStream(), x)[0] }) {
@@ -55,15 +58,21 @@ func (t *caseEnv) expectMoment(values []float32, what string, want, variance flo
 
 func uniformDraws(t *caseEnv) {
 	// These are the generator's published words for a zero key and counter.
-	expectEqual(t, t.sample(ops.Uniform, t.seed(0), platform.Float32, 4), lo.Map([]uint32{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8},
-		func(word uint32, _ int) float32 { return float32(word>>8) / (1 << 24) }))
+	words := []uint32{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}
+	want := lo.Map(words, func(word uint32, _ int) float32 { return float32(word>>8) / (1 << 24) })
+	expectEqual(t, t.sample(ops.Uniform, t.seed(0), platform.Float32, 4), want)
 	for _, dtype := range floatTypes {
 		values := t.sample(ops.Uniform, t.seed(-3), dtype, 20_001)
-		t.expect(slices.Min(values) >= 0 && slices.Max(values) < 1, "%v draws run from %v to %v", dtype, slices.Min(values), slices.Max(values))
-		t.expectMoment(values, "the share below a quarter", 0.25, 3.0/16, func(v float64) float64 { return lo.Ternary(v < 0.25, 1.0, 0) })
+		t.expect(slices.Min(values) >= 0 && slices.Max(values) < 1,
+			"%v draws run from %v to %v", dtype, slices.Min(values), slices.Max(values))
+		t.expectMoment(values, "the share below a quarter", 0.25, 3.0/16, func(v float64) float64 {
+			return lo.Ternary(v < 0.25, 1.0, 0)
+		})
 	}
-	t.errorIs(t.do(t.stream, func(s *scope) { ops.Uniform(s, s.Zeros(platform.Int64, 1), platform.Float32, 1) }), platform.ErrInvalid, "ops.Seed")
-	t.errorIs(t.do(t.stream, func(s *scope) { ops.Uniform(s, ops.Seed(s, 1), platform.Int32, 1) }), platform.ErrInvalid, "f32")
+	badState := func(s *scope) { ops.Uniform(s, s.Zeros(platform.Int64, 1), platform.Float32, 1) }
+	t.errorIs(t.do(t.stream, badState), platform.ErrInvalid, "ops.Seed")
+	badType := func(s *scope) { ops.Uniform(s, ops.Seed(s, 1), platform.Int32, 1) }
+	t.errorIs(t.do(t.stream, badType), platform.ErrInvalid, "f32")
 }
 
 func normalDraws(t *caseEnv) {

@@ -25,7 +25,12 @@ const (
 )
 
 func soakCase(duration time.Duration) testCase {
-	return testCase{name: "soak/mixed-load", run: func(t *caseEnv) { newSoak(t).run(duration) }, memoryLimit: soakMemory, duration: duration}
+	return testCase{
+		name:        "soak/mixed-load",
+		run:         func(t *caseEnv) { newSoak(t).run(duration) },
+		memoryLimit: soakMemory,
+		duration:    duration,
+	}
 }
 
 // A soak is many goroutines that make requests of a few runners, under every kind of stress at once.
@@ -42,10 +47,13 @@ type soak struct {
 
 func newSoak(t *caseEnv) *soak {
 	s := &soak{caseEnv: t, streams: lo.Times(8, func(int) *platform.Stream { return t.newStream() })}
-	pools, one := []*platform.Pool{nil, t.platform.NewPool(), t.platform.NewPool()}, t.vector(1)
+	pools := []*platform.Pool{nil, t.platform.NewPool(), t.platform.NewPool()}
+	one := t.vector(1)
 	// Each computes x + 1 in its own way.
 	steps := []platform.Step{
-		t.affineStep(1, 1), t.largeStep(mebibyte / 4), single(func(s *scope, x *tensor) *tensor { return t.addInPlace(s, x, 1) }),
+		t.affineStep(1, 1), t.largeStep(mebibyte / 4), single(func(s *scope, x *tensor) *tensor {
+			return t.addInPlace(s, x, 1)
+		}),
 		single(func(s *scope, x *tensor) *tensor { return t.sum(s, x, s.View(one, platform.Broadcast(x.Len()))) }),
 		single(func(s *scope, x *tensor) *tensor {
 			doubled := t.affine(s, 2, x, 0)
@@ -57,7 +65,9 @@ func newSoak(t *caseEnv) *soak {
 		}),
 	}
 	if opsKernels.met(t) && mapped.met(t) {
-		steps = append(steps, single(func(s *scope, x *tensor) *tensor { return t.affine(s, 1, t.nonNegative(s, x), 1) }))
+		steps = append(steps, single(func(s *scope, x *tensor) *tensor {
+			return t.affine(s, 1, t.nonNegative(s, x), 1)
+		}))
 	}
 	for i, step := range steps {
 		f := t.stepOn(t.newRunner(runner.Config{
@@ -78,7 +88,8 @@ type cancelKey struct{}
 // withQuitters lets a request give up just while its step is being recorded.
 func withQuitters(step platform.Step) platform.Step {
 	return func(s *scope, in []*tensor) ([]*tensor, error) {
-		if quit, ok := s.Context().Value(cancelKey{}).(func()); ok && platform.Recording(s.Context()) {
+		quit, ok := s.Context().Value(cancelKey{}).(func())
+		if ok && platform.Recording(s.Context()) {
 			quit()
 		}
 		return step(s, in)
@@ -109,7 +120,9 @@ func (s *soak) run(duration time.Duration) {
 	var captures, hits, evictions int
 	for _, f := range s.services {
 		stats := f.runner.Stats()
-		captures, hits, evictions = captures+stats.Captures, hits+stats.Hits, evictions+stats.Evictions
+		captures += stats.Captures
+		hits += stats.Hits
+		evictions += stats.Evictions
 	}
 	grown := growth(levels[:soakWarmUp], levels[soakRounds-soakWarmUp:])
 	summary := fmt.Sprintf("%d replays, %d captures, %d evictions; ", hits, captures, evictions)
@@ -128,12 +141,14 @@ func (s *soak) request(random *rand.Rand) {
 	if random.IntN(16) == 0 {
 		defer time.AfterFunc(time.Duration(random.IntN(2000))*time.Microsecond, cancel).Stop()
 	}
-	// A few lengths are in fashion at a time, and now and then there is an odd one.
+	// Most requests use one of three lengths, which drift over time. The rest use any length.
 	length := 1 + (int(s.checked.Load()/2048)+random.IntN(3))%61
 	if random.IntN(32) == 0 {
 		length = 1 + random.IntN(80)
 	}
-	from, calls, squeezes := float32(random.IntN(1000)), 1+random.IntN(32), s.squeezes.Load()
+	from := float32(random.IntN(1000))
+	calls := 1 + random.IntN(32)
+	squeezes := s.squeezes.Load()
 
 	stream, err := s.device.NewStream()
 	s.noError(err)
@@ -205,7 +220,8 @@ func (s *soak) squeeze() {
 	var held []*tensor
 	for size := 4 * mebibyte; size >= 64<<10; {
 		x, err := s.stream.Empty(s.ctx, platform.Uint8, size)
-		if held = append(held, x); err != nil {
+		held = append(held, x)
+		if err != nil {
 			s.errorIs(err, platform.ErrOutOfMemory)
 			size /= 4
 		}

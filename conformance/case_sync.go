@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,9 +39,15 @@ func syncCases() []testCase {
 		define("sync/fresh-context-is-no-way-round", freshContextIsNoWayRound),
 		define("sync/asynchronous-calls-pass", asynchronousCallsPass),
 		define("sync/capture-passes-and-its-step-does-not", capturePassesAndItsStepDoesNot),
-		flags("device-sync", "device sync", func(ctx context.Context, t *caseEnv, _ *tensor) error { return t.device.Sync(ctx) }),
-		flags("stream-sync", "stream sync", func(ctx context.Context, t *caseEnv, _ *tensor) error { return t.stream.Sync(ctx) }),
-		flags("event-sync", "event sync", func(ctx context.Context, t *caseEnv, _ *tensor) error { return t.recordEvent(t.stream).Wait(ctx) }),
+		flags("device-sync", "device sync", func(ctx context.Context, t *caseEnv, _ *tensor) error {
+			return t.device.Sync(ctx)
+		}),
+		flags("stream-sync", "stream sync", func(ctx context.Context, t *caseEnv, _ *tensor) error {
+			return t.stream.Sync(ctx)
+		}),
+		flags("event-sync", "event sync", func(ctx context.Context, t *caseEnv, _ *tensor) error {
+			return t.recordEvent(t.stream).Wait(ctx)
+		}),
 		flags("trim", "trim", func(ctx context.Context, t *caseEnv, _ *tensor) error { return t.device.Trim(ctx) }),
 		flags("download", "download", func(ctx context.Context, t *caseEnv, x *tensor) error {
 			return platform.Download(ctx, t.stream, x, make([]float32, 1))
@@ -64,16 +69,17 @@ func syncCases() []testCase {
 		flags("upload", "upload", func(ctx context.Context, t *caseEnv, x *tensor) error {
 			return platform.Upload(ctx, t.stream, x, []float32{2})
 		}),
-		flags("emptying-the-cache", "emptying the cache to allocate", func(ctx context.Context, t *caseEnv, _ *tensor) error {
-			t.noError(platform.Free(t.ownOne(t.stream.Empty(ctx, platform.Uint8, 12*mebibyte))))
-			x, err := t.stream.Empty(ctx, platform.Uint8, 16*mebibyte)
-			t.noError(platform.Free(x))
-			if refusal, ok := errors.AsType[*platform.SyncError](err); ok {
-				t.errorIs(err, platform.ErrOutOfMemory)
-				return refusal
-			}
-			return err
-		}).limited(24 * mebibyte),
+		flags("emptying-the-cache", "emptying the cache to allocate",
+			func(ctx context.Context, t *caseEnv, _ *tensor) error {
+				t.noError(platform.Free(t.ownOne(t.stream.Empty(ctx, platform.Uint8, 12*mebibyte))))
+				x, err := t.stream.Empty(ctx, platform.Uint8, 16*mebibyte)
+				t.noError(platform.Free(x))
+				if refusal, ok := errors.AsType[*platform.SyncError](err); ok {
+					t.errorIs(err, platform.ErrOutOfMemory)
+					return refusal
+				}
+				return err
+			}).limited(24 * mebibyte),
 	}
 }
 
@@ -120,7 +126,8 @@ func passesBeforeEnable(t *caseEnv) {
 }
 
 func passesWithNoMode(t *caseEnv) {
-	t.expect(t.platform.SyncDebugMode() == platform.SyncOff, "the platform starts in mode %s", t.platform.SyncDebugMode())
+	t.expect(t.platform.SyncDebugMode() == platform.SyncOff,
+		"the platform starts in mode %s", t.platform.SyncDebugMode())
 	t.noError(t.stream.Sync(t.ctx))
 	gate := t.gated(platform.SyncOff, func(ctx context.Context) { t.noError(t.stream.Sync(ctx)) })
 	t.expect(gate.Violations() == 0, "a gate that is off counted a sync")
@@ -133,13 +140,15 @@ func stray(ctx context.Context, t *caseEnv, x *tensor, dst []float32) (site stri
 }
 
 func errorModeRefusesAStray(t *caseEnv) {
-	x, dst := t.vector(7), []float32{0}
+	x := t.vector(7)
+	dst := []float32{0}
 	t.gated(platform.SyncRefuse, func(ctx context.Context) {
 		t.noError(t.stream.Sync(syncgate.Allow(ctx)))
 		var site string
 		var err error
 		calls := t.spy.during(func() { site, err = stray(ctx, t, x, dst) })
-		if t.expectFlagged(err, "download"); t.caps.Async {
+		t.expectFlagged(err, "download")
+		if t.caps.Async {
 			t.errorContains(err, site)
 			t.expect(len(calls) == 0 && dst[0] == 0, "the refused sync happened: %v", calls)
 		}
@@ -147,7 +156,8 @@ func errorModeRefusesAStray(t *caseEnv) {
 }
 
 func warnModeCompletesAStray(t *caseEnv) {
-	x, site := t.vector(7), ""
+	x := t.vector(7)
+	site := ""
 	gate := t.gated(platform.SyncWarn, func(ctx context.Context) {
 		t.noError(t.stream.Sync(syncgate.Allow(ctx)))
 		for range 3 {
@@ -159,7 +169,8 @@ func warnModeCompletesAStray(t *caseEnv) {
 		}
 	})
 	warnings := t.logs.at(slog.LevelWarn)
-	t.expect(gate.Violations() == t.ifAsync(3) && len(warnings) == t.ifAsync(1), "%d syncs were counted, with warnings %q", gate.Violations(), warnings)
+	t.expect(gate.Violations() == t.ifAsync(3) && len(warnings) == t.ifAsync(1),
+		"%d syncs were counted, with warnings %q", gate.Violations(), warnings)
 	t.expect(!t.caps.Async || strings.Contains(warnings[0], site), "the warning %q does not name %s", warnings, site)
 }
 
@@ -176,14 +187,17 @@ func allowFirst(t *caseEnv) {
 }
 
 func requestsAreIndependent(t *caseEnv) {
-	other, weight := t.newStream(), t.vector(1)
+	other := t.newStream()
+	weight := t.vector(1)
 	gate := t.newGate(platform.SyncRefuse)
 	gate.Enable()
 	t.underGate(t.ctx, gate, func(a context.Context) {
 		t.own(t.stream.Run(a, func(s *scope, _ []*tensor) ([]*tensor, error) {
 			t.affine(s, 1, weight, 0)
 			t.parallel(1, func(int) {
-				t.noError(errors.Join(other.Sync(t.ctx), t.device.Sync(t.ctx), platform.Download(t.ctx, other, weight, []float32{0})))
+				t.noError(other.Sync(t.ctx))
+				t.noError(t.device.Sync(t.ctx))
+				t.noError(platform.Download(t.ctx, other, weight, []float32{0}))
 				t.underGate(t.ctx, gate, func(b context.Context) {
 					allowance := syncgate.Allow(b)
 					t.expectFlagged(t.stream.Sync(s.Context()), "stream sync")
@@ -239,7 +253,8 @@ func platformDefault(t *caseEnv) {
 }
 
 func freshContextIsNoWayRound(t *caseEnv) {
-	other, fresh := t.newStream(), context.Background()
+	other := t.newStream()
+	fresh := context.Background()
 	t.gated(platform.SyncRefuse, func(ctx context.Context) {
 		out := t.own(t.stream.Run(ctx, func(s *scope, in []*tensor) ([]*tensor, error) {
 			t.expectFlagged(t.stream.Sync(fresh), "stream sync")
@@ -254,7 +269,10 @@ func freshContextIsNoWayRound(t *caseEnv) {
 }
 
 func asynchronousCallsPass(t *caseEnv) {
-	f, x, none, host := t.newStep(t.affineStep(2, 0)).prime(t.vector(0)), t.vector(3), t.vector(), t.pinned(platform.Float32, 1)
+	f := t.newStep(t.affineStep(2, 0)).prime(t.vector(0))
+	x := t.vector(3)
+	none := t.vector()
+	host := t.pinned(platform.Float32, 1)
 	gate := t.gated(platform.SyncRefuse, func(ctx context.Context) {
 		copied := t.own(t.stream.Run(ctx, func(s *scope, _ []*tensor) ([]*tensor, error) {
 			y := platform.Const(s, []float32{0})
@@ -263,15 +281,19 @@ func asynchronousCallsPass(t *caseEnv) {
 			s.Copy(y, host)
 			return []*tensor{y}, nil
 		}))
-		t.noError(errors.Join(platform.Upload(ctx, t.stream, none, []float32{}), platform.Download(ctx, t.stream, none, []float32{})))
+		t.noError(platform.Upload(ctx, t.stream, none, []float32{}))
+		t.noError(platform.Download(ctx, t.stream, none, []float32{}))
 		_, err := t.recordEvent(t.stream).Done()
 		t.noError(err)
 
-		pending, err := platform.StartDownload[float32](ctx, t.stream, t.own(f.try(ctx, t.stream, copied...))[0])
-		for done := false; err == nil && !done; err = cmp.Or(err, t.ctx.Err()) {
-			done, err = pending.Done()
-		}
+		out := t.own(f.try(ctx, t.stream, copied...))
+		pending, err := platform.StartDownload[float32](ctx, t.stream, out[0])
 		t.noError(err)
+		for done := false; !done; {
+			t.noError(t.ctx.Err())
+			done, err = pending.Done()
+			t.noError(err)
+		}
 		got, err := pending.Wait(ctx)
 		t.noError(err)
 		expectEqual(t, got, []float32{6})
@@ -281,8 +303,11 @@ func asynchronousCallsPass(t *caseEnv) {
 }
 
 func capturePassesAndItsStepDoesNot(t *caseEnv) {
-	f, x := t.newStep(t.largeStep(4*mebibyte)), t.vector(1)
-	syncing := f.sibling("syncing", func(s *scope, _ []*tensor) ([]*tensor, error) { return nil, s.Stream().Sync(s.Context()) })
+	f := t.newStep(t.largeStep(4 * mebibyte))
+	x := t.vector(1)
+	syncing := f.sibling("syncing", func(s *scope, _ []*tensor) ([]*tensor, error) {
+		return nil, s.Stream().Sync(s.Context())
+	})
 	gate := t.gated(platform.SyncRefuse, func(ctx context.Context) {
 		t.expectValues(t.own(f.try(ctx, t.stream, x))[0], 2) // this loads the kernel too
 		t.expectCounts(f.runner, 1, 0, 0)

@@ -14,7 +14,10 @@ import (
 
 var (
 	boundedQueue = requirement{"a depth for its queues", func(t *caseEnv) bool { return t.caps.QueueDepth > 0 }}
-	loadsCode    = requirement{"loading code that it compiles", func(t *caseEnv) bool { return !t.caps.GoBodies && t.compiles() }}
+	loadsCode    = requirement{
+		"loading code that it compiles",
+		func(t *caseEnv) bool { return !t.caps.GoBodies && t.compiles() },
+	}
 )
 
 // In these cases a call that waited in the driver, behind a stalled stream, would outlast the case.
@@ -70,7 +73,8 @@ func fullQueueWaitsInGo(t *caseEnv) {
 }
 
 func loadingWaitsInGo(t *caseEnv) {
-	stalled, x := t.newStream(), t.vector(7)
+	stalled := t.newStream()
+	x := t.vector(7)
 	warm := t.newStep(t.affineStep(2, 0)).prime(x)
 	source := `extern "C" __global__ void one(float* out) { *out = 1; }`
 	k := &kernel.Kernel{
@@ -111,7 +115,8 @@ func loadingWaitsInGo(t *caseEnv) {
 func waitersEndOneByOne(t *caseEnv) {
 	const streams, waiters = 3, 8
 	t.parallel(streams, func(int) {
-		stream, x := t.newStream(), t.vector(0)
+		stream := t.newStream()
+		x := t.vector(0)
 		for _, count := range ramp(1, 20) {
 			t.noError(t.do(stream, func(s *scope) { t.addInPlace(s, x, 1) }))
 			e := t.recordEvent(stream)

@@ -15,7 +15,8 @@ func wrapCases() []testCase {
 		define("device/wrapped-memory-is-released-when-idle", wrappedMemoryIsReleasedWhenIdle, importer, async, mapped),
 		define("device/wrong-addresses-are-refused", wrongAddressesAreRefused, importer),
 		define("device/pinned-memory-cannot-be-wrapped", pinnedMemoryCannotBeWrapped, importer),
-		define("device/another-devices-memory-cannot-be-wrapped", anotherDevicesMemoryCannotBeWrapped, importer, twoDevices),
+		define("device/another-devices-memory-cannot-be-wrapped", anotherDevicesMemoryCannotBeWrapped,
+			importer, twoDevices),
 	}
 }
 
@@ -31,7 +32,12 @@ func (t *caseEnv) address(x *tensor) (addr uint64) {
 }
 
 func (t *caseEnv) wrap(addr uint64, n int, release func()) (*tensor, error) {
-	return t.stream.Wrap(t.ctx, platform.Borrowed{Addr: addr, DType: platform.Float32, Shape: []int{n}, Release: release})
+	return t.stream.Wrap(t.ctx, platform.Borrowed{
+		Addr:    addr,
+		DType:   platform.Float32,
+		Shape:   []int{n},
+		Release: release,
+	})
 }
 
 func wrappedMemoryIsUsedInPlace(t *caseEnv) {
@@ -47,7 +53,8 @@ func wrappedMemoryIsUsedInPlace(t *caseEnv) {
 
 func wrappedMemoryIsReleasedWhenIdle(t *caseEnv) {
 	var releases atomic.Int32
-	addr, other := t.address(t.vector(1)), t.newStream()
+	addr := t.address(t.vector(1))
+	other := t.newStream()
 	x := t.ownOne(t.wrap(addr, 1, func() { releases.Add(1) }))
 	b := t.stall(other)
 	t.noError(t.do(other, func(s *scope) { t.addInPlace(s, x, 1) }))
@@ -68,7 +75,8 @@ func wrappedMemoryIsReleasedWhenIdle(t *caseEnv) {
 }
 
 func wrongAddressesAreRefused(t *caseEnv) {
-	addr, released := t.address(t.vector(1, 2)), false
+	addr := t.address(t.vector(1, 2))
+	released := false
 	t.ownOne(t.wrap(addr, 2, nil))
 	for want, c := range map[string]struct {
 		addr uint64

@@ -73,12 +73,16 @@ func (cfg Config) askChild(ctx context.Context, req request) (result Result, err
 	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout+2*gracePeriod)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, self, args...)
-	cmd.Env, cmd.WaitDelay = append(childEnvironment(), childVariable+"="+string(encoded)), time.Second
+	cmd.Env = append(childEnvironment(), childVariable+"="+string(encoded))
+	cmd.WaitDelay = time.Second
 	output, exit := cmd.CombinedOutput()
 
 	last := output[max(len(output)-2000, 0):]
 	reply, err := os.ReadFile(req.Reply)
-	if err != nil || json.Unmarshal(reply, &result) != nil || !slices.Contains([]Status{Pass, Fail, Skip}, result.Status) {
+	if err == nil {
+		err = json.Unmarshal(reply, &result)
+	}
+	if err != nil || !slices.Contains([]Status{Pass, Fail, Skip}, result.Status) {
 		return result, errors.Join(fmt.Errorf("the child process gave no result; its last output: %q", last), exit)
 	}
 	if exit != nil && result.Status != Fail && (result != aborted || !abortedBy(exit, output)) {

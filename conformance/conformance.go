@@ -63,7 +63,9 @@ func List(cfg Config) []string {
 }
 
 func (cfg Config) selected() []testCase {
-	cases := slices.DeleteFunc(allCases(), func(c testCase) bool { return cfg.Run != nil && !cfg.Run.MatchString(c.name) })
+	cases := slices.DeleteFunc(allCases(), func(c testCase) bool {
+		return cfg.Run != nil && !cfg.Run.MatchString(c.name)
+	})
 	if cfg.Soak > 0 {
 		cases = append(cases, soakCase(cfg.Soak))
 	}
@@ -75,7 +77,8 @@ func (cfg Config) selected() []testCase {
 // by ctx: a filter that matches nothing is one, and so is a backend with no device.
 func Run(ctx context.Context, cfg Config) (Report, error) {
 	if cfg.Driver == nil || cfg.Timeout < 0 || cfg.Soak < 0 {
-		return Report{}, fmt.Errorf("%w: conformance needs a driver, and times that are not negative", platform.ErrInvalid)
+		const problem = "conformance needs a driver, and times that are not negative"
+		return Report{}, fmt.Errorf("%w: %s", platform.ErrInvalid, problem)
 	}
 	cfg.Timeout = cmp.Or(cfg.Timeout, DefaultTimeout)
 	backend := cfg.Driver()
@@ -106,7 +109,8 @@ func (cfg Config) devices(backend driver.Driver) ([]Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	if want := max(cfg.MinDevices, 1); len(infos) < want {
+	want := max(cfg.MinDevices, 1)
+	if len(infos) < want {
 		return nil, fmt.Errorf("%s has %d devices, and at least %d are required", backend.Name(), len(infos), want)
 	}
 	indices := lo.Uniq(cfg.Devices)
@@ -123,10 +127,13 @@ func (cfg Config) devices(backend driver.Driver) ([]Device, error) {
 	return devices, nil
 }
 
-func (cfg Config) runOn(ctx context.Context, backend driver.Driver, index int, cases []testCase, report *Report) (err error) {
+func (cfg Config) runOn(
+	ctx context.Context, backend driver.Driver, index int, cases []testCase, report *Report,
+) (err error) {
 	// Holding the context open spares each case the making of a new one. If it
 	// cannot be opened, the cases will say so.
-	if anchor, openErr := backend.Open(index); openErr == nil {
+	anchor, openErr := backend.Open(index)
+	if openErr == nil {
 		defer func() { err = errors.Join(err, anchor.Close()) }()
 	}
 	for _, c := range cases {
@@ -140,7 +147,9 @@ func (cfg Config) runOn(ctx context.Context, backend driver.Driver, index int, c
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		result.Name, result.Device, result.Elapsed = c.name, index, time.Since(start)
+		result.Name = c.name
+		result.Device = index
+		result.Elapsed = time.Since(start)
 		report.add(result)
 		if cfg.Progress != nil {
 			cfg.Progress(result)

@@ -38,7 +38,8 @@ func TestSilentChildFails(t *testing.T) {
 
 	var text strings.Builder
 	require.NoError(t, report.WriteText(&text))
-	assert.Regexp(t, `(?s)cpu-0.*failure +0 +1 +0.*FAIL failure/illegal-address on cpu:0.*0 passed, 1 failed`, text.String())
+	const want = `(?s)cpu-0.*failure +0 +1 +0.*FAIL failure/illegal-address on cpu:0.*0 passed, 1 failed`
+	assert.Regexp(t, want, text.String())
 }
 
 func TestAbortPassesOnlyIfItIsDeclared(t *testing.T) {
@@ -62,7 +63,9 @@ func TestAbortPassesOnlyIfItIsDeclared(t *testing.T) {
 			}))
 			report, err := conformance.Run(t.Context(), conformance.Config{
 				Driver: func() driver.Driver {
-					return intercept.Wrap(aborting, declaring(func(caps *driver.Capabilities) { caps.FaultsAbort = c.declared }))
+					return intercept.Wrap(aborting, declaring(func(caps *driver.Capabilities) {
+						caps.FaultsAbort = c.declared
+					}))
 				},
 				Run: regexp.MustCompile("illegal-address$"), ChildArgs: []string{"-test.run=" + t.Name()},
 			})
@@ -86,7 +89,10 @@ func TestPanickingDriverFailsOnlyItsCase(t *testing.T) {
 
 func TestCancellingEndsTheRun(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	report, err := conformance.Run(ctx, conformance.Config{Driver: cpu.New, Progress: func(conformance.Result) { cancel() }})
+	report, err := conformance.Run(ctx, conformance.Config{
+		Driver:   cpu.New,
+		Progress: func(conformance.Result) { cancel() },
+	})
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Len(t, report.Cases, 1)
 }

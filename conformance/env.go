@@ -41,7 +41,14 @@ func (cfg Config) runHere(ctx context.Context, c testCase, index int) Result {
 	timedOut := fmt.Errorf("it did not end within %v", limit)
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, timedOut)
 	defer cancel()
-	t := &caseEnv{ctx: ctx, cfg: cfg, spy: newSpy(cfg.Driver()), logs: new(logRecorder), kernels: newKernels(cfg.Code), result: Result{Status: Pass}}
+	t := &caseEnv{
+		ctx:     ctx,
+		cfg:     cfg,
+		spy:     newSpy(cfg.Driver()),
+		logs:    new(logRecorder),
+		kernels: newKernels(cfg.Code),
+		result:  Result{Status: Pass},
+	}
 
 	done := make(chan struct{})
 	go func() {
@@ -80,9 +87,11 @@ func (t *caseEnv) await(ctx context.Context, done <-chan struct{}, otherwise str
 func (t *caseEnv) setUp(index int, c testCase) {
 	// What a case expects must not depend on the environment.
 	debug := platform.Debug{
-		LaunchLog: cmp.Or(c.debug.LaunchLog, platform.On), LaunchLogSize: cmp.Or(c.debug.LaunchLogSize, 1024),
-		LaunchStacks: cmp.Or(c.debug.LaunchStacks, platform.Off), StoredFailures: cmp.Or(c.debug.StoredFailures, 16),
-		SyncLaunches: cmp.Or(c.debug.SyncLaunches, platform.Off),
+		LaunchLog:      cmp.Or(c.debug.LaunchLog, platform.On),
+		LaunchLogSize:  cmp.Or(c.debug.LaunchLogSize, 1024),
+		LaunchStacks:   cmp.Or(c.debug.LaunchStacks, platform.Off),
+		StoredFailures: cmp.Or(c.debug.StoredFailures, 16),
+		SyncLaunches:   cmp.Or(c.debug.SyncLaunches, platform.Off),
 	}
 	p, err := platform.New(t.spy, platform.Config{Logger: slog.New(t.logs), MemoryLimit: c.memoryLimit, Debug: debug})
 	t.noError(err)
@@ -106,7 +115,8 @@ func (t *caseEnv) checkNoLeak() {
 	t.runCleanups(0)
 	if t.device.Health() == nil {
 		stats := t.memory()
-		t.expect(stats.InUse+stats.PinnedInUse == 0, "%d bytes on the device and %d pinned are still in use", stats.InUse, stats.PinnedInUse)
+		t.expect(stats.InUse+stats.PinnedInUse == 0,
+			"%d bytes on the device and %d pinned are still in use", stats.InUse, stats.PinnedInUse)
 	}
 }
 

@@ -34,7 +34,8 @@ func caseLine() string {
 		if !ok {
 			return "the harness"
 		}
-		if name := filepath.Base(file); strings.HasPrefix(name, "case_") {
+		name := filepath.Base(file)
+		if strings.HasPrefix(name, "case_") {
 			return fmt.Sprintf("%s:%d", name, line)
 		}
 	}
@@ -68,7 +69,8 @@ func expectEqual[T comparable](t *caseEnv, got, want []T) {
 	if slices.Equal(got, want) {
 		return
 	}
-	t.expect(len(got) == len(want) && len(got) > 16, "got %v, want %v", got[:min(len(got), 16)], want[:min(len(want), 16)])
+	t.expect(len(got) == len(want) && len(got) > 16,
+		"got %v, want %v", got[:min(len(got), 16)], want[:min(len(want), 16)])
 	for i := range got {
 		t.expect(got[i] == want[i], "element %d of %d is %v, want %v", i, len(got), got[i], want[i])
 	}
@@ -82,5 +84,6 @@ func (t *caseEnv) expectCounts(r *runner.Runner, captures, failed, hits int) {
 	}
 	got := r.Stats()
 	t.expect(got.Captures == captures && got.Failed == failed && got.Hits == hits,
-		"captures, failed and hits are %d, %d, %d; want %d, %d, %d", got.Captures, got.Failed, got.Hits, captures, failed, hits)
+		"captures, failed and hits are %d, %d, %d; want %d, %d, %d",
+		got.Captures, got.Failed, got.Hits, captures, failed, hits)
 }

@@ -27,7 +27,10 @@ func (t *caseEnv) newStream() *platform.Stream {
 }
 
 func (t *caseEnv) newRunner(cfg runner.Config) *runner.Runner {
-	cfg.Capture, cfg.Logger = cmp.Or(cfg.Capture, platform.On), cmp.Or(cfg.Logger, slog.New(t.logs))
+	cfg.Capture = cmp.Or(cfg.Capture, platform.On)
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(t.logs)
+	}
 	r, err := runner.New(t.platform, cfg)
 	t.noError(err)
 	t.closeLater(r.Close)

@@ -33,7 +33,8 @@ func (r Report) WriteText(w io.Writer) error {
 	_ = table.Flush() // a strings.Builder takes every write
 	for _, c := range r.Cases {
 		if c.Status == Fail {
-			fmt.Fprintf(&text, "\nFAIL %s on %s:%d\n    %s\n", c.Name, r.Backend, c.Device, strings.ReplaceAll(c.Reason, "\n", "\n    "))
+			indented := strings.ReplaceAll(c.Reason, "\n", "\n    ")
+			fmt.Fprintf(&text, "\nFAIL %s on %s:%d\n    %s\n", c.Name, r.Backend, c.Device, indented)
 		}
 	}
 	fmt.Fprintf(&text, "\n%d passed, %d failed, %d skipped\n", r.Passed, r.Failed, r.Skipped)
@@ -77,7 +78,12 @@ func (r Report) WriteJUnit(w io.Writer) error {
 	var all junitSuites
 	for _, on := range lo.PartitionBy(r.Cases, func(c Result) int { return c.Device }) {
 		t := tally(on)
-		suite := junitSuite{Name: fmt.Sprintf("%s:%d", r.Backend, on[0].Device), Tests: len(on), Failures: t.Failed, Skipped: t.Skipped}
+		suite := junitSuite{
+			Name:     fmt.Sprintf("%s:%d", r.Backend, on[0].Device),
+			Tests:    len(on),
+			Failures: t.Failed,
+			Skipped:  t.Skipped,
+		}
 		if d, ok := lo.Find(r.Devices, func(d Device) bool { return d.Index == on[0].Device }); ok {
 			suite.Properties = []junitProperty{{"name", d.Name}, {"uuid", d.UUID}, {"driver", d.DriverVersion}}
 		}

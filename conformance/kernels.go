@@ -26,17 +26,24 @@ type kernels struct {
 
 // newKernels describes the kernels, with a backend's own code ahead of ours.
 func newKernels(own []kernel.Code) kernels {
-	code := append(slices.Clip(own), kernel.Code{Format: kernel.PTX, Data: ptx}, kernel.Code{Format: kernel.Source, Data: source, File: "conformance/kernels.cu"})
+	code := append(slices.Clip(own), kernel.Code{Format: kernel.PTX, Data: ptx}, kernel.Code{
+		Format: kernel.Source,
+		Data:   source,
+		File:   "conformance/kernels.cu",
+	})
 	define := func(name string, body func(*kernel.Call), params ...kernel.Param) *kernel.Kernel {
 		return &kernel.Kernel{Name: "conformance_" + name, Params: params, Code: code, Body: body}
 	}
 	const f32 = kernel.Float32
-	out, x, y := kernel.Out("out", f32), kernel.In("x", f32), kernel.In("y", f32)
+	out := kernel.Out("out", f32)
+	x := kernel.In("x", f32)
+	y := kernel.In("y", f32)
 	wideOut, wideX := out, x
 	wideOut.Align, wideX.Align = 16, 16
 	n := kernel.Scalar("n", kernel.Int64)
 	nonNegative := define("non_negative", nonNegativeBody, out, x, n)
-	nonNegative.Asserts, nonNegative.Code = true, code[len(own):]
+	nonNegative.Asserts = true
+	nonNegative.Code = code[len(own):]
 	return kernels{
 		nonNegative: nonNegative,
 		affine: define("affine", affineBody, out.AsView(), x.AsView(), y.AsView(),
@@ -86,7 +93,8 @@ func wideDoubleBody(c *kernel.Call) {
 func nonNegativeBody(c *kernel.Call) {
 	out := kernel.Tensor[float32](c, 0)
 	for i, v := range kernel.Tensor[float32](c, 1) {
-		if out[i] = 0; c.Assert(i, v >= 0, "x[i] >= 0", "x is negative") {
+		out[i] = 0
+		if c.Assert(i, v >= 0, "x[i] >= 0", "x is negative") {
 			out[i] = v
 		}
 	}

@@ -65,14 +65,32 @@ type randomCall struct {
 	rows int
 }
 
-const instructionKinds = 13
+// The kinds of instruction. One that does not suit its operands mixes them into a new tensor instead.
+const (
+	transposeViewKind = iota
+	broadcastViewKind
+	updateInPlaceKind
+	updateRowKind
+	copyIntoKind
+	zerosOrCopyKind
+	stridedCopyKind
+	tanhOfProductKind
+	sigmoidOfDifferenceKind
+	copyToTemporaryKind
+	scaleAddKind
+	scaleAddAgainKind // makes that kind twice as likely
+	mixInBreakKind
+	instructionKinds
+)
 
 // newProgram draws a program. choose(n) gives a number below n.
 func newProgram(choose func(n int) int, withOps bool) program {
 	some := func(least, most int) int { return least + choose(most-least+1) }
 	picks := func(n int) []int { return lo.Times(n, func(int) int { return choose(16) }) }
 	p := program{side: some(1, 9), withOps: withOps}
-	p.views = lo.Times(some(2, 6), func(int) rootView { return rootView{choose(roots), choose(p.side * p.side), choose(3) == 0} })
+	p.views = lo.Times(some(2, 6), func(int) rootView {
+		return rootView{choose(roots), choose(p.side * p.side), choose(3) == 0}
+	})
 	p.steps = lo.Times(some(1, 3), func(int) randomStep {
 		return randomStep{
 			inputs: some(1, 3), weights: picks(some(0, 2)), outputs: picks(some(0, 3)),
@@ -82,7 +100,14 @@ func newProgram(choose func(n int) int, withOps bool) program {
 		}
 	})
 	p.calls = lo.Times(some(1, 6), func(int) randomCall {
-		return randomCall{choose(len(p.steps)), choose(streams), picks(3), choose(5) == 0, choose(16), max(choose(4*p.side)-3*p.side+1, 0)}
+		return randomCall{
+			step:    choose(len(p.steps)),
+			stream:  choose(streams),
+			inputs:  picks(3),
+			eager:   choose(5) == 0,
+			replace: choose(16),
+			rows:    max(choose(4*p.side)-3*p.side+1, 0),
+		}
 	})
 	p.policies = policies{slots: max(choose(6)-3, 0), prepare: choose(4) == 0, invalidate: choose(40)}
 	return p
@@ -105,48 +130,50 @@ func (p program) step(t *caseEnv, r randomStep, weights []*tensor) platform.Step
 func (p program) apply(t *caseEnv, s *scope, i instruction, x, y *tensor) *tensor {
 	a := float32(i.factor-3) / 8
 	mix := func() *tensor { return t.affineInto(s, s.Empty(platform.Float32, p.side, p.side), a, x, 0.5, y, a) }
-	switch writable := !x.Layout().Repeats(); {
-	case i.kind == 0:
+	writable := !x.Layout().Repeats()
+	switch {
+	case i.kind == transposeViewKind:
 		return s.View(x, platform.Transpose(0, 1))
-	case i.kind == 1:
+	case i.kind == broadcastViewKind:
 		return s.View(x, platform.Index(i.factor%2, i.y%p.side), platform.Broadcast(p.side, p.side))
-	case i.kind == 2 && writable:
+	case i.kind == updateInPlaceKind && writable:
 		return t.affineInto(s, x, a, x, 0.5, x, 0.25)
-	case i.kind == 3 && writable:
+	case i.kind == updateRowKind && writable:
 		row := platform.Index(0, i.factor%p.side)
 		from := s.View(mix(), row)
 		t.affineInto(s, s.View(x, row), 1, from, 0, from, 0)
 		return x
-	case i.kind == 4 && writable && x.Layout().Contiguous():
+	case i.kind == copyIntoKind && writable && x.Layout().Contiguous():
 		s.Copy(x, mix())
 		return x
-	case i.kind == 5:
+	case i.kind == zerosOrCopyKind:
 		out := s.Zeros(platform.Float32, p.side, p.side)
 		if x.Layout().Contiguous() && i.factor > 1 {
 			s.Copy(out, x)
 		}
 		return out
-	case i.kind == 9 && x.Layout().Contiguous():
+	case i.kind == copyToTemporaryKind && x.Layout().Contiguous():
 		out := s.Empty(platform.Float32, p.side, p.side)
 		s.Copy(out, x)
 		return out
-	case i.kind == 6 && p.withOps && writable:
+	case i.kind == stridedCopyKind && p.withOps && writable:
 		ops.Copy(s, x, y)
 		return x
-	case i.kind == 7 && p.withOps:
+	case i.kind == tanhOfProductKind && p.withOps:
 		return ops.Tanh(s, ops.Mul(s, x, y))
-	case i.kind == 8 && p.withOps:
+	case i.kind == sigmoidOfDifferenceKind && p.withOps:
 		return ops.Sigmoid(s, ops.Sub(s, x, y))
-	case i.kind == 12:
+	case i.kind == mixInBreakKind:
 		out := s.Empty(platform.Float32, p.side, p.side)
 		s.Break("mix", func(s *scope, in []*tensor) error {
-			if t.affineInto(s, in[0], a, in[1], 0.5, in[2], a); writable && i.factor%2 == 0 {
+			t.affineInto(s, in[0], a, in[1], 0.5, in[2], a)
+			if writable && i.factor%2 == 0 {
 				t.addInPlace(s, in[1], 0.25)
 			}
 			return nil
 		}, out, x, y)
 		return out
-	case i.kind >= 10 && p.withOps:
+	case (i.kind == scaleAddKind || i.kind == scaleAddAgainKind) && p.withOps:
 		return ops.ScaleAdd(s, a, x, ops.Tanh(s, y))
 	default:
 		return mix()
@@ -158,12 +185,14 @@ func (p program) run(t *caseEnv, r *runner.Runner) [][]uint32 {
 	n := p.side * p.side
 	var all, weights []*tensor
 	for root := range roots {
-		all = append(all, upload(t, lo.Times(3*n, func(i int) float32 { return float32(math.Sin(float64(100*root + i))) })))
+		values := lo.Times(3*n, func(i int) float32 { return float32(math.Sin(float64(100*root + i))) })
+		all = append(all, upload(t, values))
 	}
 	for _, v := range p.views {
 		width := p.side + lo.Ternary(v.padded, 1, 0)
-		weights = append(weights, t.view(all[v.root],
-			platform.Slice(0, v.offset, v.offset+p.side*width), platform.Reshape(p.side, width), platform.Slice(1, 0, p.side)))
+		elements := platform.Slice(0, v.offset, v.offset+p.side*width)
+		square := t.view(all[v.root], elements, platform.Reshape(p.side, width), platform.Slice(1, 0, p.side))
+		weights = append(weights, square)
 	}
 	on := lo.Times(streams, func(int) *platform.Stream { return t.newStream() })
 
@@ -175,13 +204,16 @@ func (p program) run(t *caseEnv, r *runner.Runner) [][]uint32 {
 		if c.rows > 0 && p.withOps && !c.eager {
 			// A padded input that the step writes must overlap nothing, so it is a copy.
 			rows := t.view(call.Inputs[0], platform.Slice(0, 0, c.rows))
-			call.Inputs[0] = t.eagerly(t.stream, func(s *scope, x *tensor) *tensor { return t.affine(s, 1, x, 0) }, rows)
-			call.Buckets, all = &runner.Buckets{Sizes: []int{p.side}, Inputs: []runner.Padding{{Fill: 0.5}}}, append(all, call.Inputs[0])
+			clone := func(s *scope, x *tensor) *tensor { return t.affine(s, 1, x, 0) }
+			call.Inputs[0] = t.eagerly(t.stream, clone, rows)
+			call.Buckets = &runner.Buckets{Sizes: []int{p.side}, Inputs: []runner.Padding{{Fill: 0.5}}}
+			all = append(all, call.Inputs[0])
 		}
 		return call
 	}
 	if p.prepare && p.slots == 0 {
-		t.noError(r.Prepare(t.ctx, t.stream, runner.Preparation{Calls: lo.Map(p.calls, func(c randomCall, _ int) runner.Call { return request(c) })}))
+		calls := lo.Map(p.calls, func(c randomCall, _ int) runner.Call { return request(c) })
+		t.noError(r.Prepare(t.ctx, t.stream, runner.Preparation{Calls: calls}))
 		r.Freeze()
 	}
 	for round := range rounds {
@@ -190,12 +222,15 @@ func (p program) run(t *caseEnv, r *runner.Runner) [][]uint32 {
 				r.Invalidate()
 			}
 			var out []*tensor
-			if call, s := request(c), on[(c.stream+round/2)%streams]; c.eager {
+			call := request(c)
+			s := on[(c.stream+round/2)%streams]
+			if c.eager {
 				out = t.own(s.Run(t.ctx, call.Func, call.Inputs...))
 			} else {
 				out = t.own(r.Run(t.ctx, s, call))
 			}
-			if all = append(all, out...); len(out) > 0 && c.replace < len(current) {
+			all = append(all, out...)
+			if len(out) > 0 && c.replace < len(current) {
 				current[c.replace] = out[0]
 			}
 		}
@@ -209,9 +244,11 @@ func (p program) run(t *caseEnv, r *runner.Runner) [][]uint32 {
 func (t *caseEnv) compareRuns(p program, name string, disabled []string) (hits int) {
 	t.scoped(func() {
 		r := t.newRunner(runner.Config{Passes: without(disabled...), RecheckEvery: 2, MaxGraphs: p.slots, Evict: true})
-		want, got := p.run(t, t.newRunner(runner.Config{Capture: platform.Off})), p.run(t, r)
+		want := p.run(t, t.newRunner(runner.Config{Capture: platform.Off}))
+		got := p.run(t, r)
 		for i := range want {
-			t.expect(slices.Equal(got[i], want[i]), "%s: tensor %d is %x replayed, and %x eagerly; the program is %+v", name, i, got[i], want[i], p)
+			t.expect(slices.Equal(got[i], want[i]),
+				"%s: tensor %d is %x replayed, and %x eagerly; the program is %+v", name, i, got[i], want[i], p)
 		}
 		hits = r.Stats().Hits
 	})

@@ -15,9 +15,11 @@ func TestRandomProgramsReplayAsTheyRun(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		seed := rapid.Uint64().Draw(rt, "schedule")
 		p := newProgram(func(n int) int { return rapid.IntRange(0, n-1).Draw(rt, "choice") }, true)
-		disabled := rapid.SliceOf(rapid.SampledFrom([]string{pass.Copies, pass.DeadCode, pass.Fusion})).Draw(rt, "disabled")
+		passes := rapid.SampledFrom([]string{pass.Copies, pass.DeadCode, pass.Fusion})
+		disabled := rapid.SliceOf(passes).Draw(rt, "disabled")
 		cfg := Config{Driver: func() driver.Driver { return sim.New(sim.Config{Seed: seed}) }, Timeout: DefaultTimeout}
-		result := cfg.runHere(t.Context(), define("pool/program", func(t *caseEnv) { t.compareRuns(p, "the program", disabled) }), 0)
+		compare := define("pool/program", func(t *caseEnv) { t.compareRuns(p, "the program", disabled) })
+		result := cfg.runHere(t.Context(), compare, 0)
 		require.Equal(rt, Result{Status: Pass}, result)
 	})
 }

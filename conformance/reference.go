@@ -19,6 +19,10 @@ type array struct {
 	values []float64
 }
 
+func (a array) float32s() []float32 {
+	return lo.Map(a.values, func(v float64, _ int) float32 { return float32(v) })
+}
+
 // apply returns the array of f's result for each value.
 func (a array) apply(f func(float64) float64) array {
 	return array{a.shape, lo.Map(a.values, func(v float64, _ int) float64 { return f(v) })}
@@ -94,13 +98,18 @@ func (t *caseEnv) place(a array, dtype platform.DType, how placement) placed {
 	if how == aligned {
 		margin = 32
 	}
-	n, reversed := len(a.values), slices.Clone(a.shape)
+	n := len(a.values)
+	reversed := slices.Clone(a.shape)
 	views := []platform.View{platform.Slice(0, margin, margin+n), platform.Reshape(a.shape...)}
 	if how == scattered && len(a.shape) > 0 {
 		last := len(reversed) - 1
-		reversed[0], reversed[last], n = reversed[last], reversed[0], 2*n
+		reversed[0], reversed[last] = reversed[last], reversed[0]
+		n *= 2
 		views = []platform.View{
-			platform.Slice(0, margin, margin+n), platform.Reshape(append(reversed, 2)...), platform.Index(-1, 0), platform.Transpose(0, -1),
+			platform.Slice(0, margin, margin+n),
+			platform.Reshape(append(reversed, 2)...),
+			platform.Index(-1, 0),
+			platform.Transpose(0, -1),
 		}
 	}
 	whole := t.ownOne(t.stream.Empty(t.ctx, dtype, n+2*margin))
@@ -108,7 +117,8 @@ func (t *caseEnv) place(a array, dtype platform.DType, how placement) placed {
 
 	host := &kernel.Arg{Layout: whole.Layout(), Data: slices.Repeat([]byte{guardByte}, whole.Layout().Span())}
 	for i, v := range a.values {
-		if at := p.start + p.Layout().Offset(i); dtype.IsFloat() {
+		at := p.start + p.Layout().Offset(i)
+		if dtype.IsFloat() {
 			host.Store(at, float32(v))
 		} else {
 			host.StoreInt(at, int64(v))
@@ -120,7 +130,8 @@ func (t *caseEnv) place(a array, dtype platform.DType, how placement) placed {
 
 // expectGuardsIntact expects every byte outside the view to be a guard byte still.
 func (t *caseEnv) expectGuardsIntact(p placed) {
-	data, width := t.fetch(p.whole).Data, p.DType().Size()
+	data := t.fetch(p.whole).Data
+	width := p.DType().Size()
 	for i := range p.Len() {
 		copy(data[(p.start+p.Layout().Offset(i))*width:], slices.Repeat([]byte{guardByte}, width))
 	}
@@ -163,7 +174,8 @@ func (t *caseEnv) expectNear(x *tensor, dtype platform.DType, want array, slack 
 	for i, w := range want.values {
 		g := float64(got.LoadInt(i))
 		if dtype.IsFloat() {
-			if g = float64(got.Load(i)); math.Abs(w) > limits[2] {
+			g = float64(got.Load(i))
+			if math.Abs(w) > limits[2] {
 				w *= math.Inf(1)
 			}
 		}

@@ -8,7 +8,9 @@ import (
 
 // sanitized reports whether the process runs under NVIDIA's compute-sanitizer.
 func sanitized() bool {
-	return slices.ContainsFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "NV_SANITIZER_") })
+	return slices.ContainsFunc(os.Environ(), func(entry string) bool {
+		return strings.HasPrefix(entry, "NV_SANITIZER_")
+	})
 }
 
 // childEnvironment leaves the sanitizer out. A child that Go starts hangs in it, and the faults

@@ -16,13 +16,15 @@ import (
 // -run TestConformance/pool/. It sets cfg.ChildArgs to run the calling test again.
 func Run(t *testing.T, cfg conformance.Config) {
 	t.Helper()
-	names, soak := conformance.List(cfg), cfg.Soak
+	names := conformance.List(cfg)
+	soak := cfg.Soak
 	if len(names) == 0 {
 		t.Fatalf("no case matches %q", cfg.Run)
 	}
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
-			cfg.Run, cfg.ChildArgs = regexp.MustCompile(exactly(name)), []string{"-test.run=" + only(t.Name())}
+			cfg.Run = regexp.MustCompile(exactly(name))
+			cfg.ChildArgs = []string{"-test.run=" + only(t.Name())}
 			cfg.Soak = lo.Ternary(strings.HasPrefix(name, "soak/"), soak, 0)
 			report, err := conformance.Run(t.Context(), cfg)
 			if err != nil {
@@ -30,7 +32,8 @@ func Run(t *testing.T, cfg conformance.Config) {
 			}
 			var skips []string
 			for _, c := range report.Cases {
-				if text := fmt.Sprintf("on %s:%d: %s", report.Backend, c.Device, c.Reason); c.Status == conformance.Fail {
+				text := fmt.Sprintf("on %s:%d: %s", report.Backend, c.Device, c.Reason)
+				if c.Status == conformance.Fail {
 					t.Error(text)
 				} else if c.Status == conformance.Skip {
 					skips = append(skips, text)
