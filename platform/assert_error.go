@@ -11,11 +11,11 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// An AssertionError reports assertions that failed in kernels. Its kind is [ErrAssertion]. The
+// An AssertionError reports assertions that failed in kernels. errors.Is(err, [ErrAssertion]) holds. The
 // device is unharmed, and the failed call's outputs hold whatever its kernels went on to write.
 type AssertionError struct {
 	// Failures holds up to [Debug.StoredFailures] for each device, and Total counts them all. It can
-	// be empty, if some sixty other launches had failed and not yet been heard of.
+	// be empty, if some sixty other launches had failed and their failures had not yet been read.
 	Failures []AssertionFailure
 	Total    int
 
@@ -69,7 +69,8 @@ func (e *AssertionError) Error() string {
 		if threads[p] == nil {
 			paragraphs = append(paragraphs, p)
 		}
-		threads[p] = append(threads[p], fmt.Sprintf("\n  thread    %s of block %s", coordinates(f.Thread), coordinates(f.Block)))
+		thread := fmt.Sprintf("\n  thread    %s of block %s", coordinates(f.Thread), coordinates(f.Block))
+		threads[p] = append(threads[p], thread)
 	}
 	separator := ": "
 	for _, p := range paragraphs {
@@ -92,7 +93,8 @@ func (e *AssertionError) Error() string {
 func coordinates(d kernel.Dim3) string { return fmt.Sprintf("(%d, %d, %d)", d.X, d.Y, d.Z) }
 
 func (e *AssertionError) paragraph(f AssertionFailure) string {
-	return fmt.Sprintf("%s\n  expected  %s\n  at        %s:%d, in %s%s", f.Message, f.Condition, f.File, f.Line, path.Base(f.Function), e.launch(f))
+	return fmt.Sprintf("%s\n  expected  %s\n  at        %s:%d, in %s%s",
+		f.Message, f.Condition, f.File, f.Line, path.Base(f.Function), e.launch(f))
 }
 
 func (e *AssertionError) launch(f AssertionFailure) string {
@@ -110,7 +112,8 @@ func (e *AssertionError) launch(f AssertionFailure) string {
 	case e.debug.LaunchLog == Off:
 		fmt.Fprintf(&op, "\n  %s  at an unknown site, since %s is off", verb, settings.LaunchLog)
 	case f.Graph == "":
-		fmt.Fprintf(&op, "\n  %s  at an unknown site: its log entry is gone; raise %s, which is %d", verb, settings.LaunchLogSize, e.debug.LaunchLogSize)
+		fmt.Fprintf(&op, "\n  %s  at an unknown site: its log entry is gone; raise %s, which is %d",
+			verb, settings.LaunchLogSize, e.debug.LaunchLogSize)
 	}
 	return op.String()
 }

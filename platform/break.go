@@ -40,7 +40,8 @@ func (p breakOp) run(s *Scope, tensors []*Tensor) error {
 	_, err := s.stream.Run(callctx.SuspendPriming(s.ctx), func(s *Scope, in []*Tensor) ([]*Tensor, error) { return nil, p.f(s, in) }, tensors...)
 	switch {
 	case errors.Is(err, ErrFreed):
-		return fmt.Errorf("%s: %w (a break can use only those of the step's tensors that were passed to Break)", p.name, err)
+		return fmt.Errorf("%s: %w (a break can use only those of the step's tensors that were passed to Break)",
+			p.name, err)
 	case err != nil:
 		return fmt.Errorf("%s: %w", p.name, err)
 	}

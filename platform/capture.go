@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/internal/callctx"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
@@ -53,7 +54,7 @@ func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*
 		return nil, invalid("the step is nil")
 	case !p.global.Serves(s.Device()) || !cfg.Pool.Serves(s.Device()):
 		return nil, invalid("the stream and the pool must belong to the platform that captures")
-	case s.device.caps.Graphs == nil:
+	case s.core.Device.Caps.Graphs == nil:
 		return nil, fmt.Errorf("%w: %s has no graphs", ErrUnsupported, p.Name())
 	}
 
@@ -66,7 +67,7 @@ func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*
 	}
 
 	cfg.Name = cmp.Or(cfg.Name, "a step")
-	if t := s.device.caps.Tracer; t != nil {
+	if t := s.core.Device.Caps.Tracer; t != nil {
 		defer t.End(t.Begin("reprise capture " + cfg.Name))
 	}
 	rec := s.newRecording(ctx)
@@ -97,11 +98,11 @@ func (p *platform) Capture(ctx context.Context, s *Stream, cfg CaptureConfig) (*
 func (r *recording) markDisturbed(err error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.lockstep || len(r.members) > 0 || r.stream.device.order.Err() != nil || errors.Is(err, ErrUncapturable) {
+	if r.lockstep || len(r.members) > 0 || r.stream.core.Device.Order.Err() != nil || errors.Is(err, ErrUncapturable) {
 		return err
 	}
 	// A step that meets a closed stream or a freed tensor may go on to fail in any way.
-	err = joinDistinct(r.stream.order.Err(), err)
+	err = joinDistinct(r.stream.core.Order.Err(), err)
 	if r.stream.device.usesAfterFree.Load() != r.usesAfterFree {
 		err = joinDistinct(ErrFreed, err)
 	}
@@ -132,9 +133,9 @@ func isolate(f func() error) error {
 }
 
 func (r *recording) capture(
-	ctx context.Context, cfg CaptureConfig, operands []*replay.Operand, site kernel.Site,
+	ctx context.Context, cfg CaptureConfig, operands []*device.Operand, site kernel.Site,
 ) (*Graph, error) {
-	older := r.stream.device.order.LastStorageID()
+	older := r.stream.core.Device.Order.LastStorageID()
 	spaces, err := r.record(ctx, cfg, operands)
 	if err != nil {
 		return nil, err
@@ -165,9 +166,9 @@ func (r *recording) capture(
 
 // compile runs the passes on the recording, or on a part of it, and lowers that into g.
 func (r *recording) compile(g *Graph, rec *replay.Recording, cfg CaptureConfig, site kernel.Site) error {
-	d := g.device
-	load := func(k *kernel.Kernel) error { return d.loadGenerated(r.internal, k) }
-	timings, err := cfg.Pipeline.Run(&rec.Graph, pass.Target{Device: d.info, Load: load, Tracer: d.caps.Tracer})
+	d := r.stream.core.Device
+	load := func(k *kernel.Kernel) error { return d.LoadGenerated(r.internal, k) }
+	timings, err := cfg.Pipeline.Run(&rec.Graph, pass.Target{Device: d.Info(), Load: load, Tracer: d.Caps.Tracer})
 	if err != nil {
 		return err
 	}
@@ -175,9 +176,9 @@ func (r *recording) compile(g *Graph, rec *replay.Recording, cfg CaptureConfig, 
 	g.entry = replayEntry(&rec.Graph, site)
 	g.span = "reprise replay " + rec.Name
 	var failureBuffer driver.Addr
-	g.asserting = d.assertingLaunches(&rec.Graph)
+	g.asserting = assertingLaunches(d, &rec.Graph)
 	if g.asserting != nil {
-		failureBuffer, err = d.asserts.Start()
+		failureBuffer, err = d.Asserts.Start()
 		if err != nil {
 			return err
 		}
@@ -186,7 +187,7 @@ func (r *recording) compile(g *Graph, rec *replay.Recording, cfg CaptureConfig, 
 	rec.Collective = len(r.members) > 0
 	g.graph, err = r.members.Compile(func() (*replay.Graph, error) {
 		opts := replay.Options{FailureBuffer: failureBuffer, Site: site, OnStale: cfg.OnStale}
-		return cfg.Pool.on(d).Compile(r.internal, r.stream.order, rec, opts)
+		return cfg.Pool.on(g.device).Compile(r.internal, r.stream.core, rec, opts)
 	})
 	if err != nil {
 		return err
@@ -197,20 +198,9 @@ func (r *recording) compile(g *Graph, rec *replay.Recording, cfg CaptureConfig, 
 	return nil
 }
 
-// loadGenerated loads a kernel that a pass has made, and says once if the device cannot.
-func (d *openDevice) loadGenerated(ctx context.Context, k *kernel.Kernel) error {
-	err := d.LoadContext(ctx, k)
-	if errors.Is(err, ErrUnsupported) {
-		d.unfusable.Do(func() {
-			d.platform.cfg.Logger.Warn("generated kernels cannot be loaded, so graphs will not be fused", "device", d.name, "error", err)
-		})
-	}
-	return err
-}
-
 // record makes the finished recording, and returns where each output lies.
 func (r *recording) record(
-	ctx context.Context, cfg CaptureConfig, operands []*replay.Operand,
+	ctx context.Context, cfg CaptureConfig, operands []*device.Operand,
 ) (spaces []driver.Space, _ error) {
 	var refs []ir.Ref
 	r.graph, refs = replay.NewRecording(cfg.Name, operands[:len(cfg.Inputs)], operands[len(cfg.Inputs):])

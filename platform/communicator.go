@@ -29,7 +29,7 @@ func (s *Stream) Join(ctx context.Context, g driver.Group) (*Communicator, error
 	}
 	d := s.device
 	switch {
-	case d.caps.Collectives == nil:
+	case s.core.Device.Caps.Collectives == nil:
 		return nil, fmt.Errorf("%w: %s has no collectives", ErrUnsupported, d.platform.Name())
 	case g.Rank < 0 || g.Rank >= g.Size:
 		return nil, invalid("the rank is %d of %d", g.Rank, g.Size)
@@ -44,7 +44,7 @@ func (s *Stream) Join(ctx context.Context, g driver.Group) (*Communicator, error
 	}
 	c := &Communicator{size: g.Size, token: token}
 	err = d.hostWait(ctx, "joining a group", s, nil, func(ctx context.Context) (err error) {
-		c.member, err = comm.Join(ctx, &d.engine, g, token.operand.Ref)
+		c.member, err = comm.Join(ctx, s.core.Device, g, token.operand.Ref)
 		return err
 	})
 	if err != nil {

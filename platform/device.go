@@ -6,11 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/reprise/reprise/internal/assert"
-	"github.com/reprise/reprise/internal/kcache"
-	"github.com/reprise/reprise/internal/launchlog"
-	"github.com/reprise/reprise/internal/order"
-	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/platform/driver"
 )
 
@@ -22,27 +18,11 @@ type Device struct {
 	info     driver.Info
 
 	opening sync.Mutex
-	opened  atomic.Pointer[openDevice]
-	syncs   syncCounts
-}
+	// core is nil until the device has a context. It is set on the device of any stream, tensor or graph.
+	core atomic.Pointer[device.Device]
 
-// An openDevice is a device that has a context.
-type openDevice struct {
-	*Device
-	native     driver.Device
-	caps       driver.Capabilities
-	order      *order.Device
-	heaps      [2]*heap // by driver.Space
-	kernels    *kcache.Cache
-	engine     replay.Engine
-	log        *launchlog.Log // nil if it is off
-	asserts    *assert.Tracker
-	serializer *launchSerializer // nil unless launches are synced
-
-	unfusable           sync.Once // for the warning of each
-	unreported          sync.Once
-	streams, recordings atomic.Int64 // how many there have been
-	usesAfterFree       atomic.Int64 // of tensors that their callers owned
+	recordings    atomic.Int64 // how many there have been
+	usesAfterFree atomic.Int64 // of tensors that the application owned
 }
 
 // Index returns the device's index in its platform.
@@ -57,7 +37,7 @@ func (d *Device) Info() driver.Info { return d.info }
 // HasContext reports whether the device has a context in this process, whether Reprise or,
 // on CUDA, another library made it. It creates none.
 func (d *Device) HasContext() (bool, error) {
-	if d.opened.Load() != nil && !d.platform.closed.Load() {
+	if d.core.Load() != nil && !d.platform.closed.Load() {
 		return true, nil
 	}
 	return d.platform.driver.HasContext(d.index)
@@ -71,9 +51,11 @@ func DeviceWithContext(p Platform) (*Device, error) {
 		if err != nil {
 			return nil, err
 		}
-		if has, err := d.HasContext(); err != nil {
+		has, err := d.HasContext()
+		if err != nil {
 			return nil, err
-		} else if has {
+		}
+		if has {
 			return d, nil
 		}
 	}
@@ -81,14 +63,14 @@ func DeviceWithContext(p Platform) (*Device, error) {
 }
 
 // open gives the device its context, if it has none.
-func (d *Device) open() (*openDevice, error) {
-	if o := d.opened.Load(); o != nil {
-		return o, o.order.Err()
+func (d *Device) open() (*device.Device, error) {
+	if core := d.core.Load(); core != nil {
+		return core, core.Err()
 	}
 	d.opening.Lock()
 	defer d.opening.Unlock()
-	if o := d.opened.Load(); o != nil {
-		return o, o.order.Err()
+	if core := d.core.Load(); core != nil {
+		return core, core.Err()
 	}
 	if err := d.Health(); err != nil {
 		return nil, err
@@ -97,52 +79,46 @@ func (d *Device) open() (*openDevice, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening %v: %w", d, err)
 	}
+	core := device.New(native, d.coreConfig())
+	d.core.Store(core)
+	return core, nil
+}
 
-	o := &openDevice{Device: d, native: native, caps: native.Capabilities()}
-	o.order = order.NewDevice(d.name, native, o.explainLoss)
-	if d.Debug().LaunchLog == On {
-		o.log = launchlog.New(d.Debug().LaunchLogSize)
+func (d *Device) coreConfig() device.Config {
+	settings := d.platform.cfg
+	cfg := device.Config{
+		Name:           d.name,
+		Info:           d.info,
+		Logger:         settings.Logger,
+		MemoryLimit:    settings.MemoryLimit,
+		CacheDir:       settings.CacheDir,
+		LaunchStacks:   settings.Debug.LaunchStacks == On,
+		SyncLaunches:   settings.Debug.SyncLaunches == On,
+		StoredFailures: settings.Debug.StoredFailures,
+		DefaultCheck:   &d.platform.fallback,
+		Reporter:       reporter{d},
 	}
-	if d.Debug().SyncLaunches == On {
-		o.serializer = &launchSerializer{turn: make(chan struct{}, 1)}
+	if settings.Debug.LaunchLog == On {
+		cfg.LaunchLogSize = settings.Debug.LaunchLogSize
 	}
-	o.asserts = o.newTracker()
-	o.heaps = [...]*heap{o.newHeap(driver.DeviceSpace), o.newHeap(driver.PinnedSpace)}
-	o.kernels = kcache.New(kcache.Config{
-		Device:    native,
-		WhileIdle: o.loadWhileIdle,
-		Dir:       d.platform.cfg.CacheDir,
-		Logger:    d.platform.cfg.Logger,
-	})
-	o.order.Own(o.kernels)
-	o.engine = replay.Engine{
-		Device:      o.order,
-		Caps:        o.caps,
-		Function:    o.function,
-		Alloc:       o.heaps[driver.DeviceSpace].alloc,
-		TryAlloc:    o.heaps[driver.DeviceSpace].tryAlloc,
-		AllocPinned: o.heaps[driver.PinnedSpace].alloc,
-		Trim:        o.trim,
-	}
-	d.opened.Store(o)
-	return o, nil
+	return cfg
 }
 
 func (d *Device) close(ctx context.Context) error {
 	d.opening.Lock() // an open that began before the platform closed has to finish
-	o := d.opened.Load()
+	core := d.core.Load()
 	d.opening.Unlock()
-	if o != nil {
-		return o.order.Close(ctx, o.closeHeaps)
+	if core == nil {
+		return nil
 	}
-	return nil
+	return core.Close(ctx)
 }
 
 // Health returns nil while the device can be used. Once it is lost, Health
 // returns the first cause. It never calls the driver.
 func (d *Device) Health() error {
-	if o := d.opened.Load(); o != nil {
-		return o.order.Err()
+	if core := d.core.Load(); core != nil {
+		return core.Err()
 	}
 	if d.platform.closed.Load() {
 		return fmt.Errorf("%v: %w", d, ErrClosed)
@@ -154,28 +130,26 @@ func (d *Device) Health() error {
 // wait for other libraries' streams. If assertions have failed that no sync has
 // yet reported, the error is an [*AssertionError].
 func (d *Device) Sync(ctx context.Context) error {
-	o, err := d.open()
+	core, err := d.open()
 	if err != nil {
 		return err
 	}
-	if err := o.hostWait(ctx, deviceSync, nil, nil, o.order.Sync); err != nil {
+	if err := d.hostWait(ctx, device.SyncOp, nil, nil, core.Order.Sync); err != nil {
 		return err
 	}
-	return o.failure(o.asserts.ReportAll())
+	return d.assertionError(core.Asserts.ReportAll())
 }
 
 // Do calls f on a locked thread where the device's context is current, for code
 // that calls the vendor's libraries itself. It then restores the context that
 // was current before.
 func (d *Device) Do(f func() error) error {
-	o, err := d.open()
-	switch {
-	case err != nil:
+	core, err := d.open()
+	if err != nil {
 		return err
-	case f == nil:
-		return invalid("the function is nil")
-	case o.caps.Binder == nil:
-		return f()
 	}
-	return o.order.Call(func() error { return o.caps.Binder.Do(f) })
+	if f == nil {
+		return invalid("the function is nil")
+	}
+	return core.Do(f)
 }

@@ -1,10 +1,8 @@
 package platform
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/order"
@@ -15,7 +13,8 @@ import (
 // Download waits for t's elements, and copies them to dst in row-major order. If an assertion
 // failed in the call that made t, it does so and returns an [*AssertionError].
 func Download[T kernel.Element](ctx context.Context, s *Stream, t *Tensor, dst []T) error {
-	if err := exchange(ctx, "download", s, t, dst, (*Stream).read); err != nil || len(dst) > 0 {
+	err := exchange(ctx, "download", s, t, dst, (*Stream).read)
+	if err != nil || len(dst) > 0 {
 		return err
 	}
 	return t.assertionErr() // with nothing to wait for, that is the failures so far
@@ -30,132 +29,13 @@ func Item[T kernel.Element](ctx context.Context, s *Stream, t *Tensor) (T, error
 
 // read waits for the elements of t, of which there are some, and packs them in data.
 func (s *Stream) read(ctx context.Context, t *Tensor, data []byte) error {
-	if err := s.follow(ctx, t); err != nil {
+	if err := s.core.FollowAssertions(ctx, t.call); err != nil {
 		return err
 	}
-	if err := s.pack(ctx, t, data); err != nil {
+	if err := s.core.Download(ctx, &t.operand, data); err != nil {
 		return err
 	}
 	return t.assertionErr()
-}
-
-func (s *Stream) pack(ctx context.Context, t *Tensor, data []byte) error {
-	if t.IsPinned() {
-		if err := s.settle(ctx, order.Access{Ref: t.operand.Ref}); err != nil {
-			return err
-		}
-		return t.readHost(data)
-	}
-	if !s.packs(t) {
-		staged, fence, err := s.fetchSpan(ctx, t)
-		if err != nil {
-			return err
-		}
-		return staged.collect(ctx, fence, data)
-	}
-	offset := 0
-	for piece := range slices.Chunk(data, stagingBytes) {
-		staged, fence, err := s.fetch(ctx, t, offset, bytesLayout(len(piece)))
-		if err != nil {
-			return err
-		}
-		if err := staged.collect(ctx, fence, piece); err != nil {
-			return err
-		}
-		offset += len(piece)
-	}
-	return nil
-}
-
-// packs reports whether one command should bring t's elements to the host side by side. A broadcast whose span is
-// smaller than its data is better expanded on the host.
-func (s *Stream) packs(t *Tensor) bool {
-	return t.Layout().Contiguous() || s.device.caps.StridedCopy && t.Layout().Span() >= t.Len()*t.DType().Size()
-}
-
-// collect waits for a staged download, copies it to dst, and releases it.
-func (t *Tensor) collect(ctx context.Context, arrival order.Fence, dst []byte) error {
-	defer t.release()
-	if err := arrival.Wait(ctx); err != nil {
-		return err
-	}
-	return t.readHost(dst)
-}
-
-// fetch starts copying t's packed bytes, from an offset on, to the span of a new pinned tensor, which has no
-// owner yet.
-func (s *Stream) fetch(ctx context.Context, t *Tensor, offset int, layout kernel.Layout) (*Tensor, order.Fence, error) {
-	staged, err := s.newTensor(ctx, driver.PinnedSpace, layout)
-	if err != nil || layout.Len() == 0 {
-		return staged, order.Fence{}, err
-	}
-	fence, err := s.sendPiece(ctx, toHost, t, offset, staged)
-	if err != nil {
-		staged.release()
-		return nil, fence, err
-	}
-	return staged, fence, nil
-}
-
-// fetchSpan is fetch for the whole of a strided tensor that the device is not to pack with one command.
-func (s *Stream) fetchSpan(ctx context.Context, t *Tensor) (*Tensor, order.Fence, error) {
-	layout := t.Layout()
-	if layout.Span() > max(sparseSpan, sparseRatio*t.Len()*t.DType().Size()) {
-		packed, err := s.gather(ctx, t)
-		if err != nil {
-			return nil, order.Fence{}, err
-		}
-		defer packed.release()
-		return s.fetch(ctx, packed, 0, packed.Layout())
-	}
-	span, err := t.share()
-	if err != nil {
-		return nil, order.Fence{}, err
-	}
-	defer span.release()
-	span.operand.Layout = bytesLayout(layout.Span())
-	return s.fetch(ctx, span, 0, layout)
-}
-
-// fetchAll is fetch for the whole of any tensor.
-func (s *Stream) fetchAll(ctx context.Context, t *Tensor) (*Tensor, order.Fence, error) {
-	if !s.packs(t) {
-		return s.fetchSpan(ctx, t)
-	}
-	dense, err := kernel.NewLayout(t.DType(), t.Len())
-	if err != nil {
-		return nil, order.Fence{}, err
-	}
-	return s.fetch(ctx, t, 0, dense)
-}
-
-// Such a tensor is downloaded gaps and all, unless its span is over both sparseSpan
-// and sparseRatio times its data. Then it is packed on the device first.
-const (
-	sparseSpan  = 64 << 10
-	sparseRatio = 16
-)
-
-// gather returns a contiguous copy of t, with no owner yet.
-func (s *Stream) gather(ctx context.Context, t *Tensor) (*Tensor, error) {
-	layout, err := kernel.NewLayout(t.DType(), t.Shape()...)
-	if err != nil {
-		return nil, err
-	}
-	packed, err := s.newTensor(ctx, driver.DeviceSpace, layout)
-	if err != nil {
-		return nil, err
-	}
-	cmd := unpacking(t, packed)
-	for i, move := range cmd.Transfers {
-		cmd.Transfers[i].Dst = move.Src
-		cmd.Transfers[i].Src = move.Dst
-	}
-	if _, err := s.send(ctx, cmd, packed, t); err != nil {
-		packed.release()
-		return nil, err
-	}
-	return packed, nil
 }
 
 // A Pending is a download that is under way. It holds pinned memory until Wait
@@ -173,21 +53,21 @@ func StartDownload[T kernel.Element](ctx context.Context, s *Stream, t *Tensor) 
 	if err := s.checkNotRecording(ctx, "started a download", t); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(t.checkUsableOn(s), t.checkElements(kernel.DTypeOf[T](), t.Len())); err != nil {
+	if err := s.checkTransfer(t, kernel.DTypeOf[T](), t.Len()); err != nil {
 		return nil, fmt.Errorf("download at %v: %w", kernel.Here(), err)
 	}
 	if t.IsPinned() {
 		return nil, invalid("%v is already on the host; use ReadPinned", t)
 	}
-	if err := s.follow(ctx, t); err != nil {
+	if err := s.core.FollowAssertions(ctx, t.call); err != nil {
 		return nil, err
 	}
-	staged, fence, err := s.fetchAll(ctx, t)
+	download, err := s.core.StartDownload(ctx, &t.operand)
 	if err != nil {
 		return nil, err
 	}
-	staged.call = t.call
-	return &Pending[T]{stream: s, staged: staged.ownedBy(nil), fence: fence}, nil
+	staged := &Tensor{operand: download.Staged, device: s.device, space: driver.PinnedSpace, call: t.call}
+	return &Pending[T]{stream: s, staged: staged.ownedBy(nil), fence: download.Arrival}, nil
 }
 
 // Done reports whether the data has arrived. It never blocks.
@@ -207,7 +87,10 @@ func (p *Pending[T]) Wait(ctx context.Context) ([]T, error) {
 		return nil, errNilContext
 	}
 	if p.staged.checkLive() != nil {
-		return nil, cmp.Or(p.staged.assertionErr(), fmt.Errorf("the download has been read or discarded: %w", ErrClosed))
+		if err := p.staged.assertionErr(); err != nil {
+			return nil, err
+		}
+		return nil, fmt.Errorf("the download has been read or discarded: %w", ErrClosed)
 	}
 	if !p.arrived.Load() && p.staged.Len() > 0 {
 		if err := p.stream.device.hostWait(ctx, "download", p.stream, nil, p.fence.Wait); err != nil {
@@ -215,7 +98,7 @@ func (p *Pending[T]) Wait(ctx context.Context) ([]T, error) {
 		}
 	}
 	data := make([]T, p.staged.Len())
-	if err := p.staged.readHost(kernel.Bytes(data)); err != nil {
+	if err := p.stream.core.Device.ReadHost(&p.staged.operand, kernel.Bytes(data)); err != nil {
 		return nil, err
 	}
 	p.Discard()

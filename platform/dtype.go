@@ -58,7 +58,7 @@ func (s *Stream) scalarBits(dtype DType, arg any) (uint64, error) {
 }
 
 func (s *Stream) checkDType(dtype DType) error {
-	if kernel.BasicDTypes.Has(dtype) || s.device.caps.DTypes.Has(dtype) {
+	if kernel.BasicDTypes.Has(dtype) || s.core.Device.Caps.DTypes.Has(dtype) {
 		return nil
 	}
 	return fmt.Errorf("%w: the driver of %v does not declare the element type %v", ErrUnsupported, s.Device(), dtype)

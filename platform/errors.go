@@ -32,10 +32,10 @@ var (
 	ErrDeviceLost = driver.ErrDeviceLost
 	// ErrUncapturable marks a step that did what a graph cannot repeat.
 	ErrUncapturable = errors.New("the step cannot be captured")
-	// ErrDisturbed marks a capture that failed through no fault of the step's, so that trying later may work: its stream
-	// was closed, a tensor was freed, memory ran short, its context ended, or another library kept syncing the whole
-	// device. The error wraps that cause too. A step with collectives never gets it, since its ranks could diverge.
-	// A replay that cannot get its pool's memory back has this kind too, beside [ErrOutOfMemory].
+	// ErrDisturbed marks a capture that failed through no fault of the step's, so that trying later may work: its
+	// stream was closed, a tensor was freed, memory ran short, its context ended, or another library kept syncing the
+	// whole device. The error wraps that cause too. A step with collectives never gets it, since its ranks could
+	// diverge. A replay that cannot get its pool's memory back has this kind too, beside [ErrOutOfMemory].
 	ErrDisturbed = replay.ErrDisturbed
 	// ErrStale marks a graph that can no longer be replayed, most often because it refers to a freed tensor. The
 	// message says why. Capture it again.

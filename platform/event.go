@@ -17,7 +17,7 @@ func (s *Stream) Record(ctx context.Context) (*Event, error) {
 	if err := s.checkNotRecording(ctx, "recorded an event"); err != nil {
 		return nil, err
 	}
-	fence, err := s.order.Submit(ctx, order.Job{RecordEvent: true}, nil)
+	fence, err := s.core.Order.Submit(ctx, order.Job{RecordEvent: true}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func (s *Stream) After(ctx context.Context, e *Event) error {
 	case e.stream.device != s.device:
 		return invalid("%v cannot wait for an event of %v", s, e.stream)
 	}
-	_, err := s.order.Submit(ctx, order.Job{After: e.fence}, nil)
+	_, err := s.core.Order.Submit(ctx, order.Job{After: e.fence}, nil)
 	return err
 }
 

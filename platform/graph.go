@@ -10,6 +10,7 @@ import (
 
 	"github.com/reprise/reprise/internal/assert"
 	"github.com/reprise/reprise/internal/comm"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/launchlog"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/replay"
@@ -21,7 +22,7 @@ import (
 // A Graph is a captured step. It can be replayed on any stream of its device,
 // from any number of goroutines.
 type Graph struct {
-	device    *openDevice
+	device    *Device
 	graph     *replay.Graph
 	segmented *segmented // instead of graph, if the step has breaks
 	info      GraphInfo
@@ -53,8 +54,8 @@ type GraphInfo struct {
 
 // include adds a part to the description of a graph with breaks.
 func (i *GraphInfo) include(part GraphInfo) {
-	i.Nodes = i.Nodes + part.Nodes
-	i.CopyBytes = i.CopyBytes + part.CopyBytes
+	i.Nodes += part.Nodes
+	i.CopyBytes += part.CopyBytes
 	i.Passes = append(i.Passes, part.Passes...)
 	i.Lanes = max(i.Lanes, part.Lanes)
 	i.PoolBytes = max(i.PoolBytes, part.PoolBytes)
@@ -67,9 +68,9 @@ func (g *Graph) Info() GraphInfo { return g.info }
 // stale or closed, or its device is lost.
 func (g *Graph) Err() error {
 	if g.segmented != nil {
-		return cmp.Or(g.device.order.Err(), g.segmented.err())
+		return cmp.Or(g.device.Health(), g.segmented.err())
 	}
-	return cmp.Or(g.device.order.Err(), g.graph.Err())
+	return cmp.Or(g.device.Health(), g.graph.Err())
 }
 
 // Close releases the graph. It does not wait: replays already enqueued still run.
@@ -96,14 +97,14 @@ func (g *Graph) Close() {
 // [AppendSignature]), and overlap the tensors that the step closed over in the
 // same way. If not, the error is [ErrMismatch].
 func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tensor) ([]*Tensor, error) {
-	operands, err := g.accept(ctx, s, make([]*replay.Operand, 0, 2*replay.InlineArgs), inputs, resident)
+	operands, err := g.accept(ctx, s, make([]*device.Operand, 0, 2*device.InlineArgs), inputs, resident)
 	if err != nil {
 		return nil, err
 	}
 	if g.segmented != nil {
 		return g.segmented.replay(ctx, s, slices.Concat(inputs, resident), operands[:len(inputs)], operands[len(inputs):])
 	}
-	if t := g.device.caps.Tracer; t != nil {
+	if t := s.core.Device.Caps.Tracer; t != nil {
 		defer t.End(t.Begin(g.span))
 	}
 	parent := scopeOf(ctx)
@@ -118,9 +119,7 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 	launch := func() (order.Fence, error) {
 		return g.launch(ctx, s, &call, operands[:len(inputs)], operands[len(inputs):given], operands[given:])
 	}
-	if serializer := g.device.serializer; serializer == nil {
-		_, err = launch()
-	} else if err = serializer.run(ctx, *g.entry, s, launch); err != nil {
+	if err = s.core.Serialize(ctx, g.entry, launch); err != nil {
 		_ = Free(out...) // it may have been launched before the wait failed
 	}
 	runtime.KeepAlive(inputs)
@@ -137,31 +136,35 @@ func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tenso
 }
 
 // launch logs a replay and enqueues it, under a ticket if it asserts. Outside a step, that sets call.
-func (g *Graph) launch(ctx context.Context, s *Stream, call *assert.Call, inputs, resident, outputs []*replay.Operand) (order.Fence, error) {
+func (g *Graph) launch(
+	ctx context.Context, s *Stream, call *assert.Call, inputs, resident, outputs []*device.Operand,
+) (order.Fence, error) {
 	if !g.graph.Serves(inputs, resident) {
 		return order.Fence{}, ErrMismatch
 	}
-	g.device.log.AddReplay(g.entry, s.name)
+	s.core.Device.Log.AddReplay(g.entry, s.core.Name)
 	if g.asserting == nil {
-		return g.graph.Replay(ctx, s.order, inputs, outputs, 0)
+		return g.graph.Replay(ctx, s.core, inputs, outputs, 0)
 	}
-	slot, err := g.device.asserts.Acquire(ctx, &assert.Origin{Call: *call, Stream: &s.failed, Graph: g.asserting})
+	slot, err := s.core.Device.Asserts.Acquire(ctx, &assert.Origin{Call: *call, Stream: &s.core.Failures, Graph: g.asserting})
 	if err != nil {
 		return order.Fence{}, err
 	}
 	*call = slot.Call()
-	fence, err := g.graph.Replay(ctx, s.order, inputs, outputs, slot.Number)
-	g.device.asserts.Submitted(slot, fence)
+	fence, err := g.graph.Replay(ctx, s.core, inputs, outputs, slot.Number)
+	s.core.Device.Asserts.Submitted(slot, fence)
 	return fence, err
 }
 
 // accept checks a call of the graph, and appends its tensors to list.
-func (g *Graph) accept(ctx context.Context, s *Stream, list []*replay.Operand, inputs, resident []*Tensor) ([]*replay.Operand, error) {
+func (g *Graph) accept(
+	ctx context.Context, s *Stream, list []*device.Operand, inputs, resident []*Tensor,
+) ([]*device.Operand, error) {
 	if err := s.checkNotRecording(ctx, "replayed a graph", inputs...); err != nil {
 		return nil, err
 	}
 	if s.device != g.device {
-		return nil, invalid("the graph is on %v, but the work is on %v", g.device.Device, s)
+		return nil, invalid("the graph is on %v, but the work is on %v", g.device, s)
 	}
 	return s.operands(list, inputs, resident)
 }
@@ -193,7 +196,7 @@ func AppendSignature(b []byte, s *Stream, inputs, resident []*Tensor) ([]byte, e
 	if !s.valid() {
 		return nil, errNoStream
 	}
-	operands, err := s.operands(make([]*replay.Operand, 0, replay.InlineArgs), inputs, resident)
+	operands, err := s.operands(make([]*device.Operand, 0, device.InlineArgs), inputs, resident)
 	if err != nil {
 		return nil, err
 	}
@@ -202,7 +205,7 @@ func AppendSignature(b []byte, s *Stream, inputs, resident []*Tensor) ([]byte, e
 }
 
 // operands appends the inputs and residents of a graph on s to list.
-func (s *Stream) operands(list []*replay.Operand, inputs, resident []*Tensor) ([]*replay.Operand, error) {
+func (s *Stream) operands(list []*device.Operand, inputs, resident []*Tensor) ([]*device.Operand, error) {
 	for kind, tensors := range [...][]*Tensor{inputs, resident} {
 		for i, t := range tensors {
 			err := t.checkUsableOn(s)

@@ -64,8 +64,8 @@ func (s *Scope) bindTensor(op *operation, p kernel.Param, arg any) error {
 	if err := s.use(op, t, p.Access); err != nil {
 		return err
 	}
-	if t.IsPinned() && !s.stream.device.caps.MappedMemory {
-		return fmt.Errorf("%w: kernels on %v cannot use pinned memory", ErrUnsupported, s.stream.device.Device)
+	if t.IsPinned() && !s.stream.core.Device.Caps.MappedMemory {
+		return fmt.Errorf("%w: kernels on %v cannot use pinned memory", ErrUnsupported, s.stream.device)
 	}
 	return p.Admit(t.Layout(), t.Alignment())
 }

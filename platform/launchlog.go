@@ -24,7 +24,8 @@ type Launch struct {
 
 func newLaunch(e launchlog.Entry) Launch {
 	l := Launch{Name: e.Name, Stream: e.Stream, Site: e.Site}
-	for frames, more := runtime.CallersFrames(e.Stack), len(e.Stack) > 0; more; {
+	frames := runtime.CallersFrames(e.Stack)
+	for more := len(e.Stack) > 0; more; {
 		var frame runtime.Frame
 		frame, more = frames.Next()
 		l.Stack = append(l.Stack, frame)
@@ -37,23 +38,11 @@ func (l Launch) String() string { return fmt.Sprintf("%s on %s, from %v", l.Name
 // writeStack writes the frames from the user's line outward.
 func (l Launch) writeStack(op *strings.Builder, indent string) {
 	own := l.Site.Frame()
-	from := slices.IndexFunc(l.Stack, func(f runtime.Frame) bool { return f.Function == own.Function && f.Line == own.Line })
+	isOwn := func(f runtime.Frame) bool { return f.Function == own.Function && f.Line == own.Line }
+	from := slices.IndexFunc(l.Stack, isOwn)
 	for _, f := range l.Stack[max(from, 0):] {
 		fmt.Fprintf(op, "\n%s%s\n%[1]s    %[3]s:%d", indent, f.Function, f.File, f.Line)
 	}
-}
-
-// stack returns the caller's stack, if the settings ask for it.
-func (d *openDevice) stack() []uintptr {
-	if d.log == nil || d.platform.cfg.Debug.LaunchStacks != On {
-		return nil
-	}
-	pcs := make([]uintptr, 64)
-	return slices.Clone(pcs[:runtime.Callers(2, pcs)])
-}
-
-func entryOf(n *ir.Node) launchlog.Entry {
-	return launchlog.Entry{Name: n.Label(), Site: n.Site, Stack: n.Stack}
 }
 
 // replayEntry sums a graph up as one entry, with the site of its first node.

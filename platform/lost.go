@@ -7,7 +7,7 @@ import (
 	"github.com/reprise/reprise/internal/settings"
 )
 
-// A LostError is the first cause of a device's loss. Its kind is [ErrDeviceLost].
+// A LostError is the first cause of a device's loss. errors.Is(err, [ErrDeviceLost]) holds.
 type LostError struct {
 	Device string
 	Cause  error
@@ -17,20 +17,6 @@ type LostError struct {
 	Guilty *Launch
 
 	debug Debug
-}
-
-func (d *openDevice) explainLoss(cause error) error {
-	const shown = 8
-	e := &LostError{Device: d.name, Cause: cause, debug: d.Debug()}
-	for _, entry := range d.log.Last(shown) {
-		e.Launches = append(e.Launches, newLaunch(entry))
-	}
-	if d.serializer != nil {
-		if inFlight := d.serializer.inFlight.Load(); inFlight != nil {
-			e.Guilty = new(newLaunch(*inFlight))
-		}
-	}
-	return e
 }
 
 func (e *LostError) Error() string {

@@ -2,9 +2,6 @@ package platform
 
 import (
 	"context"
-	"errors"
-
-	"github.com/reprise/reprise/platform/driver"
 )
 
 // MemoryStats describes a device's memory. Sizes are in bytes.
@@ -23,56 +20,20 @@ type MemoryStats struct {
 
 // MemoryStats returns the current figures. It never waits for the device.
 func (d *Device) MemoryStats() (MemoryStats, error) {
-	o, err := d.open()
+	core, err := d.open()
 	if err != nil {
 		return MemoryStats{}, err
 	}
-	o.order.FreeLeaked()
-	device := o.heaps[driver.DeviceSpace].Stats()
-	pinned := o.heaps[driver.PinnedSpace].Stats()
-	stats := MemoryStats{
-		InUse: device.InUse, Peak: device.Peak, Cached: device.Reserved - device.InUse,
-		PinnedInUse: pinned.InUse, PinnedCached: pinned.Reserved - pinned.InUse,
-		Leaked: o.order.Leaked(),
-	}
-	err = o.order.Call(func() error {
-		stats.Free, err = o.native.FreeMemory()
-		return err
-	})
-	return stats, err
+	stats, err := core.MemoryStats()
+	return MemoryStats(stats), err
 }
 
 // Trim waits for the device, shrinks the pools that have lost their largest graphs, and
 // returns the cached memory to the driver. Other streams' new work waits while it is freed.
 func (d *Device) Trim(ctx context.Context) error {
-	o, err := d.open()
+	core, err := d.open()
 	if err != nil {
 		return err
 	}
-	return o.hostWait(ctx, "trim", nil, nil, func(ctx context.Context) error {
-		if err := o.trim(ctx); err != nil {
-			return err
-		}
-		// The new blocks come after the first trim so that they get segments of their own.
-		if shrunk, err := o.engine.Shrink(ctx); !shrunk || err != nil {
-			return err
-		}
-		return o.trim(ctx)
-	})
-}
-
-func (d *openDevice) trim(ctx context.Context) error {
-	d.order.FreeLeaked()
-	return d.order.WhileIdle(ctx, d.emptyCaches)
-}
-
-// emptyCaches needs an idle device.
-func (d *openDevice) emptyCaches() error {
-	_, deviceErr := d.heaps[driver.DeviceSpace].trimAll()
-	_, pinnedErr := d.heaps[driver.PinnedSpace].trimAll()
-	return errors.Join(deviceErr, pinnedErr, d.order.TrimEvents(0))
-}
-
-func (d *openDevice) closeHeaps() error {
-	return errors.Join(d.heaps[driver.DeviceSpace].Close(), d.heaps[driver.PinnedSpace].Close())
+	return d.hostWait(ctx, "trim", nil, nil, core.Trim)
 }

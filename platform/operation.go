@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"runtime"
 
-	"github.com/reprise/reprise/internal/assert"
-	"github.com/reprise/reprise/internal/kcache"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
-	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
@@ -45,56 +43,18 @@ func (s *Scope) use(op *operation, t *Tensor, access kernel.Access) error {
 }
 
 func (s *Scope) enqueue(op *operation) error {
-	d := s.stream.device
+	defer runtime.KeepAlive(op.tensors)
 	op.node.Site = kernel.Here()
-	op.node.Stack = d.stack()
+	op.node.Stack = s.stream.core.Device.CallStack()
 	if s.rec != nil {
 		return s.rec.add(op.node)
 	}
-	if d.serializer != nil {
-		return d.serializer.run(s.ctx, entryOf(&op.node), s.stream, func() (order.Fence, error) { return s.submit(op) })
-	}
-	_, err := s.submit(op)
-	return err
-}
-
-func (s *Scope) submit(op *operation) (_ order.Fence, err error) {
-	defer runtime.KeepAlive(op.tensors)
-	d := s.stream.device
-	n := &op.node
-	ctx := s.waitContext()
-	var function kcache.Function
-	if n.Kernel != nil {
-		function, err = d.function(ctx, n.Kernel)
-		if err != nil {
-			return order.Fence{}, err
-		}
-	}
-	bases := make([]driver.Addr, 0, replay.InlineArgs)
-	accesses := make([]order.Access, 0, replay.InlineArgs)
-	for _, arg := range n.Tensors() {
+	eager := device.Operation{Node: op.node, Call: s.call}
+	for _, arg := range op.node.Tensors() {
 		ref := op.tensors[arg.Ref.Buffer].operand.Ref
-		bases = append(bases, ref.Storage().Addr)
-		accesses = append(accesses, order.Access{Ref: ref, Write: arg.Access.Writes()})
+		eager.Accesses = append(eager.Accesses, order.Access{Ref: ref, Write: arg.Access.Writes()})
 	}
-	cmd := replay.Command(n, function.Function, bases)
-	entry := entryOf(n)
-	entry.Stream = s.stream.name
-	logged := d.log.Add(&entry)
-	if d.reports(n) {
-		origin := assert.Origin{Call: s.call, Stream: &s.stream.failed, Kernel: entry.Name, Logged: logged}
-		return s.stream.submitAsserting(ctx, origin, cmd.(*driver.Launch), accesses)
-	}
-	return s.stream.order.Submit(ctx, jobFor(cmd), cmd, accesses...)
-}
-
-// jobFor counts a launch with large parameters as several entries, since a driver's queue also has a size in bytes.
-func jobFor(cmd driver.Command) order.Job {
-	const entryBytes = 2 << 10
-	if launch, ok := cmd.(*driver.Launch); ok {
-		return order.Job{ExtraEntries: launch.Kernel.ParamBytes() / entryBytes}
-	}
-	return order.Job{}
+	return s.stream.core.Submit(s.waitContext(), &eager)
 }
 
 // Zeros returns a tensor of zeros.
@@ -165,10 +125,11 @@ func (s *Scope) fill(t *Tensor, data []byte) error {
 	if s.rec != nil {
 		ctx = s.rec.internal
 	}
-	staged, err := s.stream.stage(ctx, t.Layout(), data)
+	operand, err := s.stream.core.Stage(ctx, t.Layout(), data)
 	if err != nil {
 		return err
 	}
+	staged := &Tensor{operand: operand, device: t.device, space: driver.PinnedSpace}
 	if s.rec != nil {
 		s.rec.own(staged, data)
 	} else {

@@ -1,8 +1,8 @@
 package platform
 
 import (
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
-	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 )
@@ -12,7 +12,7 @@ type segmentedRun struct {
 	*segmented
 	scope    *Scope
 	inputs   []*Tensor
-	operands []*replay.Operand // the same
+	operands []*device.Operand // the same
 	crossing map[ir.BufferID]*Tensor
 }
 
@@ -79,7 +79,7 @@ func (p *segmentedRun) tensor(ref ir.Ref, space driver.Space) *Tensor {
 		return invalidTensor(ref.Layout)
 	}
 	t := &Tensor{device: p.scope.stream.device, space: space, call: p.scope.call}
-	t.operand = replay.Operand{Ref: held, Layout: ref.Layout}
+	t.operand = device.Operand{Ref: held, Layout: ref.Layout}
 	if ref.Layout.Len() > 0 {
 		t.operand.Offset = base + ref.Offset
 	}

@@ -147,7 +147,8 @@ func (p *platform) list() (int, error) {
 		return 0, err
 	}
 	for i := len(p.listed); i < len(infos); i++ {
-		p.listed = append(p.listed, &Device{platform: p, index: i, name: fmt.Sprintf("%s:%d", p.Name(), i), info: infos[i]})
+		p.listed = append(p.listed, &Device{platform: p, index: i, name: fmt.Sprintf("%s:%d",
+			p.Name(), i), info: infos[i]})
 	}
 	p.absence = nil
 	return len(infos), nil

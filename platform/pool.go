@@ -17,13 +17,13 @@ type Pool struct {
 	devices map[*Device]*replay.Pool
 }
 
-func (p *Pool) on(d *openDevice) *replay.Pool {
+func (p *Pool) on(d *Device) *replay.Pool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.devices[d.Device] == nil {
-		p.devices[d.Device] = replay.NewPool(&d.engine)
+	if p.devices[d] == nil {
+		p.devices[d] = replay.NewPool(d.core.Load())
 	}
-	return p.devices[d.Device]
+	return p.devices[d]
 }
 
 // Serves reports whether the device is of the pool's platform.

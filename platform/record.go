@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/reprise/reprise/internal/comm"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
@@ -96,7 +97,7 @@ func (r *recording) refer(t *Tensor) ir.Ref {
 	defer r.mu.Unlock()
 	owner := t.before(r.serial)
 	r.outside[owner] = struct{}{}
-	return r.graph.Capture(replay.Operand{Ref: owner.operand.Ref, Offset: t.operand.Offset, Layout: t.operand.Layout})
+	return r.graph.Capture(device.Operand{Ref: owner.operand.Ref, Offset: t.operand.Offset, Layout: t.operand.Layout})
 }
 
 func (r *recording) overlap(t, u *Tensor) bool {

@@ -80,7 +80,8 @@ func (s *Stream) Run(ctx context.Context, step Step, in ...*Tensor) ([]*Tensor, 
 	rec := recordingOf(ctx, in...)
 	if rec != nil {
 		if rec.stream != s {
-			return nil, rec.fail(uncapturable(kernel.Here(), "sent work to %v while %v was being captured", s, rec.stream))
+			return nil, rec.fail(uncapturable(kernel.Here(), "sent work to %v while %v was being captured",
+				s, rec.stream))
 		}
 		if parent == nil || parent.rec != rec {
 			parent = rec.root
@@ -119,7 +120,7 @@ func (s *Stream) newScope(ctx context.Context, rec *recording) *Scope {
 	scope := &Scope{stream: s, rec: rec, check: synccheck.Enforced(ctx)}
 	scope.ctx = context.WithValue(ctx, scopeKey{}, scope)
 	if scope.check != nil {
-		s.pushCheck(scope.check)
+		s.core.PushCheck(scope.check)
 	}
 	return scope
 }
@@ -161,7 +162,7 @@ func (s *Scope) end() {
 		t.release()
 	}
 	if s.check != nil {
-		s.stream.popCheck(s.check)
+		s.stream.core.PopCheck(s.check)
 	}
 }
 
@@ -222,7 +223,8 @@ func (s *Scope) failed(op string, err error) bool {
 // checkUsable reports why the step cannot use t.
 func (s *Scope) checkUsable(t *Tensor) error {
 	if rec := t.recording(); rec != nil && rec != s.rec {
-		return rec.fail(uncapturable(kernel.Here(), "sent its tensor to other work on %v while %v was being captured", s.stream, rec.stream))
+		return rec.fail(uncapturable(kernel.Here(), "sent its tensor to other work on %v while %v was being captured",
+			s.stream, rec.stream))
 	}
 	return t.checkUsableOn(s.stream)
 }

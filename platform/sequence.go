@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/reprise/reprise/internal/alloc"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
@@ -37,8 +38,8 @@ type part struct {
 }
 
 // split compiles each part of a recording that has breaks.
-func (r *recording) split(g *Graph, cfg CaptureConfig, inputs []*replay.Operand, site kernel.Site) error {
-	watch, err := r.graph.Watch(g.device.order, cfg.OnStale)
+func (r *recording) split(g *Graph, cfg CaptureConfig, inputs []*device.Operand, site kernel.Site) error {
+	watch, err := r.graph.Watch(r.stream.core.Device.Order, cfg.OnStale)
 	if err != nil {
 		return err
 	}
@@ -49,7 +50,7 @@ func (r *recording) split(g *Graph, cfg CaptureConfig, inputs []*replay.Operand,
 	for i, p := range q.breaks {
 		breaks[i] = p.node
 	}
-	for _, p := range r.graph.Split(g.device.order, breaks, inputs) {
+	for _, p := range r.graph.Split(r.stream.core.Device.Order, breaks, inputs) {
 		var graph *Graph
 		if p.Recording != nil {
 			graph = &Graph{device: g.device}
@@ -87,16 +88,14 @@ func (q *segmented) findPeak() (peak int) {
 
 // checkRoom refuses a replay that would run out of memory part of the way, when it could no longer be run eagerly.
 func (q *segmented) checkRoom(ctx context.Context, s *Stream) error {
-	heap := s.device.heaps[driver.DeviceSpace]
-	if !q.lockstep && heap.hopeless(q.peak) {
-		shortage := heap.exhausted(q.peak, ErrOutOfMemory)
+	if shortage := s.core.Device.CheckRoom(q.peak); shortage != nil && !q.lockstep {
 		return fmt.Errorf("%w: %s does not fit at present: %w", ErrDisturbed, q.whole.Name, shortage)
 	}
 	for _, p := range q.parts {
 		if p.graph == nil {
 			continue
 		}
-		if err := p.graph.graph.Restore(ctx, s.order); err != nil {
+		if err := p.graph.graph.Restore(ctx, s.core); err != nil {
 			return err
 		}
 	}
@@ -163,7 +162,9 @@ func (q *segmented) leave() {
 }
 
 // replay asks every part first, since nothing can be taken back once one has run.
-func (q *segmented) replay(ctx context.Context, s *Stream, tensors []*Tensor, inputs, resident []*replay.Operand) ([]*Tensor, error) {
+func (q *segmented) replay(
+	ctx context.Context, s *Stream, tensors []*Tensor, inputs, resident []*device.Operand,
+) ([]*Tensor, error) {
 	if !q.whole.Serves(inputs, resident) || slices.ContainsFunc(q.parts, func(p part) bool { return !p.Serves(inputs) }) {
 		return nil, ErrMismatch
 	}

@@ -2,14 +2,8 @@ package platform
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"sync"
 
-	"github.com/reprise/reprise/internal/assert"
-	"github.com/reprise/reprise/internal/order"
-	"github.com/reprise/reprise/internal/synccheck"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -17,36 +11,21 @@ import (
 // A Stream is a queue of work on one device. Its work runs in order, and beside
 // that of other streams unless they touch the same tensors.
 type Stream struct {
-	device *openDevice
-	order  *order.Stream
-	name   string
-	failed assert.Stream
-
-	mu     sync.Mutex
-	checks []*synccheck.Check // by the checked steps now running on it
+	device *Device
+	core   *device.Stream
 }
 
 // NewStream returns a new stream.
 func (d *Device) NewStream() (*Stream, error) {
-	o, err := d.open()
+	core, err := d.open()
 	if err != nil {
 		return nil, err
 	}
-	s := &Stream{device: o, name: fmt.Sprintf("stream %d of %v", o.streams.Add(1), d)}
-	s.failed.Name = s.name
-	create := func() (err error) {
-		s.order, err = o.order.NewStream(s.name)
-		return err
-	}
-	err = create()
-	if errors.Is(err, ErrOutOfMemory) {
-		_ = o.order.IfIdle(o.emptyCaches) // the second try meets any failure that matters
-		err = create()
-	}
+	stream, err := core.NewStream()
 	if err != nil {
 		return nil, err
 	}
-	return s, nil
+	return &Stream{device: d, core: stream}, nil
 }
 
 // valid is false for a nil or zero Stream.
@@ -57,7 +36,7 @@ func (s *Stream) Device() *Device {
 	if !s.valid() {
 		return nil
 	}
-	return s.device.Device
+	return s.device
 }
 
 // Capabilities returns what the stream's device can do. BLAS.Plan, Collectives.NewID and the
@@ -67,18 +46,21 @@ func (s *Stream) Capabilities() driver.Capabilities {
 	if !s.valid() {
 		return driver.Capabilities{}
 	}
-	return s.device.caps
+	return s.core.Device.Caps
 }
 
-func (s *Stream) String() string { return s.name }
+func (s *Stream) String() string {
+	if !s.valid() {
+		return ""
+	}
+	return s.core.Name
+}
 
 // Close refuses new work. It does not wait: the work so far still runs.
 func (s *Stream) Close() {
-	if !s.valid() {
-		return
+	if s.valid() {
+		s.core.Close()
 	}
-	s.order.Close()
-	s.device.asserts.Forget(&s.failed)
 }
 
 // checkReady reports why the stream cannot be given work under ctx.
@@ -89,14 +71,11 @@ func (s *Stream) checkReady(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	if err := s.order.Err(); err != nil {
-		return err
-	}
-	return ctx.Err()
+	return s.core.CheckReady(ctx)
 }
 
-// checkNotRecording is ready for a call that goes straight to the device, and so would be
-// missing from a recording. did says what the step would have done.
+// checkNotRecording is checkReady for a call that goes straight to the device, and so would be missing from a
+// recording. It fails any recording that the call is a part of. did says what the step would have done.
 func (s *Stream) checkNotRecording(ctx context.Context, did string, tensors ...*Tensor) error {
 	if rec := recordingOf(ctx, tensors...); rec != nil {
 		return rec.fail(uncapturable(kernel.Here(), "%s", did))
@@ -110,10 +89,10 @@ func (s *Stream) Sync(ctx context.Context) error {
 	if err := s.checkReady(ctx); err != nil {
 		return err
 	}
-	if err := s.device.hostWait(ctx, "stream sync", s, nil, s.order.LastFence().Wait); err != nil {
+	if err := s.device.hostWait(ctx, "stream sync", s, nil, s.core.Order.LastFence().Wait); err != nil {
 		return err
 	}
-	return s.device.failure(s.device.asserts.Report(&s.failed))
+	return s.device.assertionError(s.core.Device.Asserts.Report(&s.core.Failures))
 }
 
 // Empty returns a tensor with undefined contents, which the caller owns. Within
@@ -146,43 +125,9 @@ func (s *Stream) alloc(ctx context.Context, space driver.Space, dtype DType, sha
 
 // newTensor allocates a tensor that has no owner yet.
 func (s *Stream) newTensor(ctx context.Context, space driver.Space, layout kernel.Layout) (*Tensor, error) {
-	ref, err := s.device.heaps[space].alloc(ctx, s.order, layout.Span())
+	operand, err := s.core.NewOperand(ctx, space, layout)
 	if err != nil {
 		return nil, err
 	}
-	t := &Tensor{device: s.device, space: space}
-	t.operand.Ref = ref
-	t.operand.Layout = layout
-	if s.device.caps.Poison && space == driver.DeviceSpace && layout.Len() > 0 {
-		fill := &driver.Fill{Dst: t.operand.Addr(), Size: layout.Span(), Value: driver.PoisonByte, Site: kernel.Here()}
-		if _, err := s.order.Submit(ctx, order.Job{}, fill, order.Access{Ref: ref, Write: true}); err != nil {
-			ref.Free()
-			return nil, err
-		}
-	}
-	return t, nil
-}
-
-// pushCheck has the stream enforce a check until lift is called.
-func (s *Stream) pushCheck(c *synccheck.Check) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.checks = append(s.checks, c)
-}
-
-func (s *Stream) popCheck(c *synccheck.Check) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	i := slices.Index(s.checks, c)
-	s.checks = slices.Delete(s.checks, i, i+1)
-}
-
-// currentChecks returns the imposed checks. s may be nil.
-func (s *Stream) currentChecks() []*synccheck.Check {
-	if s == nil {
-		return nil
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.checks)
+	return &Tensor{operand: operand, device: s.device, space: space}, nil
 }

@@ -3,7 +3,6 @@ package platform
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/reprise/reprise/internal/settings"
@@ -63,69 +62,33 @@ type SyncCount struct {
 	Waited time.Duration
 }
 
-const deviceSync = "device sync"
-
-type syncCounts struct {
-	mu    sync.Mutex
-	stats SyncStats
-}
-
-func (c *syncCounts) add(op string, waited time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.stats.All = SyncCount{c.stats.All.Count + 1, c.stats.All.Waited + waited}
-	if op == deviceSync {
-		c.stats.Device = SyncCount{c.stats.Device.Count + 1, c.stats.Device.Waited + waited}
-	}
-}
-
-func (c *syncCounts) addLoad(waited time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.stats.Loads.Count++
-	c.stats.Loads.Waited += waited
-}
-
 // SyncStats returns the counts so far. Those of syncs stay zero where work is done at once.
 func (d *Device) SyncStats() SyncStats {
-	d.syncs.mu.Lock()
-	defer d.syncs.mu.Unlock()
-	return d.syncs.stats
+	core := d.core.Load()
+	if core == nil {
+		return SyncStats{}
+	}
+	stats := core.SyncStats()
+	return SyncStats{All: SyncCount(stats.All), Device: SyncCount(stats.Device), Loads: SyncCount(stats.Loads)}
 }
 
-// hostWait is the one way to make the host wait for the device: it checks the sync, and then
-// times wait, whose context permits the syncs that it is made of. s and t are what it
+// hostWait makes the host wait for an open device, unless that would be a part of a recording. s and t are what it
 // waits on, and may be nil.
-func (d *openDevice) hostWait(ctx context.Context, op string, s *Stream, t *Tensor, wait func(context.Context) error) error {
+func (d *Device) hostWait(
+	ctx context.Context, op string, s *Stream, t *Tensor, wait func(context.Context) error,
+) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	site := kernel.Here()
 	if rec := recordingOf(ctx, t); rec != nil {
-		return rec.fail(uncapturable(site, "made the host wait for the device (%s)", op))
+		return rec.fail(uncapturable(kernel.Here(), "made the host wait for the device (%s)", op))
 	}
-	if err := d.order.Err(); err != nil {
-		return err
+	var checks []*synccheck.Check
+	if s != nil {
+		checks = s.core.Checks()
 	}
-	if !d.caps.Async {
-		return wait(ctx)
-	}
-	imposed := s.currentChecks()
 	if t != nil && t.scope != nil {
-		imposed = append(imposed, t.scope.check)
+		checks = append(checks, t.scope.check)
 	}
-	decision := synccheck.Decide(ctx, op, site, d.platform.fallback.Load(), imposed...)
-	if decision.Refused {
-		return &SyncError{Op: op, Site: site}
-	}
-
-	start := time.Now()
-	err := wait(synccheck.Allow(ctx))
-	waited := time.Since(start)
-	decision.Waited(waited)
-	d.syncs.add(op, waited)
-	if trace := d.platform.cfg.OnSync; trace != nil {
-		trace(SyncTrace{Device: d.Device, Op: op, Site: site, Waited: waited, Err: err})
-	}
-	return err
+	return d.core.Load().HostWait(ctx, op, checks, wait)
 }

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/assert"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
-	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
@@ -24,9 +24,9 @@ import (
 type Tensor struct {
 	// A tensor has real storage, or is a placeholder for a buffer in its scope's
 	// recording, or is a dud that a failed scope made and that has only a layout.
-	operand replay.Operand
+	operand device.Operand
 	buffer  ir.BufferID
-	device  *openDevice
+	device  *Device
 
 	call        assert.Call // what made it, if that may assert
 	scope       *Scope      // nil if the caller owns it
@@ -62,7 +62,7 @@ func (t *Tensor) Device() *Device {
 	if t == nil || t.device == nil {
 		return nil
 	}
-	return t.device.Device
+	return t.device
 }
 
 // IsPinned reports whether the tensor is in host memory.
@@ -101,9 +101,9 @@ func (t *Tensor) String() string {
 		return "no tensor"
 	}
 	if t.IsPinned() {
-		return fmt.Sprintf("%v pinned by %v", t.Layout(), t.device.Device)
+		return fmt.Sprintf("%v pinned by %v", t.Layout(), t.device)
 	}
-	return fmt.Sprintf("%v on %v", t.Layout(), t.device.Device)
+	return fmt.Sprintf("%v on %v", t.Layout(), t.device)
 }
 
 // checkLive reports why t cannot be used at all.

@@ -110,7 +110,7 @@ func (t *Tensor) view(views []View) (*Tensor, error) {
 			return nil, err
 		}
 		layout = next
-		offset = offset + skip
+		offset += skip
 	}
 	u, err := t.share()
 	if err != nil {

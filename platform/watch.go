@@ -12,20 +12,21 @@ import (
 // If the device cannot, that is an error in error mode, and otherwise one warning.
 func (s *Scope) startWatching(parent *Scope) error {
 	d := s.stream.device
+	caps := &s.stream.core.Device.Caps
 	if parent != nil && parent.watcher != nil && parent.stream.device == d {
 		s.watcher = parent.watcher // so that its syncs are judged by its own context
 		return nil
 	}
-	if s.check == nil || !s.check.Strict || s.rec != nil || !d.caps.Async {
+	if s.check == nil || !s.check.Strict || s.rec != nil || !caps.Async {
 		return nil
 	}
 	err := fmt.Errorf("%w: %s has no way to watch them", ErrUnsupported, d.platform.Name())
-	if d.caps.Watcher != nil {
-		err = d.caps.Watcher.Start()
+	if caps.Watcher != nil {
+		err = caps.Watcher.Start()
 	}
 	switch {
 	case err == nil:
-		s.watcher = d.caps.Watcher
+		s.watcher = caps.Watcher
 	case s.check.Level == synccheck.Error:
 		return fmt.Errorf("the strict gate cannot see other libraries' syncs: %w", err)
 	default:

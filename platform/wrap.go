@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
-	"github.com/reprise/reprise/platform/kernel"
 )
 
 // Borrowed describes device memory that another library owns.
@@ -35,66 +33,21 @@ func (s *Stream) Wrap(ctx context.Context, memory Borrowed) (*Tensor, error) {
 	if err := s.checkNotRecording(ctx, "wrapped memory"); err != nil {
 		return nil, err
 	}
-	d := s.device
 	layout, err := s.newLayout(memory.DType, memory.Shape)
 	switch {
 	case err != nil:
 		return nil, err
-	case d.caps.Importer == nil:
-		return nil, fmt.Errorf("%w: %s cannot use other libraries' memory; copy it with FromSlice", ErrUnsupported, d.platform.Name())
+	case s.core.Device.Caps.Importer == nil:
+		return nil, fmt.Errorf("%w: %s cannot use other libraries' memory; copy it with FromSlice",
+			ErrUnsupported, s.device.platform.Name())
 	case memory.Addr%uint64(memory.DType.Size()) != 0 || memory.Addr > math.MaxUint64-uint64(layout.Span()):
 		return nil, invalid("%v cannot be at the address %#x", layout, memory.Addr)
 	}
 
-	// The rest of Reprise reads a tensor's alignment off its offset, so its storage begins earlier.
-	t := &Tensor{device: d}
-	skew := int(memory.Addr % kernel.MaxAlign)
-	t.operand.Layout = layout
-	if layout.Len() > 0 {
-		t.operand.Offset = skew
-	}
-	wrapped := false
-	err = d.order.Call(func() (err error) {
-		if layout.Len() > 0 {
-			if err := d.caps.Importer.Import(driver.Addr(memory.Addr), layout.Span()); err != nil {
-				return err
-			}
-		}
-		t.operand.Ref, err = d.order.Borrow(driver.Addr(memory.Addr)-driver.Addr(skew), skew, layout.Span(), func() {
-			if wrapped && memory.Release != nil {
-				d.release(memory.Release)
-			}
-		})
-		if err != nil {
-			return invalid("%v", err)
-		}
-		// Counting as a write puts other streams behind whatever on this one made the contents.
-		_, err = s.order.Submit(ctx, order.Job{}, nil, order.Access{Ref: t.operand.Ref, Write: true})
-		wrapped = err == nil
-		return err
-	})
+	operand, err := s.core.Borrow(ctx, driver.Addr(memory.Addr), layout, memory.Release)
 	if err != nil {
-		t.release()
-		return nil, fmt.Errorf("wrapping %v at %#x on %v: %w", layout, memory.Addr, d.Device, err)
+		return nil, fmt.Errorf("wrapping %v at %#x on %v: %w", layout, memory.Addr, s.device, err)
 	}
+	t := &Tensor{operand: operand, device: s.device}
 	return t.ownedBy(nil), nil
-}
-
-// release runs another library's free as the driver's own are run: never during a capture.
-func (d *openDevice) release(free func()) {
-	d.engine.Capturing.Lock()
-	defer d.engine.Capturing.Unlock()
-	if d.caps.Binder == nil {
-		free()
-		return
-	}
-	called := false
-	_ = d.caps.Binder.Do(func() error {
-		called = true
-		free()
-		return nil
-	})
-	if !called { // the context is past use, but its owner still has to hear
-		free()
-	}
 }

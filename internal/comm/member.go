@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
@@ -18,7 +19,7 @@ var errLeft = fmt.Errorf("the communicator: %w", order.ErrClosed)
 
 // A Member guards a driver's communicator. It is safe for concurrent use.
 type Member struct {
-	engine   *replay.Engine
+	device   *device.Device
 	group    driver.Group
 	native   driver.Communicator
 	resource *order.Resource
@@ -34,20 +35,20 @@ type Member struct {
 }
 
 // Join waits for the group. Each of the member's collectives must be declared to write token.
-func Join(ctx context.Context, e *replay.Engine, g driver.Group, token *order.Ref) (_ *Member, err error) {
-	m := &Member{engine: e, group: g, graphs: map[*replay.Graph]struct{}{}}
+func Join(ctx context.Context, d *device.Device, g driver.Group, token *order.Ref) (_ *Member, err error) {
+	m := &Member{device: d, group: g, graphs: map[*replay.Graph]struct{}{}}
 	m.token, err = token.Clone()
 	if err != nil {
 		return nil, err
 	}
-	err = e.Device.Call(func() (err error) {
-		m.native, err = e.Caps.Collectives.Join(ctx, g)
+	err = d.Order.Call(func() (err error) {
+		m.native, err = d.Caps.Collectives.Join(ctx, g)
 		if err != nil {
 			return err
 		}
 		ctx, m.stopWatching = context.WithCancel(context.WithoutCancel(ctx))
 		m.watching.Go(func() { m.watch(ctx) })
-		m.resource = e.Device.OwnLast(order.CloserFunc(m.destroy))
+		m.resource = d.Order.OwnLast(order.CloserFunc(m.destroy))
 		return nil
 	})
 	if err != nil {
@@ -95,9 +96,9 @@ func (m *Member) CloseGraphs() {
 // Leave waits for the device, and destroys the communicator. It follows CloseGraphs, and the
 // freeing of the caller's token. On a lost device that is left for when the device is closed.
 func (m *Member) Leave(ctx context.Context) error {
-	err := m.engine.Device.Sync(ctx)
+	err := m.device.Order.Sync(ctx)
 	if err == nil {
-		err = m.engine.Device.Release(m.resource)
+		err = m.device.Order.Release(m.resource)
 	}
 	if errors.Is(err, order.ErrClosed) {
 		return nil // the device has taken the communicator with it
@@ -109,10 +110,10 @@ func (m *Member) destroy() error {
 	m.stopWatching()
 	m.watching.Wait()
 	m.token.Free()
-	if m.engine.Device.Lost() != nil {
+	if m.device.Order.Lost() != nil {
 		m.native.Abort()
 	}
-	m.engine.Capturing.Lock() // it frees memory
-	defer m.engine.Capturing.Unlock()
+	unlock := m.device.LockOutCaptures() // closing frees memory
+	defer unlock()
 	return m.native.Close()
 }

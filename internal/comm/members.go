@@ -54,7 +54,7 @@ func (ms Members) With(more ...*Member) Members {
 // next one would otherwise be paired with the wrong one of its peers'.
 func (ms Members) Abandon(cause error) {
 	for _, m := range ms {
-		_ = m.engine.Device.Call(func() error { return m.abandon(cause) }) // the step's caller has the cause
+		_ = m.device.Order.Call(func() error { return m.abandon(cause) }) // the step's caller has the cause
 	}
 }
 

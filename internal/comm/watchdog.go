@@ -26,7 +26,7 @@ func (m *Member) watch(ctx context.Context) {
 		}
 	}
 	for tick() {
-		if m.engine.Device.Lost() != nil {
+		if m.device.Order.Lost() != nil {
 			m.native.Abort() // so that the other ranks learn of it
 			return
 		}
@@ -55,7 +55,7 @@ func (m *Member) await(use order.Fence, tick func() bool) {
 		if use.Done() {
 			return
 		}
-		err := m.engine.Device.Lost()
+		err := m.device.Order.Lost()
 		if err == nil {
 			err = m.native.Err()
 		}
@@ -71,7 +71,7 @@ func (m *Member) await(use order.Fence, tick func() bool) {
 
 // fail ends the member's work. What that leaves in memory is garbage, so the device is lost first.
 func (m *Member) fail(cause error) error {
-	err := m.engine.Device.Lose(fmt.Errorf("rank %d of %d: %w", m.group.Rank, m.group.Size, cause))
+	err := m.device.Order.Lose(fmt.Errorf("rank %d of %d: %w", m.group.Rank, m.group.Size, cause))
 	m.native.Abort()
 	return err
 }

@@ -38,8 +38,8 @@ type Device struct {
 
 	poller  poller
 	depth   int   // how many queue entries may be in flight, or 0 for any number
-	idleMu  mutex // held by whoever is waiting for the device to be idle
-	pauseMu mutex // held during a pause, and to keep one out
+	idleMu  Mutex // held by whoever is waiting for the device to be idle
+	pauseMu Mutex // held during a pause, and to keep one out
 
 	hasLeaked atomic.Bool // whether leaked has entries
 	guards    sync.Pool
@@ -68,8 +68,8 @@ func NewDevice(name string, native driver.Device, explain func(cause error) erro
 		explain:   explain,
 		poller:    poller{unmet: map[*Stream]uint64{}},
 		depth:     native.Capabilities().QueueDepth,
-		idleMu:    make(mutex, 1),
-		pauseMu:   make(mutex, 1),
+		idleMu:    NewMutex(),
+		pauseMu:   NewMutex(),
 		resources: map[*Resource]struct{}{},
 	}
 }

@@ -20,10 +20,10 @@ const firstPause = 2 * time.Millisecond
 // Other work goes on while the work so far is waited for. Submissions are then paused briefly, for whatever has come
 // since. If that is too long a wait it all starts again, with a longer pause, so that a busy device yields in the end.
 func (d *Device) WhileIdle(ctx context.Context, f func() error) error {
-	if err := d.idleMu.lock(ctx); err != nil {
+	if err := d.idleMu.Lock(ctx); err != nil {
 		return err
 	}
-	defer d.idleMu.unlock()
+	defer d.idleMu.Unlock()
 	for limit := firstPause; ; limit *= 4 {
 		if err := d.Sync(ctx); err != nil {
 			return err
@@ -41,17 +41,17 @@ func (d *Device) WhileIdle(ctx context.Context, f func() error) error {
 // LockOutPauses keeps the device from being paused until unlock is called. It is for long work on the host, such as
 // lowering a graph, that a function which needs an idle device would have to wait for. It has one holder at a time.
 func (d *Device) LockOutPauses(ctx context.Context) (unlock func(), _ error) {
-	if err := d.pauseMu.lock(ctx); err != nil {
+	if err := d.pauseMu.Lock(ctx); err != nil {
 		return nil, err
 	}
-	return d.pauseMu.unlock, nil
+	return d.pauseMu.Unlock, nil
 }
 
 func (d *Device) callPaused(ctx context.Context, limit time.Duration, f func() error) (called bool, _ error) {
-	if err := d.pauseMu.lock(ctx); err != nil {
+	if err := d.pauseMu.Lock(ctx); err != nil {
 		return false, err
 	}
-	defer d.pauseMu.unlock()
+	defer d.pauseMu.Unlock()
 	resume := d.pause()
 	defer resume()
 	ctx, cancel := context.WithTimeout(ctx, limit)
@@ -67,7 +67,7 @@ func (d *Device) IfIdle(f func() error) error {
 	if !d.pauseMu.tryLock() {
 		return nil
 	}
-	defer d.pauseMu.unlock()
+	defer d.pauseMu.Unlock()
 	resume := d.pause()
 	defer resume()
 	if len(d.lastFences()) > 0 {
@@ -104,30 +104,3 @@ func (d *Device) awaitResume(ctx context.Context) error {
 		return ctx.Err()
 	}
 }
-
-// A mutex is a lock whose wait a context can end. It is made with room for one element.
-type mutex chan struct{}
-
-func (m mutex) tryLock() bool {
-	select {
-	case m <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-// lock fails only if it has to wait.
-func (m mutex) lock(ctx context.Context) error {
-	if m.tryLock() {
-		return nil
-	}
-	select {
-	case m <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (m mutex) unlock() { <-m }

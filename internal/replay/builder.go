@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
@@ -36,7 +37,10 @@ func (b *builder) build(capture driver.Capture) error {
 				followed[parent] = true
 			}
 		}
-		cmd, addresses := b.command(i)
+		cmd, addresses, err := b.command(i)
+		if err != nil {
+			return err
+		}
 		if foreign, ok := cmd.(*driver.Foreign); ok {
 			native[i], err = b.addForeign(foreign, after)
 		} else {
@@ -104,9 +108,12 @@ func (b *builder) addMoves(
 }
 
 // command returns the i-th node's command, and its addresses in rebound buffers.
-func (b *builder) command(i int) (cmd driver.Command, addresses []address) {
+func (b *builder) command(i int) (cmd driver.Command, addresses []address, err error) {
 	g, n := b.g, &b.g.rec.Nodes[i]
-	cmd = Command(n, g.functions[i].Function, b.bases)
+	cmd, err = device.Command(n, g.functions[i].Function, b.bases)
+	if err != nil {
+		return nil, nil, err
+	}
 	var field func(arg int) *driver.Addr
 	switch c := cmd.(type) {
 	case *driver.Launch:
@@ -129,5 +136,5 @@ func (b *builder) command(i int) (cmd driver.Command, addresses []address) {
 			addresses = append(addresses, address{field(a), g.slots[arg.Ref.Buffer], arg.Ref.Offset})
 		}
 	}
-	return cmd, addresses
+	return cmd, addresses, nil
 }

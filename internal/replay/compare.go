@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -23,8 +24,8 @@ func (r *Recording) Snapshot() *Recording {
 }
 
 // Serves reports whether a graph of this recording could be replayed on the tensors.
-func (r *Recording) Serves(inputs, resident []*Operand) bool {
-	return string(AppendSignature(make([]byte, 0, 16*InlineArgs), inputs, resident)) == r.signature && r.fits(inputs)
+func (r *Recording) Serves(inputs, resident []*device.Operand) bool {
+	return string(AppendSignature(make([]byte, 0, 16*device.InlineArgs), inputs, resident)) == r.signature && r.fits(inputs)
 }
 
 // Difference describes the first way in which a later recording, of a call that r serves,

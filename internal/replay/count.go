@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/reprise/reprise/internal/assert/wire"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
@@ -46,7 +47,7 @@ const slotListBytes = 2 * wire.Slots
 
 // count has the recording count its replays, and each asserting node read that count through
 // an argument beyond its kernel's own.
-func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording, to driver.Addr) (_ *counter, err error) {
+func count(ctx context.Context, stream *device.Stream, rec *Recording, to driver.Addr) (_ *counter, err error) {
 	layout, _ := kernel.NewLayout(kernel.Int32)
 	var asserting []int
 	for i := range rec.Nodes {
@@ -55,18 +56,18 @@ func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording
 		}
 	}
 	c := &counter{asserts: map[int]driver.Asserts{}}
-	c.replays, err = e.Alloc(ctx, stream, layout.Span())
+	c.replays, err = stream.Alloc(ctx, driver.DeviceSpace, layout.Span())
 	if err != nil {
 		return nil, err
 	}
-	c.pinned, err = e.AllocPinned(ctx, stream, slotListBytes+len(asserting)*wire.RouteBytes)
+	c.pinned, err = stream.Alloc(ctx, driver.PinnedSpace, slotListBytes+len(asserting)*wire.RouteBytes)
 	if err == nil {
 		zero := &driver.Fill{Dst: c.replays.Storage().Addr, Size: layout.Span()}
-		_, err = stream.Submit(ctx, order.Job{}, zero, order.Access{Ref: c.replays, Write: true})
+		_, err = stream.Order.Submit(ctx, order.Job{}, zero, order.Access{Ref: c.replays, Write: true})
 	}
 	if err == nil {
 		// The pinned memory lasts only as long as the device is open.
-		err = e.Device.Call(func() error {
+		err = stream.Device.Order.Call(func() error {
 			c.announced = (*[wire.Slots]uint16)(unsafe.Pointer(&c.pinned.Storage().Host[0]))
 			for i, node := range asserting {
 				c.asserts[node] = c.putRoute(i, node, to)
@@ -79,8 +80,8 @@ func (e *Engine) count(ctx context.Context, stream *order.Stream, rec *Recording
 		return nil, err
 	}
 
-	rec.Capture(Operand{Ref: c.pinned})
-	replays := rec.Capture(Operand{Ref: c.replays, Layout: layout})
+	rec.Capture(device.Operand{Ref: c.pinned})
+	replays := rec.Capture(device.Operand{Ref: c.replays, Layout: layout})
 	for _, node := range asserting {
 		n := &rec.Nodes[node]
 		n.Args = append(slices.Clip(n.Args), ir.Arg{Access: kernel.Read, Ref: replays})

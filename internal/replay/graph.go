@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/kcache"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/plan"
@@ -56,7 +57,7 @@ type Options struct {
 }
 
 // Compile plans a finished recording and lowers it into the pool.
-func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording, opts Options) (_ *Graph, err error) {
+func (p *Pool) Compile(ctx context.Context, stream *device.Stream, rec *Recording, opts Options) (_ *Graph, err error) {
 	g, admitted := &Graph{pool: p, rec: rec, site: opts.Site}, false
 	defer func() {
 		if !admitted {
@@ -64,7 +65,7 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 		}
 	}()
 	if opts.FailureBuffer != 0 {
-		g.counter, err = p.engine.count(ctx, stream, rec, opts.FailureBuffer)
+		g.counter, err = count(ctx, stream, rec, opts.FailureBuffer)
 		if err != nil {
 			return nil, err
 		}
@@ -73,20 +74,20 @@ func (p *Pool) Compile(ctx context.Context, stream *order.Stream, rec *Recording
 	early := make([]bool, len(rec.Nodes))
 	for i := range rec.Nodes {
 		if k := rec.Nodes[i].Kernel; k != nil {
-			g.functions[i], err = p.engine.Function(ctx, k)
+			g.functions[i], err = p.device.Function(ctx, k)
 			if err != nil {
 				return nil, err
 			}
 			early[i] = g.functions[i].EarlyStart
 		}
 	}
-	patchable := func(n *ir.Node) bool { return n.Op == ir.Launch && p.engine.Caps.NodeUpdate || g.copiesOnDevice(n) }
-	g.plan = plan.New(&rec.Graph, plan.Options{Early: early, Patchable: patchable, MaxLanes: p.engine.Caps.MaxLanes, Costs: plan.DefaultCosts()})
+	patchable := func(n *ir.Node) bool { return n.Op == ir.Launch && p.device.Caps.NodeUpdate || g.copiesOnDevice(n) }
+	g.plan = plan.New(&rec.Graph, plan.Options{Early: early, Patchable: patchable, MaxLanes: p.device.Caps.MaxLanes, Costs: p.device.Costs})
 	usage := rec.Usage()
 	g.route(usage)
-	g.extraEntries = min(g.countExtraEntries(), p.engine.Caps.QueueDepth/4)
+	g.extraEntries = min(g.countExtraEntries(), p.device.Caps.QueueDepth/4)
 
-	g.set, err = p.engine.Device.NewCapturedSet(rec.members(usage), opts.OnStale)
+	g.set, err = p.device.Order.NewCapturedSet(rec.members(usage), opts.OnStale)
 	if err != nil {
 		return nil, err
 	}

@@ -86,7 +86,7 @@ func (g *Graph) lower(block *order.Ref, collectives bool) (*lowering, error) {
 	wg.Wait()
 
 	_, foreign := errors.AsType[foreignError](err)
-	if (foreign || errors.Is(err, ErrDisturbed)) && g.pool.engine.Device.Err() == nil {
+	if (foreign || errors.Is(err, ErrDisturbed)) && g.pool.device.Order.Err() == nil {
 		g.set.MakeStale("its pool moved, and it could not follow", err)
 		return nil, g.Err()
 	}
@@ -153,14 +153,8 @@ func (g *Graph) lowerOnce(block *order.Ref) (*lowering, error) {
 		b.bases[c.buffer] = storage.Addr
 	}
 
-	e := g.pool.engine
-	err := e.Device.Call(func() (err error) {
-		l.exec, err = e.capture(b.build)
-		if err == nil {
-			l.resource = e.Device.Own(l.exec)
-		}
-		return err
-	})
+	var err error
+	l.exec, l.resource, err = g.pool.device.Capture(b.build)
 	if err != nil {
 		return nil, loweringError{err}
 	}

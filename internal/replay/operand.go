@@ -7,36 +7,14 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/reprise/reprise/internal/order"
-	"github.com/reprise/reprise/platform/driver"
-	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/platform/kernel"
 )
-
-// An Operand is a tensor in real storage.
-type Operand struct {
-	Ref    *order.Ref
-	Offset int // in bytes
-	Layout kernel.Layout
-}
-
-// Addr returns the address of the first element.
-func (o *Operand) Addr() driver.Addr { return o.Ref.Storage().Addr + driver.Addr(o.Offset) }
-
-// Extent returns the bytes of its storage that o spans.
-func (o *Operand) Extent() ir.Extent {
-	return ir.Extent{From: o.Offset, To: o.Offset + o.Layout.Span()}
-}
-
-// Overlaps reports whether the spans of two operands share a byte.
-func (o *Operand) Overlaps(other *Operand) bool {
-	return o.Ref.Storage() == other.Ref.Storage() && o.Extent().Overlaps(other.Extent())
-}
 
 // AppendSignature appends everything about a call's tensors that a recording
 // may depend on: each input's layout, alignment and overlap with the others, and
 // each resident's identity.
-func AppendSignature(b []byte, inputs, resident []*Operand) []byte {
+func AppendSignature(b []byte, inputs, resident []*device.Operand) []byte {
 	b = binary.AppendUvarint(b, uint64(len(inputs)))
 	for _, in := range inputs {
 		b = append(appendLayout(b, in.Layout), byte(in.Offset%kernel.MaxAlign))
@@ -53,8 +31,8 @@ func AppendSignature(b []byte, inputs, resident []*Operand) []byte {
 }
 
 // mayShareStorage is false for the usual call, whose few inputs each have storage of their own.
-func mayShareStorage(inputs []*Operand) bool {
-	if len(inputs) > InlineArgs {
+func mayShareStorage(inputs []*device.Operand) bool {
+	if len(inputs) > device.InlineArgs {
 		return true
 	}
 	for i, in := range inputs {
@@ -68,8 +46,8 @@ func mayShareStorage(inputs []*Operand) bool {
 }
 
 // appendOverlaps appends the place of each input that overlaps earlier ones.
-func appendOverlaps(b []byte, inputs []*Operand) []byte {
-	for i, leader := range appendLeaders(make([]int, 0, InlineArgs), inputs) {
+func appendOverlaps(b []byte, inputs []*device.Operand) []byte {
+	for i, leader := range appendLeaders(make([]int, 0, device.InlineArgs), inputs) {
 		if leader != i {
 			b = binary.AppendUvarint(b, uint64(i))
 			b = binary.AppendUvarint(b, uint64(leader))
@@ -81,8 +59,8 @@ func appendOverlaps(b []byte, inputs []*Operand) []byte {
 
 // appendLeaders appends to an empty list, for each input, the index of the first input that a chain of overlaps joins
 // it to. That is most often its own.
-func appendLeaders(leaders []int, inputs []*Operand) []int {
-	sorted := make([]int, 0, InlineArgs)
+func appendLeaders(leaders []int, inputs []*device.Operand) []int {
+	sorted := make([]int, 0, device.InlineArgs)
 	for i, in := range inputs {
 		leaders = append(leaders, i)
 		if in.Layout.Span() > 0 {
@@ -105,7 +83,7 @@ func appendLeaders(leaders []int, inputs []*Operand) []int {
 }
 
 // chainLength returns how many of the inputs, in order of address, form a chain of overlaps with the first.
-func chainLength(sorted []int, inputs []*Operand) int {
+func chainLength(sorted []int, inputs []*device.Operand) int {
 	first := inputs[sorted[0]]
 	end := first.Extent().To
 	for n, i := range sorted {

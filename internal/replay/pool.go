@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/alloc"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
 )
@@ -21,7 +22,7 @@ import (
 // block meanwhile. The block holds nothing between replays, so when memory is
 // short the pool is vacated, and each graph is lowered again at its next replay.
 type Pool struct {
-	engine      *Engine
+	device      *device.Device
 	size        atomic.Int64
 	collectives atomic.Int64 // how many of its graphs have any
 
@@ -31,7 +32,7 @@ type Pool struct {
 }
 
 // NewPool returns an empty pool.
-func NewPool(e *Engine) *Pool { return &Pool{engine: e} }
+func NewPool(d *device.Device) *Pool { return &Pool{device: d} }
 
 // Bytes returns the size of the block.
 func (p *Pool) Bytes() int { return int(p.size.Load()) }
@@ -61,7 +62,7 @@ func (p *Pool) largestNeed() (size int) {
 }
 
 // place lowers g into the pool, which grows if need be. If that fails, the other graphs are unharmed.
-func (p *Pool) place(ctx context.Context, stream *order.Stream, g *Graph) error {
+func (p *Pool) place(ctx context.Context, stream *device.Stream, g *Graph) error {
 	err := p.tryPlace(ctx, stream, g)
 	if _, vendors := errors.AsType[loweringError](err); !vendors || !errors.Is(err, driver.ErrOutOfMemory) {
 		return err
@@ -70,13 +71,13 @@ func (p *Pool) place(ctx context.Context, stream *order.Stream, g *Graph) error 
 		return err
 	}
 	// The vendor takes a graph's own memory from what the caches have left.
-	if err := p.engine.Trim(ctx); err != nil {
+	if err := p.device.EmptyCaches(ctx); err != nil {
 		return err
 	}
 	return p.tryPlace(ctx, stream, g)
 }
 
-func (p *Pool) tryPlace(ctx context.Context, stream *order.Stream, g *Graph) error {
+func (p *Pool) tryPlace(ctx context.Context, stream *device.Stream, g *Graph) error {
 	size, err := p.placeIfRoom(ctx, g)
 	if size == 0 {
 		return err
@@ -85,8 +86,8 @@ func (p *Pool) tryPlace(ctx context.Context, stream *order.Stream, g *Graph) err
 	if err != nil {
 		return err
 	}
-	p.engine.incoming.Add(int64(size))
-	defer p.engine.incoming.Add(-int64(size))
+	endMove := p.device.BeginPoolMove(size)
+	defer endMove()
 
 	unlock, err := p.lockToLower(ctx)
 	if err != nil {
@@ -103,7 +104,7 @@ func (p *Pool) tryPlace(ctx context.Context, stream *order.Stream, g *Graph) err
 
 // lockToLower takes p.mu, after any other graph's lowering or any pause of the device.
 func (p *Pool) lockToLower(ctx context.Context) (unlock func(), _ error) {
-	allowPauses, err := p.engine.Device.LockOutPauses(ctx)
+	allowPauses, err := p.device.Order.LockOutPauses(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -145,17 +146,17 @@ func (p *Pool) getsCollectives(g *Graph) bool { return g.rec.Collective && !p.Ha
 func (p *Pool) exactSize(g *Graph) int { return granules(max(g.plan.Size, p.largestNeed())) }
 
 // allocate returns a block of the preferred size if that is easy to get, and otherwise insists on just what g needs.
-func (p *Pool) allocate(ctx context.Context, stream *order.Stream, g *Graph, preferred int) (*order.Ref, int, error) {
+func (p *Pool) allocate(ctx context.Context, stream *device.Stream, g *Graph, preferred int) (*order.Ref, int, error) {
 	if g.rec.Collective || p.HasCollectives() { // every rank must grow alike
-		block, err := p.engine.Alloc(ctx, stream, preferred)
+		block, err := stream.Alloc(ctx, driver.DeviceSpace, preferred)
 		return block, preferred, err
 	}
-	block, err := p.engine.TryAlloc(stream, preferred)
+	block, err := p.device.TryAlloc(stream.Order, preferred)
 	if !errors.Is(err, driver.ErrOutOfMemory) {
 		return block, preferred, err
 	}
 	least := max(g.plan.Size, 1)
-	block, err = p.engine.Alloc(ctx, stream, least)
+	block, err = stream.Alloc(ctx, driver.DeviceSpace, least)
 	return block, least, err
 }
 
@@ -202,7 +203,7 @@ func (p *Pool) move(block *order.Ref, size int, newcomer *Graph) error {
 	defer func() {
 		if !adopted {
 			for _, l := range lowered {
-				l.retire(p.engine.Device, order.Fence{})
+				l.retire(p.device.Order, order.Fence{})
 			}
 			block.Free()
 		}
@@ -237,12 +238,12 @@ func (p *Pool) adopt(block *order.Ref, size int, lowered map[*Graph]*lowering) {
 	p.block = block
 	p.size.Store(int64(size))
 	if block != nil {
-		p.engine.occupied.Store(p, nil)
+		p.device.AddPool(p)
 	} else {
-		p.engine.occupied.Delete(p)
+		p.device.RemovePool(p)
 	}
 	for g, l := range old {
-		l.retire(p.engine.Device, g.set.Last())
+		l.retire(p.device.Order, g.set.Last())
 	}
 }
 
@@ -258,15 +259,15 @@ func (p *Pool) remove(g *Graph) {
 	if g.rec.Collective {
 		p.collectives.Add(-1)
 	}
-	g.current.Swap(nil).retire(p.engine.Device, g.set.Last())
+	g.current.Swap(nil).retire(p.device.Order, g.set.Last())
 	if p.graphs.Len() == 0 {
 		p.adopt(nil, 0, nil)
 	}
 }
 
-// shrink moves the pool to a smaller block, if it is much larger than its graphs need. With no room for both
+// Shrink moves the pool to a smaller block, if it is much larger than its graphs need. With no room for both
 // blocks, it is vacated.
-func (p *Pool) shrink(ctx context.Context) (shrunk bool, _ error) {
+func (p *Pool) Shrink(ctx context.Context) (shrunk bool, _ error) {
 	unlock, err := p.lockToLower(ctx)
 	if err != nil {
 		return false, err
@@ -276,7 +277,7 @@ func (p *Pool) shrink(ctx context.Context) (shrunk bool, _ error) {
 	if p.HasCollectives() || p.Bytes() <= granules(need+need/8) {
 		return false, nil
 	}
-	block, err := p.engine.TryAlloc(nil, granules(need))
+	block, err := p.device.TryAlloc(nil, granules(need))
 	if errors.Is(err, driver.ErrOutOfMemory) {
 		p.adopt(nil, 0, nil)
 		return true, nil
@@ -287,7 +288,11 @@ func (p *Pool) shrink(ctx context.Context) (shrunk bool, _ error) {
 	return true, p.move(block, granules(need), nil)
 }
 
-func (p *Pool) vacate() {
+// Movable reports whether the pool may give its block up.
+func (p *Pool) Movable() bool { return !p.HasCollectives() }
+
+// Vacate frees the block. Each graph is lowered again at its next replay.
+func (p *Pool) Vacate() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.HasCollectives() {

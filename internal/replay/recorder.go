@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
@@ -55,7 +56,7 @@ type captured struct {
 
 // NewRecording begins a recording, and returns where the inputs and then the
 // residents are in it.
-func NewRecording(name string, inputs, resident []*Operand) (*Recording, []ir.Ref) {
+func NewRecording(name string, inputs, resident []*device.Operand) (*Recording, []ir.Ref) {
 	r := &Recording{
 		Graph:     ir.Graph{Name: name},
 		signature: string(AppendSignature(nil, inputs, resident)),
@@ -86,7 +87,7 @@ func NewRecording(name string, inputs, resident []*Operand) (*Recording, []ir.Re
 }
 
 // overlapping partitions the inputs' indices by chains of overlap.
-func overlapping(inputs []*Operand) [][]int {
+func overlapping(inputs []*device.Operand) [][]int {
 	var sets [][]int
 	setOf := make([]int, len(inputs))
 	for i, leader := range appendLeaders(nil, inputs) {
@@ -102,7 +103,8 @@ func overlapping(inputs []*Operand) [][]int {
 // Add appends a node.
 func (r *Recording) Add(n ir.Node) error {
 	if len(r.Nodes) == ir.MaxNodes {
-		return fmt.Errorf("%w: the step has more operations than the limit of %d for a graph; capture it in pieces", kernel.ErrInvalid, ir.MaxNodes)
+		return fmt.Errorf("%w: the step has more operations than the limit of %d for a graph; capture it in pieces",
+			kernel.ErrInvalid, ir.MaxNodes)
 	}
 	r.Nodes = append(r.Nodes, n)
 	return nil
@@ -115,7 +117,7 @@ func (r *Recording) NewBuffer(kind ir.Kind, size int) ir.BufferID {
 }
 
 // Capture fixes an outside tensor in the graph, which goes stale if o.Ref is freed.
-func (r *Recording) Capture(o Operand) ir.Ref {
+func (r *Recording) Capture(o device.Operand) ir.Ref {
 	c := r.capture(o.Ref.Storage())
 	c.through[o.Ref] = struct{}{}
 	return ir.Ref{Buffer: c.buffer, Offset: o.Offset, Layout: o.Layout}
@@ -175,7 +177,7 @@ func (r *Recording) Finish(outputs []ir.Ref) {
 }
 
 // place returns where the group's buffer begins, for these inputs.
-func (g *aliasGroup) place(inputs []*Operand) place {
+func (g *aliasGroup) place(inputs []*device.Operand) place {
 	leader := inputs[g.leader]
 	return place{leader.Ref.Storage(), leader.Offset - g.lead}
 }
@@ -187,7 +189,7 @@ func (r *Recording) collides(g *aliasGroup, at place) bool {
 }
 
 // fits reports whether inputs overlap the captured storage as the recorded ones did.
-func (r *Recording) fits(inputs []*Operand) bool {
+func (r *Recording) fits(inputs []*device.Operand) bool {
 	for i := range r.groups {
 		g := &r.groups[i]
 		at := g.place(inputs)
@@ -203,7 +205,7 @@ func (r *Recording) fits(inputs []*Operand) bool {
 	return true
 }
 
-func (r *Recording) locate(id ir.BufferID, inputs []*Operand) place {
+func (r *Recording) locate(id ir.BufferID, inputs []*device.Operand) place {
 	if int(id) < len(r.groups) { // the groups have the first buffers
 		return r.groups[id].place(inputs)
 	}
@@ -215,7 +217,7 @@ func (r *Recording) rebase(from, to ir.BufferID, offset int) {
 	move := func(ref *ir.Ref) {
 		if ref.Buffer == from {
 			ref.Buffer = to
-			ref.Offset = ref.Offset + offset
+			ref.Offset += offset
 		}
 	}
 	for n := range r.Nodes {

@@ -5,20 +5,21 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
 )
 
-// InlineArgs is how many tensors a call can have before its bookkeeping spills from
-// the stack to the heap.
-const InlineArgs = 16
-
 // Serves reports whether the graph can be replayed on the tensors.
-func (g *Graph) Serves(inputs, resident []*Operand) bool { return g.rec.Serves(inputs, resident) }
+func (g *Graph) Serves(inputs, resident []*device.Operand) bool {
+	return g.rec.Serves(inputs, resident)
+}
 
 // Replay runs the graph on inputs that it serves, and fills in outputs, which the caller owns. Its
 // failed assertions are counted under the ticket.
-func (g *Graph) Replay(ctx context.Context, stream *order.Stream, inputs, outputs []*Operand, slot int) (order.Fence, error) {
+func (g *Graph) Replay(
+	ctx context.Context, stream *device.Stream, inputs, outputs []*device.Operand, slot int,
+) (order.Fence, error) {
 	fence, err := g.replay(ctx, stream, inputs, outputs, slot)
 	if err != nil {
 		for _, out := range outputs {
@@ -30,13 +31,15 @@ func (g *Graph) Replay(ctx context.Context, stream *order.Stream, inputs, output
 	return fence, err
 }
 
-func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, outputs []*Operand, slot int) (order.Fence, error) {
+func (g *Graph) replay(
+	ctx context.Context, stream *device.Stream, inputs, outputs []*device.Operand, slot int,
+) (order.Fence, error) {
 	// The first touch is left for the pool's block.
-	accesses := make([]order.Access, 1, 1+2*InlineArgs)
+	accesses := make([]order.Access, 1, 1+2*device.InlineArgs)
 	for i, in := range inputs {
 		accesses = append(accesses, order.Access{Ref: in.Ref, Write: g.rec.groups[g.rec.groupOf[i]].written.Len() > 0})
 	}
-	slots := make([]place, 0, 2*InlineArgs)
+	slots := make([]place, 0, 2*device.InlineArgs)
 	for i := range g.rec.groups {
 		slots = append(slots, g.rec.groups[i].place(inputs))
 	}
@@ -56,7 +59,7 @@ func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, output
 			ref, err = at.storage.Retain()
 		default: // the first output in a fresh slot
 			extent := g.fresh[out.slot-len(g.rec.groups)]
-			ref, err = g.pool.engine.Alloc(ctx, stream, extent.Len())
+			ref, err = stream.Alloc(ctx, driver.DeviceSpace, extent.Len())
 			if err == nil {
 				at = place{ref.Storage(), -extent.From}
 				slots = append(slots, at)
@@ -76,7 +79,7 @@ func (g *Graph) replay(ctx context.Context, stream *order.Stream, inputs, output
 }
 
 // Restore lowers the graph again, if its pool has been vacated. If there is no room, the error is [ErrDisturbed] too.
-func (g *Graph) Restore(ctx context.Context, stream *order.Stream) error {
+func (g *Graph) Restore(ctx context.Context, stream *device.Stream) error {
 	if g.current.Load() != nil {
 		return nil
 	}
@@ -85,13 +88,14 @@ func (g *Graph) Restore(ctx context.Context, stream *order.Stream) error {
 	}
 	err := g.pool.place(ctx, stream, g)
 	if errors.Is(err, driver.ErrOutOfMemory) {
-		return fmt.Errorf("%w: the pool of %s gave its memory up, and cannot get it back: %w", ErrDisturbed, g.rec.Name, err)
+		return fmt.Errorf("%w: the pool of %s gave its memory up, and cannot get it back: %w",
+			ErrDisturbed, g.rec.Name, err)
 	}
 	return err
 }
 
 func (g *Graph) launch(
-	ctx context.Context, stream *order.Stream, accesses []order.Access, slots []place, slot int,
+	ctx context.Context, stream *device.Stream, accesses []order.Access, slots []place, slot int,
 ) (fence order.Fence, err error) {
 	for {
 		l := g.current.Load()
@@ -104,9 +108,9 @@ func (g *Graph) launch(
 		accesses[0] = order.Access{Ref: l.block, Write: true}
 		job := order.Job{Captured: g.set, ExtraEntries: g.extraEntries}
 		if l.exec == nil {
-			fence, err = stream.Submit(ctx, job, nil, accesses...)
+			fence, err = stream.Order.Submit(ctx, job, nil, accesses...)
 		} else {
-			fence, err = stream.Launch(ctx, job, func(r driver.Replay) error { return g.send(l, r, slots, slot) }, accesses...)
+			fence, err = stream.Order.Launch(ctx, job, func(r driver.Replay) error { return g.send(l, r, slots, slot) }, accesses...)
 		}
 		// A freed block means that the pool has just moved.
 		if !errors.Is(err, order.ErrFreed) || g.current.Load() == l {

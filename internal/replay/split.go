@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
@@ -17,7 +18,7 @@ type Part struct {
 	Recording *Recording
 	Inputs    []int
 	Crossing  []ir.BufferID
-	standIns  []*Operand // for Crossing
+	standIns  []*device.Operand // for Crossing
 	// Born and Dead are the crossing buffers that are first and last needed by the part, or by the
 	// break that follows it.
 	Born, Dead []ir.BufferID
@@ -25,7 +26,7 @@ type Part struct {
 
 // Split cuts a finished recording at the nodes that breaks lists, which belong to no part. A
 // temporary crosses if it is returned, or is used by a break or by more than one part.
-func (r *Recording) Split(d *order.Device, breaks []int, inputs []*Operand) []Part {
+func (r *Recording) Split(d *order.Device, breaks []int, inputs []*device.Operand) []Part {
 	parts := make([]Part, len(breaks)+1)
 	crosses := make([]bool, len(r.Buffers))
 	isOutput := make([]bool, len(r.Buffers))
@@ -70,7 +71,7 @@ func (p *Part) findInputs(d *order.Device, whole *Recording, nodes []ir.Node, cr
 			case crosses[id]:
 				layout, _ := kernel.NewLayout(kernel.Uint8, buffer.Size) // it is the size of a valid tensor
 				p.Crossing = append(p.Crossing, id)
-				p.standIns = append(p.standIns, &Operand{Ref: d.NewStorage(nil, buffer.Size), Layout: layout})
+				p.standIns = append(p.standIns, &device.Operand{Ref: d.NewStorage(nil, buffer.Size), Layout: layout})
 			}
 			seen[id] = true
 		}
@@ -78,8 +79,8 @@ func (p *Part) findInputs(d *order.Device, whole *Recording, nodes []ir.Node, cr
 }
 
 // operands returns the part's inputs in a call of the whole, with stand-ins for those that cross.
-func (p *Part) operands(inputs []*Operand) []*Operand {
-	own := make([]*Operand, 0, len(p.Inputs)+len(p.standIns))
+func (p *Part) operands(inputs []*device.Operand) []*device.Operand {
+	own := make([]*device.Operand, 0, len(p.Inputs)+len(p.standIns))
 	for _, i := range p.Inputs {
 		own = append(own, inputs[i])
 	}
@@ -87,11 +88,11 @@ func (p *Part) operands(inputs []*Operand) []*Operand {
 }
 
 // Serves reports whether the part can be replayed in a call that the whole recording serves.
-func (p *Part) Serves(inputs []*Operand) bool {
+func (p *Part) Serves(inputs []*device.Operand) bool {
 	return p.Recording == nil || len(p.Inputs) == 0 || p.Recording.fits(p.operands(inputs))
 }
 
-func (p *Part) record(name string, whole *Recording, nodes []ir.Node, inputs []*Operand) {
+func (p *Part) record(name string, whole *Recording, nodes []ir.Node, inputs []*device.Operand) {
 	r, refs := NewRecording(name, p.operands(inputs), nil)
 	renamed := map[ir.BufferID]ir.BufferID{}
 	for own, i := range p.Inputs {
@@ -140,7 +141,7 @@ func (r *Recording) members(usage []ir.Usage) []order.Member {
 
 // Locate returns the storage of an input or a captured buffer in a call that r serves, and where
 // in it the buffer begins.
-func (r *Recording) Locate(id ir.BufferID, inputs []*Operand) (*order.Storage, int) {
+func (r *Recording) Locate(id ir.BufferID, inputs []*device.Operand) (*order.Storage, int) {
 	at := r.locate(id, inputs)
 	return at.storage, at.offset
 }

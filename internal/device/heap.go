@@ -1,4 +1,4 @@
-package platform
+package device
 
 import (
 	"context"
@@ -13,20 +13,20 @@ import (
 // A heap is the allocator for one kind of memory on one device, and the policy for when that runs short.
 type heap struct {
 	*alloc.Allocator[order.Fence]
-	device *openDevice
+	device *Device
 	space  driver.Space
 }
 
 type heapBlock = alloc.Block[order.Fence]
 
-func (d *openDevice) newHeap(space driver.Space) *heap {
+func (d *Device) newHeap(space driver.Space) *heap {
 	cfg := alloc.Config{
 		Alloc:      func(size int) (driver.Memory, error) { return d.native.Alloc(space, size) },
 		Free:       d.native.Free,
 		HostWrites: space == driver.PinnedSpace,
 	}
 	if space == driver.DeviceSpace {
-		cfg.Limit = d.platform.cfg.MemoryLimit
+		cfg.Limit = d.cfg.MemoryLimit
 	}
 	return &heap{alloc.New[order.Fence](cfg), d, space}
 }
@@ -35,69 +35,76 @@ func (d *openDevice) newHeap(space driver.Space) *heap {
 // stream. It blocks only as a last resort, to take memory back from the cache and the pools.
 func (h *heap) alloc(ctx context.Context, stream *order.Stream, size int) (*order.Ref, error) {
 	ref, err := h.tryAlloc(stream, size)
-	if err == nil || !errors.Is(err, ErrOutOfMemory) {
+	if err == nil || !errors.Is(err, driver.ErrOutOfMemory) {
 		return ref, err
 	}
-	if h.hopeless(size) {
-		return nil, h.exhausted(size, err)
+	if h.cannotFit(size) {
+		return nil, h.explainShortage(size, err)
 	}
-	if stats := h.Stats(); stats.Reserved == stats.InUse && h.poolBytes() == 0 {
+	if !h.hasCache() && h.poolBytes() == 0 {
 		// There is nothing to take back, though another goroutine may just have done that.
 		ref, err = h.tryAlloc(stream, size)
-		stats = h.Stats()
-		if !errors.Is(err, ErrOutOfMemory) || stats.Reserved == stats.InUse {
-			return ref, h.exhausted(size, err)
+		if !errors.Is(err, driver.ErrOutOfMemory) || !h.hasCache() {
+			return ref, h.explainShortage(size, err)
 		}
 	}
-
 	return h.allocWhileIdle(ctx, stream, size, err)
 }
 
+func (h *heap) hasCache() bool {
+	stats := h.Stats()
+	return stats.Reserved != stats.InUse
+}
+
+// allocWhileIdle waits for the device, and then takes memory back. shortage is why that is needed.
 func (h *heap) allocWhileIdle(ctx context.Context, stream *order.Stream, size int, shortage error) (*order.Ref, error) {
 	d := h.device
 	var block *heapBlock
-	var err error
-	failure := d.hostWait(ctx, "emptying the cache to allocate", nil, nil, func(ctx context.Context) error {
+	var allocErr error
+	var retry bool
+	attempt := func() error {
+		block, allocErr = h.reclaim(stream, size)
+		if !errors.Is(allocErr, driver.ErrOutOfMemory) {
+			retry = false
+			return allocErr
+		}
+		// A pool that is moving holds a block that can be had once it has moved.
+		retry = d.pools.moving() && h.poolsWouldDo(size)
+		return nil
+	}
+	err := d.HostWait(ctx, "emptying the cache to allocate", nil, func(ctx context.Context) error {
 		for {
-			moving := false
-			failure := d.order.WhileIdle(ctx, func() error {
-				block, err = h.reclaim(stream, size)
-				moving = d.engine.Moving() && h.poolsWouldDo(size)
-				if errors.Is(err, ErrOutOfMemory) {
-					return nil
-				}
+			err := d.Order.WhileIdle(ctx, attempt)
+			if err != nil || !retry {
 				return err
-			})
-			// A pool that is moving holds a block that can be had once it has moved.
-			if failure != nil || !errors.Is(err, ErrOutOfMemory) || !moving {
-				return failure
 			}
 		}
 	})
 	switch {
-	case failure != nil:
-		return nil, errors.Join(h.exhausted(size, shortage), failure)
 	case err != nil:
-		return nil, h.exhausted(size, err)
+		return nil, errors.Join(h.explainShortage(size, shortage), err)
+	case allocErr != nil:
+		return nil, h.explainShortage(size, allocErr)
 	}
-	return d.order.NewStorage(block, size), nil
+	return d.Order.NewStorage(block, size), nil
 }
 
 // tryAlloc is alloc without the last resort. It never waits for the device.
 func (h *heap) tryAlloc(stream *order.Stream, size int) (*order.Ref, error) {
-	d := h.device.order
+	d := h.device.Order
 	if size == 0 {
 		return d.NewStorage(nil, 0), nil
 	}
 	d.FreeLeaked()
-	if block := h.Take(size, stream.Next()); block != nil {
+	block := h.Take(size, stream.Next())
+	if block != nil {
 		return d.NewStorage(block, size), nil
 	}
 	if err := d.Poll(); err != nil {
 		return nil, err
 	}
 	h.Settle()
-	block := h.Take(size, stream.Next())
+	block = h.Take(size, stream.Next())
 	if block == nil {
 		err := d.Call(func() (err error) {
 			block, err = h.growWithinBound(size)
@@ -116,7 +123,7 @@ func (h *heap) growWithinBound(size int) (*heapBlock, error) {
 	if h.Excess(size) <= 0 {
 		return h.Grow(size, 0)
 	}
-	err := h.device.order.IfIdle(func() error {
+	err := h.device.Order.IfIdle(func() error {
 		_, err := h.trim(h.Excess(size))
 		return err
 	})
@@ -125,7 +132,7 @@ func (h *heap) growWithinBound(size int) (*heapBlock, error) {
 	}
 	if h.Excess(size) > 0 {
 		block, err := h.Grow(size, size)
-		if !errors.Is(err, ErrOutOfMemory) {
+		if !errors.Is(err, driver.ErrOutOfMemory) {
 			return block, err
 		}
 	}
@@ -136,11 +143,12 @@ func (h *heap) growWithinBound(size int) (*heapBlock, error) {
 func (h *heap) reclaim(stream *order.Stream, size int) (*heapBlock, error) {
 	for {
 		h.Settle()
-		if block := h.Take(size, stream.Next()); block != nil {
+		block := h.Take(size, stream.Next())
+		if block != nil {
 			return block, nil
 		}
 		block, shortage := h.Grow(size, 0)
-		if !errors.Is(shortage, ErrOutOfMemory) {
+		if !errors.Is(shortage, driver.ErrOutOfMemory) {
 			return block, shortage
 		}
 		released, err := h.trimAll()
@@ -150,10 +158,15 @@ func (h *heap) reclaim(stream *order.Stream, size int) (*heapBlock, error) {
 		if released > 0 {
 			continue
 		}
-		if block := h.Scavenge(size, stream.Next()); block != nil {
+		block = h.Scavenge(size, stream.Next())
+		if block != nil {
 			return block, nil
 		}
-		if !h.poolsWouldDo(size) || !h.device.engine.Vacate() {
+		if !h.poolsWouldDo(size) {
+			return nil, shortage
+		}
+		vacated := h.device.pools.vacateLargest()
+		if !vacated {
 			return nil, shortage
 		}
 	}
@@ -161,8 +174,8 @@ func (h *heap) reclaim(stream *order.Stream, size int) (*heapBlock, error) {
 
 // trim needs an idle device.
 func (h *heap) trim(wanted int) (released int, _ error) {
-	h.device.engine.Capturing.Lock()
-	defer h.device.engine.Capturing.Unlock()
+	h.device.captureMu.Lock()
+	defer h.device.captureMu.Unlock()
 	return h.Trim(wanted)
 }
 
@@ -173,11 +186,11 @@ func (h *heap) poolBytes() int {
 	if h.space != driver.DeviceSpace {
 		return 0
 	}
-	return h.device.engine.VacatableBytes()
+	return h.device.pools.vacatableBytes()
 }
 
-// hopeless reports whether size cannot fit beside the live data, so that nobody else need wait for the attempt.
-func (h *heap) hopeless(size int) bool {
+// cannotFit reports whether size cannot fit beside the live data, so that nobody else need wait for the attempt.
+func (h *heap) cannotFit(size int) bool {
 	if h.space != driver.DeviceSpace {
 		return false
 	}
@@ -191,7 +204,7 @@ func (h *heap) hopeless(size int) bool {
 }
 
 func (h *heap) overflows(bytes int) bool {
-	limit, total := h.device.platform.cfg.MemoryLimit, h.device.info.Memory
+	limit, total := h.device.cfg.MemoryLimit, h.device.cfg.Info.Memory
 	return limit > 0 && bytes > limit || total > 0 && bytes > total
 }
 
@@ -205,9 +218,9 @@ func (h *heap) poolsWouldDo(size int) bool {
 	return err == nil && free+stats.Reserved-stats.InUse+h.poolBytes() >= size
 }
 
-// exhausted adds the figures to a shortage of memory, and returns any other result as it is.
-func (h *heap) exhausted(size int, cause error) error {
-	if !errors.Is(cause, ErrOutOfMemory) {
+// explainShortage adds the figures to a shortage of memory, and returns any other result as it is.
+func (h *heap) explainShortage(size int, cause error) error {
+	if !errors.Is(cause, driver.ErrOutOfMemory) {
 		return cause
 	}
 	all, err := h.device.MemoryStats()
@@ -215,8 +228,11 @@ func (h *heap) exhausted(size int, cause error) error {
 		return errors.Join(cause, err)
 	}
 	own := h.Stats()
-	return &OutOfMemoryError{
-		Device: h.device.name, Requested: size, Err: cause,
-		Free: all.Free, InUse: own.InUse, Cached: own.Reserved - own.InUse,
-	}
+	return h.device.cfg.Reporter.OutOfMemoryError(Shortage{
+		Cause:     cause,
+		Requested: size,
+		Free:      all.Free,
+		InUse:     own.InUse,
+		Cached:    own.Reserved - own.InUse,
+	})
 }

@@ -1,0 +1,48 @@
+package device
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/reprise/reprise/internal/kcache"
+	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// Function returns the entry point of a valid kernel, which it compiles and loads if need be.
+func (d *Device) Function(ctx context.Context, k *kernel.Kernel) (function kcache.Function, err error) {
+	err = d.Order.Call(func() error {
+		function, err = d.kernels.Function(ctx, k)
+		return err
+	})
+	return function, err
+}
+
+// Load checks a kernel, and readies it ahead of its first launch.
+func (d *Device) Load(ctx context.Context, k *kernel.Kernel) error {
+	if err := k.Validate(); err != nil {
+		return err
+	}
+	_, err := d.Function(ctx, k)
+	return err
+}
+
+// LoadGenerated is Load for a kernel that a pass has made. It warns once if the device cannot load such kernels.
+func (d *Device) LoadGenerated(ctx context.Context, k *kernel.Kernel) error {
+	err := d.Load(ctx, k)
+	if errors.Is(err, driver.ErrUnsupported) {
+		d.warnUnfusable.Do(func() {
+			d.cfg.Logger.Warn("generated kernels cannot be loaded, so graphs will not be fused",
+				"device", d.cfg.Name, "error", err)
+		})
+	}
+	return err
+}
+
+// loadWhileIdle runs and counts a load of code. The sync gate does not apply to it.
+func (d *Device) loadWhileIdle(ctx context.Context, load func() error) error {
+	start := time.Now()
+	defer func() { d.syncs.addLoad(time.Since(start)) }()
+	return d.Order.WhileIdle(ctx, func() error { return retryIfShort(load, d.emptyIdleCaches) })
+}
