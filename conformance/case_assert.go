@@ -35,8 +35,8 @@ func assertCases() []testCase {
 		on("nodes-are-told-apart", nodesAreToldApart, graphs),
 		on("failed-replay-makes-the-graph-stale", failedReplayMakesTheGraphStale, graphs),
 		on("runner-recovers-from-a-failed-replay", runnerRecoversFromAFailedReplay, graphs),
-		on("tickets-go-round", ticketsGoRound),
-		on("verdicts-outlive-tickets", verdictsOutliveTickets),
+		on("tickets-go-round", slotsAreReused),
+		on("verdicts-outlive-tickets", resultsOutliveSlots),
 		on("lost-log-entry", lostLogEntry, async).with(smallLog),
 		on("log-off", logOff).with(platform.Debug{LaunchLog: platform.Off}),
 		on("stacks-on", stacksOn).with(platform.Debug{LaunchStacks: platform.On}),
@@ -262,7 +262,7 @@ func runnerRecoversFromAFailedReplay(t *caseEnv) {
 	t.expect(f.runner.Stats().Captures == 2, "the step was not captured again: %+v", f.runner.Stats())
 }
 
-func ticketsGoRound(t *caseEnv) {
+func slotsAreReused(t *caseEnv) {
 	f := t.newStep(single(t.nonNegative))
 	good := t.vector(1)
 	early := f.prime(good).call(t.vector(-1))
@@ -276,8 +276,8 @@ func ticketsGoRound(t *caseEnv) {
 	t.expectAssertions(t.readback(late), 1)
 }
 
-// Each call ends before the next, so a few tickets serve them all, whether they pass or fail.
-func verdictsOutliveTickets(t *caseEnv) {
+// Each call ends before the next, so a few assertion slots serve them all, whether they pass or fail.
+func resultsOutliveSlots(t *caseEnv) {
 	f := t.newStep(single(t.nonNegative)).prime(t.vector(1, 1))
 	inputs := []*tensor{t.vector(1, 1), t.vector(-1, 1), t.vector(-1, -1)} // by how many fail
 	failures := slices.Repeat([]int{0, 1, 0, 0, 2, 1, 0}, 3)

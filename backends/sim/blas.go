@@ -22,7 +22,7 @@ func (b blas) Plan(p driver.Product) (driver.Plan, error) {
 	if !p.DType.IsBasicFloat() {
 		return driver.Plan{}, fmt.Errorf("%w: a product of %v", driver.ErrUnsupported, p.DType)
 	}
-	if p.DType != kernel.Float32 && p.DType != kernel.Float16 && p.DType != kernel.BFloat16 {
+	if !p.DType.IsBasicFloat() {
 		return driver.Plan{}, fmt.Errorf("%w: sim's BLAS does not multiply %v", driver.ErrUnsupported, p.DType)
 	}
 	return driver.Plan{Workspace: workspaceBytes, Enqueue: func(n kernel.Native) error {

@@ -95,7 +95,7 @@ func TestOrderedAccessesAreNoRace(t *testing.T) {
 func TestBLASTakesOnlyFloat32AndTheTwoHalfTypes(t *testing.T) {
 	blas := newBare().Capabilities().BLAS
 	var planned []kernel.DType
-	for dtype := kernel.Float32; dtype.Size() > 0; dtype++ {
+	for _, dtype := range kernel.DTypes() {
 		_, err := blas.Plan(driver.Product{DType: dtype, M: 1, N: 1, K: 1})
 		if err == nil {
 			planned = append(planned, dtype)

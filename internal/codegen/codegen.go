@@ -21,18 +21,14 @@ const (
 	maxBlocks = 1 << 22
 )
 
-// Supports reports whether generated kernels can load and store tensors of a type. They compute in float32, so a
-// wider type would lose bits, and the header converts no narrower one.
-func Supports(dtype kernel.DType) bool {
-	return dtype == kernel.Float32 || dtype == kernel.Float16 || dtype == kernel.BFloat16
-}
-
 // Fuse returns one launch that gives the same bits as the given ones would in order. It stores only to the buffers
 // that usedLater reports.
 //
-// The launches must be elementwise, over one shape and supported types. Any two of their tensors that overlap must
-// be equal, if either is written. The new kernel's parameters are the tensors, the scalars, and then the number of
-// elements. There may be more of them than a kernel can have, which the caller must check.
+// The launches must be elementwise, over one shape. Their types must be those of [kernel.DType.IsBasicFloat], since
+// the kernel computes in float32. Any two of their tensors that overlap must be equal, if either is written.
+//
+// The new kernel's parameters are the tensors, the scalars, and then the number of elements. There may be more of them
+// than a kernel can have, which the caller must check.
 func Fuse(launches []*ir.Node, usedLater func(ir.BufferID) bool) ir.Node {
 	first := launches[0]
 	length := first.Args[0].Ref.Layout.Len()

@@ -53,7 +53,7 @@ func (p *program) store(call *kernel.Call, element int, values []float32) {
 	}
 }
 
-// rounded returns v as a supported type holds it.
+// rounded returns v as one of the three basic floating-point types holds it.
 func rounded(dtype kernel.DType, v float32) float32 {
 	switch dtype {
 	case kernel.Float16:

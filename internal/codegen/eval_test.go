@@ -5,7 +5,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/reprise/reprise/internal/codegen"
 	"github.com/reprise/reprise/internal/irtest"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
@@ -54,14 +53,4 @@ func TestNoGoBodyUnlessEveryKernelHasAFunction(t *testing.T) {
 		b.LaunchKernel(compiledOnly, irtest.Write(x), irtest.Read(x))
 	})
 	assert.Nil(t, n.Kernel.Body)
-}
-
-func TestOnlyThreeTypesAreSupported(t *testing.T) {
-	var supported []kernel.DType
-	for dtype := range kernel.DType(255) {
-		if codegen.Supports(dtype) {
-			supported = append(supported, dtype)
-		}
-	}
-	assert.Equal(t, []kernel.DType{kernel.Float32, kernel.Float16, kernel.BFloat16}, supported)
 }

@@ -145,7 +145,7 @@ func fusable(g *ir.Graph, n *ir.Node) bool {
 	out := n.Args[0].Ref
 	for _, arg := range n.Tensors() {
 		r := arg.Ref
-		supported := codegen.Supports(r.Layout.DType()) && !g.Buffers[r.Buffer].Pinned
+		supported := r.Layout.DType().IsBasicFloat() && !g.Buffers[r.Buffer].Pinned
 		partlyOverlapsOutput := r.Overlaps(out) && !r.Equal(out)
 		if !supported || !r.Layout.SameShape(out.Layout) || partlyOverlapsOutput {
 			return false

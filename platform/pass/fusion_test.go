@@ -55,16 +55,16 @@ func TestFusedKernelKeepsTheFirstLaunchStack(t *testing.T) {
 }
 
 func TestFusionTakesOnlyFloat32AndTheTwoHalfTypes(t *testing.T) {
-	anyType := *fusable
-	anyType.Params = []kernel.Param{kernel.Out("out", kernel.AnyDType), kernel.In("x", kernel.AnyDType)}
 	var fused []kernel.DType
-	for dtype := kernel.Float32; dtype.Size() > 0; dtype++ {
+	for _, dtype := range kernel.DTypes() {
+		typed := *fusable
+		typed.Params = []kernel.Param{kernel.Out("out", dtype), kernel.In("x", dtype)}
 		b := irtest.New(t)
 		x := b.Buffer(ir.Input, dtype, 8)
-		b.LaunchKernel(&anyType, write(x), read(x))
+		b.LaunchKernel(&typed, write(x), read(x))
 		g := b.Graph()
 		require.NoError(t, runPasses(g))
-		if g.Nodes[0].Kernel != &anyType {
+		if g.Nodes[0].Kernel != &typed {
 			fused = append(fused, dtype)
 		}
 	}
