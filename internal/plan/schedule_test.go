@@ -8,6 +8,7 @@ import (
 
 	"github.com/reprise/reprise/internal/irtest"
 	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/platform/ir"
 )
 
 // addChains adds independent chains of launches over tensors of that length. Each ends in an output.
@@ -92,4 +93,18 @@ func TestIndependentLibraryNodesRunSideBySide(t *testing.T) {
 	p := planOf(b)
 	assert.Equal(t, [][]int{nil, nil, {0, 1}}, p.After)
 	assert.NotEqual(t, p.Offsets[leftScratch.Buffer], p.Offsets[rightScratch.Buffer])
+}
+
+// The first shared buffer's last use comes before the second's first in the list of nodes, but not on the device.
+func TestBuffersThatSeveralLanesUseNeverShareBytes(t *testing.T) {
+	b := irtest.New(t)
+	first, second := b.Temporary(medium), b.Temporary(medium)
+	for _, shared := range []ir.Ref{first, second} {
+		b.Launch("produce", write(shared))
+		b.Launch("left", write(b.Captured(medium)), read(shared))
+		b.Launch("right", write(b.Captured(medium)), read(shared))
+	}
+	p := planOf(b)
+	assert.Equal(t, 4, p.Lanes)
+	assert.NotEqual(t, p.Offsets[first.Buffer], p.Offsets[second.Buffer])
 }
