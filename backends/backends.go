@@ -74,7 +74,8 @@ func (c Config) Candidates() ([]driver.Driver, error) {
 		return nil, fmt.Errorf("%w: an outside driver is nil", platform.ErrInvalid)
 	}
 	all := c.all()
-	name, err := settings.Keyword(settings.Backend, "the backend", c.Backend, lo.Map(all, func(d driver.Driver, _ int) string { return keyword(d) })...)
+	names := lo.Map(all, func(d driver.Driver, _ int) string { return keyword(d) })
+	name, err := settings.Keyword(settings.Backend, "the backend", c.Backend, names...)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +88,7 @@ func (c Config) Choose() (Choice, error) {
 	if err != nil {
 		return Choice{}, err
 	}
-	if named := len(all) == 1; named {
+	if len(all) == 1 { // it was named
 		if _, err := all[0].Devices(); err != nil {
 			return Choice{}, err
 		}
@@ -96,8 +97,11 @@ func (c Config) Choose() (Choice, error) {
 
 	var failures []error
 	for i, d := range all {
-		if outside := i < len(c.Drivers); outside || d.Name() == cuda.Name && cudaTag || d.Name() == rocm.Name && rocmTag {
-			if _, err = d.Devices(); err == nil {
+		outside := i < len(c.Drivers)
+		tagged := d.Name() == cuda.Name && cudaTag || d.Name() == rocm.Name && rocmTag
+		if outside || tagged {
+			_, err = d.Devices()
+			if err == nil {
 				return Choice{Driver: d, Reason: "it is the first GPU backend in this build that has a device"}, nil
 			}
 			failures = append(failures, err)

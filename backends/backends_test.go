@@ -51,7 +51,8 @@ func TestDefaultFollowsTheBuildTags(t *testing.T) {
 
 func TestFallingBackIsOptIn(t *testing.T) {
 	needNoGPU(t)
-	log, broken := new(rig.Log), &driver.UnavailableError{Backend: "NPU", State: driver.NoDevice}
+	log := new(rig.Log)
+	broken := &driver.UnavailableError{Backend: "NPU", State: driver.NoDevice}
 	c := Config{Drivers: []driver.Driver{npu{err: broken}}, Platform: platform.Config{Logger: log.Logger()}}
 	_, err := c.Choose()
 	require.ErrorIs(t, err, broken)

@@ -49,11 +49,14 @@ func TestProductsReachTheLibrary(t *testing.T) {
 			square := r.View(r.Vector(values...), platform.Reshape(64, 64))
 			for _, strides := range [][2][2]int{{{64, 1}, {64, 1}}, {{1, 64}, {64, 1}}, {{64, 1}, {1, 64}}} {
 				corner := func(operand, rows, columns int) *platform.Tensor {
-					return r.View(square, platform.Transpose(0, lo.Ternary(strides[operand][0] == 1, 1, 0)), platform.Slice(0, 0, rows), platform.Slice(1, 0, columns))
+					order := platform.Transpose(0, lo.Ternary(strides[operand][0] == 1, 1, 0))
+					return r.View(square, order, platform.Slice(0, 0, rows), platform.Slice(1, 0, columns))
 				}
 				at := func(operand, i, j int) float32 { return values[i*strides[operand][0]+j*strides[operand][1]] }
 				var product *platform.Tensor
-				require.NoError(t, r.Do(func(s *platform.Scope) { product = s.Keep(ops.MatMul(s, corner(0, m, k), corner(1, k, n))) }))
+				require.NoError(t, r.Do(func(s *platform.Scope) {
+					product = s.Keep(ops.MatMul(s, corner(0, m, k), corner(1, k, n)))
+				}))
 				assert.Equal(t, lo.Times(m*n, func(i int) float32 {
 					return lo.Sum(lo.Times(k, func(l int) float32 { return at(0, i/n, l) * at(1, l, i%n) }))
 				}), r.Read(product), "%s, with strides %v", each.file, strides)
@@ -73,7 +76,8 @@ func TestPlansDoNotPileUp(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int(stats.HeapAlloc)
 	}
-	before, library := heap(), r.Stream.Capabilities().BLAS
+	before := heap()
+	library := r.Stream.Capabilities().BLAS
 	row := driver.Matrix{Stride: 1}
 	for rows := range 50_000 {
 		lo.Must(library.Plan(driver.Product{DType: platform.Float32, M: rows + 1, N: 1, K: 1, A: row, B: row}))
@@ -103,7 +107,10 @@ func TestCollectivesReachTheLibrary(t *testing.T) {
 		require.ErrorIs(t, err, platform.ErrInvalid)
 
 		require.NoError(t, r.Close(t.Context()))
-		want := []string{"joined by id 1", "joined by id 2", "joined by the host's", "aborted", "destroyed", "destroyed"}
+		want := []string{
+			"joined by id 1", "joined by id 2", "joined by the host's",
+			"aborted", "destroyed", "destroyed",
+		}
 		assert.Equal(t, want, logIn(dir))
 	})
 }
@@ -112,7 +119,8 @@ func TestMissingExtrasSayWhereTheyWereSought(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		dir := v.build(t, v.version, 0)
 		d := v.driver(t, dir)
-		if lo.SomeBy([]string{"cuBLASLt", "hipBLAS", "NCCL", "RCCL"}, func(name string) bool { return surveyed(d, name).Path != "" }) {
+		installed := func(name string) bool { return surveyed(d, name).Path != "" }
+		if lo.SomeBy([]string{"cuBLASLt", "hipBLAS", "NCCL", "RCCL"}, installed) {
 			t.Skip("this test needs a machine without those libraries")
 		}
 		r := rig.New(t, d)

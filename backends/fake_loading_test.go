@@ -55,7 +55,8 @@ func TestBadDriverAheadOfTheGoodOneLeavesNoTrace(t *testing.T) {
 	}
 	v := fakeCUDA(t)
 	v.flags = []string{"-Wl,-soname,libcuda.so.1"}
-	good, corrupt := v.build(t, v.version, 0), t.TempDir()
+	good := v.build(t, v.version, 0)
+	corrupt := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(corrupt, v.files[0]), []byte("junk"), 0o600))
 	for name, bad := range map[string]string{
 		"stub":       v.build(t, v.version, 34),

@@ -117,7 +117,8 @@ func TestCollectivesAreCapturedOnlyFromROCm61(t *testing.T) {
 			}
 			_, err := r.Capture(t.Context(), r.Stream, platform.CaptureConfig{Step: step, Inputs: x, Pool: r.NewPool()})
 			require.ErrorIs(t, err, want)
-			assert.Equal(t, []float32{1}, r.Read(lo.Must(r.Stream.Run(t.Context(), step, x...))[0]), "eager ones still work")
+			out := lo.Must(r.Stream.Run(t.Context(), step, x...))[0]
+			assert.Equal(t, []float32{1}, r.Read(out), "eager ones still work")
 		}
 	})
 }

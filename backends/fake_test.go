@@ -53,8 +53,11 @@ func (v vendor) build(t *testing.T, version, init int, flags ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	first := filepath.Join(dir, v.files[0])
-	args := append([]string{"-shared", "-fPIC", "-o", first, "testdata/fake.c",
-		fmt.Sprint("-DVERSION=", version), fmt.Sprint("-DINIT=", init), fmt.Sprintf("-DLOG=%q", filepath.Join(dir, "log"))}, v.flags...)
+	logFlag := fmt.Sprintf("-DLOG=%q", filepath.Join(dir, "log"))
+	args := append([]string{
+		"-shared", "-fPIC", "-o", first, "testdata/fake.c",
+		fmt.Sprint("-DVERSION=", version), fmt.Sprint("-DINIT=", init), logFlag,
+	}, v.flags...)
 	output, err := exec.Command("gcc", append(args, flags...)...).CombinedOutput()
 	require.NoError(t, err, string(output))
 	for _, other := range v.files[1:] {
@@ -82,18 +85,20 @@ func logIn(dir string) []string {
 
 func TestBrokenMachinesAreToldApart(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
-		corrupt, healthy := t.TempDir(), v.build(t, v.version, 0)
+		corrupt := t.TempDir()
+		healthy := v.build(t, v.version, 0)
 		require.NoError(t, os.WriteFile(filepath.Join(corrupt, v.files[0]), []byte("junk"), 0o600))
 		type machine struct {
 			dir, fail string
 			state     driver.State
 			says      string
 		}
+		tooOld := lo.Ternary(v.name == "cuda", "version 11.8, and 12.0", "version 5.7, and 6.0")
 		machines := []machine{
 			{t.TempDir(), "", driver.NoDriver, "install"},
 			{corrupt, "", driver.Broken, "cannot be loaded"},
 			{v.build(t, v.version, 0, "-DBARE"), "", driver.Broken, "it has no"},
-			{v.build(t, v.old, 0, "-DBARE"), "", driver.DriverTooOld, lo.Ternary(v.name == "cuda", "version 11.8, and 12.0", "version 5.7, and 6.0")},
+			{v.build(t, v.old, 0, "-DBARE"), "", driver.DriverTooOld, tooOld},
 			{healthy, "init:35", driver.DriverTooOld, "upgrade"},
 			{healthy, "init:100", driver.NoDevice, "lists a GPU"},
 			{healthy, "init:2", driver.Broken, "AddressSanitizer"},
@@ -109,7 +114,8 @@ func TestBrokenMachinesAreToldApart(t *testing.T) {
 		}
 		for _, m := range machines {
 			t.Setenv("FAKE_FAIL", m.fail)
-			log, d := new(rig.Log), v.driver(t, m.dir)
+			log := new(rig.Log)
+			d := v.driver(t, m.dir)
 			p := lo.Must(platform.New(d, platform.Config{Logger: log.Logger()}))
 			assert.Zero(t, p.DeviceCount()+p.DeviceCount())
 			_, err := p.Probe()
@@ -152,7 +158,8 @@ func TestLoaderReachesTheSystemsLibraryPastANamesake(t *testing.T) {
 func TestROCmIsNotReadyWithoutItsCompiler(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		v.files = v.files[:1]
-		assert.Equal(t, lo.Ternary(v.name == "rocm", driver.Broken, driver.Ready), v.state(v.driver(t, v.build(t, v.version, 0))))
+		state := v.state(v.driver(t, v.build(t, v.version, 0)))
+		assert.Equal(t, lo.Ternary(v.name == "rocm", driver.Broken, driver.Ready), state)
 	})
 }
 
@@ -169,7 +176,8 @@ func TestPatchesDoNotPileUp(t *testing.T) {
 
 func TestProbeLooksAgain(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
-		p := lo.Must(platform.New(v.driver(t, v.build(t, v.version, 0)), platform.Config{Logger: new(rig.Log).Logger()}))
+		cfg := platform.Config{Logger: new(rig.Log).Logger()}
+		p := lo.Must(platform.New(v.driver(t, v.build(t, v.version, 0)), cfg))
 		t.Setenv("FAKE_FAIL", "init:100")
 		require.Zero(t, p.DeviceCount())
 		t.Setenv("FAKE_FAIL", "")
@@ -222,8 +230,14 @@ func TestOnlyTheDeviceInUseGetsAContext(t *testing.T) {
 		p := lo.Must(platform.New(v.driver(t, dir), platform.Config{}))
 		second := lo.Must(p.Device(1))
 		assert.Equal(t, map[string]driver.Info{
-			"cuda": {Name: "Fake 1", UUID: "GPU-62626262-6262-6262-6262-626262626262", PCI: "0000:01:00.0", Architecture: "sm_90", WarpSize: 32, Memory: 1 << 30, DriverVersion: "13.0"},
-			"rocm": {Name: "Fake 1", UUID: "GPU-bbbbbbbbbbbbbbbb", PCI: "0000:01:00.0", Architecture: "gfx1100", WarpSize: 32, Memory: 1 << 30, DriverVersion: "6.3"},
+			"cuda": {
+				Name: "Fake 1", UUID: "GPU-62626262-6262-6262-6262-626262626262", PCI: "0000:01:00.0",
+				Architecture: "sm_90", WarpSize: 32, Memory: 1 << 30, DriverVersion: "13.0",
+			},
+			"rocm": {
+				Name: "Fake 1", UUID: "GPU-bbbbbbbbbbbbbbbb", PCI: "0000:01:00.0",
+				Architecture: "gfx1100", WarpSize: 32, Memory: 1 << 30, DriverVersion: "6.3",
+			},
 		}[v.name], second.Info())
 		assert.Nil(t, lo.Must(platform.DeviceWithContext(p)))
 
@@ -231,14 +245,17 @@ func TestOnlyTheDeviceInUseGetsAContext(t *testing.T) {
 		for id := range int32(64) {
 			wg.Go(func() {
 				runtime.LockOSThread() // and so a new thread, which dies with the goroutine
-				assert.NoError(t, second.Do(func() error { return replays(t, p, lo.Must(second.NewStream()), id, -id) }))
+				assert.NoError(t, second.Do(func() error {
+					return replays(t, p, lo.Must(second.NewStream()), id, -id)
+				}))
 			})
 		}
 		wg.Wait()
 		assert.Same(t, second, lo.Must(platform.DeviceWithContext(p)))
 		require.NoError(t, p.Close(t.Context()))
 		assert.False(t, lo.Must(second.HasContext()))
-		assert.Equal(t, lo.Compact([]string{"context 1", "live 0", lo.Ternary(v.name == "cuda", "release 1", "")}), logIn(dir))
+		wantLog := lo.Compact([]string{"context 1", "live 0", lo.Ternary(v.name == "cuda", "release 1", "")})
+		assert.Equal(t, wantLog, logIn(dir))
 	})
 }
 
@@ -296,7 +313,9 @@ func TestFailedCaptureLeavesTheDeviceUsable(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		dir := v.build(t, v.version, 0)
 		r := rig.New(t, v.driver(t, dir))
-		for failure, code := range map[string]int{"capture_begin": 900, "captured_work": 900, "invalidate": 901, "capture_end": 904, "graph_instantiate": 2} {
+		for failure, code := range map[string]int{
+			"capture_begin": 900, "captured_work": 900, "invalidate": 901, "capture_end": 904, "graph_instantiate": 2,
+		} {
 			t.Setenv("FAKE_FAIL", fmt.Sprint(failure, ":", code))
 			var cause *driver.Error
 			require.ErrorAs(t, replays(t, r, r.Stream), &cause, failure)
@@ -328,7 +347,13 @@ func TestLimitsOfARuntime(t *testing.T) {
 		require.NoError(t, replays(t, r, r.Stream, 1, 2), "the core needs no newer symbol")
 
 		view := kernel.In("x", kernel.AnyDType).AsView()
-		small := &kernel.Kernel{Name: "k", Params: []kernel.Param{view}, Code: []kernel.Code{{Format: kernel.PTX, Data: []byte("x")}, {Format: kernel.CodeObject, Data: []byte("x")}}}
+		small := &kernel.Kernel{
+			Name: "k", Params: []kernel.Param{view},
+			Code: []kernel.Code{
+				{Format: kernel.PTX, Data: []byte("x")},
+				{Format: kernel.CodeObject, Data: []byte("x")},
+			},
+		}
 		large := *small
 		large.Params = lo.Times(29, func(int) kernel.Param { return view })
 		err := r.Stream.Device().Load(&large)

@@ -55,7 +55,8 @@ func newWatched(t *testing.T, version int) watched {
 }
 
 func (w watched) install(t *testing.T, file string) {
-	output, err := exec.Command("gcc", "-shared", "-fPIC", "-o", filepath.Join(w.cuptiFolder, file), "testdata/cupti.c", string(w.libcuda),
+	output, err := exec.Command("gcc", "-shared", "-fPIC", "-o", filepath.Join(w.cuptiFolder, file),
+		"testdata/cupti.c", string(w.libcuda),
 		fmt.Sprintf("-DLOG=%q", filepath.Join(w.cuptiFolder, "log"))).CombinedOutput()
 	require.NoError(t, err, string(output))
 }
@@ -88,9 +89,15 @@ func TestWatcherSaysWhyItWasRefusedAndTriesAgain(t *testing.T) {
 		variable, code, says string
 		log                  []string
 	}{
-		{"FAKE_SUBSCRIBE", "39", "has taken CUPTI.*cuptiSubscribe.*MULTIPLE_SUBSCRIBERS", []string{"load", "subscribe"}},
+		{
+			"FAKE_SUBSCRIBE", "39", "has taken CUPTI.*cuptiSubscribe.*MULTIPLE_SUBSCRIBERS",
+			[]string{"load", "subscribe"},
+		},
 		{"FAKE_SUBSCRIBE", "15", "CUPTI refused to start.*cuptiSubscribe", []string{"load", "subscribe"}},
-		{"FAKE_ENABLE", "1", "CUPTI refused to start.*cuptiEnableCallback", []string{"load", "subscribe", "unsubscribe"}},
+		{
+			"FAKE_ENABLE", "1", "CUPTI refused to start.*cuptiEnableCallback",
+			[]string{"load", "subscribe", "unsubscribe"},
+		},
 	} {
 		w := newWatched(t, 13000)
 		w.install(t, "libcupti.so.13")
@@ -143,7 +150,8 @@ func TestWatcherKnowsWhichCallsWait(t *testing.T) {
 		for _, src := range []uint64{pinned, onDevice, pageable} {
 			in2D, in3D := strided(9, 2, dst, src), strided(15, 4, dst, src)
 			for _, call := range [][]uint64{{copySync, dst, src, 4}, {copy2DSync, in2D}, {copy3DSync, in3D}} {
-				assert.Equal(t, dst != onDevice || src != onDevice, waits(call...), "call %d, from %d to %d", call[0], src, dst)
+				assert.Equal(t, dst != onDevice || src != onDevice, waits(call...),
+					"call %d, from %d to %d", call[0], src, dst)
 			}
 			for _, call := range [][]uint64{{copyAsync, dst, src, 4}, {copy2DAsync, in2D}, {copy3DAsync, in3D}} {
 				assert.Equal(t, dst == pageable, waits(call...), "call %d, from %d to %d", call[0], src, dst)
@@ -187,7 +195,9 @@ func TestWatcherLeavesOutOurOwnCalls(t *testing.T) {
 	assert.Equal(t, []string{"cuStreamSynchronize"}, w.Watch(func() {
 		x := w.Vector(1)
 		require.NoError(t, w.Do(func(s *platform.Scope) {
-			s.Foreign("sync", nil, []*platform.Tensor{x}, func(kernel.Native) error { return w.libcuda.Call("fake_call", streamSync) })
+			s.Foreign("sync", nil, []*platform.Tensor{x}, func(kernel.Native) error {
+				return w.libcuda.Call("fake_call", streamSync)
+			})
 		}))
 		w.Read(x)
 		require.NoError(t, w.Close(t.Context()))
@@ -197,13 +207,18 @@ func TestWatcherLeavesOutOurOwnCalls(t *testing.T) {
 func TestTracerIsThereOnlyWithAProfiler(t *testing.T) {
 	eachVendor(t, func(t *testing.T, v vendor) {
 		t.Setenv("NVTX_INJECTION64_PATH", "")
-		dir, name := v.build(t, v.version, 0), lo.Ternary(v.name == "cuda", "NVTX", "ROCTx")
+		dir := v.build(t, v.version, 0)
+		name := lo.Ternary(v.name == "cuda", "NVTX", "ROCTx")
 		bare := rig.New(t, v.driver(t, dir)).Stream.Capabilities()
 		assert.Nil(t, bare.Tracer)
 		assert.Equal(t, v.name == "cuda", bare.Watcher != nil)
 		assert.Equal(t, "not found", surveyed(v.driver(t, dir), name).Tried[0].Outcome)
 
-		for _, file := range lo.Ternary(v.name == "cuda", []string{"tool.so"}, []string{"librocprofiler-sdk-roctx.so.1", "libroctx64.so.4"}) {
+		files := []string{"librocprofiler-sdk-roctx.so.1", "libroctx64.so.4"}
+		if v.name == "cuda" {
+			files = []string{"tool.so"}
+		}
+		for _, file := range files {
 			tool := gputest.BuildTool(t, file)
 			t.Setenv("NVTX_INJECTION64_PATH", tool.Path)
 			d := v.driver(t, dir, filepath.Dir(tool.Path))
@@ -221,6 +236,7 @@ func TestNVTXToolMayTakeNoRanges(t *testing.T) {
 		t.Setenv("NVTX_INJECTION64_PATH", tool.Path)
 		d := v.driver(t, dir)
 		assert.Nil(t, rig.New(t, d).Stream.Capabilities().Tracer, flag)
-		assert.Equal(t, driver.Library{Name: "NVTX", Tried: []driver.Attempt{{Path: tool.Path, Outcome: "it takes no ranges"}}}, surveyed(d, "NVTX"))
+		tried := []driver.Attempt{{Path: tool.Path, Outcome: "it takes no ranges"}}
+		assert.Equal(t, driver.Library{Name: "NVTX", Tried: tried}, surveyed(d, "NVTX"))
 	}
 }

@@ -19,7 +19,10 @@ import (
 var assertSource []byte
 
 func assertKernel(name string, params ...kernel.Param) *kernel.Kernel {
-	return &kernel.Kernel{Name: name, Params: params, Asserts: name != "plain", Code: []kernel.Code{{Format: kernel.Source, Data: assertSource}}}
+	return &kernel.Kernel{
+		Name: name, Params: params, Asserts: name != "plain",
+		Code: []kernel.Code{{Format: kernel.Source, Data: assertSource}},
+	}
 }
 
 // A chain is calls of one kernel, depth times over, on inputs that take turns.
@@ -34,7 +37,8 @@ type chain struct {
 type samples struct{ host, steady []time.Duration }
 
 func newChain(r *rig.Rig, name string, capture platform.Switch, depth int, to *samples) *chain {
-	k := assertKernel(name, kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32), kernel.Scalar("n", kernel.Int32))
+	k := assertKernel(name,
+		kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32), kernel.Scalar("n", kernel.Int32))
 	step := func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
 		for range depth {
 			out := s.Empty(platform.Float32, in[0].Len())
@@ -53,10 +57,15 @@ func newChain(r *rig.Rig, name string, capture platform.Switch, depth int, to *s
 
 // burst returns the time per call before the sync that ends it, and after.
 func (c *chain) burst(b *testing.B, calls int) (host, steady time.Duration) {
-	ctx, start := b.Context(), time.Now()
+	ctx := b.Context()
+	start := time.Now()
 	for range calls {
 		c.turn++
-		if out, err := c.runner.Run(ctx, c.Stream, c.calls[c.turn%len(c.calls)]); err != nil || platform.Free(out...) != nil {
+		out, err := c.runner.Run(ctx, c.Stream, c.calls[c.turn%len(c.calls)])
+		if err == nil {
+			err = platform.Free(out...)
+		}
+		if err != nil {
 			b.Fatal(err)
 		}
 	}
@@ -96,7 +105,10 @@ func BenchmarkPassingAssertions(b *testing.B) {
 						c.sample(b)
 					}
 				}
-				for measure, times := range map[string][2][]time.Duration{"host": {plain.host, asserting.host}, "steady": {plain.steady, asserting.steady}} {
+				for measure, times := range map[string][2][]time.Duration{
+					"host":   {plain.host, asserting.host},
+					"steady": {plain.steady, asserting.steady},
+				} {
 					without, with := quantile(times[0], 0.5), quantile(times[1], 0.5)
 					what := fmt.Sprintf("%s, %.2f µs against %.2f", measure, with, without)
 					if capture == platform.On {

@@ -105,7 +105,8 @@ func nestedBuckets(d desk, n int) func() {
 	buckets := &runner.Buckets{Sizes: []int{16}, Inputs: []runner.Padding{{}}, Outputs: []runner.Axis{{}}}
 	step := func(s *platform.Scope, in tensors) (tensors, error) {
 		for range n {
-			in = lo.Must(inner.Run(s.Context(), s.Stream(), runner.Call{Op: "twice", Inputs: in, Func: twice, Buckets: buckets}))
+			call := runner.Call{Op: "twice", Inputs: in, Func: twice, Buckets: buckets}
+			in = lo.Must(inner.Run(s.Context(), s.Stream(), call))
 		}
 		return in, nil
 	}
@@ -114,7 +115,8 @@ func nestedBuckets(d desk, n int) func() {
 }
 
 func sharedResidents(d desk, n int) func() {
-	run, residents := d.runner(runner.Config{MaxGraphs: n}), lo.Times(160, d.empty)
+	run := d.runner(runner.Config{MaxGraphs: n})
+	residents := lo.Times(160, d.empty)
 	fill := func(s *platform.Scope, in tensors) (tensors, error) {
 		lo.ForEach(in, func(t *platform.Tensor, _ int) { ops.Fill(s, t, 1) })
 		return nil, nil
@@ -128,7 +130,9 @@ func sharedResidents(d desk, n int) func() {
 
 func fullRunner(evict bool) workload {
 	return func(d desk, n int) func() {
-		run, in, key := d.runner(runner.Config{MaxGraphs: n, Evict: evict}), lo.Times(1, d.empty), 0
+		run := d.runner(runner.Config{MaxGraphs: n, Evict: evict})
+		in := lo.Times(1, d.empty)
+		key := 0
 		callNewKey := func() {
 			key++
 			run(runner.Call{Op: "twice", Constants: key, Inputs: in, Func: twice})
@@ -141,7 +145,9 @@ func fullRunner(evict bool) workload {
 }
 
 func manyReaders(d desk, n int) func() {
-	weight, streams, turn := d.empty(0), lo.Times(n, func(int) *platform.Stream { return d.NewStream(0) }), 0
+	weight := d.empty(0)
+	streams := lo.Times(n, func(int) *platform.Stream { return d.NewStream(0) })
+	turn := 0
 	read := func() {
 		turn++
 		lo.Must0(platform.Free(lo.Must(streams[turn%n].Run(d.b.Context(), twice, weight))...))

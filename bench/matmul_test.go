@@ -16,7 +16,8 @@ import (
 // runs it beside PyTorch.
 func BenchmarkMatMul(b *testing.B) {
 	const n, warmUp = 4096, 20
-	r, random := onGPU(b), rand.New(rand.NewPCG(1, 2))
+	r := onGPU(b)
+	random := rand.New(rand.NewPCG(1, 2))
 	in := lo.Times(2, func(int) *platform.Tensor {
 		values := lo.Times(n*n, func(int) kernel.BF16 { return kernel.ToBF16(float32(random.NormFloat64())) })
 		return lo.Must(platform.FromSlice(b.Context(), r.Stream, values, n, n))

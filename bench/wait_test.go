@@ -40,7 +40,8 @@ func BenchmarkWaiting(b *testing.B) {
 			b.Run(fmt.Sprintf("%v/%d streams", length, count), func(b *testing.B) {
 				streams := lo.Times(count, func(int) *platform.Stream { return r.NewStream(0) })
 				times := make([][]time.Duration, count)
-				before, start := cpuTime(), time.Now()
+				before := cpuTime()
+				start := time.Now()
 				for b.Loop() {
 					var wg sync.WaitGroup
 					for i, s := range streams {
@@ -63,7 +64,8 @@ func BenchmarkWaiting(b *testing.B) {
 // requests returns the time of each that it makes in a fifth of a second.
 func requests(b *testing.B, stream *platform.Stream, length time.Duration) (times []time.Duration) {
 	step := func(s *platform.Scope, _ tensors) (tensors, error) {
-		out, one := s.Empty(platform.Float32, 1), kernel.Dim3{X: 1}
+		out := s.Empty(platform.Float32, 1)
+		one := kernel.Dim3{X: 1}
 		s.Launch(busyKernel, kernel.Grid{Blocks: one, Threads: one}, out, length.Nanoseconds())
 		return tensors{out}, s.Err()
 	}

@@ -37,7 +37,8 @@ func (a *app) benchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bench",
 		Short: "Time four workloads, eager beside replay",
-		Long: "Time four workloads through the runner, with the sync gate armed. host is the median time inside one call\n" +
+		Long: "Time four workloads through the runner, with the sync gate armed. " +
+			"host is the median time inside one call\n" +
 			"on an idle stream; steady is the median time per call over bursts that end in one sync.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -49,9 +50,9 @@ func (a *app) benchCommand() *cobra.Command {
 				return writeJSON(a.Stdout, report)
 			}
 			table := tabwriter.NewWriter(a.Stdout, 0, 0, 3, ' ', 0)
-			say(table, "%s (%s)\n\nworkload\tmode\thost µs\tsteady µs\n", report.Backend, report.Device)
+			printf(table, "%s (%s)\n\nworkload\tmode\thost µs\tsteady µs\n", report.Backend, report.Device)
 			for _, r := range report.Results {
-				say(table, "%s\t%s\t%.2f\t%.2f\n", r.Workload, r.Mode, r.Host, r.Steady)
+				printf(table, "%s\t%s\t%.2f\t%.2f\n", r.Workload, r.Mode, r.Host, r.Steady)
 			}
 			return table.Flush()
 		},
@@ -71,14 +72,15 @@ func (a *app) bench(ctx context.Context) (report benchReport, err error) {
 	}
 	defer func() { err = errors.Join(err, p.Close(context.WithoutCancel(ctx))) }()
 	if !isGPU(p) {
-		say(a.Stderr, "%s is not a GPU, so these times say nothing about one\n", p.Name())
+		printf(a.Stderr, "%s is not a GPU, so these times say nothing about one\n", p.Name())
 	}
 	device, err := p.Device(0)
 	if err != nil {
 		return report, err
 	}
 	b := &bench{platform: p, logger: a.logger()}
-	if b.stream, err = device.NewStream(); err != nil {
+	b.stream, err = device.NewStream()
+	if err != nil {
 		return report, err
 	}
 
@@ -109,7 +111,8 @@ func (b *bench) modes(w workload) []mode {
 	if b.stream.Capabilities().Graphs != nil {
 		modes = append(modes, mode{"replay", runner.Config{Capture: platform.On}})
 		if w.depth > 1 {
-			modes = append(modes, mode{"replay-unfused", runner.Config{Capture: platform.On, Passes: pass.Config{Disable: []string{pass.Fusion}}}})
+			unfused := runner.Config{Capture: platform.On, Passes: pass.Config{Disable: []string{pass.Fusion}}}
+			modes = append(modes, mode{"replay-unfused", unfused})
 		}
 	}
 	return modes
@@ -128,14 +131,16 @@ func (b *bench) measure(ctx context.Context, w workload) (results []benchResult,
 	gate.Enable()
 
 	for _, m := range b.modes(w) {
-		m.cfg.Name, m.cfg.Logger = w.name, b.logger
+		m.cfg.Name = w.name
+		m.cfg.Logger = b.logger
 		r, err := runner.New(b.platform, m.cfg)
 		if err != nil {
-			return nil, setting(err)
+			return nil, asUsageError(err)
 		}
 		result := benchResult{Workload: w.name, Mode: m.name}
 		err = gate.Check(ctx, func(ctx context.Context) error { return b.time(ctx, r, job, &result) })
-		if err = errors.Join(err, r.Close(ctx)); err != nil {
+		err = errors.Join(err, r.Close(ctx))
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", m.name, err)
 		}
 		results = append(results, result)
@@ -143,29 +148,35 @@ func (b *bench) measure(ctx context.Context, w workload) (results []benchResult,
 	return results, nil
 }
 
-// time fills the result in. A call's time includes the freeing of its outputs.
+// time fills in the result. A call's time includes the freeing of its outputs.
 func (b *bench) time(ctx context.Context, r *runner.Runner, job *job, result *benchResult) error {
-	allowed, turn := syncgate.Allow(ctx), 0
+	allowed := syncgate.Allow(ctx)
+	callIndex := 0
+	// burst makes that many calls and then syncs. host leaves the sync out, and total includes it.
 	burst := func(calls int) (host, total time.Duration, err error) {
 		start := time.Now()
 		for ; calls > 0 && err == nil; calls-- {
 			var out []*platform.Tensor
-			if out, err = r.Run(ctx, b.stream, job.call(turn)); err == nil {
+			out, err = r.Run(ctx, b.stream, job.call(callIndex))
+			if err == nil {
 				err = platform.Free(out...)
 			}
-			turn++
+			callIndex++
 		}
 		host = time.Since(start)
 		err = errors.Join(err, b.stream.Sync(allowed))
 		return host, time.Since(start), err
 	}
 
-	warmUp, samples, bursts, length := 200, 2000, 7, 500
+	warmUp, samples := 200, 2000 // calls that are not timed, and calls that are timed singly
+	bursts, length := 7, 500
 	if !isGPU(b.platform) {
-		warmUp, samples, bursts, length = 1, 1, 1, 1
+		warmUp, samples = 1, 1
+		bursts, length = 1, 1
 	}
 	_, _, err := burst(warmUp)
-	hosts, totals := make([]time.Duration, samples), make([]time.Duration, bursts)
+	hosts := make([]time.Duration, samples)
+	totals := make([]time.Duration, bursts)
 	for i := 0; i < samples && err == nil; i++ {
 		hosts[i], _, err = burst(1)
 	}
@@ -175,7 +186,8 @@ func (b *bench) time(ctx context.Context, r *runner.Runner, job *job, result *be
 	if err != nil {
 		return err
 	}
-	result.Host, result.Steady = medianMicros(hosts), medianMicros(totals)/float64(length)
+	result.Host = medianMicros(hosts)
+	result.Steady = medianMicros(totals) / float64(length)
 
 	out, err := r.Run(ctx, b.stream, job.call(0))
 	if err != nil {

@@ -43,7 +43,8 @@ const (
 // 2 for a wrong call.
 func Main(ctx context.Context, cfg Config) int {
 	a := &app{Config: cfg}
-	a.Stdout, a.Stderr = lo.CoalesceOrEmpty[io.Writer](a.Stdout, os.Stdout), lo.CoalesceOrEmpty[io.Writer](a.Stderr, os.Stderr)
+	a.Stdout = lo.CoalesceOrEmpty[io.Writer](a.Stdout, os.Stdout)
+	a.Stderr = lo.CoalesceOrEmpty[io.Writer](a.Stderr, os.Stderr)
 
 	root := &cobra.Command{
 		Use:               "reprise",
@@ -53,7 +54,8 @@ func Main(ctx context.Context, cfg Config) int {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		PersistentPreRun:  func(*cobra.Command, []string) { a.parsed = true },
 	}
-	root.PersistentFlags().StringVar(&a.backend, "backend", "", "the backend: cuda, rocm, cpu or sim (default $REPRISE_BACKEND, or the first that has a GPU)")
+	root.PersistentFlags().StringVar(&a.backend, "backend", "",
+		"the backend: cuda, rocm, cpu or sim (default $REPRISE_BACKEND, or the first that has a GPU)")
 	root.AddCommand(a.demoCommand(), a.devicesCommand(), a.conformanceCommand(), a.benchCommand())
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
@@ -84,8 +86,8 @@ type usageError struct{ error }
 
 func (w usageError) Unwrap() error { return w.error }
 
-// setting marks an error as a wrong call if it is about a bad value.
-func setting(err error) error {
+// asUsageError makes an error a usageError if it is about a bad value.
+func asUsageError(err error) error {
 	if errors.Is(err, platform.ErrInvalid) {
 		return usageError{err}
 	}
@@ -94,16 +96,16 @@ func setting(err error) error {
 
 func (a *app) choose() (backends.Choice, error) {
 	choice, err := backends.Config{Backend: a.backend, Drivers: a.Drivers}.Choose()
-	return choice, setting(err)
+	return choice, asUsageError(err)
 }
 
-// logger shows warnings, and leaves the rest of the story to the command.
+// logger shows only warnings and errors, since each command prints its own progress.
 func (a *app) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(a.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
-// say prints for people, and so takes no notice of a reader that has gone away.
-func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format, args...) }
+// printf writes text for people. It ignores errors, such as a pipe that has been closed.
+func printf(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format, args...) }
 
 func writeJSON[T any](w io.Writer, value T) error {
 	encoder := json.NewEncoder(w)

@@ -27,7 +27,8 @@ func TestMain(m *testing.M) {
 
 func reprise(t *testing.T, args ...string) (code int, stdout, stderr string) {
 	var out, errs bytes.Buffer
-	return cli.Main(t.Context(), cli.Config{Args: args, Stdout: &out, Stderr: &errs}), out.String(), errs.String()
+	code = cli.Main(t.Context(), cli.Config{Args: args, Stdout: &out, Stderr: &errs})
+	return code, out.String(), errs.String()
 }
 
 func needNoGPU(t *testing.T) {
@@ -42,7 +43,9 @@ func TestDemoUsesSimWhereThereIsNoGPU(t *testing.T) {
 	needNoGPU(t)
 	code, stdout, stderr := reprise(t, "demo")
 	require.Zero(t, code, stderr)
-	assert.Regexp(t, `(?s)backend +sim .*because .*GPU.*result +ok.*captures 1, hits 63.*not measured.*download at \S+/demo.go:\d+`, stdout)
+	want := `(?s)backend +sim .*because .*GPU.*result +ok.*captures 1, hits 63.*` +
+		`not measured.*download at \S+/demo.go:\d+`
+	assert.Regexp(t, want, stdout)
 
 	code, _, stderr = reprise(t, "demo", "--backend", "cuda")
 	assert.Equal(t, 1, code)
@@ -81,8 +84,10 @@ func TestDevices(t *testing.T) {
 
 func TestWrongCallsExitWith2(t *testing.T) {
 	for _, args := range [][]string{
-		{"nonsense"}, {"demo", "extra"}, {"demo", "--nonsense"}, {"demo", "--backend", "tpu"}, {"bench", "--backend", "tpu"}, {"devices", "--backend", "tpu"},
-		{"conformance", "--backend", "tpu"}, {"conformance", "--run", "("}, {"conformance", "--timeout", "0"}, {"conformance", "--device", "x"},
+		{"nonsense"}, {"demo", "extra"}, {"demo", "--nonsense"},
+		{"demo", "--backend", "tpu"}, {"bench", "--backend", "tpu"}, {"devices", "--backend", "tpu"},
+		{"conformance", "--backend", "tpu"}, {"conformance", "--run", "("},
+		{"conformance", "--timeout", "0"}, {"conformance", "--device", "x"},
 	} {
 		code, stdout, stderr := reprise(t, args...)
 		assert.Equal(t, 2, code, "%q", args)
@@ -101,7 +106,8 @@ func TestWrongCallsExitWith2(t *testing.T) {
 
 func TestConformanceReports(t *testing.T) {
 	junit := filepath.Join(t.TempDir(), "report.xml")
-	code, stdout, stderr := reprise(t, "conformance", "--backend", "cpu", "--run", "outlive-replays|one-launch", "--json", "--junit", junit)
+	code, stdout, stderr := reprise(t, "conformance", "--backend", "cpu",
+		"--run", "outlive-replays|one-launch", "--json", "--junit", junit)
 	require.Zero(t, code, stderr)
 	assert.Contains(t, stderr, "pass  cpu:0  clone/outputs-outlive-replays")
 
@@ -109,7 +115,10 @@ func TestConformanceReports(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(stdout), &report))
 	assert.Equal(t, conformance.Tally{Passed: 1, Skipped: 1}, report.Tally)
 	assert.Equal(t, "cpu-0", report.Devices[0].UUID)
-	assert.Equal(t, conformance.Result{Name: "clone/replay-is-one-launch", Status: "skip", Reason: "the backend disclaims graphs"}, report.Cases[1])
+	skipped := conformance.Result{
+		Name: "clone/replay-is-one-launch", Status: "skip", Reason: "the backend disclaims graphs",
+	}
+	assert.Equal(t, skipped, report.Cases[1])
 
 	var suites struct {
 		Cases []struct {

@@ -54,7 +54,7 @@ type demo struct {
 }
 
 func (d *demo) show(label, format string, args ...any) {
-	say(d.Stdout, "%-9s %s\n", label, strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "\n          "))
+	printf(d.Stdout, "%-9s %s\n", label, strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "\n          "))
 }
 
 func (a *app) demo(ctx context.Context) (err error) {
@@ -91,21 +91,24 @@ func (a *app) demo(ctx context.Context) (err error) {
 }
 
 func (d *demo) setUp(ctx context.Context, p platform.Platform) (err error) {
-	if d.runner, err = runner.New(p, runner.Config{Name: "demo", Logger: d.logger()}); err != nil {
-		return setting(err)
+	d.runner, err = runner.New(p, runner.Config{Name: "demo", Logger: d.logger()})
+	if err != nil {
+		return asUsageError(err)
 	}
 	// The demo always arms error mode, but a misspelt setting is still worth knowing of.
 	if _, err := syncgate.FromEnv(); err != nil {
-		return setting(err)
+		return asUsageError(err)
 	}
-	if d.gate, err = syncgate.New(syncgate.Config{Mode: platform.SyncRefuse}); err != nil {
+	d.gate, err = syncgate.New(syncgate.Config{Mode: platform.SyncRefuse})
+	if err != nil {
 		return err
 	}
 	device, err := p.Device(0)
 	if err != nil {
 		return err
 	}
-	if d.stream, err = device.NewStream(); err != nil {
+	d.stream, err = device.NewStream()
+	if err != nil {
 		return err
 	}
 	d.model, err = newRecurrence(ctx, d.stream)
@@ -123,18 +126,22 @@ func (d *demo) streamSteps(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			return errors.Join(platform.Download(syncgate.Allow(ctx), d.stream, out[0], got), platform.Free(out...))
+			err = platform.Download(syncgate.Allow(ctx), d.stream, out[0], got)
+			return errors.Join(err, platform.Free(out...))
 		})
 		if err != nil {
 			return err
 		}
-		if worst = max(worst, d.model.deviation(i, got)); !(worst <= tolerance) {
-			return fmt.Errorf("step %d is %.2g from the host's float64 reference, which is more than %g", i, worst, tolerance)
+		worst = max(worst, d.model.deviation(i, got))
+		if !(worst <= tolerance) {
+			return fmt.Errorf("step %d is %.2g from the host's float64 reference, which is more than %g",
+				i, worst, tolerance)
 		}
 	}
 	d.show("result", "ok: %d streaming steps are within %.1g of the host's float64 reference", chunks, worst)
 	stats := d.runner.Stats()
-	d.show("graphs", "captures %d, hits %d, eager calls %d", stats.Captures, stats.Hits, chunks-stats.Captures-stats.Hits)
+	eagerCalls := chunks - stats.Captures - stats.Hits
+	d.show("graphs", "captures %d, hits %d, eager calls %d", stats.Captures, stats.Hits, eagerCalls)
 	return nil
 }
 
@@ -149,7 +156,9 @@ func (d *demo) compareTimes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	replay, err := d.timeSteps(ctx, func(c runner.Call) ([]*platform.Tensor, error) { return d.runner.Run(ctx, d.stream, c) })
+	replay, err := d.timeSteps(ctx, func(c runner.Call) ([]*platform.Tensor, error) {
+		return d.runner.Run(ctx, d.stream, c)
+	})
 	if err != nil {
 		return err
 	}
@@ -163,7 +172,8 @@ func (d *demo) timeSteps(ctx context.Context, run func(runner.Call) ([]*platform
 	start := time.Now()
 	for i := range steps {
 		out, err := run(d.model.call(i % chunks))
-		if err = errors.Join(err, platform.Free(out...)); err != nil {
+		err = errors.Join(err, platform.Free(out...))
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -215,7 +225,8 @@ func (d *demo) plantBadIndex(ctx context.Context) error {
 // lookUp returns one of four rows.
 func (d *demo) lookUp(ctx context.Context, row int32) (float32, error) {
 	out, err := d.stream.Run(ctx, func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
-		return []*platform.Tensor{ops.Gather(s, platform.Const(s, []float32{10, 20, 30, 40}), platform.Const(s, []int32{row}))}, nil
+		table := platform.Const(s, []float32{10, 20, 30, 40})
+		return []*platform.Tensor{ops.Gather(s, table, platform.Const(s, []int32{row}))}, nil
 	})
 	if err != nil {
 		return 0, err

@@ -38,9 +38,12 @@ func (a *app) devicesCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			drivers, err := backends.Config{Backend: a.backend, Drivers: a.Drivers}.Candidates()
 			if err != nil {
-				return setting(err)
+				return asUsageError(err)
 			}
-			report := devicesReport{lo.Map(drivers, func(d driver.Driver, _ int) backendReport { return examine(d) })}
+			var report devicesReport
+			for _, d := range drivers {
+				report.Backends = append(report.Backends, describeBackend(d))
+			}
 			// Surveys come last, since the libraries that one opens could clash with another's runtime.
 			for i, d := range drivers {
 				if s, ok := d.(driver.Surveyor); ok {
@@ -60,36 +63,45 @@ func (a *app) devicesCommand() *cobra.Command {
 	return cmd
 }
 
-func examine(d driver.Driver) backendReport {
+func describeBackend(d driver.Driver) backendReport {
 	infos, err := d.Devices()
 	report := backendReport{Name: d.Name(), State: driver.Ready}
-	report.Devices = lo.Map(infos, func(info driver.Info, i int) conformance.Device { return conformance.Device{Index: i, Info: info} })
+	report.Devices = lo.Map(infos, func(info driver.Info, i int) conformance.Device {
+		return conformance.Device{Index: i, Info: info}
+	})
 	if why, ok := errors.AsType[*driver.UnavailableError](err); ok {
-		report.State, report.advice, report.Detail = why.State, why.Advice, why.Advice
+		report.State = why.State
+		report.advice = why.Advice
+		report.Detail = why.Advice
 		if why.Err != nil {
 			report.Detail += fmt.Sprintf(" (%v)", why.Err)
 		}
 	} else if err != nil {
-		report.State, report.advice, report.Detail = driver.Broken, err.Error(), err.Error()
+		report.State = driver.Broken
+		report.advice = err.Error()
+		report.Detail = err.Error()
 	}
 	return report
 }
 
 func (b backendReport) write(w io.Writer) {
-	say(w, "%s: %s\n", b.Name, b.State)
-	row := func(label, text string) { say(w, "  %-12s %s\n", label, text) }
+	printf(w, "%s: %s\n", b.Name, b.State)
+	row := func(label, text string) { printf(w, "  %-12s %s\n", label, text) }
 	for _, d := range b.Devices {
-		row(fmt.Sprint("device ", d.Index), fmt.Sprintf("%s, %s, warp %d, %.1f GiB", d.Name, d.Architecture, d.WarpSize, float64(d.Memory)/(1<<30)))
+		gibibytes := float64(d.Memory) / (1 << 30)
+		summary := fmt.Sprintf("%s, %s, warp %d, %.1f GiB", d.Name, d.Architecture, d.WarpSize, gibibytes)
+		row(fmt.Sprint("device ", d.Index), summary)
 		row("", strings.Join(lo.Compact([]string{d.UUID, d.PCI, "driver " + d.DriverVersion}), ", "))
 	}
 	for _, variable := range b.Variables {
 		row("variable", variable)
 	}
 	for i, l := range b.Libraries {
-		there := lo.SomeBy(l.Tried, func(a driver.Attempt) bool { return a.Outcome != "not found" })
-		row(l.Name, lo.CoalesceOrEmpty(strings.TrimSpace(l.Path+" "+l.Version), lo.Ternary(there, "found, but of no use", "not found")))
+		exists := lo.SomeBy(l.Tried, func(a driver.Attempt) bool { return a.Outcome != "not found" })
+		failure := lo.Ternary(exists, "found, but of no use", "not found")
+		row(l.Name, lo.CoalesceOrEmpty(strings.TrimSpace(l.Path+" "+l.Version), failure))
 		for _, attempt := range l.Tried {
-			// For an optional library, only a file that is there but of no use is news.
+			// For an optional library, only a file that exists but cannot be used is worth showing.
 			if attempt.Outcome != "loaded" && (i == 0 || attempt.Outcome != "not found") {
 				row("", fmt.Sprintf("tried %s: %s", attempt.Path, attempt.Outcome))
 			}

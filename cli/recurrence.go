@@ -49,7 +49,8 @@ func newRecurrence(ctx context.Context, s *platform.Stream) (*recurrence, error)
 	}
 
 	m := &recurrence{hostWeights: draw(width*width, 0.5/math.Sqrt(width)), hostCache: make([]float64, width)}
-	m.weights, m.cache = upload(m.hostWeights, width, width), upload(make([]float32, width), 1, width)
+	m.weights = upload(m.hostWeights, width, width)
+	m.cache = upload(make([]float32, width), 1, width)
 	for i := range chunks {
 		m.hostInputs = append(m.hostInputs, draw(width, 1))
 		m.inputs = append(m.inputs, upload(m.hostInputs[i], 1, width))

@@ -63,7 +63,8 @@ func (w workload) prepare(ctx context.Context, s *platform.Stream) (j *job, err 
 	}
 	for set := range j.inputs {
 		for lane := range w.lanes {
-			j.inputs[set] = append(j.inputs[set], upload(w.elements, func(i int) float32 { return inputValue(set, lane, i) }))
+			value := func(i int) float32 { return inputValue(set, lane, i) }
+			j.inputs[set] = append(j.inputs[set], upload(w.elements, value))
 		}
 	}
 	if err != nil {
@@ -74,8 +75,8 @@ func (w workload) prepare(ctx context.Context, s *platform.Stream) (j *job, err 
 
 func (j *job) free() error { return platform.Free(append(slices.Concat(j.inputs[:]...), j.weight)...) }
 
-func (j *job) call(turn int) runner.Call {
-	return runner.Call{Op: j.name, Inputs: j.inputs[turn%inputSets], Func: j.step}
+func (j *job) call(callIndex int) runner.Call {
+	return runner.Call{Op: j.name, Inputs: j.inputs[callIndex%inputSets], Func: j.step}
 }
 
 func (j *job) run(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {

@@ -30,7 +30,7 @@ type Config struct {
 	// Rank and Size, if both are 0, come from the launcher's variables. With no launcher the
 	// process is a group of one.
 	Rank, Size int
-	// ID is what [NewID] gave one of the ranks, for a host that can pass it to the others.
+	// ID is what [NewID] gave one of the ranks, for an application that can pass it to the others.
 	ID []byte
 	// Address is instead a host and port for rank 0 to listen at. If neither is set, it comes from
 	// the launcher's variables.
@@ -80,10 +80,14 @@ func Join(ctx context.Context, s *platform.Stream, cfg Config) (*Communicator, e
 	if err != nil {
 		return nil, err
 	}
-	inner, err := s.Join(ctx, driver.Group{Rank: rank, Size: size, ID: cfg.ID, Address: cfg.Address, Timeout: cmp.Or(cfg.Timeout, DefaultTimeout)})
+	inner, err := s.Join(ctx, driver.Group{
+		Rank: rank, Size: size, ID: cfg.ID, Address: cfg.Address,
+		Timeout: cmp.Or(cfg.Timeout, DefaultTimeout),
+	})
 	if err != nil && cfg.Address != "" {
 		return nil, fmt.Errorf("meeting at %s: %w", cfg.Address, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return &Communicator{inner, rank, size}, nil

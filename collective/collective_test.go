@@ -37,7 +37,8 @@ func newRanks(t *testing.T, d *sim.Driver, size int, timeout time.Duration) []ra
 	var wg sync.WaitGroup
 	for i := range ranks {
 		wg.Go(func() {
-			ranks[i].comm = lo.Must(collective.Join(t.Context(), ranks[i].Stream, collective.Config{Rank: i, Size: size, ID: id, Timeout: timeout}))
+			cfg := collective.Config{Rank: i, Size: size, ID: id, Timeout: timeout}
+			ranks[i].comm = lo.Must(collective.Join(t.Context(), ranks[i].Stream, cfg))
 		})
 	}
 	wg.Wait()
@@ -58,7 +59,9 @@ func (r rank) replay(t *testing.T) *platform.Tensor {
 
 func TestThreeRanksReduce(t *testing.T) {
 	ranks := newRanks(t, sim.New(sim.Config{}), 3, 0)
-	for how, want := range map[collective.Reduction][]float32{collective.Sum: {6, -3}, collective.Max: {3, 0}, collective.Min: {1, -2}} {
+	for how, want := range map[collective.Reduction][]float32{
+		collective.Sum: {6, -3}, collective.Max: {3, 0}, collective.Min: {1, -2},
+	} {
 		results := lo.Map(ranks, func(r rank, _ int) (y *platform.Tensor) {
 			require.NoError(t, r.Do(func(s *platform.Scope) { y = s.Keep(r.comm.AllReduce(s, r.x[0], how)) }))
 			return y
@@ -70,7 +73,8 @@ func TestThreeRanksReduce(t *testing.T) {
 }
 
 func TestStepThatFailsHalfWayCannotFallOutOfStep(t *testing.T) {
-	r, failure := newRanks(t, sim.New(sim.Config{}), 2, 0)[0], errors.New("bad request")
+	r := newRanks(t, sim.New(sim.Config{}), 2, 0)[0]
+	failure := errors.New("bad request")
 	require.ErrorIs(t, r.Do(func(s *platform.Scope) { s.Fail(failure) }), failure)
 	require.NoError(t, r.Stream.Device().Health(), "a step that has made no collective may be tried again")
 

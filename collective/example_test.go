@@ -25,7 +25,8 @@ func Example() {
 	for rank := range sums {
 		wg.Go(func() {
 			stream := lo.Must(lo.Must(p.Device(rank)).NewStream())
-			comm := lo.Must(collective.Join(ctx, stream, collective.Config{Rank: rank, Size: 2, Address: "localhost:29501"}))
+			cfg := collective.Config{Rank: rank, Size: 2, Address: "localhost:29501"}
+			comm := lo.Must(collective.Join(ctx, stream, cfg))
 			run := lo.Must(runner.New(p, runner.Config{Pool: p.NewPool()}))
 			step := func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
 				return []*platform.Tensor{comm.AllReduce(s, in[0], collective.Sum)}, nil

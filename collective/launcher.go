@@ -42,7 +42,8 @@ func launcherAddress() (string, error) {
 	}
 	host := cmp.Or(variable("MASTER_ADDR"), launcherHost())
 	if host == "" {
-		return "", fmt.Errorf("%w: the ranks have no way to meet; set Config.ID, Config.Address, or MASTER_ADDR and MASTER_PORT", platform.ErrInvalid)
+		return "", fmt.Errorf("%w: the ranks have no way to meet; "+
+			"set Config.ID, Config.Address, or MASTER_ADDR and MASTER_PORT", platform.ErrInvalid)
 	}
 	port := jobPort()
 	if text := variable("MASTER_PORT"); text != "" {
@@ -58,7 +59,8 @@ func launcherAddress() (string, error) {
 // jobPort keeps jobs that share a machine apart, below the ports that the system hands out.
 func jobPort() int {
 	const first, count = 20000, 9000
-	job := cmp.Or(variable("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"), variable("SLURM_JOB_ID")+"."+variable("SLURM_STEP_ID"))
+	slurmStep := variable("SLURM_JOB_ID") + "." + variable("SLURM_STEP_ID")
+	job := cmp.Or(variable("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"), slurmStep)
 	return first + int(crc32.ChecksumIEEE([]byte(job))%count)
 }
 

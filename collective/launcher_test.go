@@ -17,7 +17,8 @@ import (
 // launch leaves only those of the launchers' variables set.
 func launch(t *testing.T, variables string) {
 	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); regexp.MustCompile(`^(SLURM|OMPI|PMIX|MASTER|NCCL|LOCAL)_`).MatchString(name) {
+		name, _, _ := strings.Cut(entry, "=")
+		if regexp.MustCompile(`^(SLURM|OMPI|PMIX|MASTER|NCCL|LOCAL)_`).MatchString(name) {
 			t.Setenv(name, "")
 		}
 	}
@@ -28,14 +29,16 @@ func launch(t *testing.T, variables string) {
 }
 
 func TestLauncherAddress(t *testing.T) {
+	const twoMachines = "OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=2"
 	for variables, want := range map[string]string{
-		"NCCL_COMM_ID=own:7 MASTER_ADDR=other":                                                                         `^own:7$`,
-		"MASTER_ADDR=head MASTER_PORT=29500 SLURM_JOB_NODELIST=other":                                                  `^head:29501$`,
-		"MASTER_ADDR=::1 MASTER_PORT=1":                                                                                `^\[::1\]:2$`,
-		"SLURM_STEP_NODELIST=rack[1-2]-gpu[07,09-12],x SLURM_JOB_NODELIST=other":                                       `^rack1-gpu07:2\d{4}$`,
-		"SLURM_JOB_NODELIST=a,b[1-3]":                                                                                  `^a:`,
-		"OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_SIZE=2":                                                          `^127.0.0.1:`,
-		"OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=2 OMPI_MCA_orte_hnp_uri=12.0;tcp://10.0.0.1,10.1.0.1:40000": `^10.0.0.1:2\d{4}$`,
+		"NCCL_COMM_ID=own:7 MASTER_ADDR=other":                                   `^own:7$`,
+		"MASTER_ADDR=head MASTER_PORT=29500 SLURM_JOB_NODELIST=other":            `^head:29501$`,
+		"MASTER_ADDR=::1 MASTER_PORT=1":                                          `^\[::1\]:2$`,
+		"SLURM_STEP_NODELIST=rack[1-2]-gpu[07,09-12],x SLURM_JOB_NODELIST=other": `^rack1-gpu07:2\d{4}$`,
+		"SLURM_JOB_NODELIST=a,b[1-3]":                                            `^a:`,
+		"OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_SIZE=2":                    `^127.0.0.1:`,
+
+		twoMachines + " OMPI_MCA_orte_hnp_uri=12.0;tcp://10.0.0.1,10.1.0.1:40000": `^10.0.0.1:2\d{4}$`,
 	} {
 		launch(t, variables)
 		assert.Regexp(t, want, lo.Must(launcherAddress()), variables)
@@ -54,7 +57,8 @@ func TestLauncherAddress(t *testing.T) {
 
 func TestJobsOnOneMachineHaveTheirOwnPorts(t *testing.T) {
 	assert.Empty(t, lo.FindDuplicatesBy([]string{
-		"SLURM_JOB_ID=1 SLURM_STEP_ID=0", "SLURM_JOB_ID=1 SLURM_STEP_ID=1", "SLURM_JOB_ID=2 SLURM_STEP_ID=0", "PMIX_NAMESPACE=a", "PMIX_NAMESPACE=b",
+		"SLURM_JOB_ID=1 SLURM_STEP_ID=0", "SLURM_JOB_ID=1 SLURM_STEP_ID=1", "SLURM_JOB_ID=2 SLURM_STEP_ID=0",
+		"PMIX_NAMESPACE=a", "PMIX_NAMESPACE=b",
 	}, func(variables string) int {
 		launch(t, variables)
 		return jobPort()
@@ -62,7 +66,12 @@ func TestJobsOnOneMachineHaveTheirOwnPorts(t *testing.T) {
 }
 
 func TestLocalRank(t *testing.T) {
-	for variables, want := range map[string]int{"": 0, "SLURM_LOCALID=1": 1, "SLURM_LOCALID=1 OMPI_COMM_WORLD_LOCAL_RANK=2": 2, "SLURM_LOCALID=1 LOCAL_RANK=3": 3} {
+	for variables, want := range map[string]int{
+		"":                0,
+		"SLURM_LOCALID=1": 1,
+		"SLURM_LOCALID=1 OMPI_COMM_WORLD_LOCAL_RANK=2": 2,
+		"SLURM_LOCALID=1 LOCAL_RANK=3":                 3,
+	} {
 		launch(t, variables)
 		assert.Equal(t, want, lo.Must(LocalRank()), variables)
 	}

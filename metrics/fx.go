@@ -33,6 +33,8 @@ func provide(p params) (*Collector, error) {
 	if p.Registerer == nil {
 		p.Registerer = prometheus.DefaultRegisterer
 	}
-	p.Lifecycle.Append(fx.StartStopHook(func() error { return p.Registerer.Register(c) }, func() { p.Registerer.Unregister(c) }))
+	register := func() error { return p.Registerer.Register(c) }
+	unregister := func() { p.Registerer.Unregister(c) }
+	p.Lifecycle.Append(fx.StartStopHook(register, unregister))
 	return c, nil
 }

@@ -35,9 +35,11 @@ func New(cfg Config) (*Collector, error) {
 		return nil, fmt.Errorf("%w: the platform or a runner is nil", platform.ErrInvalid)
 	}
 	if twice := lo.FindDuplicatesBy(cfg.Runners, (*runner.Runner).Name); len(twice) > 0 {
-		return nil, fmt.Errorf("%w: two runners are named %q, so their metrics would clash", platform.ErrInvalid, twice[0].Name())
+		return nil, fmt.Errorf("%w: two runners are named %q, so their metrics would clash",
+			platform.ErrInvalid, twice[0].Name())
 	}
-	cfg.Runners = slices.SortedFunc(slices.Values(cfg.Runners), func(a, b *runner.Runner) int { return cmp.Compare(a.Name(), b.Name()) })
+	byName := func(a, b *runner.Runner) int { return cmp.Compare(a.Name(), b.Name()) }
+	cfg.Runners = slices.SortedFunc(slices.Values(cfg.Runners), byName)
 	return &Collector{cfg}, nil
 }
 
@@ -64,7 +66,8 @@ func (c *Collector) Collect(to chan<- prometheus.Metric) {
 }
 
 func collectRunner(to chan<- prometheus.Metric, r *runner.Runner) {
-	stats, name := r.Stats(), r.Name()
+	stats := r.Stats()
+	name := r.Name()
 	runnerUp.send(to, lo.Ternary(r.Err() == nil, 1.0, 0), name)
 	graphs.send(to, float64(stats.Graphs), name)
 	captures.send(to, float64(stats.Captures), name)
@@ -84,7 +87,8 @@ func collectRunner(to chan<- prometheus.Metric, r *runner.Runner) {
 }
 
 func (c *Collector) collectDevice(to chan<- prometheus.Metric, d *platform.Device) {
-	name, waits := d.String(), d.SyncStats()
+	name := d.String()
+	waits := d.SyncStats()
 	deviceUp.send(to, lo.Ternary(d.Health() == nil, 1.0, 0), name)
 	assertions.send(to, float64(d.FailedAssertions()), name)
 	syncs.send(to, float64(waits.All.Count), name)

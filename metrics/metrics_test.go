@@ -57,7 +57,8 @@ func TestValuesFollowTheWork(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
 	run := lo.Must(runner.New(r, runner.Config{Name: "embed", Pool: r.NewPool(), Logger: r.Log.Logger()}))
 	gate := lo.Must(syncgate.New(syncgate.Config{Mode: platform.SyncRefuse}))
-	collector, registry := lo.Must(metrics.New(metrics.Config{Platform: r, Runners: []*runner.Runner{run}, Gate: gate})), prometheus.NewPedanticRegistry()
+	collector := lo.Must(metrics.New(metrics.Config{Platform: r, Runners: []*runner.Runner{run}, Gate: gate}))
+	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(collector)
 
 	table := r.Vector(1, 2)
@@ -76,11 +77,17 @@ func TestValuesFollowTheWork(t *testing.T) {
 
 	got := scrape(t, registry)
 	assert.Subset(t, got, map[string]float64{
-		"captures_total embed": 1, "hits_total embed": 1, "graphs embed": 1, "eager_calls_total oversize embed": 1, "eager_calls_total full embed": 0,
-		"bucketed_rows_total embed": 4, "padding_rows_total embed": 4, "failed_assertions_total sim:0": 1, "sync_violations_total": 1,
-		"syncs_total sim:0": 5, "device_up sim:0": 1, "device_up sim:1": 1, "pool_bytes sim:0 ": 0, "runner_up embed": 1,
+		"captures_total embed": 1, "hits_total embed": 1, "graphs embed": 1,
+		"eager_calls_total oversize embed": 1, "eager_calls_total full embed": 0,
+		"bucketed_rows_total embed": 4, "padding_rows_total embed": 4,
+		"failed_assertions_total sim:0": 1, "sync_violations_total": 1,
+		"syncs_total sim:0": 5, "device_up sim:0": 1, "device_up sim:1": 1,
+		"pool_bytes sim:0 ": 0, "runner_up embed": 1,
 	})
-	for _, key := range []string{"pool_bytes sim:0 embed", "allocator_bytes sim:0 device in_use", "pass_seconds_total fusion embed", "sync_seconds_total sim:0"} {
+	for _, key := range []string{
+		"pool_bytes sim:0 embed", "allocator_bytes sim:0 device in_use",
+		"pass_seconds_total fusion embed", "sync_seconds_total sim:0",
+	} {
 		assert.Positive(t, got[key], key)
 	}
 	assert.False(t, lo.Must(lo.Must(r.Device(1)).HasContext()), "the scrape opened a device")
@@ -95,15 +102,18 @@ func TestValuesFollowTheWork(t *testing.T) {
 
 func TestRunnersNeedDifferentNames(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
-	_, err := metrics.New(metrics.Config{Platform: r, Runners: lo.Times(2, func(int) *runner.Runner { return lo.Must(runner.New(r, runner.Config{})) })})
+	namesakes := lo.Times(2, func(int) *runner.Runner { return lo.Must(runner.New(r, runner.Config{})) })
+	_, err := metrics.New(metrics.Config{Platform: r, Runners: namesakes})
 	assert.ErrorIs(t, err, platform.ErrInvalid)
 }
 
 func TestModuleRegistersWhileTheApplicationRuns(t *testing.T) {
 	registry := prometheus.NewRegistry()
-	app := fxtest.New(t, fx.NopLogger, reprisefx.Module(), reprisefx.Sim(), reprisefx.Runner("a"), reprisefx.Runner("b"), metrics.Module(),
+	app := fxtest.New(t, fx.NopLogger, reprisefx.Module(), reprisefx.Sim(),
+		reprisefx.Runner("a"), reprisefx.Runner("b"), metrics.Module(),
 		fx.Provide(func() prometheus.Registerer { return registry })).RequireStart()
-	assert.Subset(t, scrape(t, registry), map[string]float64{"runner_up a": 1, "runner_up b": 1, "sync_violations_total": 0})
+	want := map[string]float64{"runner_up a": 1, "runner_up b": 1, "sync_violations_total": 0}
+	assert.Subset(t, scrape(t, registry), want)
 	app.RequireStop()
 	assert.Empty(t, scrape(t, registry))
 }

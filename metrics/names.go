@@ -42,10 +42,12 @@ var (
 	syncTime   = counter("sync_seconds", "Time that the host waited for the device.", "device")
 	loads      = counter("code_loads", "Loads of code, each of which waits for the whole device.", "device")
 	loadTime   = counter("code_load_seconds", "Time in loads of code, with their waits.", "device")
-	poolBytes  = gauge("pool_bytes", "Bytes in a graph pool: the global one, or the one of the runner named.", "device", "runner")
-	allocated  = gauge("allocator_bytes", "Bytes that the allocator holds, pools included.", "device", "space", "state")
-	free       = gauge("free_bytes", "Device memory that the driver has left.", "device")
-	leaked     = counter("leaked_tensors", "Tensors that the garbage collector found unfreed.", "device")
+	poolBytes  = gauge("pool_bytes", "Bytes in a graph pool: the global one, or the one of the runner named.",
+		"device", "runner")
+	allocated = gauge("allocator_bytes", "Bytes that the allocator holds, pools included.",
+		"device", "space", "state")
+	free   = gauge("free_bytes", "Device memory that the driver has left.", "device")
+	leaked = counter("leaked_tensors", "Tensors that the garbage collector found unfreed.", "device")
 
 	violations = counter("sync_violations", "Syncs that the gate warned of or refused.")
 

@@ -89,14 +89,18 @@ type runners map[string]*runner.Runner
 // build acquires nothing: a device gets its context when it is first used.
 func build(p Params) (result Result, _ runners, err error) {
 	backend, gate := p.Config.Backend, p.Config.Gate
-	backend.Platform.Logger, gate.Logger = cmp.Or(backend.Platform.Logger, p.Logger), cmp.Or(gate.Logger, p.Logger)
+	backend.Platform.Logger = cmp.Or(backend.Platform.Logger, p.Logger)
+	gate.Logger = cmp.Or(gate.Logger, p.Logger)
 	if p.Driver != nil {
-		backend.Backend, backend.Drivers = p.Driver.Name(), []driver.Driver{p.Driver}
+		backend.Backend = p.Driver.Name()
+		backend.Drivers = []driver.Driver{p.Driver}
 	}
-	if result.Gate, err = syncgate.New(gate); err != nil {
+	result.Gate, err = syncgate.New(gate)
+	if err != nil {
 		return Result{}, nil, err
 	}
-	if result.Platform, err = backend.Open(); err != nil {
+	result.Platform, err = backend.Open()
+	if err != nil {
 		return Result{}, nil, err
 	}
 	all, err := newRunners(result.Platform, p)
@@ -105,7 +109,7 @@ func build(p Params) (result Result, _ runners, err error) {
 	}
 	result.WarmUp = new(WarmUp)
 
-	// The stop hook stands first and alone, so that it runs when a warm-up fails.
+	// The stop hook is appended first, and by itself, so that it runs when a warm-up fails.
 	p.Lifecycle.Append(fx.StopHook(func(ctx context.Context) error {
 		return errors.Join(all.close(ctx), result.Platform.Close(ctx))
 	}))
@@ -129,9 +133,11 @@ func newRunners(on platform.Platform, p Params) (runners, error) {
 	all := runners{}
 	for _, name := range p.Runners {
 		cfg := p.Config.Runners[name]
-		cfg.Name, cfg.Logger = cmp.Or(cfg.Name, name), cmp.Or(cfg.Logger, p.Logger)
+		cfg.Name = cmp.Or(cfg.Name, name)
+		cfg.Logger = cmp.Or(cfg.Logger, p.Logger)
 		var err error
-		if all[name], err = runner.New(on, cfg); err != nil {
+		all[name], err = runner.New(on, cfg)
+		if err != nil {
 			return nil, fmt.Errorf("runner %q: %w", name, err)
 		}
 	}

@@ -60,9 +60,11 @@ func TestRunnersAndGateComeFromConfig(t *testing.T) {
 func TestStopDrainsThenCloses(t *testing.T) {
 	var s service
 	machine := sim.New(sim.Config{})
-	app := fxtest.New(t, reprisefx.Module(), reprisefx.Runner("decoder"), reprisefx.Driver(machine), fx.Populate(&s)).RequireStart()
+	app := fxtest.New(t, reprisefx.Module(), reprisefx.Runner("decoder"), reprisefx.Driver(machine), fx.Populate(&s))
+	app.RequireStart()
 
-	entered, done := make(chan struct{}, 2), make(chan error)
+	entered := make(chan struct{}, 2)
+	done := make(chan error)
 	go func() {
 		done <- s.double(t.Context(), func() {
 			for entered <- struct{}{}; s.Decoder.Err() == nil; {
@@ -80,8 +82,10 @@ func TestStopDrainsThenCloses(t *testing.T) {
 
 func TestFailedWarmUpReleasesEverything(t *testing.T) {
 	var gate *syncgate.Gate
-	machine, cause := sim.New(sim.Config{}), errors.New("no weights")
-	app := fx.New(fx.NopLogger, reprisefx.Module(), reprisefx.Runner("decoder"), reprisefx.Driver(machine), fx.Populate(&gate),
+	machine := sim.New(sim.Config{})
+	cause := errors.New("no weights")
+	app := fx.New(fx.NopLogger, reprisefx.Module(), reprisefx.Runner("decoder"), reprisefx.Driver(machine),
+		fx.Populate(&gate),
 		fx.Invoke(func(s service) {
 			s.WarmUp.Append("first", func(ctx context.Context) error { return s.double(ctx, func() {}) })
 			s.WarmUp.Append("second", func(context.Context) error { return cause })

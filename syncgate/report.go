@@ -33,7 +33,11 @@ type Sync struct {
 func (g *Gate) Report() Report {
 	report := lo.Map(g.ledger.Entries(), func(e synccheck.Entry, _ int) Sync { return Sync(e) })
 	slices.SortFunc(report, func(a, b Sync) int {
-		return cmp.Or(cmp.Compare(b.Waited, a.Waited), cmp.Compare(a.Site.String(), b.Site.String()), cmp.Compare(a.Op, b.Op))
+		return cmp.Or(
+			cmp.Compare(b.Waited, a.Waited),
+			cmp.Compare(a.Site.String(), b.Site.String()),
+			cmp.Compare(a.Op, b.Op),
+		)
 	})
 	return report
 }
@@ -49,7 +53,8 @@ func (r Report) String() string {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "waited\tcount\tallowed\top\tsite")
 	for _, s := range r {
-		_, _ = fmt.Fprintf(table, "%v\t%d\t%s\t%s\t%s\n", s.Waited, s.Count, lo.Ternary(s.Allowed, "yes", "no"), s.Op, s.Site)
+		allowed := lo.Ternary(s.Allowed, "yes", "no")
+		_, _ = fmt.Fprintf(table, "%v\t%d\t%s\t%s\t%s\n", s.Waited, s.Count, allowed, s.Op, s.Site)
 	}
 	_ = table.Flush() // a strings.Builder takes every write
 	return text.String()

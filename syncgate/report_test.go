@@ -18,7 +18,8 @@ import (
 func TestReport(t *testing.T) {
 	var traced time.Duration
 	r := rig.With(t, sim.New(sim.Config{}), platform.Config{OnSync: func(s platform.SyncTrace) { traced += s.Waited }})
-	gate, x := lo.Must(syncgate.New(syncgate.Config{Mode: platform.SyncRefuse})), r.Vector(1)
+	gate := lo.Must(syncgate.New(syncgate.Config{Mode: platform.SyncRefuse}))
+	x := r.Vector(1)
 	gate.Enable()
 	traced = 0
 	for range 3 {
@@ -32,7 +33,9 @@ func TestReport(t *testing.T) {
 
 	report := gate.Report()
 	assert.ElementsMatch(t, []syncgate.Sync{
-		{Op: "scalar read", Allowed: true, Count: 3}, {Op: "stream sync", Allowed: true, Count: 1}, {Op: "stream sync", Count: 2},
+		{Op: "scalar read", Allowed: true, Count: 3},
+		{Op: "stream sync", Allowed: true, Count: 1},
+		{Op: "stream sync", Count: 2},
 	}, lo.Map(report, func(s syncgate.Sync, _ int) syncgate.Sync {
 		return syncgate.Sync{Op: s.Op, Allowed: s.Allowed, Count: s.Count}
 	}))

@@ -17,7 +17,9 @@ import (
 )
 
 // dot runs a step with one foreign call under a new gate.
-func dot(t *testing.T, r *rig.Rig, cfg syncgate.Config, wrap func(context.Context) context.Context, f kernel.Foreign) (*syncgate.Gate, error) {
+func dot(
+	t *testing.T, r *rig.Rig, cfg syncgate.Config, wrap func(context.Context) context.Context, f kernel.Foreign,
+) (*syncgate.Gate, error) {
 	cfg.Logger = r.Log.Logger()
 	gate := lo.Must(syncgate.New(cfg))
 	gate.Enable()
@@ -34,7 +36,8 @@ func dot(t *testing.T, r *rig.Rig, cfg syncgate.Config, wrap func(context.Contex
 
 func TestStrictGateSeesForeignSyncs(t *testing.T) {
 	d := sim.New(sim.Config{})
-	r, strict := rig.New(t, d), syncgate.Config{Mode: platform.SyncRefuse, Strict: platform.On}
+	r := rig.New(t, d)
+	strict := syncgate.Config{Mode: platform.SyncRefuse, Strict: platform.On}
 
 	_, err := dot(t, r, strict, context.WithoutCancel, d.Synchronize)
 	var caught *platform.SyncError
@@ -59,11 +62,13 @@ func TestStrictGateSeesForeignSyncs(t *testing.T) {
 
 func TestNestedStepMayAllowAForeignSync(t *testing.T) {
 	d := sim.New(sim.Config{})
-	r, gate := rig.New(t, d), lo.Must(syncgate.New(syncgate.Config{Mode: platform.SyncRefuse, Strict: platform.On}))
+	r := rig.New(t, d)
+	gate := lo.Must(syncgate.New(syncgate.Config{Mode: platform.SyncRefuse, Strict: platform.On}))
 	gate.Enable()
 	require.NoError(t, gate.Check(t.Context(), func(ctx context.Context) error {
 		return lo.T2(r.Stream.Run(ctx, func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
-			return s.Stream().Run(syncgate.Allow(s.Context()), func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
+			allowed := syncgate.Allow(s.Context())
+			return s.Stream().Run(allowed, func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
 				s.Foreign("dot", nil, nil, d.Synchronize)
 				return nil, nil
 			})
@@ -74,7 +79,8 @@ func TestNestedStepMayAllowAForeignSync(t *testing.T) {
 }
 
 func TestStrictGateSaysWhenItIsBlind(t *testing.T) {
-	r, idle := rig.New(t, rig.Null()), func(kernel.Native) error { return nil }
+	r := rig.New(t, rig.Null())
+	idle := func(kernel.Native) error { return nil }
 	_, err := dot(t, r, syncgate.Config{Mode: platform.SyncRefuse, Strict: platform.On}, context.WithoutCancel, idle)
 	require.ErrorIs(t, err, platform.ErrUnsupported)
 	_, err = dot(t, r, syncgate.Config{Mode: platform.SyncWarn, Strict: platform.On}, context.WithoutCancel, idle)

@@ -46,7 +46,8 @@ type Gate struct {
 
 // New returns a gate that is not yet enabled.
 func New(cfg Config) (*Gate, error) {
-	mode, err := settings.Keyword(settings.SyncCheck, "the sync mode", cfg.Mode, platform.SyncOff, platform.SyncWarn, platform.SyncRefuse)
+	mode, err := settings.Keyword(settings.SyncCheck, "the sync mode", cfg.Mode,
+		platform.SyncOff, platform.SyncWarn, platform.SyncRefuse)
 	if err != nil {
 		return nil, err
 	}

@@ -130,7 +130,8 @@ func readMetadata(files fs.FS, name string) (meta metadata, _ error) {
 	}
 	meta.WarpSize = max(meta.WarpSize, meta.Target.WarpSize)
 	if min(meta.Warps, meta.WarpSize) < 1 || max(meta.Warps, meta.WarpSize) > kernel.MaxThreads {
-		return meta, fmt.Errorf("%w: %s has %d warps of %d threads", platform.ErrInvalid, name, meta.Warps, meta.WarpSize)
+		return meta, fmt.Errorf("%w: %s has %d warps of %d threads",
+			platform.ErrInvalid, name, meta.Warps, meta.WarpSize)
 	}
 	if needs := meta.unsupported(); len(needs) > 0 {
 		return meta, fmt.Errorf("%w: it needs %s", platform.ErrUnsupported, strings.Join(needs, " and "))
@@ -145,7 +146,8 @@ func (k *Kernel) grid(programs kernel.Dim3) kernel.Grid {
 // Launch enqueues a grid of programs, as [platform.Scope.Launch] does.
 func (k *Kernel) Launch(s *platform.Scope, programs kernel.Dim3, args ...any) {
 	if len(args) != k.declared {
-		s.Fail(fmt.Errorf("%s at %v: %w: the kernel takes %d arguments, not %d", k.kernel.Name, kernel.Here(), platform.ErrInvalid, k.declared, len(args)))
+		s.Fail(fmt.Errorf("%s at %v: %w: the kernel takes %d arguments, not %d",
+			k.kernel.Name, kernel.Here(), platform.ErrInvalid, k.declared, len(args)))
 		return
 	}
 	nulls := slices.Repeat([]any{0}, len(k.kernel.Params)-k.declared)

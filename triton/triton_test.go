@@ -21,7 +21,8 @@ import (
 
 // examples/triton compiles a kernel, and launches it on a GPU.
 func ExampleLoad() {
-	_, err := triton.Load(os.DirFS("compiled"), "scale", kernel.InOut("x", kernel.Float32), kernel.Scalar("n", kernel.Int32))
+	_, err := triton.Load(os.DirFS("compiled"), "scale",
+		kernel.InOut("x", kernel.Float32), kernel.Scalar("n", kernel.Int32))
 	fmt.Println(err)
 	// Output: loading the Triton kernel scale: open scale.json: no such file or directory
 }
@@ -52,10 +53,12 @@ func TestLaunchFollowsTheMetadata(t *testing.T) {
 		k := lo.Must(triton.Load(compiled(metadata), "f", kernel.Scalar("n", kernel.Int32)))
 		require.NoError(t, r.Do(func(s *platform.Scope) { k.Launch(s, kernel.Dim3{X: 3}, 7) }))
 		assert.Equal(t, "f_0", got.Kernel.Name)
-		assert.Equal(t, kernel.Grid{Blocks: kernel.Dim3{X: 3}, Threads: kernel.Dim3{X: 128}, SharedBytes: 98304}, got.Grid)
+		grid := kernel.Grid{Blocks: kernel.Dim3{X: 3}, Threads: kernel.Dim3{X: 128}, SharedBytes: 98304}
+		assert.Equal(t, grid, got.Grid)
 		assert.Equal(t, append([]driver.Arg{{Bits: 7}}, make([]driver.Arg, hidden)...), got.Args)
 		assert.Contains(t, got.Site.String(), "triton_test.go")
-		assert.ErrorContains(t, r.Do(func(s *platform.Scope) { k.Launch(s, kernel.Dim3{X: 3}) }), "takes 1 arguments, not 0")
+		err := r.Do(func(s *platform.Scope) { k.Launch(s, kernel.Dim3{X: 3}) })
+		assert.ErrorContains(t, err, "takes 1 arguments, not 0")
 	}
 }
 

@@ -76,13 +76,15 @@ func TestCodeFormats(t *testing.T) {
 	}
 
 	short, long, wide := scaleKernel(cubin), scaleKernel(cubin), scaleKernel(cubin)
-	short.Params, long.Params = short.Params[:3], append(long.Params, kernel.Scalar("extra", kernel.Int32))
+	nonsense := kernel.Code{Format: kernel.PTX, Data: []byte(".version 8.0\nnonsense")}
+	short.Params = short.Params[:3]
+	long.Params = append(long.Params, kernel.Scalar("extra", kernel.Int32))
 	wide.Params[4].DType = kernel.Int64
 	for want, k := range map[string]*kernel.Kernel{
 		`"nonsense" is undefined`:   scaleKernel(source("__global__ void f() { nonsense(); }")),
 		`extern "C"`:                scaleKernel(source("__global__ void scale() {}")),
 		"cut short":                 scaleKernel(cut),
-		"cuModuleLoadDataEx":        scaleKernel(kernel.Code{Format: kernel.PTX, Data: []byte(".version 8.0\nnonsense")}),
+		"cuModuleLoadDataEx":        scaleKernel(nonsense),
 		"3 parameters are declared": short,
 		"the code has 5":            long,
 		"has 4 in the code":         wide,
@@ -95,11 +97,17 @@ func TestCodeFormats(t *testing.T) {
 func TestSharedMemoryBeyondThePortableLimit(t *testing.T) {
 	const bytes = 64 << 10
 	r := rig.New(t, needGPU(t))
-	k := &kernel.Kernel{Name: "far", MaxSharedBytes: bytes, Params: []kernel.Param{kernel.InOut("x", kernel.Float32)}, Code: []kernel.Code{source(`
+	code := source(`
 		extern __shared__ volatile float shared[];
-		extern "C" __global__ void far(float* x) { shared[16383] = *x + 1; *x = shared[16383]; }`)}}
-	x, one := r.Vector(1), kernel.Dim3{X: 1}
-	require.NoError(t, r.Do(func(s *platform.Scope) { s.Launch(k, kernel.Grid{Blocks: one, Threads: one, SharedBytes: bytes}, x) }))
+		extern "C" __global__ void far(float* x) { shared[16383] = *x + 1; *x = shared[16383]; }`)
+	k := &kernel.Kernel{
+		Name: "far", MaxSharedBytes: bytes,
+		Params: []kernel.Param{kernel.InOut("x", kernel.Float32)}, Code: []kernel.Code{code},
+	}
+	x := r.Vector(1)
+	one := kernel.Dim3{X: 1}
+	grid := kernel.Grid{Blocks: one, Threads: one, SharedBytes: bytes}
+	require.NoError(t, r.Do(func(s *platform.Scope) { s.Launch(k, grid, x) }))
 	assert.Equal(t, []float32{2}, r.Read(x))
 	greedy := *k
 	greedy.MaxSharedBytes = 1 << 30
@@ -108,11 +116,13 @@ func TestSharedMemoryBeyondThePortableLimit(t *testing.T) {
 
 func TestWrapsTheDriversOwnAllocation(t *testing.T) {
 	const libcuda = gputest.Library("libcuda.so.1")
-	r, freed := rig.New(t, needGPU(t)), errors.New("it was not released")
+	r := rig.New(t, needGPU(t))
+	freed := errors.New("it was not released")
 	theirs, addr := gputest.Pageable[uint64](t)
 	require.NoError(t, r.Stream.Device().Do(func() error { return libcuda.Call("cuMemAlloc_v2", addr, 8) }))
 	x := lo.Must(r.Stream.Wrap(t.Context(), platform.Borrowed{
-		Addr: *theirs, DType: platform.Float32, Shape: []int{2}, Release: func() { freed = libcuda.Call("cuMemFree_v2", *theirs) },
+		Addr: *theirs, DType: platform.Float32, Shape: []int{2},
+		Release: func() { freed = libcuda.Call("cuMemFree_v2", *theirs) },
 	}))
 	require.NoError(t, r.Do(func(s *platform.Scope) { ops.Fill(s, x, 3) }))
 	assert.Equal(t, []float32{3, 3}, r.Read(x))
@@ -131,7 +141,8 @@ func TestKernelsStartEarlyFromSM90(t *testing.T) {
 		}
 		return do()
 	}))
-	if architecture := r.Stream.Device().Info().Architecture; len(architecture) == len("sm_90") && architecture < "sm_90" {
+	architecture := r.Stream.Device().Info().Architecture
+	if len(architecture) == len("sm_90") && architecture < "sm_90" {
 		t.Skip("the GPU is", architecture)
 	}
 	x := []*platform.Tensor{r.Vector(1)}

@@ -19,7 +19,8 @@ import (
 // An index that wrapped at 2³¹ or 2³² would miss the one element that differs, near the end.
 func TestTensorsOfMoreThanFourBillionElements(t *testing.T) {
 	const n, odd = 1<<32 + 1024, 1<<32 + 1000
-	r, ctx := rig.New(t, needGPU(t)), t.Context()
+	r := rig.New(t, needGPU(t))
+	ctx := t.Context()
 	if r.Memory().Free < 64<<30 {
 		t.Skip("this test needs 64 GiB of device memory")
 	}
@@ -42,14 +43,16 @@ func TestTensorsOfMoreThanFourBillionElements(t *testing.T) {
 		}))
 		assert.Equal(t, []float32{2, 2, 10, 2}, r.Read(out[0]))
 		assert.EqualValues(t, odd/1024, lo.Must(platform.Item[int64](ctx, r.Stream, out[1])))
-		assert.Equal(t, kernel.ToBF16(10), lo.Must(platform.Item[kernel.BF16](ctx, r.Stream, r.View(out[2], platform.Index(0, odd)))))
+		element := r.View(out[2], platform.Index(0, odd))
+		assert.Equal(t, kernel.ToBF16(10), lo.Must(platform.Item[kernel.BF16](ctx, r.Stream, element)))
 		require.NoError(t, platform.Free(out...))
 	}
 	assert.Equal(t, 1, run.Stats().Hits)
 }
 
 func TestTransfersOfMoreThanTwoBillionElements(t *testing.T) {
-	r, data := rig.New(t, needGPU(t)), make([]uint8, 1<<31+8)
+	r := rig.New(t, needGPU(t))
+	data := make([]uint8, 1<<31+8)
 	data[len(data)-1] = 7
 	x := lo.Must(platform.FromSlice(t.Context(), r.Stream, data))
 	data[0], data[len(data)-1] = 1, 0

@@ -87,7 +87,7 @@ func runtimeLibrary() gpu.Library {
 func watcherLibrary(driverVersion int) gpu.Library {
 	return gpu.Library{
 		Name:  "CUPTI",
-		Files: suiting(driverVersion, "libcupti"),
+		Files: filesFor(driverVersion, "libcupti"),
 		Dirs:  toolkitDirs(),
 		Symbols: map[string]string{
 			"cupti_subscribe":   "cuptiSubscribe",
@@ -107,8 +107,8 @@ func tracerLibrary() gpu.Library {
 	}
 }
 
-// suiting returns the files of a toolkit's library that work with the driver, the newest first.
-func suiting(driverVersion int, name string) []string {
+// filesFor returns the files of a toolkit's library that work with the driver, the newest first.
+func filesFor(driverVersion int, name string) []string {
 	if driverVersion < 13000 {
 		return []string{name + ".so.12"}
 	}
@@ -119,7 +119,7 @@ func suiting(driverVersion int, name string) []string {
 func compilerLibrary(driverVersion int) gpu.Library {
 	return gpu.Library{
 		Name:       "NVRTC",
-		Files:      suiting(driverVersion, "libnvrtc"),
+		Files:      filesFor(driverVersion, "libnvrtc"),
 		Dirs:       toolkitDirs(),
 		Companions: "libnvrtc-builtins.so.*",
 		Symbols: map[string]string{
@@ -143,7 +143,7 @@ func compilerLibrary(driverVersion int) gpu.Library {
 func blasLibrary(driverVersion int) gpu.Library {
 	return gpu.Library{
 		Name:  "cuBLASLt",
-		Files: suiting(driverVersion, "libcublasLt"),
+		Files: filesFor(driverVersion, "libcublasLt"),
 		Dirs:  toolkitDirs(),
 		Symbols: map[string]string{
 			"lt_create":             "cublasLtCreate",

@@ -31,7 +31,8 @@ func countParams(code kernel.Code, name string) (count int, known bool) {
 	case bytes.HasPrefix(code.Data, []byte(fatbinMagic)):
 		return 0, false
 	default:
-		entry := regexp.MustCompile(`\.entry\s+` + regexp.QuoteMeta(name) + `\s*\([^)]*\)`).Find(uncommented(code.Data))
+		pattern := regexp.MustCompile(`\.entry\s+` + regexp.QuoteMeta(name) + `\s*\([^)]*\)`)
+		entry := pattern.Find(uncommented(code.Data))
 		return bytes.Count(entry, []byte(".param")), entry != nil
 	}
 }

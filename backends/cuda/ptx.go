@@ -38,12 +38,13 @@ func ptxVersion(code []byte) []int {
 
 // explainLoad gives both versions, if the code failed to load because it is newer than the driver.
 func explainLoad(code kernel.Code, result, driverVersion int) string {
-	ptx, newest := ptxVersion(code.Data), newestPTX[driverVersion]
+	ptx := ptxVersion(code.Data)
+	newest := newestPTX[driverVersion]
 	tooNew := newest != nil && slices.Compare(ptx, newest) > 0
 	if result != codeUnsupportedPTX && !tooNew {
 		return ""
 	}
-	text := "the driver is CUDA " + spellVersion(driverVersion)
+	text := "the driver is CUDA " + formatVersion(driverVersion)
 	if ptx != nil {
 		text = fmt.Sprintf("the PTX is version %d.%d, and %s", ptx[0], ptx[1], text)
 	}

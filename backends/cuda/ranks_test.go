@@ -28,7 +28,7 @@ import (
 	"github.com/reprise/reprise/runner"
 )
 
-// A rank is one of two processes that share the GPU, each posing as a host of its own.
+// A rank is one of two processes that share the GPU, each posing as a machine of its own.
 type rank struct {
 	*rig.Rig
 	t      *testing.T
@@ -76,7 +76,8 @@ func (r *rank) joinByID(timeout time.Duration) *collective.Communicator {
 	} else {
 		lo.Must(io.ReadFull(r.from, id))
 	}
-	c, err := collective.Join(r.t.Context(), r.Stream, collective.Config{Rank: r.number, Size: 2, ID: id, Timeout: timeout})
+	cfg := collective.Config{Rank: r.number, Size: 2, ID: id, Timeout: timeout}
+	c, err := collective.Join(r.t.Context(), r.Stream, cfg)
 	require.NoError(r.t, err)
 	return c
 }
@@ -121,10 +122,16 @@ func TestRanksExchange(t *testing.T) {
 				Op: "all", Constants: each.dtype, Inputs: []*platform.Tensor{r.Vector(values(r.number)...)},
 				Func: func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
 					x := ops.Cast(s, in[0], each.dtype)
-					return lo.Map([]*platform.Tensor{
-						c.AllReduce(s, x, collective.Sum), c.AllReduce(s, x, collective.Max), c.AllReduce(s, x, collective.Min),
+					results := []*platform.Tensor{
+						c.AllReduce(s, x, collective.Sum),
+						c.AllReduce(s, x, collective.Max),
+						c.AllReduce(s, x, collective.Min),
 						c.AllGather(s, x), c.Broadcast(s, x, 1),
-					}, func(y *platform.Tensor, _ int) *platform.Tensor { return ops.Cast(s, y, platform.Float32) }), nil
+					}
+					for i, y := range results {
+						results[i] = ops.Cast(s, y, platform.Float32)
+					}
+					return results, nil
 				},
 			})
 			require.NoError(t, err)
@@ -152,8 +159,14 @@ type shape struct {
 func TestRanksMeetByLaunchersVariables(t *testing.T) {
 	for name, variables := range map[string][]string{
 		"torchrun": {"RANK", "WORLD_SIZE=2", "MASTER_ADDR=localhost"},
-		"slurm":    {"SLURM_PROCID", "SLURM_NTASKS=2", "SLURM_STEP_NODELIST=127.0.0.[1-2]", fmt.Sprint("SLURM_JOB_ID=", os.Getpid())},
-		"openmpi":  {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE=2", "OMPI_COMM_WORLD_LOCAL_SIZE=2", fmt.Sprint("PMIX_NAMESPACE=job", os.Getpid())},
+		"slurm": {
+			"SLURM_PROCID", "SLURM_NTASKS=2", "SLURM_STEP_NODELIST=127.0.0.[1-2]",
+			fmt.Sprint("SLURM_JOB_ID=", os.Getpid()),
+		},
+		"openmpi": {
+			"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE=2", "OMPI_COMM_WORLD_LOCAL_SIZE=2",
+			fmt.Sprint("PMIX_NAMESPACE=job", os.Getpid()),
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if name == "torchrun" {

@@ -23,7 +23,7 @@ func vendor() *gpu.Vendor {
 		Name:       Name,
 		Runtime:    runtimeLibrary(),
 		MinVersion: 12000,
-		Version:    spellVersion,
+		Version:    formatVersion,
 		Codes:      codes(),
 		Advice:     advice,
 		Variables:  []string{"CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES"},
@@ -36,21 +36,25 @@ func vendor() *gpu.Vendor {
 		ExplainLoad:        explainLoad,
 		ParamSizes:         paramSizes,
 		LargeParamsVersion: 12010,
-		// Programmatic dependent launch came with sm_90, and to graphs with 12.3.
-		StartsEarly: func(architecture string, version int) bool { return capability(architecture) >= 90 && version >= 12030 },
-		Compiler:    compilerLibrary,
-		Target:      target,
-		Watcher:     watcherLibrary,
-		Tracer:      tracerLibrary(),
-		BLAS:        blasLibrary,
-		NewestBLAS:  newestBLAS,
-		Collectives: gpu.NCCL("NCCL", "libnccl.so.2", toolkitDirs()),
+		StartsEarly:        startsEarly,
+		Compiler:           compilerLibrary,
+		Target:             target,
+		Watcher:            watcherLibrary,
+		Tracer:             tracerLibrary(),
+		BLAS:               blasLibrary,
+		NewestBLAS:         newestBLAS,
+		Collectives:        gpu.NCCL("NCCL", "libnccl.so.2", toolkitDirs()),
 
 		CompilersCoexist: true,
 	}
 }
 
-func spellVersion(v int) string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) }
+// startsEarly reports whether graphs have programmatic dependent launch. That came with sm_90, and to graphs with 12.3.
+func startsEarly(architecture string, version int) bool {
+	return capability(architecture) >= 90 && version >= 12030
+}
+
+func formatVersion(v int) string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) }
 
 func newDriver(dirs []string) driver.Driver { return gpu.New(vendor(), dirs) }
 
@@ -103,7 +107,8 @@ func newestBLAS(architecture string) int {
 // target prefers machine code, which any driver of the compiler's major version loads. For
 // a GPU that is newer than the compiler it falls back on PTX.
 func target(architecture string, known []string) (gpu.Target, error) {
-	want, best := capability(architecture), 0
+	want := capability(architecture)
+	best := 0
 	for _, name := range known {
 		if c := capability(name); c <= want {
 			best = max(best, c)
@@ -111,7 +116,8 @@ func target(architecture string, known []string) (gpu.Target, error) {
 	}
 	switch best {
 	case 0:
-		return gpu.Target{}, fmt.Errorf("%w: this NVRTC has dropped %s; install an older one", driver.ErrUnsupported, architecture)
+		return gpu.Target{}, fmt.Errorf("%w: this NVRTC has dropped %s; install an older one",
+			driver.ErrUnsupported, architecture)
 	case want:
 		return targetFor(kernel.Cubin, want), nil
 	default:

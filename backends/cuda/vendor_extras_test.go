@@ -16,7 +16,10 @@ import (
 func TestVendorBLASHeaders(t *testing.T) {
 	eachToolkit(t, func(t *testing.T, dir string) {
 		cublas := gputest.Dir(t, "cublas-"+filepath.Base(t.Name())+"/targets/x86_64-linux/include")
-		c := gputest.Check{Headers: []string{"cublasLt.h"}, Flags: []string{"-I" + cublas, "-I" + dir + "/include", "-I" + cccl(t)}}
+		c := gputest.Check{
+			Headers: []string{"cublasLt.h"},
+			Flags:   []string{"-I" + cublas, "-I" + dir + "/include", "-I" + cccl(t)},
+		}
 		library := blasLibrary(0)
 		c.Prototypes(library)
 		for code, known := range library.Codes {
@@ -27,13 +30,16 @@ func TestVendorBLASHeaders(t *testing.T) {
 			"GPU_LT_COMPUTE_F32": "CUBLAS_COMPUTE_32F", "GPU_LT_COMPUTE_TF32": "CUBLAS_COMPUTE_32F_FAST_TF32",
 			"GPU_LT_TRANSPOSE_A": "CUBLASLT_MATMUL_DESC_TRANSA", "GPU_LT_TRANSPOSE_B": "CUBLASLT_MATMUL_DESC_TRANSB",
 			"0": "CUBLAS_OP_N", "1": "CUBLAS_OP_T", "GPU_LT_NOT_SUPPORTED": "CUBLAS_STATUS_NOT_SUPPORTED",
-			"GPU_LT_MAX_WORKSPACE": "CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES", "GPU_LT_REDUCTIONS": "CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK",
+			"GPU_LT_MAX_WORKSPACE":          "CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES",
+			"GPU_LT_REDUCTIONS":             "CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK",
 			"GPU_LT_REDUCE_IN_COMPUTE_TYPE": "CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE",
 		})
 		for i, matrix := range "ABCD" {
 			c.That("GPU_LT_ALIGNMENT_A + %d == CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_%c_BYTES", i, matrix)
 		}
-		c.Struct("gpu_lt_choice", "cublasLtMatmulHeuristicResult_t", map[string]string{"algorithm": "algo", "workspace": "workspaceSize", "state": "state"})
+		c.Struct("gpu_lt_choice", "cublasLtMatmulHeuristicResult_t", map[string]string{
+			"algorithm": "algo", "workspace": "workspaceSize", "state": "state",
+		})
 		require.Empty(t, c.Compile(t))
 	})
 }
@@ -45,7 +51,11 @@ func TestVendorNCCL(t *testing.T) {
 	dir := gputest.Dir(t, "nccl")
 	c := gputest.Check{
 		Headers: []string{"nccl.h"},
-		Flags:   []string{"-I" + dir + "/include", "-I" + gputest.Dir(t, "cuda-12.9/targets/x86_64-linux/include"), "-I" + cccl(t)},
+		Flags: []string{
+			"-I" + dir + "/include",
+			"-I" + gputest.Dir(t, "cuda-12.9/targets/x86_64-linux/include"),
+			"-I" + cccl(t),
+		},
 	}
 	c.Collectives(vendor().Collectives)
 	require.Empty(t, c.Compile(t))

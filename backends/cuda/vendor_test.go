@@ -27,7 +27,10 @@ func eachToolkit(t *testing.T, test func(t *testing.T, dir string)) {
 func TestVendorHeaders(t *testing.T) {
 	eachToolkit(t, func(t *testing.T, dir string) {
 		// The macro has cuda.h declare every ABI under its real name, and rename none.
-		c := gputest.Check{Headers: []string{"cuda.h", "nvrtc.h", "driver_types.h"}, Flags: []string{"-I" + dir + "/include", "-D__CUDA_API_VERSION_INTERNAL"}}
+		c := gputest.Check{
+			Headers: []string{"cuda.h", "nvrtc.h", "driver_types.h"},
+			Flags:   []string{"-I" + dir + "/include", "-D__CUDA_API_VERSION_INTERNAL"},
+		}
 		c.Prototypes(runtimeLibrary())
 		c.Prototypes(compilerLibrary(0))
 		for code, known := range codes() {
@@ -41,13 +44,18 @@ func TestVendorHeaders(t *testing.T) {
 		c.Equal(map[string]string{
 			"GPU_STREAM_NON_BLOCKING": "CU_STREAM_NON_BLOCKING", "GPU_EVENT_NO_TIMING": "CU_EVENT_DISABLE_TIMING",
 			"GPU_HOST_PORTABLE": "CU_MEMHOSTALLOC_PORTABLE", "GPU_HOST_MAPPED": "CU_MEMHOSTALLOC_DEVICEMAP",
-			"GPU_CAPTURE_THREAD_LOCAL": "CU_STREAM_CAPTURE_MODE_THREAD_LOCAL", "GPU_CAPTURE_ACTIVE": "CU_STREAM_CAPTURE_STATUS_ACTIVE",
+			"GPU_CAPTURE_THREAD_LOCAL":     "CU_STREAM_CAPTURE_MODE_THREAD_LOCAL",
+			"GPU_CAPTURE_ACTIVE":           "CU_STREAM_CAPTURE_STATUS_ACTIVE",
 			"GPU_CAPTURE_SET_DEPENDENCIES": "CU_STREAM_SET_CAPTURE_DEPENDENCIES",
-			"GPU_JIT_ERROR_LOG":            "CU_JIT_ERROR_LOG_BUFFER", "GPU_JIT_ERROR_LOG_SIZE": "CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES",
-			"GPU_ERROR_INVALID_VALUE": "CUDA_ERROR_INVALID_VALUE", "GPU_ERROR_NOT_READY": "CUDA_ERROR_NOT_READY",
+			"GPU_JIT_ERROR_LOG":            "CU_JIT_ERROR_LOG_BUFFER",
+			"GPU_JIT_ERROR_LOG_SIZE":       "CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES",
+			"GPU_ERROR_INVALID_VALUE":      "CUDA_ERROR_INVALID_VALUE", "GPU_ERROR_NOT_READY": "CUDA_ERROR_NOT_READY",
 			"GPU_ERROR_CAPTURE_INVALIDATED": "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED",
 		})
-		c.Pointers(map[string]string{"GPU_PARAM_BUFFER": "CU_LAUNCH_PARAM_BUFFER_POINTER", "GPU_PARAM_SIZE": "CU_LAUNCH_PARAM_BUFFER_SIZE"})
+		c.Pointers(map[string]string{
+			"GPU_PARAM_BUFFER": "CU_LAUNCH_PARAM_BUFFER_POINTER",
+			"GPU_PARAM_SIZE":   "CU_LAUNCH_PARAM_BUFFER_SIZE",
+		})
 		c.Struct("gpu_node_params", "CUDA_KERNEL_NODE_PARAMS_v2", map[string]string{
 			"function": "func", "grid": "gridDimX", "block": "blockDimX", "shared": "sharedMemBytes",
 			"params": "kernelParams", "extra": "extra", "kernel": "kern", "context": "ctx",
@@ -63,9 +71,12 @@ func TestVendorHeaders(t *testing.T) {
 			"GPU_NODE_ALLOC":             "CU_GRAPH_NODE_TYPE_MEM_ALLOC",
 			"GPU_NODE_FREE":              "CU_GRAPH_NODE_TYPE_MEM_FREE",
 		})
-		c.Struct("gpu_launch_attribute", "CUlaunchAttribute", map[string]string{"id": "id", "value.flag": "value.programmaticStreamSerializationAllowed"})
+		c.Struct("gpu_launch_attribute", "CUlaunchAttribute", map[string]string{
+			"id": "id", "value.flag": "value.programmaticStreamSerializationAllowed",
+		})
 		c.Struct("gpu_launch_config", "CUlaunchConfig", map[string]string{
-			"grid": "gridDimX", "block": "blockDimX", "shared": "sharedMemBytes", "stream": "hStream", "attributes": "attrs", "attribute_count": "numAttrs",
+			"grid": "gridDimX", "block": "blockDimX", "shared": "sharedMemBytes", "stream": "hStream",
+			"attributes": "attrs", "attribute_count": "numAttrs",
 		})
 		require.Empty(t, c.Compile(t))
 

@@ -17,7 +17,10 @@ func packageDir(t *testing.T, name, dir string) string {
 }
 
 func TestVendorCallbackIDs(t *testing.T) {
-	c := gputest.Check{Headers: []string{"cupti_driver_cbid.h", "cupti_abi.h"}, Flags: []string{"-I" + packageDir(t, "cupti-13.1", "include")}}
+	c := gputest.Check{
+		Headers: []string{"cupti_driver_cbid.h", "cupti_abi.h"},
+		Flags:   []string{"-I" + packageDir(t, "cupti-13.1", "include")},
+	}
 	wrong := c
 	c.Each("GPU_WAITING_CALLS", "name, id, rule", "CUPTI_DRIVER_TRACE_CBID_##name == id")
 	assert.Empty(t, c.Compile(t))
@@ -34,12 +37,16 @@ func TestVendorCUPTIHeaders(t *testing.T) {
 	c.That("same_abi(gpu_cupti_callback{}, CUpti_CallbackFunc{})")
 	c.Equal(map[string]string{
 		"GPU_CUPTI_DRIVER_DOMAIN": "CUPTI_CB_DOMAIN_DRIVER_API", "GPU_CUPTI_ENTER": "CUPTI_API_ENTER",
-		"GPU_CUPTI_INVALID_PARAMETER": "CUPTI_ERROR_INVALID_PARAMETER", "GPU_CUPTI_TAKEN": "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED",
-		"GPU_CUPTI_FIRST_NEW_ID": "CUPTI_DRIVER_TRACE_CBID_SIZE", "GPU_POINTER_MEMORY_TYPE": "CU_POINTER_ATTRIBUTE_MEMORY_TYPE",
-		"GPU_MEMORY_HOST": "CU_MEMORYTYPE_HOST", "GPU_MEMORY_DEVICE": "CU_MEMORYTYPE_DEVICE",
+		"GPU_CUPTI_INVALID_PARAMETER": "CUPTI_ERROR_INVALID_PARAMETER",
+		"GPU_CUPTI_TAKEN":             "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED",
+		"GPU_CUPTI_FIRST_NEW_ID":      "CUPTI_DRIVER_TRACE_CBID_SIZE",
+		"GPU_POINTER_MEMORY_TYPE":     "CU_POINTER_ATTRIBUTE_MEMORY_TYPE",
+		"GPU_MEMORY_HOST":             "CU_MEMORYTYPE_HOST", "GPU_MEMORY_DEVICE": "CU_MEMORYTYPE_DEVICE",
 		"GPU_MEMORY_ARRAY": "CU_MEMORYTYPE_ARRAY", "GPU_MEMORY_UNIFIED": "CU_MEMORYTYPE_UNIFIED",
 	})
-	c.Prefix("gpu_callback_data", "CUpti_CallbackData", map[string]string{"site": "callbackSite", "params": "functionParams"})
+	c.Prefix("gpu_callback_data", "CUpti_CallbackData", map[string]string{
+		"site": "callbackSite", "params": "functionParams",
+	})
 	for _, call := range []string{"cuMemcpy", "cuMemcpy_ptds", "cuMemcpyAsync", "cuMemcpyAsync_ptsz"} {
 		c.Prefix("gpu_copy_1d", call+"_params", map[string]string{"dst": "dst", "src": "src", "size": "ByteCount"})
 	}
@@ -56,19 +63,27 @@ func TestVendorCUPTIHeaders(t *testing.T) {
 }
 
 func TestVendorNVTXHeaders(t *testing.T) {
-	c := gputest.Check{Headers: []string{"nvtx3/nvToolsExt.h", "nvtx_abi.h"}, Flags: []string{"-I" + packageDir(t, "nvtx", "include")}}
+	c := gputest.Check{
+		Headers: []string{"nvtx3/nvToolsExt.h", "nvtx_abi.h"},
+		Flags:   []string{"-I" + packageDir(t, "nvtx", "include")},
+	}
 	c.That("same_abi(gpu_nvtx_attach_fn{}, NvtxInitializeInjectionNvtxFunc_t{})")
 	c.That("same_abi(gpu_range_start_fn{}, nvtxRangeStartA) && same_abi(gpu_range_end_fn{}, nvtxRangeEnd)")
 	c.Equal(map[string]string{
-		"GPU_NVTX_VERSION": "NVTX_VERSION", "GPU_NVTX_CALLBACKS": "NVTX_ETID_CALLBACKS", "GPU_NVTX_VERSION_INFO": "NVTX_ETID_VERSIONINFO",
-		"GPU_NVTX_CORE": "NVTX_CB_MODULE_CORE", "GPU_NVTX_MODULES": "NVTX_CB_MODULE_SIZE",
+		"GPU_NVTX_VERSION": "NVTX_VERSION", "GPU_NVTX_CALLBACKS": "NVTX_ETID_CALLBACKS",
+		"GPU_NVTX_VERSION_INFO": "NVTX_ETID_VERSIONINFO",
+		"GPU_NVTX_CORE":         "NVTX_CB_MODULE_CORE", "GPU_NVTX_MODULES": "NVTX_CB_MODULE_SIZE",
 		"GPU_NVTX_RANGE_START": "NVTX_CBID_CORE_RangeStartA", "GPU_NVTX_RANGE_END": "NVTX_CBID_CORE_RangeEnd",
 	})
 	for _, module := range []string{"CORE", "CUDA", "OPENCL", "CUDART", "CORE2", "SYNC"} {
 		c.That("(int)NVTX_CBID_%s_SIZE <= GPU_NVTX_SLOTS", module)
 	}
-	c.Struct("gpu_nvtx_callbacks", "NvtxExportTableCallbacks", map[string]string{"module_table": "GetModuleFunctionTable"})
-	c.Struct("gpu_nvtx_version_info", "NvtxExportTableVersionInfo", map[string]string{"version": "version", "set_tool_version": "SetInjectionNvtxVersion"})
+	c.Struct("gpu_nvtx_callbacks", "NvtxExportTableCallbacks", map[string]string{
+		"module_table": "GetModuleFunctionTable",
+	})
+	c.Struct("gpu_nvtx_version_info", "NvtxExportTableVersionInfo", map[string]string{
+		"version": "version", "set_tool_version": "SetInjectionNvtxVersion",
+	})
 	assert.Empty(t, c.Compile(t))
 }
 

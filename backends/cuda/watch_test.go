@@ -25,7 +25,8 @@ import (
 // needLibrary returns the file of an optional library.
 func needLibrary(t *testing.T, name string) string {
 	t.Helper()
-	found, _ := lo.Find(needGPU(t).(driver.Surveyor).Survey().Libraries, func(l driver.Library) bool { return l.Name == name })
+	libraries := needGPU(t).(driver.Surveyor).Survey().Libraries
+	found, _ := lo.Find(libraries, func(l driver.Library) bool { return l.Name == name })
 	if found.Path == "" {
 		t.Skipf("this test needs %s", name)
 	}
@@ -89,10 +90,14 @@ func watchForeign(t *testing.T, r *rig.Rig, in, out *platform.Tensor, f kernel.F
 
 func TestWatcherCatchesADotToTheHost(t *testing.T) {
 	r, _ := needWatcher(t)
-	b, x, out := needBLAS(t, r), r.Vector(1, 2, 3), r.Vector(0)
+	b := needBLAS(t, r)
+	x := r.Vector(1, 2, 3)
+	out := r.Vector(0)
 	result, addr := gputest.Pageable[float32](t)
 	for range 2 { // the first call also loads kernels
-		calls := watchForeign(t, r, x, out, func(n kernel.Native) error { return b.square(n.Stream, hostPointers, 3, n.Reads[0], addr) })
+		calls := watchForeign(t, r, x, out, func(n kernel.Native) error {
+			return b.square(n.Stream, hostPointers, 3, n.Reads[0], addr)
+		})
 		t.Log(calls)
 		assert.NotEmpty(t, calls)
 		assert.Equal(t, float32(14), *result)
@@ -101,13 +106,16 @@ func TestWatcherCatchesADotToTheHost(t *testing.T) {
 
 func TestStrictGateNamesADotToTheHost(t *testing.T) {
 	r, _ := needWatcher(t)
-	b, x := needBLAS(t, r), r.Vector(1, 2, 3)
+	b := needBLAS(t, r)
+	x := r.Vector(1, 2, 3)
 	_, addr := gputest.Pageable[float32](t)
 	gate := lo.Must(syncgate.New(syncgate.Config{Mode: platform.SyncRefuse, Strict: platform.On}))
 	gate.Enable()
 	err := gate.Check(t.Context(), func(ctx context.Context) error {
 		_, err := r.Stream.Run(ctx, func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
-			s.Foreign("cublasSdot", in, nil, func(n kernel.Native) error { return b.square(n.Stream, hostPointers, 3, n.Reads[0], addr) })
+			s.Foreign("cublasSdot", in, nil, func(n kernel.Native) error {
+				return b.square(n.Stream, hostPointers, 3, n.Reads[0], addr)
+			})
 			return nil, nil
 		}, x)
 		return err
@@ -121,7 +129,9 @@ func TestStrictGateNamesADotToTheHost(t *testing.T) {
 
 func TestWatcherPassesADotToTheDevice(t *testing.T) {
 	r, _ := needWatcher(t)
-	b, x, out := needBLAS(t, r), r.Vector(1, 2, 3), r.Vector(0)
+	b := needBLAS(t, r)
+	x := r.Vector(1, 2, 3)
+	out := r.Vector(0)
 	for i := range 2 {
 		assert.Empty(t, watchForeign(t, r, x, out, func(n kernel.Native) error {
 			return b.square(n.Stream, devicePointers, 3, n.Reads[0], n.Writes[0])
@@ -137,7 +147,8 @@ func TestWatcherTellsCopiesApart(t *testing.T) {
 	_, pageable := gputest.Pageable[float32](t)
 	pinned, addr := gputest.Pageable[uint64](t)
 
-	assert.Equal(t, []string{"cuMemcpyDtoHAsync_v2", "cuMemcpyAsync", "cuMemcpy", "cuStreamSynchronize", "cuMemFreeHost"},
+	want := []string{"cuMemcpyDtoHAsync_v2", "cuMemcpyAsync", "cuMemcpy", "cuStreamSynchronize", "cuMemFreeHost"}
+	assert.Equal(t, want,
 		watchForeign(t, r, x, out, func(n kernel.Native) error {
 			call := func(function string, args ...uint64) { assert.NoError(t, libcuda.Call(function, args...)) }
 			src, dst, stream := n.Reads[0], n.Writes[0], uint64(n.Stream)

@@ -23,7 +23,8 @@ func (abacus) Devices() ([]driver.Info, error) {
 	infos := make([]driver.Info, deviceCount)
 	for i := range infos {
 		infos[i] = driver.Info{
-			Name: "Abacus", UUID: fmt.Sprint("abacus-", i), Architecture: "rpn", WarpSize: 1, Memory: capacity, DriverVersion: "1",
+			Name: "Abacus", UUID: fmt.Sprint("abacus-", i), Architecture: "rpn",
+			WarpSize: 1, Memory: capacity, DriverVersion: "1",
 		}
 	}
 	return infos, nil
@@ -34,13 +35,13 @@ func (abacus) HasContext(int) (bool, error) { return false, nil }
 
 func (abacus) Open(int) (driver.Device, error) { return &device{memory: map[driver.Addr][]byte{}}, nil }
 
-// collected is for objects that hold nothing but Go memory.
-type collected struct{}
+// noClose is for objects that hold nothing but Go memory.
+type noClose struct{}
 
-func (collected) Close() error { return nil }
+func (noClose) Close() error { return nil }
 
 type device struct {
-	collected
+	noClose
 
 	mu       sync.Mutex
 	memory   map[driver.Addr][]byte
@@ -94,12 +95,17 @@ func (d *device) bytes(addr driver.Addr, size int) []byte {
 	return d.memory[addr-offset][offset:][:size]
 }
 
-// fail keeps the first fault, and returns it. err may be nil.
-func (d *device) fail(err error) error {
+// noteFault keeps err, which may be nil, unless there has been a fault already.
+func (d *device) noteFault(err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.fault == nil {
 		d.fault = err
 	}
+}
+
+func (d *device) firstFault() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	return d.fault
 }

@@ -9,7 +9,7 @@ import (
 // A graph is its own capture. It runs its nodes in the order of their adding, which
 // respects every dependency.
 type graph struct {
-	collected
+	noClose
 	device *device
 	tasks  []task
 }
@@ -28,7 +28,8 @@ func (g *graph) Abort() error { return nil }
 
 func (g *graph) Launch(r driver.Replay) (err error) {
 	for _, p := range r.Patches {
-		if g.tasks[p.Node], err = g.device.prepare(p.Command); err != nil {
+		g.tasks[p.Node], err = g.device.prepare(p.Command)
+		if err != nil {
 			return err
 		}
 	}

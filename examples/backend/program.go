@@ -24,7 +24,7 @@ const format kernel.Format = "rpn"
 type program []string
 
 type module struct {
-	collected
+	noClose
 	device   *device
 	programs map[string]program
 }

@@ -26,7 +26,8 @@ func (d *device) prepare(cmd driver.Command) (task, error) {
 			return nil
 		}, nil
 	case *driver.Fill:
-		dst, value := d.bytes(c.Dst, c.Size), c.Value
+		dst := d.bytes(c.Dst, c.Size)
+		value := c.Value
 		return func() error {
 			for i := range dst {
 				dst[i] = value
@@ -43,7 +44,7 @@ func (d *device) prepare(cmd driver.Command) (task, error) {
 
 // A stream is a chain of goroutines, each of which waits for the one before.
 type stream struct {
-	collected
+	noClose
 	device *device
 
 	mu   sync.Mutex
@@ -59,15 +60,17 @@ func (d *device) NewStream() (driver.Stream, error) {
 func (s *stream) enqueue(tasks ...task) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	before, done := s.tail, make(chan struct{})
+	before := s.tail
+	done := make(chan struct{})
 	s.tail = done
 	go func() {
 		defer close(done)
 		<-before
 		for _, t := range tasks {
-			if s.device.fail(nil) != nil || s.device.fail(t()) != nil {
+			if s.device.firstFault() != nil {
 				return
 			}
+			s.device.noteFault(t())
 		}
 	}()
 }
@@ -97,7 +100,7 @@ func (s *stream) Wait(e driver.Event) error {
 }
 
 type event struct {
-	collected
+	noClose
 	device *device
 	passed <-chan struct{}
 }
@@ -107,9 +110,9 @@ func (d *device) NewEvent() (driver.Event, error) { return &event{device: d}, ni
 func (e *event) Done() (bool, error) {
 	select {
 	case <-e.passed:
-		err := e.device.fail(nil)
+		err := e.device.firstFault()
 		return err == nil, err
 	default:
-		return false, e.device.fail(nil)
+		return false, e.device.firstFault()
 	}
 }

@@ -31,7 +31,8 @@ func BenchmarkDecode(b *testing.B) {
 	}
 	var tokens []int32
 	require.NoError(b, readJSON(dir, "tokens.json", &tokens))
-	ctx, p := b.Context(), lo.Must(backends.Open())
+	ctx := b.Context()
+	p := lo.Must(backends.Open())
 	defer func() { require.NoError(b, p.Close(ctx)) }()
 	stream := lo.Must(lo.Must(p.Device(0)).NewStream())
 	m := lo.Must(loadModel(ctx, stream, lo.Must(readConfig(dir)), positions))
@@ -57,12 +58,16 @@ func BenchmarkDecode(b *testing.B) {
 	}
 	var modes []mode
 	measure := func(name string, m *model, capture platform.Switch, passes []pass.Pass) {
-		r := lo.Must(runner.New(p, runner.Config{Capture: capture, Passes: pass.Config{Passes: passes}, Logger: slog.New(slog.DiscardHandler)}))
+		r := lo.Must(runner.New(p, runner.Config{
+			Capture: capture, Passes: pass.Config{Passes: passes}, Logger: slog.New(slog.DiscardHandler),
+		}))
 		calls := lo.Times(3, func(int) runner.Call {
-			return runner.Call{Op: "decode", Inputs: lo.Must(sendCursors(ctx, stream, []cursor{last})), Resident: state, Func: m.step}
+			inputs := lo.Must(sendCursors(ctx, stream, []cursor{last}))
+			return runner.Call{Op: "decode", Inputs: inputs, Resident: state, Func: m.step}
 		})
 		modes = append(modes, mode{name, steady(b, stream, r, calls)})
-		require.EqualValues(b, best, lo.Must(platform.Item[int32](ctx, stream, lo.Must(r.Run(ctx, stream, calls[0]))[0])), name)
+		out := lo.Must(r.Run(ctx, stream, calls[0]))[0]
+		require.EqualValues(b, best, lo.Must(platform.Item[int32](ctx, stream, out)), name)
 		require.NoError(b, r.Close(ctx))
 	}
 	measure("eager", &late, platform.Off, nil)

@@ -9,12 +9,13 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// The Go twins of kernels.cu, for the cpu and sim backends.
+// These are the Go bodies of the kernels in kernels.cu, for the cpu and sim backends.
 
 func floats(c *kernel.Call, i int) []float32 { return kernel.Tensor[float32](c, i) }
 
 func cursorsOf(c *kernel.Call, i int) []cursor {
-	return lo.Map(lo.Chunk(kernel.Tensor[int32](c, i), cursorFields), func(f []int32, _ int) cursor { return cursor{f[0], f[1], f[2]} })
+	fields := lo.Chunk(kernel.Tensor[int32](c, i), cursorFields)
+	return lo.Map(fields, func(f []int32, _ int) cursor { return cursor{f[0], f[1], f[2]} })
 }
 
 // dot adds in order. A BLAS would choose its order by alignment, and so by the place in the batch.
@@ -42,8 +43,12 @@ func embedBody(c *kernel.Call) {
 		if at.token < 0 {
 			at.token = kernel.Tensor[int32](c, 3)[at.slot]
 		}
-		out, known := floats(c, 0)[sequence*width:][:width], at.token >= 0 && int(at.token) < c.Int(4)
-		if clear(out); c.Assert(sequence*c.Grid.Threads.X, known, "token >= 0 && token < vocabulary", "the token is not in the vocabulary") {
+		out := floats(c, 0)[sequence*width:][:width]
+		known := at.token >= 0 && int(at.token) < c.Int(4)
+		clear(out)
+		thread := sequence * c.Grid.Threads.X
+		c.Assert(thread, known, "token >= 0 && token < vocabulary", "the token is not in the vocabulary")
+		if known {
 			copy(out, row(&c.Args[1], int(at.token), out))
 		}
 	}
@@ -52,7 +57,8 @@ func embedBody(c *kernel.Call) {
 // multiply returns the products of the matrix and each of x's vectors, one vector after another.
 func multiply(c *kernel.Call, x []float32) []float32 {
 	rows, columns := c.Int(3), c.Int(4)
-	products, scratch := make([]float32, len(x)/columns*rows), make([]float32, columns)
+	products := make([]float32, len(x)/columns*rows)
+	scratch := make([]float32, columns)
 	for r := range rows {
 		weights := row(&c.Args[1], r, scratch)
 		for sequence := range len(x) / columns {
@@ -63,7 +69,8 @@ func multiply(c *kernel.Call, x []float32) []float32 {
 }
 
 func normalized(c *kernel.Call) []float32 {
-	all, gain := slices.Clone(floats(c, 2)), floats(c, 5)
+	all := slices.Clone(floats(c, 2))
+	gain := floats(c, 5)
 	for x := range slices.Chunk(all, len(gain)) {
 		scale := float32(1 / math.Sqrt(float64(dot(x, x)/float32(len(x))+c.Float(6))))
 		for i := range x {
@@ -76,7 +83,8 @@ func normalized(c *kernel.Call) []float32 {
 func projectBody(c *kernel.Call) { copy(floats(c, 0), multiply(c, normalized(c))) }
 
 func gateBody(c *kernel.Call) {
-	out, products := floats(c, 0), multiply(c, normalized(c))
+	out := floats(c, 0)
+	products := multiply(c, normalized(c))
 	for i := range out {
 		out[i] = products[2*i] / (1 + float32(math.Exp(float64(-products[2*i])))) * products[2*i+1]
 	}
@@ -90,7 +98,8 @@ func accumulateBody(c *kernel.Call) {
 }
 
 func attendBody(c *kernel.Call) {
-	heads, kvHeads, positions, width := c.Int(5), c.Int(6), c.Int(7), c.Args[3].Layout.Dim(-1)
+	heads, kvHeads, positions := c.Int(5), c.Int(6), c.Int(7)
+	width := c.Args[3].Layout.Dim(-1)
 	for sequence, at := range cursorsOf(c, 4) {
 		now := int(at.position)
 		head := func(i int) []float32 { return floats(c, 2)[(sequence*(heads+2*kvHeads)+i)*width:][:width] }
@@ -101,7 +110,8 @@ func attendBody(c *kernel.Call) {
 			values := keys[positions*width:]
 			copy(keys[now*width:], rotated(head(heads+kv), rotation))
 			copy(values[now*width:], head(heads+kvHeads+kv))
-			attend(floats(c, 0)[(sequence*heads+h)*width:][:width], rotated(head(h), rotation), keys[:(now+1)*width], values)
+			out := floats(c, 0)[(sequence*heads+h)*width:][:width]
+			attend(out, rotated(head(h), rotation), keys[:(now+1)*width], values)
 		}
 	}
 }
@@ -113,8 +123,11 @@ func rotated(head, rotation []float32) []float32 {
 
 func attend(out, query, keys, values []float32) {
 	width := len(query)
-	scores := lo.Times(len(keys)/width, func(t int) float32 { return dot(query, keys[t*width:]) / float32(math.Sqrt(float64(width))) })
-	peak, total := slices.Max(scores), float32(0)
+	scores := lo.Times(len(keys)/width, func(t int) float32 {
+		return dot(query, keys[t*width:]) / float32(math.Sqrt(float64(width)))
+	})
+	peak := slices.Max(scores)
+	total := float32(0)
 	clear(out)
 	for t, score := range scores {
 		weight := float32(math.Exp(float64(score - peak)))
@@ -132,6 +145,7 @@ func chooseBody(c *kernel.Call) {
 	vocabulary := c.Int(4)
 	for sequence, at := range cursorsOf(c, 3) {
 		_, best := lo.MaxIndex(floats(c, 2)[sequence*vocabulary:][:vocabulary])
-		kernel.Tensor[int32](c, 0)[sequence], kernel.Tensor[int32](c, 1)[at.slot] = int32(best), int32(best)
+		kernel.Tensor[int32](c, 0)[sequence] = int32(best)
+		kernel.Tensor[int32](c, 1)[at.slot] = int32(best)
 	}
 }

@@ -65,9 +65,14 @@ func readConfig(dir string) (*config, error) {
 	if err := readJSON(dir, "config.json", c); err != nil {
 		return nil, err
 	}
-	c.KVHeads, c.HeadWidth = cmp.Or(c.KVHeads, c.Heads), cmp.Or(c.HeadWidth, c.Width/max(c.Heads, 1))
+	c.KVHeads = cmp.Or(c.KVHeads, c.Heads)
+	c.HeadWidth = cmp.Or(c.HeadWidth, c.Width/max(c.Heads, 1))
 	ropeSetting := c.settleRope()
 	scaled := c.Rope.Type == "llama3"
+	isLlama := len(c.Architectures) == 0 || strings.EqualFold(c.Architectures[0], "LlamaForCausalLM")
+	// The attention kernel takes heads of these two kinds.
+	narrowHead := c.HeadWidth%2 == 0 && c.HeadWidth <= 64
+	wideHead := c.HeadWidth%8 == 0 && c.HeadWidth <= 256
 
 	size := func(n int) bool { return n > 0 && n < 1<<30 }
 	for _, setting := range []struct {
@@ -76,7 +81,7 @@ func readConfig(dir string) (*config, error) {
 		ok    bool
 	}{
 		{"model_type", c.Type, c.Type == "llama"},
-		{"architectures", c.Architectures, len(c.Architectures) == 0 || strings.EqualFold(c.Architectures[0], "LlamaForCausalLM")},
+		{"architectures", c.Architectures, isLlama},
 		{"hidden_act", c.Activation, c.Activation == "silu" || c.Activation == "swish"},
 		{"attention_bias", c.AttentionBias, !c.AttentionBias},
 		{"mlp_bias", c.MLPBias, !c.MLPBias},
@@ -96,7 +101,7 @@ func readConfig(dir string) (*config, error) {
 		{"num_hidden_layers", c.Layers, size(c.Layers)},
 		{"num_attention_heads", c.Heads, size(c.Heads)},
 		{"num_key_value_heads", c.KVHeads, size(c.KVHeads) && c.Heads%c.KVHeads == 0},
-		{"head_dim", c.HeadWidth, size(c.HeadWidth) && (c.HeadWidth%2 == 0 && c.HeadWidth <= 64 || c.HeadWidth%8 == 0 && c.HeadWidth <= 256)},
+		{"head_dim", c.HeadWidth, size(c.HeadWidth) && (narrowHead || wideHead)},
 		{"vocab_size", c.Vocabulary, size(c.Vocabulary)},
 		{"max_position_embeddings", c.Context, size(c.Context)},
 	} {

@@ -53,7 +53,7 @@ type engine struct {
 
 	stream *platform.Stream
 	model  *model
-	call   runner.Call // but for its inputs
+	call   runner.Call // everything but the inputs
 
 	arrivals chan *sequence
 	stopped  chan struct{}
@@ -104,22 +104,30 @@ func (e *engine) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if e.stream, err = device.NewStream(); err != nil {
+	e.stream, err = device.NewStream()
+	if err != nil {
 		return err
 	}
-	if e.model, err = loadModel(ctx, e.stream, e.config, e.capacity.positions); err != nil {
+	e.model, err = loadModel(ctx, e.stream, e.config, e.capacity.positions)
+	if err != nil {
 		return err
 	}
 	e.call = runner.Call{
-		Op:      "decode",
-		Buckets: &runner.Buckets{Sizes: e.capacity.buckets(), Inputs: []runner.Padding{{}}, Outputs: []runner.Axis{{}}},
+		Op: "decode",
+		Buckets: &runner.Buckets{
+			Sizes:   e.capacity.buckets(),
+			Inputs:  []runner.Padding{{}},
+			Outputs: []runner.Axis{{}},
+		},
 		Func: func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
 			e.ranSteps++
 			return e.model.step(s, in)
 		},
 	}
-	if e.call.Resident, err = e.model.newState(ctx, e.stream, e.capacity.sequences); err != nil {
-		return fmt.Errorf("the cache for %d sequences of %d tokens: %w", e.capacity.sequences, e.capacity.positions, err)
+	e.call.Resident, err = e.model.newState(ctx, e.stream, e.capacity.sequences)
+	if err != nil {
+		return fmt.Errorf("the cache for %d sequences of %d tokens: %w",
+			e.capacity.sequences, e.capacity.positions, err)
 	}
 	return nil
 }
@@ -127,12 +135,15 @@ func (e *engine) load(ctx context.Context) error {
 // prepare captures every bucket on a batch that is all padding.
 func (e *engine) prepare(ctx context.Context) (err error) {
 	call := e.call
-	if call.Inputs, err = sendCursors(ctx, e.stream, nil); err != nil {
+	call.Inputs, err = sendCursors(ctx, e.stream, nil)
+	if err != nil {
 		return err
 	}
-	err = e.runner.Prepare(ctx, e.stream, runner.Preparation{Calls: []runner.Call{call}, Progress: func(p runner.Progress) {
-		e.logger.Info("prepared a batch size", "size", p.Shapes[0][0], "done", p.Done, "of", p.Total, "elapsed", p.Elapsed)
-	}})
+	logProgress := func(p runner.Progress) {
+		e.logger.Info("prepared a batch size",
+			"size", p.Shapes[0][0], "done", p.Done, "of", p.Total, "elapsed", p.Elapsed)
+	}
+	err = e.runner.Prepare(ctx, e.stream, runner.Preparation{Calls: []runner.Call{call}, Progress: logProgress})
 	e.runner.Freeze()
 	return errors.Join(err, platform.Free(call.Inputs...), e.stream.Sync(ctx))
 }
@@ -155,8 +166,8 @@ func (e *engine) generate(ctx context.Context, req request) (completion, error) 
 	}
 }
 
-// A flight is a step whose tokens are on their way to the host.
-type flight struct {
+// A pendingStep is a step whose tokens are on their way to the host.
+type pendingStep struct {
 	batch     []*sequence
 	positions []int
 	tokens    *platform.Pending[int32]
@@ -166,14 +177,14 @@ type flight struct {
 // run keeps one step ahead: it enqueues the next before it waits for the tokens of the last.
 func (e *engine) run(ctx context.Context) {
 	defer close(e.stopped)
-	var last *flight
+	var last *pendingStep
 	for ctx.Err() == nil {
 		e.admit(ctx, last == nil)
 		err := e.gate.Check(ctx, func(ctx context.Context) error {
 			next, err := e.launch(ctx)
-			landing := e.land(ctx, last)
+			collectErr := e.collect(ctx, last)
 			last = next
-			return errors.Join(err, landing)
+			return errors.Join(err, collectErr)
 		})
 		if err != nil {
 			e.finishAll(err)
@@ -182,7 +193,7 @@ func (e *engine) run(ctx context.Context) {
 	e.finishAll(errStopped)
 }
 
-// admit gives the free slots to those who wait. An engine with nothing to do waits for the first.
+// admit gives the free slots to waiting requests. An engine with nothing to do waits for the first.
 func (e *engine) admit(ctx context.Context, idle bool) {
 	for _, q := range slices.Clone(e.active) {
 		if err := q.ctx.Err(); err != nil {
@@ -192,28 +203,32 @@ func (e *engine) admit(ctx context.Context, idle bool) {
 	if idle && len(e.active) == 0 {
 		select {
 		case q := <-e.arrivals:
-			e.seat(q)
+			e.assignSlot(q)
 		case <-ctx.Done():
 		}
 	}
 	for len(e.slots) > 0 {
 		select {
 		case q := <-e.arrivals:
-			e.seat(q)
+			e.assignSlot(q)
 		default:
 			return
 		}
 	}
 }
 
-// seat may reuse a slot that a step in flight still writes, since the stream keeps them in order.
-func (e *engine) seat(q *sequence) {
-	q.slot, e.slots, e.active = e.slots[0], e.slots[1:], append(e.active, q)
+// assignSlot may reuse a slot that a step in flight still writes, since the stream keeps them in order.
+func (e *engine) assignSlot(q *sequence) {
+	q.slot = e.slots[0]
+	e.slots = e.slots[1:]
+	e.active = append(e.active, q)
 }
 
 func (e *engine) finish(q *sequence, err error) {
-	e.active, e.slots = slices.DeleteFunc(e.active, func(other *sequence) bool { return other == q }), append(e.slots, q.slot)
-	q.slot, q.err = 0, err
+	e.active = slices.DeleteFunc(e.active, func(other *sequence) bool { return other == q })
+	e.slots = append(e.slots, q.slot)
+	q.slot = 0
+	q.err = err
 	close(q.done)
 }
 
@@ -224,8 +239,8 @@ func (e *engine) finishAll(err error) {
 }
 
 // launch enqueues a step for the sequences that need another, if any does.
-func (e *engine) launch(ctx context.Context) (_ *flight, err error) {
-	var f flight
+func (e *engine) launch(ctx context.Context) (_ *pendingStep, err error) {
+	var step pendingStep
 	var cursors []cursor
 	for _, q := range e.active {
 		if q.sent == len(q.prompt)+q.maxNewTokens-1 {
@@ -235,49 +250,55 @@ func (e *engine) launch(ctx context.Context) (_ *flight, err error) {
 		if q.sent < len(q.prompt) {
 			at.token = q.prompt[q.sent]
 		}
-		cursors, f.batch, f.positions = append(cursors, at), append(f.batch, q), append(f.positions, q.sent)
+		cursors = append(cursors, at)
+		step.batch = append(step.batch, q)
+		step.positions = append(step.positions, q.sent)
 		q.sent++
 	}
 	if len(cursors) == 0 {
 		return nil, nil
 	}
 
-	call, ranSteps := e.call, e.ranSteps
-	if call.Inputs, err = sendCursors(ctx, e.stream, cursors); err != nil {
+	call := e.call
+	ranSteps := e.ranSteps
+	call.Inputs, err = sendCursors(ctx, e.stream, cursors)
+	if err != nil {
 		return nil, err
 	}
 	out, err := e.runner.Run(ctx, e.stream, call)
 	if err == nil {
-		f.tokens, err = platform.StartDownload[int32](ctx, e.stream, out[0])
+		step.tokens, err = platform.StartDownload[int32](ctx, e.stream, out[0])
 	}
-	if err = errors.Join(err, platform.Free(append(out, call.Inputs...)...)); err != nil {
+	err = errors.Join(err, platform.Free(append(out, call.Inputs...)...))
+	if err != nil {
 		return nil, err
 	}
-	f.replayed = e.ranSteps == ranSteps
-	return &f, nil
+	step.replayed = e.ranSteps == ranSteps
+	return &step, nil
 }
 
-// land hands a step's tokens out. f may be nil.
-func (e *engine) land(ctx context.Context, f *flight) error {
-	if f == nil {
+// collect waits for a step's tokens, and gives each to its sequence. step may be nil.
+func (e *engine) collect(ctx context.Context, step *pendingStep) error {
+	if step == nil {
 		return nil
 	}
-	defer f.tokens.Discard()
-	tokens, err := f.tokens.Wait(syncgate.Allow(ctx))
+	defer step.tokens.Discard()
+	tokens, err := step.tokens.Wait(syncgate.Allow(ctx))
 	if err != nil {
 		return err
 	}
-	for i, q := range f.batch {
+	for i, q := range step.batch {
 		if q.slot == 0 {
 			continue // it ended while this step was in flight
 		}
-		if f.replayed {
+		if step.replayed {
 			q.hits++
 		}
-		if f.positions[i] < len(q.prompt)-1 {
+		if step.positions[i] < len(q.prompt)-1 {
 			continue
 		}
-		if q.ids = append(q.ids, tokens[i]); len(q.ids) == q.maxNewTokens || slices.Contains(e.config.EndTokens, tokens[i]) {
+		q.ids = append(q.ids, tokens[i])
+		if len(q.ids) == q.maxNewTokens || slices.Contains(e.config.EndTokens, tokens[i]) {
 			e.finish(q, nil)
 		}
 	}

@@ -53,7 +53,8 @@ func newFixture(dtype safetensors.DType, tied bool) *fixture {
 	random := rand.New(rand.NewPCG(3, 4))
 	add := func(name string, mean float64, shape ...uint64) {
 		// Multiples of 1/64 below 4 are exact in all three types.
-		f.weights[name+".weight"] = matrix{shape, lo.Times(int(lo.Product(shape)), func(int) float64 { return mean + float64(random.IntN(65)-32)/64 })}
+		draw := func(int) float64 { return mean + float64(random.IntN(65)-32)/64 }
+		f.weights[name+".weight"] = matrix{shape, lo.Times(int(lo.Product(shape)), draw)}
 	}
 	add("model.embed_tokens", 0, testVocabulary, testWidth)
 	add("model.norm", 1, testWidth)
@@ -86,19 +87,25 @@ func testTokenizer() object {
 		return object{"type": "Replace", "pattern": object{"String": from}, "content": to}
 	}
 	return object{
-		"added_tokens": lo.Map(pieces[:3], func(piece string, id int) object { return object{"id": id, "content": piece, "special": true} }),
-		"normalizer":   object{"type": "Sequence", "normalizers": []object{{"type": "Prepend", "prepend": "▁"}, replace(" ", "▁")}},
+		"added_tokens": lo.Map(pieces[:3], func(piece string, id int) object {
+			return object{"id": id, "content": piece, "special": true}
+		}),
+		"normalizer": object{"type": "Sequence", "normalizers": []object{
+			{"type": "Prepend", "prepend": "▁"}, replace(" ", "▁"),
+		}},
 		"post_processor": object{
 			"type":           "TemplateProcessing",
 			"single":         []object{{"SpecialToken": object{"id": "<s>"}}, {"Sequence": object{"id": "A"}}},
 			"special_tokens": object{"<s>": object{"ids": []int{1}}},
 		},
 		"decoder": object{"type": "Sequence", "decoders": []object{
-			replace("▁", " "), {"type": "ByteFallback"}, {"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 1},
+			replace("▁", " "), {"type": "ByteFallback"}, {"type": "Fuse"},
+			{"type": "Strip", "content": " ", "start": 1},
 		}},
 		"model": object{
-			"type": "BPE", "byte_fallback": true, "unk_token": "<unk>", "merges": []string{"b c", "a b", "▁ a", "▁a bc"},
-			"vocab": lo.SliceToMap(lo.Range(len(pieces)), func(id int) (string, int) { return pieces[id], id }),
+			"type": "BPE", "byte_fallback": true, "unk_token": "<unk>",
+			"merges": []string{"b c", "a b", "▁ a", "▁a bc"},
+			"vocab":  lo.SliceToMap(lo.Range(len(pieces)), func(id int) (string, int) { return pieces[id], id }),
 		},
 	}
 }
@@ -126,7 +133,8 @@ func (f *fixture) save(t testing.TB) string {
 	}
 	for _, file := range lo.UniqValues(index) {
 		shard := lo.PickBy(f.weights, func(name string, _ matrix) bool { return index[name] == file })
-		data, err := safetensors.Serialize(lo.MapValues(shard, func(m matrix, _ string) safetensors.TensorView { return f.encode(m) }), nil)
+		views := lo.MapValues(shard, func(m matrix, _ string) safetensors.TensorView { return f.encode(m) })
+		data, err := safetensors.Serialize(views, nil)
 		write(file, data, err)
 	}
 	if f.shards > 1 {
@@ -137,9 +145,11 @@ func (f *fixture) save(t testing.TB) string {
 
 func (f *fixture) encode(m matrix) safetensors.TensorView {
 	dtype := map[safetensors.DType]kernel.DType{
-		safetensors.F32: kernel.Float32, safetensors.F16: kernel.Float16, safetensors.BF16: kernel.BFloat16, safetensors.I32: kernel.Int32,
+		safetensors.F32: kernel.Float32, safetensors.F16: kernel.Float16,
+		safetensors.BF16: kernel.BFloat16, safetensors.I32: kernel.Int32,
 	}[f.dtype]
-	arg := kernel.Arg{Layout: lo.Must(kernel.NewLayout(dtype, len(m.values))), Data: make([]byte, len(m.values)*dtype.Size())}
+	layout := lo.Must(kernel.NewLayout(dtype, len(m.values)))
+	arg := kernel.Arg{Layout: layout, Data: make([]byte, len(m.values)*dtype.Size())}
 	for i, v := range m.values {
 		arg.Store(i, float32(v))
 	}
@@ -154,7 +164,8 @@ func (f *fixture) reference(prompt []int32, n int) []int32 {
 	}
 	plus := func(a, b []float64) []float64 { return lo.Map(a, func(v float64, i int) float64 { return v + b[i] }) }
 	apply := func(name string, x []float64) []float64 {
-		return lo.Map(lo.Chunk(f.weights[name+".weight"].values, len(x)), func(row []float64, _ int) float64 { return inner(row, x) })
+		rows := lo.Chunk(f.weights[name+".weight"].values, len(x))
+		return lo.Map(rows, func(row []float64, _ int) float64 { return inner(row, x) })
 	}
 	norm := func(name string, x []float64) []float64 {
 		rms := math.Sqrt(inner(x, x)/testWidth + testEpsilon)
@@ -164,7 +175,8 @@ func (f *fixture) reference(prompt []int32, n int) []int32 {
 		heads := lo.Chunk(x, testHeadWidth)
 		for _, h := range heads {
 			for i := range testHeadWidth / 2 {
-				z := complex(h[i], h[i+testHeadWidth/2]) * cmplx.Rect(1, float64(position)/math.Pow(testTheta, 2*float64(i)/testHeadWidth))
+				angle := float64(position) / math.Pow(testTheta, 2*float64(i)/testHeadWidth)
+				z := complex(h[i], h[i+testHeadWidth/2]) * cmplx.Rect(1, angle)
 				h[i], h[i+testHeadWidth/2] = real(z), imag(z)
 			}
 		}
@@ -180,21 +192,28 @@ func (f *fixture) reference(prompt []int32, n int) []int32 {
 			h := norm(in+"input_layernorm", x)
 			keys[l] = append(keys[l], rotated(apply(in+"self_attn.k_proj", h), position))
 			values[l] = append(values[l], lo.Chunk(apply(in+"self_attn.v_proj", h), testHeadWidth))
-			mixed := lo.FlatMap(rotated(apply(in+"self_attn.q_proj", h), position), func(q []float64, head int) []float64 {
+			queries := rotated(apply(in+"self_attn.q_proj", h), position)
+			mixed := lo.FlatMap(queries, func(q []float64, head int) []float64 {
 				kv := head * testKVHeads / testHeads
-				shares := lo.Map(keys[l], func(k [][]float64, _ int) float64 { return math.Exp(inner(q, k[kv]) / math.Sqrt(testHeadWidth)) })
+				shares := lo.Map(keys[l], func(k [][]float64, _ int) float64 {
+					return math.Exp(inner(q, k[kv]) / math.Sqrt(testHeadWidth))
+				})
 				return lo.Times(testHeadWidth, func(i int) float64 {
-					return inner(shares, lo.Map(values[l], func(v [][]float64, _ int) float64 { return v[kv][i] })) / lo.Sum(shares)
+					column := lo.Map(values[l], func(v [][]float64, _ int) float64 { return v[kv][i] })
+					return inner(shares, column) / lo.Sum(shares)
 				})
 			})
 			x = plus(x, apply(in+"self_attn.o_proj", mixed))
 			h = norm(in+"post_attention_layernorm", x)
 			up := apply(in+"mlp.up_proj", h)
-			gated := lo.Map(apply(in+"mlp.gate_proj", h), func(g float64, i int) float64 { return g / (1 + math.Exp(-g)) * up[i] })
+			gated := lo.Map(apply(in+"mlp.gate_proj", h), func(g float64, i int) float64 {
+				return g / (1 + math.Exp(-g)) * up[i]
+			})
 			x = plus(x, apply(in+"mlp.down_proj", gated))
 		}
 		if position == len(ids)-1 {
-			logits := apply(lo.Ternary(f.config["tie_word_embeddings"] == true, "model.embed_tokens", "lm_head"), norm("model.norm", x))
+			head := lo.Ternary(f.config["tie_word_embeddings"] == true, "model.embed_tokens", "lm_head")
+			logits := apply(head, norm("model.norm", x))
 			ids = append(ids, int32(slices.Index(logits, slices.Max(logits))))
 		}
 	}

@@ -20,7 +20,8 @@ func fuzzFile(f *testing.F, name string, shards int) {
 	f.Add(lo.Must(os.ReadFile(filepath.Join(dir, name))), "abc <s> é")
 	f.Fuzz(func(t *testing.T, data []byte, prompt string) {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
-		code, stdout, stderr := llama(t, "--model", dir, "--backend", "cpu", "--prompt", prompt, "--max-new-tokens", "2", "--json")
+		code, stdout, stderr := llama(t, "--model", dir, "--backend", "cpu",
+			"--prompt", prompt, "--max-new-tokens", "2", "--json")
 		require.NotContains(t, stderr, "device lost")
 		require.NotContains(t, stderr, "panic")
 		require.True(t, code == 0 && stdout != "" || code == 1 && stderr != "", "exit %d: %s", code, stderr)

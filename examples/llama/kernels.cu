@@ -1,4 +1,4 @@
-// Each kernel has a Go twin in bodies.go. A block works on one sequence of the batch, and no sum
+// Each kernel has a Go body in bodies.go. A block works on one sequence of the batch, and no sum
 // depends on which, so a sequence gets the same bits in any batch.
 //
 // Each is started early, and fetches what no kernel of the step writes, its weights above all,

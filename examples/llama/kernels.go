@@ -15,7 +15,7 @@ const (
 	i32 = kernel.Int32
 )
 
-// These follow kernels.cu.
+// These must match kernels.cu.
 const (
 	cursorFields  = 3
 	blockRows     = 8
@@ -36,23 +36,34 @@ func newKernels(cfg *config, weights kernel.DType) kernels {
 	for cfg.Width%k.pack != 0 || cfg.FFN%k.pack != 0 || cfg.Heads*cfg.HeadWidth%k.pack != 0 {
 		k.pack /= 2
 	}
-	text := fmt.Appendf(nil, "#define WEIGHT_TYPE %d\n#define PACK %d\n#define HEAD %d\n#line 1\n%s", weights, k.pack, cfg.HeadWidth, source)
+	text := fmt.Appendf(nil, "#define WEIGHT_TYPE %d\n#define PACK %d\n#define HEAD %d\n#line 1\n%s",
+		weights, k.pack, cfg.HeadWidth, source)
 	define := func(name string, body func(*kernel.Call), params ...kernel.Param) *kernel.Kernel {
 		code := kernel.Code{Format: kernel.Source, Data: text, File: "llama/kernels.cu", EarlyStart: true}
 		return &kernel.Kernel{Name: "llama_" + name, Params: params, Code: []kernel.Code{code}, Body: body}
 	}
 	count := func(name string) kernel.Param { return kernel.Scalar(name, i32) }
-	out, matrix, x, cursors := kernel.Out("out", f32), kernel.In("matrix", weights), kernel.In("x", f32), kernel.In("cursors", i32)
-	normalized := []kernel.Param{out, matrix, x, count("rows"), count("columns"), kernel.In("gain", f32), kernel.Scalar("epsilon", f32)}
+	out := kernel.Out("out", f32)
+	matrix := kernel.In("matrix", weights)
+	x := kernel.In("x", f32)
+	cursors := kernel.In("cursors", i32)
+	normalized := []kernel.Param{
+		out, matrix, x, count("rows"), count("columns"), kernel.In("gain", f32), kernel.Scalar("epsilon", f32),
+	}
 
-	k.embed = define("embed", embedBody, out, matrix, cursors, kernel.In("chosen", i32), count("vocabulary"), count("width"))
+	k.embed = define("embed", embedBody,
+		out, matrix, cursors, kernel.In("chosen", i32), count("vocabulary"), count("width"))
 	k.embed.Asserts = true
 	k.project = define("project", projectBody, normalized...)
 	k.gate = define("gate", gateBody, normalized...)
-	k.accumulate = define("accumulate", accumulateBody, kernel.InOut("out", f32), matrix, x, count("rows"), count("columns"))
-	k.attend = define("attend", attendBody, out, kernel.InOut("cache", f32), kernel.In("qkv", f32), kernel.In("rotations", f32), cursors,
+	k.accumulate = define("accumulate", accumulateBody,
+		kernel.InOut("out", f32), matrix, x, count("rows"), count("columns"))
+	k.attend = define("attend", attendBody,
+		out, kernel.InOut("cache", f32), kernel.In("qkv", f32), kernel.In("rotations", f32), cursors,
 		count("heads"), count("kv_heads"), count("positions"))
-	k.choose = define("choose", chooseBody, kernel.Out("tokens", i32), kernel.Out("chosen", i32), kernel.In("logits", f32), cursors, count("vocabulary"))
+	k.choose = define("choose", chooseBody,
+		kernel.Out("tokens", i32), kernel.Out("chosen", i32), kernel.In("logits", f32), cursors,
+		count("vocabulary"))
 	return k
 }
 
@@ -62,5 +73,7 @@ func grid(blocks, threads int) kernel.Grid {
 
 // matrixGrid gives each thread one load from each of its rows, where a block can be that large.
 func (k kernels) matrixGrid(batch, rows, columns int) kernel.Grid {
-	return grid(batch*((rows+blockRows-1)/blockRows), min((columns/k.pack+31)/32*32, maxThreads))
+	blocksPerSequence := (rows + blockRows - 1) / blockRows
+	threads := (columns/k.pack + 31) / 32 * 32
+	return grid(batch*blocksPerSequence, min(threads, maxThreads))
 }

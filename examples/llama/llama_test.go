@@ -28,7 +28,8 @@ func eachBackend(t *testing.T, f func(t *testing.T, backend string)) {
 	for _, backend := range []string{"cpu", "sim", "cuda", "rocm"} {
 		t.Run(backend, func(t *testing.T) {
 			if _, err := (backends.Config{Backend: backend}).Choose(); err != nil {
-				require.NotEqual(t, backend, os.Getenv("REPRISE_BACKEND"), "the backend that was asked for is missing: %v", err)
+				require.NotEqual(t, backend, os.Getenv("REPRISE_BACKEND"),
+					"the backend that was asked for is missing: %v", err)
 				t.Skip(err)
 			}
 			f(t, backend)
@@ -63,9 +64,12 @@ func TestRealModel(t *testing.T) {
 	eachBackend(t, func(t *testing.T, backend string) {
 		expected := want.result
 		if backend != "cpu" {
-			expected.Captures, expected.Hits = 1, len(want.PromptIDs)+len(want.IDs)-1
+			expected.Captures = 1
+			expected.Hits = len(want.PromptIDs) + len(want.IDs) - 1
 		}
-		assert.Equal(t, expected, decoded(t, "--model", dir, "--backend", backend, "--prompt", want.Prompt, "--max-new-tokens", strconv.Itoa(want.MaxNewTokens)))
+		got := decoded(t, "--model", dir, "--backend", backend,
+			"--prompt", want.Prompt, "--max-new-tokens", strconv.Itoa(want.MaxNewTokens))
+		assert.Equal(t, expected, got)
 	})
 }
 
@@ -75,8 +79,11 @@ func TestMatchesTheReference(t *testing.T) {
 			for _, tied := range []bool{true, false} {
 				f := newFixture(dtype, tied)
 				f.shards = 1 + i
-				args := []string{"--model", f.save(t), "--backend", backend, "--prompt", "abc ab", "--max-new-tokens", "12"}
-				replayed, eager := decoded(t, args...), decoded(t, append(args, "--eager")...)
+				args := []string{
+					"--model", f.save(t), "--backend", backend, "--prompt", "abc ab", "--max-new-tokens", "12",
+				}
+				replayed := decoded(t, args...)
+				eager := decoded(t, append(args, "--eager")...)
 				assert.Equal(t, f.reference(replayed.PromptIDs, 12), replayed.IDs, "%v, tied %v", dtype, tied)
 				assert.Equal(t, result{PromptIDs: replayed.PromptIDs, IDs: replayed.IDs, Text: replayed.Text}, eager)
 			}
@@ -87,7 +94,8 @@ func TestMatchesTheReference(t *testing.T) {
 func TestLogitsHaveTheSameBitsInAnyBatch(t *testing.T) {
 	dir := newFixture(safetensors.BF16, false).save(t)
 	eachBackend(t, func(t *testing.T, backend string) {
-		ctx, p := t.Context(), lo.Must(backends.Config{Backend: backend}.Open())
+		ctx := t.Context()
+		p := lo.Must(backends.Config{Backend: backend}.Open())
 		defer func() { assert.NoError(t, p.Close(ctx)) }()
 		stream := lo.Must(lo.Must(p.Device(0)).NewStream())
 		m := lo.Must(loadModel(ctx, stream, lo.Must(readConfig(dir)), 200))
@@ -102,7 +110,9 @@ func TestLogitsHaveTheSameBitsInAnyBatch(t *testing.T) {
 	})
 }
 
-func (m *model) readLogits(t testing.TB, stream *platform.Stream, state []*platform.Tensor, cursors ...cursor) []float32 {
+func (m *model) readLogits(
+	t testing.TB, stream *platform.Stream, state []*platform.Tensor, cursors ...cursor,
+) []float32 {
 	ctx := t.Context()
 	in := lo.Must(sendCursors(ctx, stream, cursors))
 	out := lo.Must(stream.Run(ctx, func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
@@ -124,7 +134,8 @@ func TestStopsAtTheEndToken(t *testing.T) {
 }
 
 func TestNoNewTokens(t *testing.T) {
-	_, stdout, _ := llama(t, "--model", newFixture(safetensors.F32, true).save(t), "--backend", "cpu", "--prompt", "abc", "--max-new-tokens", "0", "--json")
+	_, stdout, _ := llama(t, "--model", newFixture(safetensors.F32, true).save(t),
+		"--backend", "cpu", "--prompt", "abc", "--max-new-tokens", "0", "--json")
 	assert.JSONEq(t, `{"prompt_ids":[1,266],"ids":[],"text":"abc","captures":0,"hits":0}`, stdout)
 }
 
@@ -133,7 +144,9 @@ func TestTokenizer(t *testing.T) {
 	legacy, err := readTokenizer(f.save(t))
 	require.NoError(t, err)
 	f.tokenizer["normalizer"] = nil
-	f.tokenizer["pre_tokenizer"] = object{"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false}
+	f.tokenizer["pre_tokenizer"] = object{
+		"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false,
+	}
 	metaspace, err := readTokenizer(f.save(t))
 	require.NoError(t, err)
 
@@ -163,7 +176,6 @@ func TestRefusesByName(t *testing.T) {
 		"model_type is gpt2":           func(f *fixture) { f.config["model_type"] = "gpt2" },
 		"hidden_act is gelu":           func(f *fixture) { f.config["hidden_act"] = "gelu" },
 		"attention_bias is true":       func(f *fixture) { f.config["attention_bias"] = true },
-		"rope_scaling is linear":       func(f *fixture) { f.config["rope_scaling"] = object{"type": "linear", "factor": 2} },
 		"rope_parameters is yarn":      func(f *fixture) { f.config["rope_parameters"] = object{"type": "yarn"} },
 		"rope_scaling.factor is 0":     func(f *fixture) { f.config["rope_scaling"] = object{"type": "llama3"} },
 		"num_key_value_heads is 3":     func(f *fixture) { f.config["num_key_value_heads"] = 3 },
@@ -174,10 +186,19 @@ func TestRefusesByName(t *testing.T) {
 		"embed_tokens.weight is I32":   func(f *fixture) { f.dtype = safetensors.I32 },
 		"pattern other than Llama 3":   func(f *fixture) { f.tokenizer["pre_tokenizer"] = object{"type": "Split"} },
 		"normalizer is NFKC":           func(f *fixture) { f.tokenizer["normalizer"] = object{"type": "NFKC"} },
-		"partial_rotary_factor is 0.5": func(f *fixture) { f.config["rope_parameters"] = object{"partial_rotary_factor": 0.5} },
 		"have model.layers.1.":         func(f *fixture) { f.config["num_hidden_layers"] = 1 },
-		"does not define <s>":          func(f *fixture) { f.tokenizer["post_processor"].(object)["special_tokens"] = nil },
-		"type is Unigram":              func(f *fixture) { f.tokenizer["model"] = object{"type": "Unigram", "vocab": [][]any{{"a", -1}}} },
+		"rope_scaling is linear": func(f *fixture) {
+			f.config["rope_scaling"] = object{"type": "linear", "factor": 2}
+		},
+		"partial_rotary_factor is 0.5": func(f *fixture) {
+			f.config["rope_parameters"] = object{"partial_rotary_factor": 0.5}
+		},
+		"does not define <s>": func(f *fixture) {
+			f.tokenizer["post_processor"].(object)["special_tokens"] = nil
+		},
+		"type is Unigram": func(f *fixture) {
+			f.tokenizer["model"] = object{"type": "Unigram", "vocab": [][]any{{"a", -1}}}
+		},
 		"pre_tokenizer is Punctuation": func(f *fixture) {
 			f.tokenizer["pre_tokenizer"] = object{"type": "Punctuation"}
 		},
@@ -205,7 +226,8 @@ func TestDamagedFilesAreNamed(t *testing.T) {
 
 func TestOversizeFilesAreRefused(t *testing.T) {
 	dir := newFixture(safetensors.F32, true).save(t)
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "model.safetensors"), binary.LittleEndian.AppendUint64(nil, 1<<40), 0o600))
+	header := binary.LittleEndian.AppendUint64(nil, 1<<40)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "model.safetensors"), header, 0o600))
 	_, _, stderr := llama(t, "--model", dir, "--backend", "cpu", "--max-new-tokens", "1")
 	assert.Contains(t, stderr, "header too large")
 	require.NoError(t, os.Truncate(filepath.Join(dir, "config.json"), maxJSONBytes+1))
@@ -221,13 +243,16 @@ func TestFilesSavedOnWindowsReadTheSame(t *testing.T) {
 	for _, path := range lo.Must(filepath.Glob(filepath.Join(args[1], "*.json"))) {
 		var indented bytes.Buffer
 		require.NoError(t, json.Indent(&indented, lo.Must(os.ReadFile(path)), "", "\t"))
-		require.NoError(t, os.WriteFile(path, []byte("\ufeff"+strings.ReplaceAll(indented.String()+"\n", "\n", "\r\n")), 0o600))
+		windowsText := "\ufeff" + strings.ReplaceAll(indented.String()+"\n", "\n", "\r\n")
+		require.NoError(t, os.WriteFile(path, []byte(windowsText), 0o600))
 	}
 	assert.Equal(t, want, decoded(t, args...))
 }
 
 func TestWrongCalls(t *testing.T) {
-	for _, args := range [][]string{{}, {"--model", "m", "extra"}, {"--model", "m", "--max-new-tokens", "-1"}, {"--nonsense"}} {
+	for _, args := range [][]string{
+		{}, {"--model", "m", "extra"}, {"--model", "m", "--max-new-tokens", "-1"}, {"--nonsense"},
+	} {
 		code, _, stderr := llama(t, args...)
 		assert.Equal(t, 2, code, fmt.Sprint(args))
 		assert.Contains(t, stderr, "Usage")

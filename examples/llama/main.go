@@ -1,5 +1,5 @@
 // Command llama decodes greedily with a Hugging Face Llama model, once or as a service. It is an
-// fx host that uses only Reprise's public API, and brings its own kernels.
+// fx application that uses only Reprise's public API, and brings its own kernels.
 //
 //	llama --model DIR --prompt "Once upon a time" --max-new-tokens 100
 //	llama --model DIR --listen 8080
@@ -47,10 +47,12 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	opts, err := parseFlags(args, stderr)
 	if errors.Is(err, flag.ErrHelp) {
 		return 0
-	} else if err != nil {
+	}
+	if err != nil {
 		return 2
 	}
-	logger := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: lo.Ternary(opts.listen == "", slog.LevelWarn, slog.LevelInfo)}))
+	level := lo.Ternary(opts.listen == "", slog.LevelWarn, slog.LevelInfo)
+	logger := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: level}))
 	if opts.listen != "" {
 		err = serve(ctx, opts, logger)
 	} else {
@@ -78,10 +80,12 @@ func parseFlags(args []string, stderr io.Writer) (opts options, err error) {
 	flags.BoolVar(&opts.json, "json", false, "print the ids and the runner's counts too, as JSON")
 	flags.StringVar(&opts.listen, "listen", "", "serve HTTP at this `address`; a bare port means loopback")
 	flags.IntVar(&opts.maxBatch, "max-batch", 64, "the most requests that the server decodes together")
-	flags.IntVar(&opts.maxContext, "max-context", 2048, "the most tokens in a request to the server, if the model takes as many")
+	flags.IntVar(&opts.maxContext, "max-context", 2048,
+		"the most tokens in a request to the server, if the model takes as many")
 	flags.IntVar(&opts.maxQueue, "max-queue", 256, "the most requests that wait for a place in the batch")
 	const most = 1 << 16
-	switch err = flags.Parse(args); {
+	err = flags.Parse(args)
+	switch {
 	case err != nil:
 		return opts, err
 	case flags.NArg() > 0:
@@ -113,7 +117,9 @@ func (o options) open() (*config, reader, error) {
 }
 
 // start returns an engine that is warm and running.
-func (o options) start(ctx context.Context, cfg *config, room capacity, logger *slog.Logger, extra ...fx.Option) (e *engine, stop func() error, _ error) {
+func (o options) start(
+	ctx context.Context, cfg *config, room capacity, logger *slog.Logger, extra ...fx.Option,
+) (e *engine, stop func() error, _ error) {
 	settings := runner.Config{Hint: "pass --eager to run without graphs"}
 	if o.eager {
 		settings.Capture = platform.Off

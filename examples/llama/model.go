@@ -56,12 +56,18 @@ func loadModel(ctx context.Context, s *platform.Stream, cfg *config, positions i
 		in := fmt.Sprintf("model.layers.%d.", i)
 		m.layers = append(m.layers, layer{
 			attentionNorm: gain(in + "input_layernorm"),
-			qkv: upload(matrix(in+"self_attn.q_proj", queries, cfg.Width), matrix(in+"self_attn.k_proj", keys, cfg.Width),
-				matrix(in+"self_attn.v_proj", keys, cfg.Width)),
+			qkv: upload(
+				matrix(in+"self_attn.q_proj", queries, cfg.Width),
+				matrix(in+"self_attn.k_proj", keys, cfg.Width),
+				matrix(in+"self_attn.v_proj", keys, cfg.Width),
+			),
 			o:       upload(matrix(in+"self_attn.o_proj", cfg.Width, queries)),
 			mlpNorm: gain(in + "post_attention_layernorm"),
-			gated:   upload(interleave(matrix(in+"mlp.gate_proj", cfg.FFN, cfg.Width), matrix(in+"mlp.up_proj", cfg.FFN, cfg.Width))...),
-			down:    upload(matrix(in+"mlp.down_proj", cfg.Width, cfg.FFN)),
+			gated: upload(interleave(
+				matrix(in+"mlp.gate_proj", cfg.FFN, cfg.Width),
+				matrix(in+"mlp.up_proj", cfg.FFN, cfg.Width),
+			)...),
+			down: upload(matrix(in+"mlp.down_proj", cfg.Width, cfg.FFN)),
 		})
 	}
 	if err := c.finish(); err != nil {
@@ -75,7 +81,9 @@ func loadModel(ctx context.Context, s *platform.Stream, cfg *config, positions i
 // the cache, and each sequence's last choice.
 func (m *model) newState(ctx context.Context, s *platform.Stream, sequences int) ([]*platform.Tensor, error) {
 	return s.Run(ctx, func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
-		return []*platform.Tensor{s.Empty(f32, m.Layers, sequences+1, m.KVHeads, 2, m.rotations.Dim(0), m.HeadWidth), s.Zeros(i32, sequences+1)}, nil
+		cache := s.Empty(f32, m.Layers, sequences+1, m.KVHeads, 2, m.rotations.Dim(0), m.HeadWidth)
+		chosen := s.Zeros(i32, sequences+1)
+		return []*platform.Tensor{cache, chosen}, nil
 	})
 }
 
@@ -92,7 +100,8 @@ func sendCursors(ctx context.Context, s *platform.Stream, cursors []cursor) ([]*
 func (m *model) step(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
 	cursors, cache, chosen := in[0], in[1], in[2]
 	tokens := s.Empty(i32, cursors.Dim(0))
-	s.Launch(m.choose, grid(tokens.Len(), chooseThreads), tokens, chosen, m.logits(s, cursors, cache, chosen), cursors, m.Vocabulary)
+	logits := m.logits(s, cursors, cache, chosen)
+	s.Launch(m.choose, grid(tokens.Len(), chooseThreads), tokens, chosen, logits, cursors, m.Vocabulary)
 	return []*platform.Tensor{tokens}, nil
 }
 
@@ -103,16 +112,19 @@ func (m *model) logits(s *platform.Scope, cursors, cache, chosen *platform.Tenso
 
 	normalized := func(k *kernel.Kernel, width int, matrix, gain *platform.Tensor) *platform.Tensor {
 		out := s.Empty(f32, batch, width)
-		s.Launch(k, m.matrixGrid(batch, matrix.Dim(0), m.Width), out, matrix, x, matrix.Dim(0), m.Width, gain, m.Epsilon)
+		s.Launch(k, m.matrixGrid(batch, matrix.Dim(0), m.Width),
+			out, matrix, x, matrix.Dim(0), m.Width, gain, m.Epsilon)
 		return out
 	}
 	accumulate := func(matrix, h *platform.Tensor) {
 		s.Launch(m.accumulate, m.matrixGrid(batch, m.Width, matrix.Dim(1)), x, matrix, h, m.Width, matrix.Dim(1))
 	}
 	for i, l := range m.layers {
-		qkv, mixed := normalized(m.project, l.qkv.Dim(0), l.qkv, l.attentionNorm), s.Empty(f32, batch, m.Heads*m.HeadWidth)
+		qkv := normalized(m.project, l.qkv.Dim(0), l.qkv, l.attentionNorm)
+		mixed := s.Empty(f32, batch, m.Heads*m.HeadWidth)
 		s.Launch(m.attend, grid(batch*m.Heads, attendThreads),
-			mixed, s.View(cache, platform.Index(0, i)), qkv, m.rotations, cursors, m.Heads, m.KVHeads, m.rotations.Dim(0))
+			mixed, s.View(cache, platform.Index(0, i)), qkv, m.rotations, cursors,
+			m.Heads, m.KVHeads, m.rotations.Dim(0))
 		accumulate(l.o, mixed)
 		accumulate(l.down, normalized(m.gate, m.FFN, l.gated, l.mlpNorm))
 	}

@@ -44,7 +44,8 @@ func (r reader) read(prompt string, maxNewTokens int) (request, error) {
 	case slices.Min(ids) < 0 || int(slices.Max(ids)) >= r.vocabulary:
 		err = fmt.Errorf("the tokenizer gave an id outside the model's vocab_size of %d", r.vocabulary)
 	case maxNewTokens > r.positions-len(ids):
-		err = fmt.Errorf("%d prompt tokens and %d new ones exceed %s of %d", len(ids), maxNewTokens, r.limit, r.positions)
+		err = fmt.Errorf("%d prompt tokens and %d new ones exceed %s of %d",
+			len(ids), maxNewTokens, r.limit, r.positions)
 	}
 	return request{ids, maxNewTokens}, err
 }
@@ -54,5 +55,6 @@ func (r reader) answer(ctx context.Context, e *engine, req request) (result, err
 	if err != nil {
 		return result{}, err
 	}
-	return result{req.prompt, got.ids, r.decode(slices.Concat(req.prompt, got.ids)), e.runner.Stats().Captures, got.hits}, nil
+	text := r.decode(slices.Concat(req.prompt, got.ids))
+	return result{req.prompt, got.ids, text, e.runner.Stats().Captures, got.hits}, nil
 }

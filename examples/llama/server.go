@@ -34,7 +34,8 @@ func serve(ctx context.Context, opts options, logger *slog.Logger, extra ...fx.O
 		return err
 	}
 	if opts.maxContext < r.positions {
-		r.positions, r.limit = opts.maxContext, "the server's --max-context"
+		r.positions = opts.maxContext
+		r.limit = "the server's --max-context"
 	}
 	listener, err := net.Listen("tcp", onLoopback(opts.listen))
 	if err != nil {
@@ -134,7 +135,8 @@ func (h *handler) generate(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusRequestTimeout, errors.New("the client closed its connection before the answer"))
 	default:
 		h.engine.logger.Error("a request failed", "error", err)
-		refuse(w, lo.Ternary(h.engine.health() == nil, http.StatusInternalServerError, http.StatusServiceUnavailable), err)
+		status := lo.Ternary(h.engine.health() == nil, http.StatusInternalServerError, http.StatusServiceUnavailable)
+		refuse(w, status, err)
 	}
 }
 

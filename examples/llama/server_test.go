@@ -128,7 +128,8 @@ func TestClientsGetWhatTheyGetAlone(t *testing.T) {
 	eachBackend(t, func(t *testing.T, backend string) {
 		c := startServer(t, fx.Options(), "--model", f.save(t), "--backend", backend, "--max-batch", "48")
 		ask := func(i int) result { return c.generate(prompts[i], 8+i%9) }
-		captures, alone := c.metric("captures_total"), lo.Times(len(prompts), ask)
+		captures := c.metric("captures_total")
+		alone := lo.Times(len(prompts), ask)
 		assert.Equal(t, f.reference(alone[7].PromptIDs, 15), alone[7].IDs)
 		assert.Equal(t, alone, together(len(prompts), ask))
 
@@ -142,7 +143,8 @@ func TestClientsGetWhatTheyGetAlone(t *testing.T) {
 }
 
 func TestBadRequests(t *testing.T) {
-	c := startServer(t, reprisefx.Sim(), "--model", newFixture(safetensors.F32, true).save(t), "--max-context", "20", "--max-new-tokens", "3")
+	c := startServer(t, reprisefx.Sim(), "--model", newFixture(safetensors.F32, true).save(t),
+		"--max-context", "20", "--max-new-tokens", "3")
 	for body, want := range map[string]string{
 		``:                                    "400 .*must be JSON",
 		`{"prompt":`:                          "400 .*unexpected EOF",
@@ -185,9 +187,11 @@ func (b *brake) device() fx.Option {
 const patience = time.Minute
 
 func TestFullQueueAndDroppedClients(t *testing.T) {
-	f, b := newFixture(safetensors.F32, true), newBrake()
+	f := newFixture(safetensors.F32, true)
+	b := newBrake()
 	f.config["max_position_embeddings"] = 1 << 20 // too many to decode, so only a dropped client ends it
-	c := startServer(t, b.device(), "--model", f.save(t), "--max-batch", "1", "--max-queue", "1", "--max-context", "100000")
+	c := startServer(t, b.device(), "--model", f.save(t),
+		"--max-batch", "1", "--max-queue", "1", "--max-context", "100000")
 	const endless, empty = `{"prompt":"a","max_new_tokens":99000}`, `{"prompt":"a","max_new_tokens":0}`
 	ctx, drop := context.WithCancel(t.Context())
 	b.on.Store(true)
@@ -200,7 +204,8 @@ func TestFullQueueAndDroppedClients(t *testing.T) {
 	assert.Regexp(t, "^503.*queue is full", <-statuses)
 
 	drop()
-	require.Eventually(t, func() bool { return lo.T2(c.post(empty)).A == http.StatusOK }, patience, time.Millisecond, "the queue is still full")
+	accepted := func() bool { return lo.T2(c.post(empty)).A == http.StatusOK }
+	require.Eventually(t, accepted, patience, time.Millisecond, "the queue is still full")
 	b.release <- nil
 	assert.Equal(t, f.reference([]int32{1, 265}, 4), c.generate("a", 4).IDs)
 }
@@ -211,13 +216,15 @@ func TestHalfClosedClientIsNotToldOK(t *testing.T) {
 	c := startServer(t, reprisefx.Sim(), "--model", f.save(t), "--max-batch", "1", "--max-context", "100000")
 	conn := lo.Must(net.Dial("tcp", strings.TrimPrefix(c.url, "http://"))).(*net.TCPConn)
 	defer func() { _ = conn.Close() }()
-	require.NoError(t, lo.Must(http.NewRequest(http.MethodPost, c.url+"/generate", strings.NewReader(`{"prompt":"a","max_new_tokens":99000}`))).Write(conn))
+	body := strings.NewReader(`{"prompt":"a","max_new_tokens":99000}`)
+	require.NoError(t, lo.Must(http.NewRequest(http.MethodPost, c.url+"/generate", body)).Write(conn))
 	require.NoError(t, conn.CloseWrite())
 	assert.Contains(t, string(lo.Must(io.ReadAll(conn))), "HTTP/1.1 408")
 }
 
 func TestRequestsThatWaitShareAPaddedBatch(t *testing.T) {
-	f, b := newFixture(safetensors.F32, true), newBrake()
+	f := newFixture(safetensors.F32, true)
+	b := newBrake()
 	c := startServer(t, b.device(), "--model", f.save(t), "--max-batch", "4", "--max-queue", "0")
 	b.on.Store(true)
 	answers := make(chan string, 5)
@@ -256,7 +263,8 @@ func TestSIGTERMDrains(t *testing.T) {
 	f := newFixture(safetensors.F32, true)
 	f.config["max_position_embeddings"] = 1000
 	eachBackend(t, func(t *testing.T, backend string) {
-		cmd := exec.CommandContext(t.Context(), os.Args[0], "--model", f.save(t), "--backend", backend, "--max-batch", "2", "--listen", ":0")
+		cmd := exec.CommandContext(t.Context(), os.Args[0],
+			"--model", f.save(t), "--backend", backend, "--max-batch", "2", "--listen", ":0")
 		log := lo.Must(cmd.StderrPipe())
 		cmd.Env = append(os.Environ(), asCommand+"=1")
 		require.NoError(t, cmd.Start())
@@ -280,14 +288,16 @@ func BenchmarkServing(b *testing.B) {
 	}
 	b.Setenv("REPRISE_SYNC_CHECK", "error")
 	c := startServer(b, fx.Options(), "--model", os.Getenv("LLAMA_TEST_MODEL"))
-	names, things := strings.Fields("Lily Tom Sue Ben Mia Max Anna Tim"), strings.Fields("ball dog cake boat tree hat bird box")
+	names := strings.Fields("Lily Tom Sue Ben Mia Max Anna Tim")
+	things := strings.Fields("ball dog cake boat tree hat bird box")
 	ask := func(i int) result {
 		return c.generate(fmt.Sprintf("One day, %s saw a big %s", names[i%8], things[i/8]), tokens)
 	}
 	speed := func(run func(int, func(int) result) []result) ([]result, float64) {
 		start := time.Now()
 		results := run(clients, ask)
-		return results, float64(lo.SumBy(results, func(r result) int { return len(r.IDs) })) / time.Since(start).Seconds()
+		tokens := lo.SumBy(results, func(r result) int { return len(r.IDs) })
+		return results, float64(tokens) / time.Since(start).Seconds()
 	}
 	captures := c.metric("captures_total")
 	alone, one := speed(lo.Times)
@@ -299,5 +309,6 @@ func BenchmarkServing(b *testing.B) {
 	}
 	require.Equal(b, captures, c.metric("captures_total"))
 	require.Zero(b, c.metric("eager_calls_total")+c.metric("sync_violations_total"))
-	b.Logf("one client: %.0f tokens/s; %d clients: %.0f, which is %.1f× (target 8×)", one, clients, lo.Mean(many), lo.Mean(many)/one)
+	b.Logf("one client: %.0f tokens/s; %d clients: %.0f, which is %.1f× (target 8×)",
+		one, clients, lo.Mean(many), lo.Mean(many)/one)
 }

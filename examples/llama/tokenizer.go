@@ -116,11 +116,13 @@ func joinBytes(pieces []string) (joined []string) {
 		if !utf8.Valid(run) {
 			run = []byte(strings.Repeat("\ufffd", len(run)))
 		}
-		joined, run = append(joined, string(run)), nil
+		joined = append(joined, string(run))
+		run = nil
 	}
 	for _, piece := range pieces {
 		var b byte
-		if _, err := fmt.Sscanf(piece, "<0x%02X>", &b); err == nil && len(piece) == len("<0x00>") {
+		_, err := fmt.Sscanf(piece, "<0x%02X>", &b)
+		if err == nil && len(piece) == len("<0x00>") {
 			run = append(run, b)
 		} else {
 			flush()

@@ -66,7 +66,8 @@ func (s *stage) steps() []*stage {
 	case s.Type != "Sequence":
 		return []*stage{s}
 	}
-	return lo.FlatMap(slices.Concat(s.Normalizers, s.PreTokenizers, s.Processors, s.Decoders), func(s *stage, _ int) []*stage { return s.steps() })
+	children := slices.Concat(s.Normalizers, s.PreTokenizers, s.Processors, s.Decoders)
+	return lo.FlatMap(children, func(s *stage, _ int) []*stage { return s.steps() })
 }
 
 type vocabulary map[string]int32
@@ -85,7 +86,7 @@ type pair [2]string
 
 func (p *pair) UnmarshalJSON(data []byte) error {
 	var joined string
-	if json.Unmarshal(data, &joined) == nil {
+	if err := json.Unmarshal(data, &joined); err == nil {
 		p[0], p[1], _ = strings.Cut(joined, " ")
 		return nil
 	}
@@ -112,7 +113,8 @@ func readTokenizer(dir string) (*tokenizer, error) {
 	}
 	for _, added := range t.Added {
 		t.longest = max(t.longest, len(added.Content))
-		if t.pieces[added.ID] = added.Content; added.Special {
+		t.pieces[added.ID] = added.Content
+		if added.Special {
 			delete(t.pieces, added.ID)
 		}
 	}
@@ -121,7 +123,8 @@ func readTokenizer(dir string) (*tokenizer, error) {
 
 func (t *tokenizer) validate() error {
 	refuse := func(setting string, value any) error { return unsupported("tokenizer.json", setting, value) }
-	switch m := t.Model; {
+	m := t.Model
+	switch {
 	case m.Type != "BPE":
 		return refuse("the model's type", cmp.Or(m.Type, "missing"))
 	case m.Dropout != 0:

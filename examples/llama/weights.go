@@ -65,7 +65,11 @@ func (c *checkpoint) add(data []byte) (err error) {
 	return nil
 }
 
-var dtypes = map[safetensors.DType]kernel.DType{safetensors.F32: kernel.Float32, safetensors.F16: kernel.Float16, safetensors.BF16: kernel.BFloat16}
+var dtypes = map[safetensors.DType]kernel.DType{
+	safetensors.F32:  kernel.Float32,
+	safetensors.F16:  kernel.Float16,
+	safetensors.BF16: kernel.BFloat16,
+}
 
 // matrixType returns the type that the matrices are stored in or, if they differ, float32.
 func (c *checkpoint) matrixType() kernel.DType {
@@ -166,7 +170,8 @@ func uploadAs[T kernel.Element](ctx context.Context, s *platform.Stream, parts [
 	elements := make([]T, lo.Product(shape))
 	rest := kernel.Bytes(elements)
 	for _, p := range parts {
-		rest = rest[copy(rest, p.Data):]
+		n := copy(rest, p.Data)
+		rest = rest[n:]
 	}
 	return platform.FromSlice(ctx, s, elements, shape...)
 }

@@ -25,16 +25,19 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: triton FOLDER")
 	}
-	square := must(triton.Load(os.DirFS(os.Args[1]), "square", kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32)))
+	params := []kernel.Param{kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32)}
+	square := must(triton.Load(os.DirFS(os.Args[1]), "square", params...))
 	step := func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
 		out := s.Empty(platform.Float32, n, n)
 		square.Launch(s, kernel.Dim3{X: 1}, out, in[0])
 		return []*platform.Tensor{out}, s.Err()
 	}
 
-	ctx, p := context.Background(), must(backends.Open())
+	ctx := context.Background()
+	p := must(backends.Open())
 	defer func() { _ = p.Close(ctx) }() // which frees the tensors too
-	stream, run := must(must(p.Device(0)).NewStream()), must(runner.New(p, runner.Config{}))
+	stream := must(must(p.Device(0)).NewStream())
+	run := must(runner.New(p, runner.Config{}))
 	for _, v := range []float32{1, 2} {
 		x := must(platform.FromSlice(ctx, stream, lo.Times(n*n, func(int) float32 { return v }), n, n))
 		out := must(run.Run(ctx, stream, runner.Call{Op: "square", Inputs: []*platform.Tensor{x}, Func: step}))
