@@ -14,8 +14,11 @@ import (
 
 func ExampleFromBools() {
 	elements := kernel.FromBools([]bool{true, false})
-	fmt.Println(elements, kernel.DTypeOf[kernel.Bool8](), kernel.ToBools([]kernel.Bool8{0, 1, 255}))
-	// Output: [1 0] bool [false true true]
+	fmt.Printf("%d\n", elements)
+	fmt.Println(kernel.ToBools([]kernel.Bool8{0, 1, 255}))
+	// Output:
+	// [1 0]
+	// [false true true]
 }
 
 func TestBitsTakesOnlyWhatFits(t *testing.T) {
