@@ -33,9 +33,10 @@ func Run(t *testing.T, cfg conformance.Config) {
 			var skips []string
 			for _, c := range report.Cases {
 				text := fmt.Sprintf("on %s:%d: %s", report.Backend, c.Device, c.Reason)
-				if c.Status == conformance.Fail {
+				switch c.Status {
+				case conformance.Fail:
 					t.Error(text)
-				} else if c.Status == conformance.Skip {
+				case conformance.Skip:
 					skips = append(skips, text)
 				}
 			}
