@@ -18,7 +18,7 @@ release = -tags $(TAGS) -trimpath -ldflags '-s -w'
 
 apidiff = GOWORK=off GOFLAGS=-trimpath go run golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5 -m
 
-ptx = backends/cuda/copy.ptx ops/ops.ptx conformance/kernels.ptx internal/replay/count.ptx runner/pad.ptx
+ptx = backends/cuda/copy.ptx ops/ops.ptx conformance/kernels.ptx internal/exec/count.ptx runner/pad.ptx
 compile = REPRISE_LIBRARY_PATH=$(VENDOR)/cuda-12.0/lib go run -tags cuda ./backends/cuda/internal/ptxgen
 ptxgen = $(compile) backends/internal/gpu/copy.cu $(1)/backends/cuda/copy.ptx \
 	$(foreach file,$(filter-out backends/%,$(ptx)),&& $(compile) $(file:.ptx=.cu) $(1)/$(file))

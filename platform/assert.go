@@ -2,9 +2,6 @@ package platform
 
 import (
 	"github.com/reprise/reprise/internal/assert"
-	"github.com/reprise/reprise/internal/device"
-	"github.com/reprise/reprise/internal/launchlog"
-	"github.com/reprise/reprise/platform/ir"
 )
 
 // FailedAssertions returns how many assertions have failed on the device so far. It neither
@@ -43,24 +40,6 @@ func (d *Device) assertionError(failures assert.Failures) error {
 func (t *Tensor) assertionErr() error {
 	failures := t.device.core.Load().Asserts.Of(t.call)
 	return t.device.assertionError(failures)
-}
-
-// assertingLaunches returns the entries that a graph keeps, or nil if it has no assertion to report.
-func assertingLaunches(d *device.Device, g *ir.Graph) *assert.Graph {
-	launches := map[int]launchlog.Entry{}
-	for i := range g.Nodes {
-		switch n := &g.Nodes[i]; {
-		case !d.ReportsAssertions(n):
-		case d.Log == nil:
-			launches[i] = launchlog.Entry{Name: n.Label()}
-		default:
-			launches[i] = device.LogEntry(n)
-		}
-	}
-	if len(launches) == 0 {
-		return nil
-	}
-	return &assert.Graph{Name: g.Name, Launches: launches}
 }
 
 // callOn returns the call that the step's work on a device is a part of, if any. s may be nil.

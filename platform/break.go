@@ -5,9 +5,8 @@ import (
 	"fmt"
 
 	"github.com/reprise/reprise/internal/callctx"
+	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/platform/driver"
-	"github.com/reprise/reprise/platform/ir"
-	"github.com/reprise/reprise/platform/kernel"
 )
 
 // Break runs f eagerly, even when the step is replayed: the work before it and after it become
@@ -21,48 +20,37 @@ func (s *Scope) Break(name string, f func(s *Scope, tensors []*Tensor) error, te
 	case s.Err() != nil:
 	case f == nil:
 		s.failed("Break", invalid("the function for %s is nil", name))
-	case s.rec == nil:
-		s.Fail(breakOp{name: name, f: f}.run(s, tensors))
 	default:
-		s.failed("Break", s.recordBreak(breakOp{name: name, f: f}, tensors))
+		s.sink.addBreak(s, breakOp{name: name, f: f}, tensors)
 	}
 }
 
-// A breakOp is a break in a recording.
+// A breakOp is one call of [Scope.Break].
 type breakOp struct {
 	name   string
 	f      func(*Scope, []*Tensor) error
-	node   int
-	spaces []driver.Space // by tensor
+	spaces []driver.Space // by tensor, in a recording
 }
 
-func (p breakOp) run(s *Scope, tensors []*Tensor) error {
-	_, err := s.stream.Run(callctx.SuspendPriming(s.ctx), func(s *Scope, in []*Tensor) ([]*Tensor, error) { return nil, p.f(s, in) }, tensors...)
+// run runs the break as a step that is nested in s.
+func (b breakOp) run(s *Scope, tensors []*Tensor) error {
+	step := func(s *Scope, in []*Tensor) ([]*Tensor, error) { return nil, b.f(s, in) }
+	_, err := s.stream.Run(callctx.SuspendPriming(s.ctx), step, tensors...)
 	switch {
 	case errors.Is(err, ErrFreed):
 		return fmt.Errorf("%s: %w (a break can use only those of the step's tensors that were passed to Break)",
-			p.name, err)
+			b.name, err)
 	case err != nil:
-		return fmt.Errorf("%s: %w", p.name, err)
+		return fmt.Errorf("%s: %w", b.name, err)
 	}
 	return nil
 }
 
-// recordBreak adds a node that stands for the break until the recording is split, before any pass.
-func (s *Scope) recordBreak(p breakOp, tensors []*Tensor) error {
-	op := newOperation(ir.Node{Op: ir.Foreign, Name: "the break " + p.name, Site: kernel.Here()}, len(tensors))
-	for i, t := range tensors {
-		if err := s.use(op, t, kernel.Read); err != nil {
-			return fmt.Errorf("%s: tensor %d: %w", p.name, i, err)
-		}
-		p.spaces = append(p.spaces, t.space)
+// replay runs a recorded break on the tensors of one replay, whose step is s.
+func (b breakOp) replay(s *Scope, operands []device.Operand) error {
+	tensors := make([]*Tensor, len(operands))
+	for i, operand := range operands {
+		tensors[i] = &Tensor{operand: operand, device: s.stream.device, space: b.spaces[i], call: s.call}
 	}
-	s.rec.mu.Lock()
-	defer s.rec.mu.Unlock()
-	for _, arg := range op.node.Tensors() {
-		s.rec.versions[arg.Ref.Buffer]++ // a break may write whatever it is given
-	}
-	p.node = len(s.rec.graph.Nodes)
-	s.rec.breaks = append(s.rec.breaks, p)
-	return s.rec.graph.Add(op.node)
+	return b.run(s, tensors)
 }

@@ -1,7 +1,6 @@
 package platform
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -64,27 +63,39 @@ func (c *Communicator) Enqueue(s *Scope, op driver.Collective, x *Tensor) *Tenso
 		shape = slices.Insert(shape, 0, c.size)
 	}
 	if s.Err() == nil {
-		s.failed(string(op.Kind), cmp.Or(callctx.CollectivesErr(s.ctx), c.member.Err(), s.checkUsable(x), c.validate(s, op, x)))
+		s.failed(string(op.Kind), c.check(s, op, x))
 	}
 	out := s.Empty(op.DType, shape...)
 	if s.Err() != nil || op.Count == 0 {
 		return out
 	}
-	s.involve(c.member)
+	s.sink.addCollective(s, c.member)
 	callctx.NoteCollective(s.ctx)
-	s.Foreign(string(op.Kind), []*Tensor{x}, []*Tensor{out, c.token}, func(n kernel.Native) error { return c.member.Enqueue(op, n) })
+	enqueue := func(native kernel.Native) error { return c.member.Enqueue(op, native) }
+	s.Foreign(string(op.Kind), []*Tensor{x}, []*Tensor{out, c.token}, enqueue)
 	return out
 }
 
-func (c *Communicator) validate(s *Scope, op driver.Collective, x *Tensor) error {
+func (c *Communicator) check(s *Scope, op driver.Collective, x *Tensor) error {
+	if err := callctx.CollectivesErr(s.ctx); err != nil {
+		return err
+	}
+	if err := c.member.Err(); err != nil {
+		return err
+	}
+	if err := s.checkUsable(x); err != nil {
+		return err
+	}
+	kinds := []driver.CollectiveKind{driver.AllReduce, driver.AllGather, driver.Broadcast}
+	reductions := []driver.Reduction{driver.Sum, driver.Max, driver.Min}
 	switch {
 	case s.stream.device != c.token.device:
 		return invalid("the communicator is on %v, but the work is on %v", c.token.Device(), s.stream)
 	case x.IsPinned() || !x.Layout().Contiguous():
 		return invalid("it takes a contiguous tensor on the device, not %v; use ops.Copy", x)
-	case !slices.Contains([]driver.CollectiveKind{driver.AllReduce, driver.AllGather, driver.Broadcast}, op.Kind):
+	case !slices.Contains(kinds, op.Kind):
 		return invalid("there is no such collective")
-	case op.Kind == driver.AllReduce && !slices.Contains([]driver.Reduction{driver.Sum, driver.Max, driver.Min}, op.Reduction):
+	case op.Kind == driver.AllReduce && !slices.Contains(reductions, op.Reduction):
 		return invalid("there is no reduction %q", op.Reduction)
 	case op.Kind == driver.AllReduce && !canReduce(op.DType, op.Reduction):
 		return invalid("it cannot take the %s of %v; cast it to a wider type", op.Reduction, x)
@@ -100,38 +111,10 @@ func (c *Communicator) Close(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	if rec := recordingOf(ctx); rec != nil {
+	if rec := recorderOf(ctx); rec != nil {
 		return rec.fail(uncapturable(kernel.Here(), "closed a communicator"))
 	}
 	c.member.CloseGraphs()
 	c.token.release()
 	return c.member.Leave(ctx)
-}
-
-// involve notes that the step has made collectives of these members'. s may be nil.
-func (s *Scope) involve(members ...*comm.Member) {
-	switch {
-	case s == nil || len(members) == 0:
-	case s.rec != nil:
-		s.rec.mu.Lock()
-		defer s.rec.mu.Unlock()
-		s.rec.members = s.rec.members.With(members...)
-	default:
-		s.committed.Store(true)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.members = s.members.With(members...)
-	}
-}
-
-// keepInStep follows an eager step. If that failed, the collectives that it made cannot be taken back.
-func (s *Scope) keepInStep(parent *Scope, failure error) {
-	s.mu.Lock()
-	members := s.members
-	s.mu.Unlock()
-	if failure != nil {
-		members.Abandon(failure)
-	} else {
-		parent.involve(members...)
-	}
 }

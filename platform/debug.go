@@ -42,9 +42,11 @@ const (
 func (d Debug) resolve() (Debug, error) {
 	var errs [5]error
 	d.LaunchLog, errs[0] = settings.Switch(settings.LaunchLog, "LaunchLog", d.LaunchLog, On)
-	d.LaunchLogSize, errs[1] = settings.Count(settings.LaunchLogSize, "LaunchLogSize", d.LaunchLogSize, 1024, maxLaunchLogSize)
+	d.LaunchLogSize, errs[1] = settings.Count(settings.LaunchLogSize, "LaunchLogSize",
+		d.LaunchLogSize, 1024, maxLaunchLogSize)
 	d.LaunchStacks, errs[2] = settings.Switch(settings.LaunchStacks, "LaunchStacks", d.LaunchStacks, Off)
-	d.StoredFailures, errs[3] = settings.Count(settings.StoredFailures, "StoredFailures", d.StoredFailures, 16, maxStoredFailures)
+	d.StoredFailures, errs[3] = settings.Count(settings.StoredFailures, "StoredFailures",
+		d.StoredFailures, 16, maxStoredFailures)
 	d.SyncLaunches, errs[4] = settings.Switch(settings.SyncLaunches, "SyncLaunches", d.SyncLaunches, Off)
 	return d, cmp.Or(errs[:]...)
 }

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/order"
-	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
@@ -36,15 +36,15 @@ var (
 	// stream was closed, a tensor was freed, memory ran short, its context ended, or another library kept syncing the
 	// whole device. The error wraps that cause too. A step with collectives never gets it, since its ranks could
 	// diverge. A replay that cannot get its pool's memory back has this kind too, beside [ErrOutOfMemory].
-	ErrDisturbed = replay.ErrDisturbed
+	ErrDisturbed = exec.ErrDisturbed
 	// ErrStale marks a graph that can no longer be replayed, most often because it refers to a freed tensor. The
 	// message says why. Capture it again.
 	ErrStale = order.ErrStale
 	// ErrInterrupted marks a failed replay of a graph with breaks. What came before the
 	// failure has been enqueued, and its writes stand.
-	ErrInterrupted = errors.New("the replay stopped part of the way")
+	ErrInterrupted = exec.ErrInterrupted
 	// ErrMismatch marks tensors that need another graph than the one asked.
-	ErrMismatch = replay.ErrMismatch
+	ErrMismatch = exec.ErrMismatch
 )
 
 var (
@@ -84,8 +84,9 @@ type OutOfMemoryError struct {
 }
 
 func (e *OutOfMemoryError) Error() string {
-	return fmt.Sprintf("%s: %d bytes requested, with %d free, %d in use and %d cached; free tensors or close graphs, and retry: %v",
-		e.Device, e.Requested, e.Free, e.InUse, e.Cached, e.Err)
+	const advice = "free tensors or close graphs, and retry"
+	return fmt.Sprintf("%s: %d bytes requested, with %d free, %d in use and %d cached; %s: %v",
+		e.Device, e.Requested, e.Free, e.InUse, e.Cached, advice, e.Err)
 }
 
 // Unwrap returns e.Err.
@@ -101,7 +102,8 @@ type SyncError struct {
 
 func (e *SyncError) Error() string {
 	if e.Foreign {
-		return fmt.Sprintf("%s at %v made the host wait for the device; if it is meant, run the step under syncgate.Allow(ctx)", e.Op, e.Site)
+		const advice = "if it is meant, run the step under syncgate.Allow(ctx)"
+		return fmt.Sprintf("%s at %v made the host wait for the device; %s", e.Op, e.Site, advice)
 	}
 	return fmt.Sprintf("%s at %v would make the host wait for the device; %s", e.Op, e.Site, synccheck.Advice)
 }

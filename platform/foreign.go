@@ -28,20 +28,21 @@ func (s *Scope) foreign(name string, reads, writes []*Tensor, f kernel.Foreign) 
 	}
 	f = recovering(name, f)
 	var synced error
-	if unwatched := f; s.watcher != nil {
+	if s.watcher != nil {
+		unwatched := f
 		site := kernel.Here()
 		f = func(native kernel.Native) (err error) {
 			synced = s.watch(name, site, func() { err = unwatched(native) })
 			return err
 		}
 	}
-	op := newOperation(ir.Node{Op: ir.Foreign, Name: name, Func: f}, len(reads)+len(writes))
+	op := newOperation(ir.Node{Op: ir.Foreign, Name: name, Func: f})
 	for i, t := range slices.Concat(reads, writes) {
 		access := kernel.Read
 		if i >= len(reads) {
 			access = kernel.ReadWrite
 		}
-		if err := s.use(op, t, access); err != nil {
+		if err := s.addTensor(op, t, access); err != nil {
 			return fmt.Errorf("%s: tensor %d: %w", name, i, err)
 		}
 	}

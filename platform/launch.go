@@ -22,46 +22,51 @@ func Cover(n int) kernel.Grid {
 // *Tensor for a tensor, and for a scalar the [kernel.Element] of its type. An int
 // that fits will do for any integer, and a bool for Bool.
 func (s *Scope) Launch(k *kernel.Kernel, grid kernel.Grid, args ...any) {
-	if s.Err() != nil || s.failed("Launch", k.Validate()) {
+	if s.Err() != nil {
 		return
 	}
-	op, err := s.bind(k, grid, args)
-	if err == nil && grid.Blocks.X > 0 {
-		err = s.enqueue(op)
+	if err := k.Validate(); err != nil {
+		s.failed("Launch", err)
+		return
 	}
-	s.failed(k.Name, err)
+	s.failed(k.Name, s.launch(k, grid, args))
 }
 
-func (s *Scope) bind(k *kernel.Kernel, grid kernel.Grid, args []any) (*operation, error) {
+func (s *Scope) launch(k *kernel.Kernel, grid kernel.Grid, args []any) error {
 	if len(args) != len(k.Params) {
-		return nil, invalid("the kernel takes %d arguments, not %d", len(k.Params), len(args))
+		return invalid("the kernel takes %d arguments, not %d", len(k.Params), len(args))
 	}
 	if err := k.Admit(grid); err != nil {
-		return nil, err
+		return err
 	}
-	op := newOperation(ir.Node{Op: ir.Launch, Kernel: k, Grid: grid}, len(args))
-	for i, p := range k.Params {
-		var err error
-		if p.Access == 0 {
-			var bits uint64
-			bits, err = s.stream.scalarBits(p.DType, args[i])
-			op.scalar(bits)
-		} else {
-			err = s.bindTensor(op, p, args[i])
-		}
-		if err != nil {
-			return nil, fmt.Errorf("argument %d (%s): %w", i, p.Name, err)
+	op := newOperation(ir.Node{Op: ir.Launch, Kernel: k, Grid: grid})
+	for i := range k.Params {
+		p := &k.Params[i]
+		if err := s.bindArgument(op, p, args[i]); err != nil {
+			return fmt.Errorf("argument %d (%s): %w", i, p.Name, err)
 		}
 	}
-	return op, nil
+	if grid.Blocks.X == 0 {
+		return nil
+	}
+	return s.enqueue(op)
 }
 
-func (s *Scope) bindTensor(op *operation, p kernel.Param, arg any) error {
+func (s *Scope) bindArgument(op *operation, p *kernel.Param, arg any) error {
+	if p.Access != 0 {
+		return s.bindTensor(op, p, arg)
+	}
+	bits, err := s.stream.scalarBits(p.DType, arg)
+	op.addScalar(bits)
+	return err
+}
+
+func (s *Scope) bindTensor(op *operation, p *kernel.Param, arg any) error {
 	t, ok := arg.(*Tensor)
 	if !ok {
 		return invalid("it must be a *Tensor, not %T", arg)
 	}
-	if err := s.use(op, t, p.Access); err != nil {
+	if err := s.addTensor(op, t, p.Access); err != nil {
 		return err
 	}
 	if t.IsPinned() && !s.stream.core.Device.Caps.MappedMemory {

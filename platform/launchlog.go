@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/reprise/reprise/internal/launchlog"
-	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
@@ -43,20 +42,4 @@ func (l Launch) writeStack(op *strings.Builder, indent string) {
 	for _, f := range l.Stack[max(from, 0):] {
 		fmt.Fprintf(op, "\n%s%s\n%[1]s    %[3]s:%d", indent, f.Function, f.File, f.Line)
 	}
-}
-
-// replayEntry sums a graph up as one entry, with the site of its first node.
-func replayEntry(g *ir.Graph, site kernel.Site) *launchlog.Entry {
-	const shown = 3
-	var labels []string
-	for i := range g.Nodes[:min(len(g.Nodes), shown)] {
-		labels = append(labels, g.Nodes[i].Label())
-	}
-	if len(g.Nodes) > shown {
-		labels = append(labels, fmt.Sprintf("%d more", len(g.Nodes)-shown))
-	}
-	if len(g.Nodes) > 0 {
-		site = g.Nodes[0].Site
-	}
-	return &launchlog.Entry{Name: fmt.Sprintf("a replay of %s (%s)", g.Name, strings.Join(labels, ", ")), Site: site}
 }

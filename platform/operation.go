@@ -1,76 +1,68 @@
 package platform
 
 import (
-	"cmp"
 	"runtime"
 
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
-	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// operation is one operation on its way to a recording or a stream.
+// An operation is one node on its way to a sink. Each of its tensors is a buffer of its own, numbered in order.
 type operation struct {
-	node ir.Node
-	// When it is eager, each tensor is a buffer of its own, numbered in order.
-	tensors []*Tensor
+	device.Operation
+	tensors []*Tensor // by buffer
 }
 
-func newOperation(node ir.Node, args int) *operation {
-	node.Args = make([]ir.Arg, 0, args)
-	return &operation{node: node, tensors: make([]*Tensor, 0, args)}
+func newOperation(node ir.Node) *operation {
+	return &operation{Operation: device.Operation{Node: node}}
 }
 
-func (op *operation) scalar(bits uint64) { op.node.Args = append(op.node.Args, ir.Arg{Bits: bits}) }
+func (op *operation) addScalar(bits uint64) { op.Node.Args = append(op.Node.Args, ir.Arg{Bits: bits}) }
 
-// use adds t to w's arguments.
-func (s *Scope) use(op *operation, t *Tensor, access kernel.Access) error {
+// addTensor checks t, and appends it to the operation's arguments.
+func (s *Scope) addTensor(op *operation, t *Tensor, access kernel.Access) error {
 	if err := s.checkUsable(t); err != nil {
 		return err
 	}
-	if access.Writes() && t.Layout().Repeats() {
-		return t.checkWritable()
+	if access.Writes() {
+		if err := t.checkWritable(); err != nil {
+			return err
+		}
 	}
 	ref := ir.Ref{Buffer: ir.BufferID(len(op.tensors)), Offset: t.operand.Offset, Layout: t.operand.Layout}
-	if s.rec != nil {
-		ref = s.rec.refer(t)
-	}
-	op.node.Args = append(op.node.Args, ir.Arg{Access: access, Ref: ref})
+	op.Node.Args = append(op.Node.Args, ir.Arg{Access: access, Ref: ref})
+	op.Accesses = append(op.Accesses, order.Access{Ref: t.operand.Ref, Write: access.Writes()})
 	op.tensors = append(op.tensors, t)
 	return nil
 }
 
+// enqueue gives the operation its site, and hands it to the sink.
 func (s *Scope) enqueue(op *operation) error {
-	defer runtime.KeepAlive(op.tensors)
-	op.node.Site = kernel.Here()
-	op.node.Stack = s.stream.core.Device.CallStack()
-	if s.rec != nil {
-		return s.rec.add(op.node)
-	}
-	eager := device.Operation{Node: op.node, Call: s.call}
-	for _, arg := range op.node.Tensors() {
-		ref := op.tensors[arg.Ref.Buffer].operand.Ref
-		eager.Accesses = append(eager.Accesses, order.Access{Ref: ref, Write: arg.Access.Writes()})
-	}
-	return s.stream.core.Submit(s.waitContext(), &eager)
+	op.Node.Site = kernel.Here()
+	op.Node.Stack = s.stream.core.Device.CallStack()
+	err := s.sink.add(s, op)
+	runtime.KeepAlive(op.tensors)
+	return err
 }
 
 // Zeros returns a tensor of zeros.
 func (s *Scope) Zeros(dtype DType, shape ...int) *Tensor {
 	t := s.Empty(dtype, shape...)
-	if s.Err() != nil || t.Len() == 0 {
-		return t
+	if s.Err() == nil && t.Len() > 0 {
+		s.failed("Zeros", s.zero(t))
 	}
-	op := newOperation(ir.Node{Op: ir.Fill}, 2)
-	err := s.use(op, t, kernel.Write)
-	op.scalar(0)
-	if err == nil {
-		err = s.enqueue(op)
-	}
-	s.failed("Zeros", err)
 	return t
+}
+
+func (s *Scope) zero(t *Tensor) error {
+	op := newOperation(ir.Node{Op: ir.Fill})
+	if err := s.addTensor(op, t, kernel.Write); err != nil {
+		return err
+	}
+	op.addScalar(0)
+	return s.enqueue(op)
 }
 
 // Copy enqueues a copy between contiguous tensors of one type and shape that do
@@ -82,10 +74,14 @@ func (s *Scope) Copy(dst, src *Tensor) {
 }
 
 func (s *Scope) copy(dst, src *Tensor) error {
-	op := newOperation(ir.Node{Op: ir.Copy}, 2)
-	switch err := cmp.Or(s.use(op, dst, kernel.Write), s.use(op, src, kernel.Read)); {
-	case err != nil:
+	op := newOperation(ir.Node{Op: ir.Copy})
+	if err := s.addTensor(op, dst, kernel.Write); err != nil {
 		return err
+	}
+	if err := s.addTensor(op, src, kernel.Read); err != nil {
+		return err
+	}
+	switch {
 	case dst.DType() != src.DType() || !dst.Layout().SameShape(src.Layout()):
 		return invalid("cannot copy %v to %v", src, dst)
 	case !dst.Layout().Contiguous() || !src.Layout().Contiguous():
@@ -105,7 +101,7 @@ func (s *Scope) copy(dst, src *Tensor) error {
 func Const[T kernel.Element](s *Scope, data []T, shape ...int) *Tensor {
 	t := s.Empty(kernel.DTypeOf[T](), shapeOr(shape, len(data))...)
 	if s.Err() == nil {
-		s.failed("Const", s.fill(t, kernel.Bytes(data)))
+		s.failed("Const", s.setConstant(t, kernel.Bytes(data)))
 	}
 	return t
 }
@@ -117,23 +113,9 @@ func shapeOr(shape []int, n int) []int {
 	return shape
 }
 
-func (s *Scope) fill(t *Tensor, data []byte) error {
+func (s *Scope) setConstant(t *Tensor, data []byte) error {
 	if err := t.checkElements(t.DType(), len(data)/t.DType().Size()); err != nil {
 		return err
 	}
-	ctx := s.waitContext()
-	if s.rec != nil {
-		ctx = s.rec.internal
-	}
-	operand, err := s.stream.core.Stage(ctx, t.Layout(), data)
-	if err != nil {
-		return err
-	}
-	staged := &Tensor{operand: operand, device: t.device, space: driver.PinnedSpace}
-	if s.rec != nil {
-		s.rec.own(staged, data)
-	} else {
-		defer staged.release()
-	}
-	return s.copy(t, staged)
+	return s.sink.setConstant(s, t, data)
 }

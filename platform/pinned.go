@@ -1,6 +1,9 @@
 package platform
 
 import (
+	"context"
+
+	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
@@ -30,7 +33,7 @@ func WritePinned[T kernel.Element](t *Tensor, src []T) error {
 }
 
 func (t *Tensor) checkPinned(dtype DType, n int) error {
-	if rec := t.recording(); rec != nil {
+	if rec := t.recorder(); rec != nil {
 		return rec.fail(uncapturable(kernel.Here(), "used pinned memory from the host"))
 	}
 	if err := t.checkLive(); err != nil {
@@ -48,4 +51,13 @@ func (t *Tensor) checkElements(dtype DType, n int) error {
 		return invalid("the slice has %d of %v, but the tensor is %v", n, dtype, t.Layout())
 	}
 	return nil
+}
+
+// stage returns a pinned tensor, with no owner yet, that holds data.
+func (s *Stream) stage(ctx context.Context, layout kernel.Layout, data []byte) (*Tensor, error) {
+	operand, err := s.core.Stage(ctx, layout, data)
+	if err != nil {
+		return nil, err
+	}
+	return &Tensor{operand: operand, device: s.device, space: driver.PinnedSpace}, nil
 }

@@ -21,7 +21,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/settings"
 	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
@@ -177,7 +177,7 @@ func (p *platform) Device(index int) (*Device, error) {
 func (p *platform) GlobalPool() *Pool { return p.global }
 
 func (p *platform) NewPool() *Pool {
-	return &Pool{platform: p, devices: map[*Device]*replay.Pool{}}
+	return &Pool{platform: p, devices: map[*Device]*exec.Pool{}}
 }
 
 func (p *platform) Close(ctx context.Context) error {

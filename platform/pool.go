@@ -3,7 +3,7 @@ package platform
 import (
 	"sync"
 
-	"github.com/reprise/reprise/internal/replay"
+	"github.com/reprise/reprise/internal/exec"
 )
 
 // A Pool is memory that graphs share for their temporaries. It holds about what
@@ -14,14 +14,14 @@ type Pool struct {
 	platform *platform
 
 	mu      sync.Mutex
-	devices map[*Device]*replay.Pool
+	devices map[*Device]*exec.Pool
 }
 
-func (p *Pool) on(d *Device) *replay.Pool {
+func (p *Pool) on(d *Device) *exec.Pool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.devices[d] == nil {
-		p.devices[d] = replay.NewPool(d.core.Load())
+		p.devices[d] = exec.NewPool(d.core.Load())
 	}
 	return p.devices[d]
 }

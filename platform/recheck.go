@@ -18,15 +18,18 @@ type DriftError struct {
 }
 
 func (e *DriftError) Error() string {
-	return fmt.Sprintf("%s has drifted from its graph at %v: %s; what changes has to be an input or a constant of the call",
-		e.Graph, e.Site, e.Difference)
+	const advice = "what changes has to be an input or a constant of the call"
+	return fmt.Sprintf("%s has drifted from its graph at %v: %s; %s", e.Graph, e.Site, e.Difference, advice)
 }
 
 // Recheck records the step again, and returns a [*DriftError] if it differs from what was
 // captured. Nothing runs on the device. The graph must have been captured as Recheckable, and
 // the tensors are those of [Graph.Replay]. It cannot see inside a foreign function or a Go body.
 func (g *Graph) Recheck(ctx context.Context, s *Stream, step Step, inputs, resident []*Tensor) error {
-	operands, err := g.accept(ctx, s, nil, inputs, resident)
+	if err := g.checkStream(ctx, s, inputs); err != nil {
+		return err
+	}
+	in, res, err := s.appendOperands(nil, nil, inputs, resident)
 	switch {
 	case err != nil:
 		return err
@@ -34,24 +37,26 @@ func (g *Graph) Recheck(ctx context.Context, s *Stream, step Step, inputs, resid
 		return invalid("a recheck needs a step, and a graph that was captured as Recheckable")
 	case g.Err() != nil:
 		return g.Err()
-	case !g.recorded.Serves(operands[:len(inputs)], operands[len(inputs):]):
+	case !g.recorded.Serves(in, res):
 		return ErrMismatch
 	}
 
-	rec := s.newRecording(ctx)
-	defer rec.releaseConsts()
-	if err := isolate(func() error {
-		_, err := rec.record(ctx, CaptureConfig{Name: g.info.Name, Step: step, Inputs: inputs, Resident: resident}, operands)
+	cfg := CaptureConfig{Name: g.recorded.Name, Step: step, Inputs: inputs, Resident: resident}
+	rec := s.newRecorder(ctx)
+	defer rec.freeConstants()
+	err = isolate(func() error {
+		_, err := rec.record(ctx, cfg, in, res)
 		return err
-	}); err != nil {
-		return fmt.Errorf("recording %s again: %w", g.info.Name, err)
+	})
+	if err != nil {
+		return fmt.Errorf("recording %s again: %w", cfg.Name, err)
 	}
-	site, difference := g.recorded.Difference(rec.graph)
+	site, difference := g.recorded.Difference(rec.recording)
 	if difference == "" {
 		return nil
 	}
 	if site == (kernel.Site{}) {
 		site = kernel.Here()
 	}
-	return &DriftError{Graph: g.info.Name, Site: site, Difference: difference}
+	return &DriftError{Graph: cfg.Name, Site: site, Difference: difference}
 }

@@ -77,7 +77,7 @@ func (s *Stream) checkReady(ctx context.Context) error {
 // checkNotRecording is checkReady for a call that goes straight to the device, and so would be missing from a
 // recording. It fails any recording that the call is a part of. did says what the step would have done.
 func (s *Stream) checkNotRecording(ctx context.Context, did string, tensors ...*Tensor) error {
-	if rec := recordingOf(ctx, tensors...); rec != nil {
+	if rec := recorderOf(ctx, tensors...); rec != nil {
 		return rec.fail(uncapturable(kernel.Here(), "%s", did))
 	}
 	return s.checkReady(ctx)

@@ -80,7 +80,7 @@ func (d *Device) hostWait(
 	if ctx == nil {
 		return errNilContext
 	}
-	if rec := recordingOf(ctx, t); rec != nil {
+	if rec := recorderOf(ctx, t); rec != nil {
 		return rec.fail(uncapturable(kernel.Here(), "made the host wait for the device (%s)", op))
 	}
 	var checks []*synccheck.Check

@@ -1,7 +1,6 @@
 package platform
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -22,8 +21,8 @@ import (
 // it. The methods that describe a tensor accept a nil one, so that a step can
 // run on to its end after an error.
 type Tensor struct {
-	// A tensor has real storage, or is a placeholder for a buffer in its scope's
-	// recording, or is a dud that a failed scope made and that has only a layout.
+	// There are three kinds of tensor. A real one has storage. A placeholder stands for a buffer in its scope's
+	// recording, and has no Ref. An invalid one comes from a failed scope, and has only a layout.
 	operand device.Operand
 	buffer  ir.BufferID
 	device  *Device
@@ -79,15 +78,17 @@ func (t *Tensor) Alignment() int {
 
 // Overlaps reports whether the spans of two tensors share any byte.
 func (t *Tensor) Overlaps(u *Tensor) bool {
-	if rec := cmp.Or(t.recording(), u.recording()); rec != nil {
-		return rec.overlap(t, u)
+	for _, side := range [...]*Tensor{t, u} {
+		if rec := side.recorder(); rec != nil {
+			return rec.overlap(t, u)
+		}
 	}
 	return t.checkLive() == nil && u.checkLive() == nil && t.operand.Overlaps(&u.operand)
 }
 
 // Version rises whenever work is enqueued that may write the tensor's storage.
 func (t *Tensor) Version() uint64 {
-	if rec := t.recording(); rec != nil {
+	if rec := t.recorder(); rec != nil {
 		return rec.writes(t.buffer)
 	}
 	if t.checkLive() != nil || t.operand.Ref == nil {
@@ -139,12 +140,12 @@ func (t *Tensor) checkWritable() error {
 	return nil
 }
 
-// recording returns the recording that t is a placeholder in, or nil.
-func (t *Tensor) recording() *recording {
+// recorder returns the recorder whose placeholder t is, or nil.
+func (t *Tensor) recorder() *recorder {
 	if t == nil || t.scope == nil || t.freed.Load() {
 		return nil
 	}
-	return t.scope.rec
+	return t.scope.recorder()
 }
 
 // share returns another handle to a live tensor's bytes, with no owner yet.
@@ -161,8 +162,9 @@ func (t *Tensor) share() (*Tensor, error) {
 
 // ownedBy gives a new tensor to s or, if s is nil or has ended, to the caller.
 func (t *Tensor) ownedBy(s *Scope) *Tensor {
+	adopted := s != nil && s.adopt(t)
 	switch {
-	case s != nil && s.adopt(t):
+	case adopted:
 	case t.operand.Ref == nil:
 		t.freed.Store(true) // a placeholder is nothing without its scope
 	default:
@@ -198,8 +200,11 @@ func Free(tensors ...*Tensor) error {
 			err := invalid("at %v a step freed its input, which is its caller's to free", kernel.Here())
 			t.scope.Fail(err)
 			errs = append(errs, err)
-		case !t.release():
-			errs = append(errs, fmt.Errorf("freeing %v at %v: %w", t, kernel.Here(), ErrFreed))
+		default:
+			wasLive := t.release()
+			if !wasLive {
+				errs = append(errs, fmt.Errorf("freeing %v at %v: %w", t, kernel.Here(), ErrFreed))
+			}
 		}
 	}
 	return errors.Join(errs...)

@@ -73,7 +73,7 @@ type lineage struct {
 
 func (t *Tensor) descend() *lineage {
 	if t.lineage != nil {
-		// Dropping freed forebears keeps a long series of views from piling up.
+		// Dropping freed ancestors keeps a long series of views from piling up.
 		if parent := t.lineage.parent.Load(); parent != nil && parent.freed.Load() {
 			t.lineage.parent.Store(parent.parent())
 		}
@@ -90,8 +90,8 @@ func (t *Tensor) parent() *Tensor {
 	return t.lineage.parent.Load()
 }
 
-// before returns t, or its nearest forebear that is older than that recording.
-func (t *Tensor) before(recording int64) *Tensor {
+// ancestorBefore returns t, or its nearest ancestor that is older than that recording.
+func (t *Tensor) ancestorBefore(recording int64) *Tensor {
 	for parent := t.parent(); parent != nil && t.lineage.recordings >= recording; parent = t.parent() {
 		t = parent
 	}

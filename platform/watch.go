@@ -17,7 +17,7 @@ func (s *Scope) startWatching(parent *Scope) error {
 		s.watcher = parent.watcher // so that its syncs are judged by its own context
 		return nil
 	}
-	if s.check == nil || !s.check.Strict || s.rec != nil || !caps.Async {
+	if s.check == nil || !s.check.Strict || s.recorder() != nil || !caps.Async {
 		return nil
 	}
 	err := fmt.Errorf("%w: %s has no way to watch them", ErrUnsupported, d.platform.Name())

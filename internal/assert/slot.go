@@ -30,13 +30,13 @@ type Origin struct {
 	Call   Call
 	Stream *Stream
 	// Graph is set for a replay, and Kernel and Logged for an eager launch.
-	Graph  *Graph
+	Graph  *GraphLaunches
 	Kernel string
 	Logged launchlog.Generation
 }
 
-// A Graph holds the entries of a graph's asserting launches, by node.
-type Graph struct {
+// GraphLaunches holds the entries of a graph's asserting launches, by node.
+type GraphLaunches struct {
 	Name     string
 	Launches map[int]launchlog.Entry
 }

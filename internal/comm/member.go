@@ -10,7 +10,6 @@ import (
 
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
-	"github.com/reprise/reprise/internal/replay"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -31,12 +30,12 @@ type Member struct {
 
 	mu      sync.Mutex
 	leaving bool
-	graphs  map[*replay.Graph]struct{}
+	graphs  map[Graph]struct{}
 }
 
 // Join waits for the group. Each of the member's collectives must be declared to write token.
 func Join(ctx context.Context, d *device.Device, g driver.Group, token *order.Ref) (_ *Member, err error) {
-	m := &Member{device: d, group: g, graphs: map[*replay.Graph]struct{}{}}
+	m := &Member{device: d, group: g, graphs: map[Graph]struct{}{}}
 	m.token, err = token.Clone()
 	if err != nil {
 		return nil, err

@@ -3,31 +3,34 @@ package comm
 import (
 	"fmt"
 	"slices"
-
-	"github.com/reprise/reprise/internal/replay"
 )
 
 // Members are those whose collectives are in one recording. Most recordings have none.
 type Members []*Member
 
-// Compile makes a graph that each member will close before it leaves.
-func (ms Members) Compile(compile func() (*replay.Graph, error)) (*replay.Graph, error) {
+// A Graph is a compiled recording that has collectives.
+type Graph interface {
+	// CloseFor releases the graph, and has its replays fail with that reason.
+	CloseFor(why error)
+}
+
+// Register calls build, which finishes g, while no member can leave. Each member then closes g before it does leave.
+func (ms Members) Register(g Graph, build func() error) error {
 	for _, m := range ms {
 		if err := m.beginCompiling(); err != nil {
-			return nil, err
+			return err
 		}
 		defer m.compiling.Done()
 	}
-	g, err := compile()
-	if err != nil {
-		return nil, err
+	if err := build(); err != nil {
+		return err
 	}
 	for _, m := range ms {
 		m.mu.Lock()
 		m.graphs[g] = struct{}{}
 		m.mu.Unlock()
 	}
-	return g, nil
+	return nil
 }
 
 func (m *Member) beginCompiling() error {
@@ -50,11 +53,12 @@ func (ms Members) With(more ...*Member) Members {
 	return ms
 }
 
-// Abandon gives the groups up after a step has made only some of its collectives. This rank's
+// abandon gives the groups up after a step has made only some of its collectives. This rank's
 // next one would otherwise be paired with the wrong one of its peers'.
-func (ms Members) Abandon(cause error) {
+func (ms Members) abandon(cause error) {
 	for _, m := range ms {
-		_ = m.device.Order.Call(func() error { return m.abandon(cause) }) // the step's caller has the cause
+		// The step's caller already has the cause.
+		_ = m.device.Order.Call(func() error { return m.abandon(cause) })
 	}
 }
 
@@ -69,7 +73,7 @@ func (m *Member) abandon(cause error) error {
 }
 
 // Forget lets go of a graph that its owner has closed.
-func (ms Members) Forget(g *replay.Graph) {
+func (ms Members) Forget(g Graph) {
 	for _, m := range ms {
 		m.mu.Lock()
 		delete(m.graphs, g)

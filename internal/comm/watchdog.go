@@ -30,18 +30,18 @@ func (m *Member) watch(ctx context.Context) {
 			m.native.Abort() // so that the other ranks learn of it
 			return
 		}
-		for _, use := range m.token.Writes() {
-			m.await(use, tick)
+		for _, fence := range m.token.Writes() {
+			m.await(fence, tick)
 		}
 	}
 }
 
-func (m *Member) await(use order.Fence, tick func() bool) {
+func (m *Member) await(fence order.Fence, tick func() bool) {
 	// Polling can block behind a full queue, so the limit has a timer of its own.
 	expired := make(chan struct{})
 	limit := time.AfterFunc(m.group.Timeout, func() {
 		defer close(expired)
-		if !use.Done() {
+		if !fence.Done() {
 			_ = m.fail(fmt.Errorf("%w: a collective did not finish within %v", driver.ErrPeer, m.group.Timeout))
 		}
 	})
@@ -51,8 +51,8 @@ func (m *Member) await(use order.Fence, tick func() bool) {
 		}
 	}()
 	for {
-		_, _ = use.Poll() // it fails on a device that is closing, which then does the polling
-		if use.Done() {
+		_, _ = fence.Poll() // it fails on a device that is closing, which then does the polling
+		if fence.Done() {
 			return
 		}
 		err := m.device.Order.Lost()

@@ -1,4 +1,4 @@
-package replay
+package exec
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package replay
+package record
 
 import (
 	"bytes"
@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -21,11 +20,6 @@ func (r *Recording) Snapshot() *Recording {
 		s.Nodes[i].Args = slices.Clone(s.Nodes[i].Args)
 	}
 	return &s
-}
-
-// Serves reports whether a graph of this recording could be replayed on the tensors.
-func (r *Recording) Serves(inputs, resident []*device.Operand) bool {
-	return string(AppendSignature(make([]byte, 0, 16*device.InlineArgs), inputs, resident)) == r.signature && r.fits(inputs)
 }
 
 // Difference describes the first way in which a later recording, of a call that r serves,
@@ -54,13 +48,10 @@ func (r *Recording) Difference(now *Recording) (site kernel.Site, difference str
 }
 
 func (r *Recording) nodeDifference(was *ir.Node, now *Recording, is *ir.Node) string {
-	// A step may describe its kernels anew each time, so they are compared by what they are.
-	sameKernel := was.Kernel == is.Kernel || was.Kernel != nil && is.Kernel != nil &&
-		was.Asserts() == is.Asserts() && slices.Equal(was.Kernel.Params, is.Kernel.Params) && slices.EqualFunc(was.Kernel.Code, is.Kernel.Code, sameCode)
 	switch {
 	case was.Op != is.Op || was.Label() != is.Label():
 		return fmt.Sprintf("it runs %s, and ran %s", is.Label(), was.Label())
-	case !sameKernel || len(was.Args) != len(is.Args):
+	case !sameKernel(was.Kernel, is.Kernel) || len(was.Args) != len(is.Args):
 		return fmt.Sprintf("%s has other code or parameters", is.Label())
 	}
 	for i := range was.Args {
@@ -93,21 +84,31 @@ func argName(n *ir.Node, i int) string {
 	return n.Kernel.Params[i].Name
 }
 
+// sameKernel compares kernels by what they are, since a step may describe its own anew each time. Either may be nil.
+func sameKernel(a, b *kernel.Kernel) bool {
+	if a == b || a == nil || b == nil {
+		return a == b
+	}
+	return a.Asserts == b.Asserts && slices.Equal(a.Params, b.Params) && slices.EqualFunc(a.Code, b.Code, sameCode)
+}
+
 func sameCode(a, b kernel.Code) bool { return a.Format == b.Format && bytes.Equal(a.Data, b.Data) }
 
 func (r *Recording) refDifference(was ir.Ref, now *Recording, is ir.Ref) string {
-	before, wasConst := r.Constants[was.Buffer]
-	after, isConst := now.Constants[is.Buffer]
-	switch kind := r.Buffers[was.Buffer].Kind; {
+	before, wasConst := r.constants[was.Buffer]
+	after, isConst := now.constants[is.Buffer]
+	kind := r.Buffers[was.Buffer].Kind
+	sameKind := kind == now.Buffers[is.Buffer].Kind
+	switch {
 	case !was.Layout.Equal(is.Layout) || was.Offset != is.Offset:
 		return fmt.Sprintf("is %v at byte %d, and was %v at byte %d", is.Layout, is.Offset, was.Layout, was.Offset)
-	case wasConst && isConst && before != after:
+	case wasConst && isConst && before.digest != after.digest:
 		return "is a Const with other values"
 	case wasConst && isConst:
 		return ""
-	case kind == ir.Captured && now.Buffers[is.Buffer].Kind == kind && r.origins[was.Buffer] != now.origins[is.Buffer]:
+	case sameKind && kind == ir.Captured && r.origins[was.Buffer] != now.origins[is.Buffer]:
 		return "is another closed-over tensor"
-	case kind != now.Buffers[is.Buffer].Kind || kind != ir.Captured && was.Buffer != is.Buffer:
+	case !sameKind || kind != ir.Captured && was.Buffer != is.Buffer:
 		return "is another tensor"
 	}
 	return ""

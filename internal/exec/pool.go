@@ -1,4 +1,4 @@
-package replay
+package exec
 
 import (
 	"container/list"
@@ -44,10 +44,10 @@ func (p *Pool) HasCollectives() bool { return p.collectives.Load() > 0 }
 func granules(size int) int { return alloc.RoundUp(max(size, 1), alloc.Granule) }
 
 // live yields the graphs that can be replayed. The caller holds p.mu.
-func (p *Pool) live() iter.Seq[*Graph] {
-	return func(yield func(*Graph) bool) {
+func (p *Pool) live() iter.Seq[*native] {
+	return func(yield func(*native) bool) {
 		for e := p.graphs.Front(); e != nil; e = e.Next() {
-			if g := e.Value.(*Graph); g.Err() == nil && !yield(g) {
+			if g := e.Value.(*native); g.Err() == nil && !yield(g) {
 				return
 			}
 		}
@@ -62,12 +62,10 @@ func (p *Pool) largestNeed() (size int) {
 }
 
 // place lowers g into the pool, which grows if need be. If that fails, the other graphs are unharmed.
-func (p *Pool) place(ctx context.Context, stream *device.Stream, g *Graph) error {
+func (p *Pool) place(ctx context.Context, stream *device.Stream, g *native) error {
 	err := p.tryPlace(ctx, stream, g)
-	if _, vendors := errors.AsType[loweringError](err); !vendors || !errors.Is(err, driver.ErrOutOfMemory) {
-		return err
-	}
-	if g.rec.Collective || p.HasCollectives() {
+	_, inLowering := errors.AsType[loweringError](err)
+	if !inLowering || !errors.Is(err, driver.ErrOutOfMemory) || g.inLockstep() {
 		return err
 	}
 	// The vendor takes a graph's own memory from what the caches have left.
@@ -77,7 +75,7 @@ func (p *Pool) place(ctx context.Context, stream *device.Stream, g *Graph) error
 	return p.tryPlace(ctx, stream, g)
 }
 
-func (p *Pool) tryPlace(ctx context.Context, stream *device.Stream, g *Graph) error {
+func (p *Pool) tryPlace(ctx context.Context, stream *device.Stream, g *native) error {
 	size, err := p.placeIfRoom(ctx, g)
 	if size == 0 {
 		return err
@@ -116,7 +114,7 @@ func (p *Pool) lockToLower(ctx context.Context) (unlock func(), _ error) {
 }
 
 // placeIfRoom returns the size that the pool should grow to, or 0 if it has room.
-func (p *Pool) placeIfRoom(ctx context.Context, g *Graph) (size int, _ error) {
+func (p *Pool) placeIfRoom(ctx context.Context, g *native) (size int, _ error) {
 	unlock, err := p.lockToLower(ctx)
 	if err != nil {
 		return 0, err
@@ -132,7 +130,7 @@ func (p *Pool) placeIfRoom(ctx context.Context, g *Graph) (size int, _ error) {
 	return granules(max(g.plan.Size, p.largestNeed(), p.Bytes()+p.Bytes()/8)), nil
 }
 
-func (p *Pool) hasRoomFor(g *Graph) bool {
+func (p *Pool) hasRoomFor(g *native) bool {
 	if p.getsCollectives(g) {
 		return p.Bytes() == p.exactSize(g)
 	}
@@ -141,13 +139,13 @@ func (p *Pool) hasRoomFor(g *Graph) bool {
 
 // getsCollectives reports whether g is the pool's first graph with any. The pool then takes a size that owes nothing
 // to this rank's shortages or trims, so that from then on every rank's pool moves at the same time.
-func (p *Pool) getsCollectives(g *Graph) bool { return g.rec.Collective && !p.HasCollectives() }
+func (p *Pool) getsCollectives(g *native) bool { return g.hasCollectives() && !p.HasCollectives() }
 
-func (p *Pool) exactSize(g *Graph) int { return granules(max(g.plan.Size, p.largestNeed())) }
+func (p *Pool) exactSize(g *native) int { return granules(max(g.plan.Size, p.largestNeed())) }
 
 // allocate returns a block of the preferred size if that is easy to get, and otherwise insists on just what g needs.
-func (p *Pool) allocate(ctx context.Context, stream *device.Stream, g *Graph, preferred int) (*order.Ref, int, error) {
-	if g.rec.Collective || p.HasCollectives() { // every rank must grow alike
+func (p *Pool) allocate(ctx context.Context, stream *device.Stream, g *native, preferred int) (*order.Ref, int, error) {
+	if g.inLockstep() { // every rank must grow alike
 		block, err := stream.Alloc(ctx, driver.DeviceSpace, preferred)
 		return block, preferred, err
 	}
@@ -160,45 +158,45 @@ func (p *Pool) allocate(ctx context.Context, stream *device.Stream, g *Graph, pr
 	return block, least, err
 }
 
-func (p *Pool) lowerInPlace(g *Graph) error {
-	if g.current.Load() != nil { // another replay has restored it
+func (p *Pool) lowerInPlace(g *native) error {
+	if g.lowering.Load() != nil { // another replay has restored it
 		return nil
 	}
 	l, err := g.lower(p.block, p.HasCollectives())
 	if err != nil {
 		return err
 	}
-	g.current.Store(l)
+	g.lowering.Store(l)
 	p.list(g)
 	return nil
 }
 
-func (p *Pool) list(g *Graph) {
+func (p *Pool) list(g *native) {
 	if g.element != nil {
 		return
 	}
 	g.element = p.graphs.PushBack(g)
-	if g.rec.Collective {
+	if g.hasCollectives() {
 		p.collectives.Add(1)
 	}
 }
 
 // move takes charge of a new block, and lowers into it the graphs that are in the old one, and first the newcomer if
 // there is one. If it fails, nothing has changed.
-func (p *Pool) move(block *order.Ref, size int, newcomer *Graph) error {
-	var graphs []*Graph
+func (p *Pool) move(block *order.Ref, size int, newcomer *native) error {
+	var graphs []*native
 	collectives := p.HasCollectives()
 	if newcomer != nil {
 		graphs = append(graphs, newcomer)
-		collectives = collectives || newcomer.rec.Collective
+		collectives = collectives || newcomer.hasCollectives()
 	}
 	for g := range p.live() {
-		if g.current.Load() != nil {
+		if g.lowering.Load() != nil {
 			graphs = append(graphs, g)
 		}
 	}
 
-	lowered := map[*Graph]*lowering{}
+	lowered := map[*native]*lowering{}
 	adopted := false
 	defer func() {
 		if !adopted {
@@ -210,7 +208,7 @@ func (p *Pool) move(block *order.Ref, size int, newcomer *Graph) error {
 	}()
 	for _, g := range graphs {
 		l, err := g.lower(block, collectives)
-		// A pool-mate that has gone stale is left without an executable; it never runs again.
+		// Another graph that has gone stale is left without a lowering; it never runs again.
 		if err != nil && (g == newcomer || g.Err() == nil) {
 			return err
 		}
@@ -226,11 +224,11 @@ func (p *Pool) move(block *order.Ref, size int, newcomer *Graph) error {
 }
 
 // adopt replaces the block and every graph's lowering. block and lowered may be nil.
-func (p *Pool) adopt(block *order.Ref, size int, lowered map[*Graph]*lowering) {
-	old := map[*Graph]*lowering{}
+func (p *Pool) adopt(block *order.Ref, size int, lowered map[*native]*lowering) {
+	old := map[*native]*lowering{}
 	for e := p.graphs.Front(); e != nil; e = e.Next() {
-		g := e.Value.(*Graph)
-		old[g] = g.current.Swap(lowered[g])
+		g := e.Value.(*native)
+		old[g] = g.lowering.Swap(lowered[g])
 	}
 	if p.block != nil {
 		p.block.Free() // from now on no replay can begin in it
@@ -243,12 +241,12 @@ func (p *Pool) adopt(block *order.Ref, size int, lowered map[*Graph]*lowering) {
 		p.device.RemovePool(p)
 	}
 	for g, l := range old {
-		l.retire(p.device.Order, g.set.Last())
+		l.retire(p.device.Order, g.captured.Last())
 	}
 }
 
 // remove takes a closed graph out, and gives the block up with the last of them.
-func (p *Pool) remove(g *Graph) {
+func (p *Pool) remove(g *native) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if g.element == nil {
@@ -256,10 +254,11 @@ func (p *Pool) remove(g *Graph) {
 	}
 	p.graphs.Remove(g.element)
 	g.element = nil
-	if g.rec.Collective {
+	if g.hasCollectives() {
 		p.collectives.Add(-1)
 	}
-	g.current.Swap(nil).retire(p.device.Order, g.set.Last())
+	old := g.lowering.Swap(nil)
+	old.retire(p.device.Order, g.captured.Last())
 	if p.graphs.Len() == 0 {
 		p.adopt(nil, 0, nil)
 	}

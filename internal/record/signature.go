@@ -1,6 +1,4 @@
-// Package replay turns a recording into an executable graph in a memory pool,
-// and launches it on the caller's tensors.
-package replay
+package record
 
 import (
 	"cmp"
@@ -11,20 +9,28 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
+// Serves reports whether a graph of this recording could be replayed on the tensors.
+func (r *Recording) Serves(inputs, resident []*device.Operand) bool {
+	signature := AppendSignature(make([]byte, 0, 16*device.InlineArgs), inputs, resident)
+	return string(signature) == r.signature && r.aliasesAlike(inputs)
+}
+
 // AppendSignature appends everything about a call's tensors that a recording
 // may depend on: each input's layout, alignment and overlap with the others, and
 // each resident's identity.
 func AppendSignature(b []byte, inputs, resident []*device.Operand) []byte {
 	b = binary.AppendUvarint(b, uint64(len(inputs)))
 	for _, in := range inputs {
-		b = append(appendLayout(b, in.Layout), byte(in.Offset%kernel.MaxAlign))
+		b = appendLayout(b, in.Layout)
+		b = append(b, byte(in.Offset%kernel.MaxAlign))
 	}
 	if mayShareStorage(inputs) {
 		b = appendOverlaps(b, inputs)
 	}
 	b = append(b, 0)
 	for _, r := range resident {
-		b = binary.AppendUvarint(appendLayout(b, r.Layout), r.Ref.Storage().ID)
+		b = appendLayout(b, r.Layout)
+		b = binary.AppendUvarint(b, r.Ref.Storage().ID)
 		b = binary.AppendUvarint(b, uint64(r.Offset))
 	}
 	return b

@@ -1,4 +1,4 @@
-package replay
+package exec
 
 import (
 	"errors"
@@ -8,74 +8,33 @@ import (
 
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/ir"
 )
 
-// A lowering is a graph made executable in one pool block.
+// A lowering is a graph that has been handed to the driver, with its buffers in one pool block.
 type lowering struct {
 	block    *order.Ref
-	exec     driver.Graph // nil if there is nothing to run
+	graph    driver.Graph // nil if there is nothing to run
 	resource *order.Resource
-
-	// A graph's replays are sent one at a time, so they can share these.
-	variable []variableNode
-	patches  []driver.Patch
+	patches  patchTable
 }
 
-// A variableNode has addresses in a replay's own tensors.
-type variableNode struct {
-	driver.Patch
-	addresses []address
-	// held says that the executable graph is known to hold the command as it stands.
-	held bool
-}
-
-// An address is a field of a command that points at an offset in a slot's buffer.
-type address struct {
-	field        *driver.Addr
-	slot, offset int
-}
-
-// send launches the graph, patching only the nodes whose addresses have changed.
-func (l *lowering) send(r driver.Replay, slots []place) error {
-	l.patches = l.patches[:0]
-	for i := range l.variable {
-		n := &l.variable[i]
-		for _, a := range n.addresses {
-			at := slots[a.slot]
-			if addr := at.storage.Addr + driver.Addr(at.offset+a.offset); *a.field != addr {
-				*a.field = addr
-				n.held = false
-			}
-		}
-		if !n.held {
-			l.patches = append(l.patches, n.Patch)
-		}
-	}
-	r.Patches = l.patches
-	err := l.exec.Launch(r)
-	for i := range l.variable {
-		l.variable[i].held = err == nil
-	}
-	return err
-}
-
-// retire releases the executable graph after its last use. l may be nil.
+// retire releases the driver's graph after its last use. l may be nil.
 func (l *lowering) retire(d *order.Device, last order.Fence) {
 	if l != nil && l.resource != nil {
 		d.Retire(l.resource, last)
 	}
 }
 
-// ErrDisturbed means that a graph could not be captured or lowered, through no known fault of its own.
-var ErrDisturbed = errors.New("the capture was disturbed")
-
 const maxLowerings = 5
 
-// lower captures g natively, with its buffers in block. The caller holds the pool's lock.
+// lower hands g to the driver, with its buffers in block. The caller holds the pool's lock. collectives says that the
+// pool has any, or is about to.
 //
-// A graph that has been lowered before may be lowered for another's sake. Its own faults then only make it stale, so
-// that its owner is the one to meet them, on capturing again.
-func (g *Graph) lower(block *order.Ref, collectives bool) (*lowering, error) {
+// A graph that is already in the pool is being lowered for another graph's sake. A fault of its own then only makes it
+// stale, so that its owner meets the fault on capturing again. For the same reason it runs on a goroutine of its own,
+// which its foreign functions may exit.
+func (g *native) lower(block *order.Ref, collectives bool) (*lowering, error) {
 	if g.element == nil {
 		return g.lowerWithRetries(block, collectives)
 	}
@@ -86,8 +45,8 @@ func (g *Graph) lower(block *order.Ref, collectives bool) (*lowering, error) {
 	wg.Wait()
 
 	_, foreign := errors.AsType[foreignError](err)
-	if (foreign || errors.Is(err, ErrDisturbed)) && g.pool.device.Order.Err() == nil {
-		g.set.MakeStale("its pool moved, and it could not follow", err)
+	if (foreign || errors.Is(err, ErrDisturbed)) && g.pool.device.Err() == nil {
+		g.captured.MakeStale("its pool moved, and it could not follow", err)
 		return nil, g.Err()
 	}
 	return l, err
@@ -95,11 +54,11 @@ func (g *Graph) lower(block *order.Ref, collectives bool) (*lowering, error) {
 
 // lowerWithRetries tries again if the capture is invalidated, since another thread's call can do that. One rank cannot
 // capture collectives again without the others, so a pool that has any is never [ErrDisturbed].
-func (g *Graph) lowerWithRetries(block *order.Ref, collectives bool) (*lowering, error) {
+func (g *native) lowerWithRetries(block *order.Ref, collectives bool) (*lowering, error) {
 	alwaysForeign := true
 	for attempt := 1; ; attempt++ {
 		l, err := g.lowerOnce(block)
-		if !errors.Is(err, driver.ErrCaptureInvalidated) || g.rec.Collective {
+		if !errors.Is(err, driver.ErrCaptureInvalidated) || g.hasCollectives() {
 			return l, err
 		}
 		if _, foreign := errors.AsType[foreignError](err); !foreign {
@@ -136,7 +95,7 @@ type loweringError struct{ error }
 
 func (e loweringError) Unwrap() error { return e.error }
 
-func (g *Graph) lowerOnce(block *order.Ref) (*lowering, error) {
+func (g *native) lowerOnce(block *order.Ref) (*lowering, error) {
 	if err := g.Err(); err != nil {
 		return nil, err
 	}
@@ -148,13 +107,13 @@ func (g *Graph) lowerOnce(block *order.Ref) (*lowering, error) {
 	b := builder{g: g, l: l, bases: make([]driver.Addr, len(g.rec.Buffers))}
 	for id, offset := range g.plan.Offsets {
 		b.bases[id] = block.Storage().Addr + driver.Addr(offset)
-	}
-	for storage, c := range g.rec.captured {
-		b.bases[c.buffer] = storage.Addr
+		if storage := g.rec.CapturedStorage(ir.BufferID(id)); storage != nil {
+			b.bases[id] = storage.Addr
+		}
 	}
 
 	var err error
-	l.exec, l.resource, err = g.pool.device.Capture(b.build)
+	l.graph, l.resource, err = g.pool.device.Capture(b.build)
 	if err != nil {
 		return nil, loweringError{err}
 	}

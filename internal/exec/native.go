@@ -1,0 +1,179 @@
+package exec
+
+import (
+	"container/list"
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/reprise/reprise/internal/assert"
+	"github.com/reprise/reprise/internal/comm"
+	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/kcache"
+	"github.com/reprise/reprise/internal/launchlog"
+	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/internal/plan"
+	"github.com/reprise/reprise/internal/record"
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/kernel"
+	"github.com/reprise/reprise/platform/pass"
+)
+
+// A native is a recording with no breaks, which runs as one of the driver's graphs.
+type native struct {
+	pool      *Pool
+	rec       *record.Recording
+	info      Info
+	site      kernel.Site
+	members   comm.Members
+	plan      plan.Plan
+	routes    routes
+	functions []kcache.Function // by node
+	captured  *order.CapturedSet
+
+	// lowering is nil while the pool is vacated.
+	lowering atomic.Pointer[lowering]
+	element  *list.Element // in its pool, whose lock guards it
+
+	logEntry     launchlog.Entry // for each replay
+	spanName     string          // for a profiler
+	extraEntries int             // of the driver's queue, for each replay
+	// asserting and counter are nil if no node reports assertions.
+	asserting *assert.GraphLaunches
+	counter   *counter
+}
+
+func compileNative(ctx context.Context, stream *device.Stream, rec *record.Recording, opts Options) (*native, error) {
+	d := stream.Device
+	load := func(k *kernel.Kernel) error { return d.LoadGenerated(ctx, k) }
+	timings, err := opts.Passes.Run(&rec.Graph, pass.Target{Device: d.Info(), Load: load, Tracer: d.Caps.Tracer})
+	if err != nil {
+		return nil, err
+	}
+	g := &native{
+		pool:      opts.Pool,
+		rec:       rec,
+		info:      Info{Name: rec.Name, Nodes: len(rec.Nodes), Passes: timings},
+		site:      opts.Site,
+		members:   opts.Members,
+		logEntry:  replayLogEntry(&rec.Graph, opts.Site),
+		spanName:  "reprise replay " + rec.Name,
+		asserting: assertingLaunches(d, &rec.Graph),
+	}
+	err = opts.Members.Register(g, func() error { return g.build(ctx, stream, opts.OnStale) })
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// build plans the graph, and lowers it into its pool.
+func (g *native) build(ctx context.Context, stream *device.Stream, onStale func()) (err error) {
+	built := false
+	defer func() {
+		if !built {
+			g.refuseReplays(order.ErrClosed)
+		}
+	}()
+	if g.asserting != nil {
+		g.counter, err = addCounter(ctx, stream, g.rec)
+		if err != nil {
+			return err
+		}
+	}
+	if err := g.loadFunctions(ctx); err != nil {
+		return err
+	}
+	g.makePlan()
+	g.captured, err = g.rec.NewCapturedSet(stream.Device.Order, onStale)
+	if err != nil {
+		return err
+	}
+	if err := g.pool.place(ctx, stream, g); err != nil {
+		return err
+	}
+	built = true
+	return nil
+}
+
+func (g *native) loadFunctions(ctx context.Context) (err error) {
+	g.functions = make([]kcache.Function, len(g.rec.Nodes))
+	for i := range g.rec.Nodes {
+		k := g.rec.Nodes[i].Kernel
+		if k == nil {
+			continue
+		}
+		g.functions[i], err = g.pool.device.Function(ctx, k)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *native) makePlan() {
+	d := g.pool.device
+	early := make([]bool, len(g.functions))
+	for i, function := range g.functions {
+		early[i] = function.EarlyStart
+	}
+	opts := plan.Options{Early: early, Patchable: g.patchable, MaxLanes: d.Caps.MaxLanes, Costs: d.Costs}
+	g.plan = plan.New(&g.rec.Graph, opts)
+	g.routes = newRoutes(g.rec, g.plan.Rebound)
+	g.extraEntries = min(g.countExtraEntries(), d.Caps.QueueDepth/4)
+	g.info.Lanes = g.plan.Lanes
+	g.info.PoolBytes = g.plan.Size
+	g.info.CopyBytes = g.routes.copyBytes()
+}
+
+// patchable reports whether a node's addresses can be changed from one replay to the next.
+func (g *native) patchable(n *ir.Node) bool {
+	return n.Op == ir.Launch && g.pool.device.Caps.NodeUpdate || g.copiesOnDevice(n)
+}
+
+func (g *native) copiesOnDevice(n *ir.Node) bool {
+	pinned := func(arg ir.Arg) bool { return g.rec.Buffers[arg.Ref.Buffer].Pinned }
+	return n.Op == ir.Copy && !slices.ContainsFunc(n.Args, pinned)
+}
+
+// countExtraEntries estimates what a replay takes of the driver's queue beyond one entry. A run of kernels takes one,
+// and a copy or a fill ends the run.
+func (g *native) countExtraEntries() (count int) {
+	for i := range g.rec.Nodes {
+		n := &g.rec.Nodes[i]
+		if n.Op == ir.Fill || n.Op == ir.Copy && !g.copiesOnDevice(n) {
+			count += 2
+		}
+	}
+	return count
+}
+
+func (g *native) hasCollectives() bool { return len(g.members) > 0 }
+
+// inLockstep reports whether other ranks lower graphs whenever g is lowered. Nothing may then be done for this rank's
+// own reasons.
+func (g *native) inLockstep() bool { return g.hasCollectives() || g.pool.HasCollectives() }
+
+func (g *native) Err() error { return g.captured.Err() }
+
+func (g *native) Info() Info { return g.info }
+
+func (g *native) Close() {
+	g.CloseFor(order.ErrClosed)
+	g.members.Forget(g)
+	g.rec.FreeConstants()
+}
+
+// CloseFor takes the graph out of its pool, and has replays fail with that reason.
+func (g *native) CloseFor(why error) {
+	g.refuseReplays(fmt.Errorf("graph %s: %w", g.rec.Name, why))
+	g.pool.remove(g)
+}
+
+func (g *native) refuseReplays(why error) {
+	if g.captured != nil {
+		g.captured.Close(why)
+	}
+	g.counter.free()
+}
