@@ -39,6 +39,7 @@ func TestSoakCatchesAWrongResult(t *testing.T) {
 func TestSoakCatchesALeak(t *testing.T) {
 	end := make(chan struct{})
 	defer close(end)
-	result := soak(t, time.Second, intercept.Wrap(sim.New(sim.Config{}), before(func(*call) { go func() { <-end }() }, intercept.CloseGraph)))
+	leakGoroutine := before(func(*call) { go func() { <-end }() }, intercept.CloseGraph)
+	result := soak(t, time.Second, intercept.Wrap(sim.New(sim.Config{}), leakGoroutine))
 	assert.Regexp(t, `keeps growing.*goroutines \+[1-9]`, result.Reason)
 }
