@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/samber/lo"
 
@@ -21,6 +22,8 @@ func blasCases() []testCase {
 		define("ops/blas-tf32-only-if-asked", tf32OnlyIfAsked, opsKernels),
 		define("ops/blas-replays-the-same-bits", blasReplaysTheSameBits, opsKernels, graphs),
 		define("ops/blas-is-used-when-present", blasIsUsedWhenPresent, opsKernels, blasLibrary),
+		define("pass/unused-product-is-removed", unusedProductIsRemoved, opsKernels, graphs, blasLibrary),
+		define("pass/products-run-side-by-side", productsRunSideBySide, opsKernels, graphs, blasLibrary),
 		define("pool/blas-mate-survives-close-and-trim", blasMateSurvivesCloseAndTrim, opsKernels, graphs),
 	}
 }
@@ -182,6 +185,48 @@ func blasIsUsedWhenPresent(t *caseEnv) {
 		}))
 	})
 	t.expect(foreign == 1, "the library was given %d products, want only the large one", foreign)
+}
+
+func unusedProductIsRemoved(t *caseEnv) {
+	a, b := draw(1, 0, 64, 64), draw(2, 0, 64, 64)
+	x := t.matrix(a, platform.Float32, matrixLayout{})
+	w := t.matrix(b, platform.Float32, matrixLayout{})
+	g := t.capture(single(func(s *scope, x *tensor) *tensor {
+		ops.MatMul(s, w, ops.MatMul(s, w, x))
+		return ops.MatMul(s, x, w)
+	}), x)
+	t.expect(g.Info().Nodes == 1, "the graph has %d nodes, want only the product that is returned", g.Info().Nodes)
+	t.expectNear(t.replay(g, x), platform.Float32, multiplied(a, b), sumSlack)
+}
+
+func productsRunSideBySide(t *caseEnv) {
+	const n, products = 64, 4
+	weights := lo.Times(products, func(i int) array { return draw(uint64(10+i), 0, n, n) })
+	captured := lo.Map(weights, func(w array, _ int) *tensor { return t.matrix(w, platform.Float32, matrixLayout{}) })
+	step := func(s *scope, in []*tensor) ([]*tensor, error) {
+		return lo.Map(captured, func(w *tensor, _ int) *tensor { return ops.MatMul(s, in[0], w) }), nil
+	}
+	g := t.capture(step, t.matrix(draw(1, 0, n, n), platform.Float32, matrixLayout{}))
+
+	// Lanes cannot share a workspace, so the planner keeps to one if that is large.
+	var plan driver.Plan
+	t.noError(t.device.Do(func() (err error) {
+		m := driver.Matrix{Stride: n, Alignment: kernel.MaxAlign}
+		plan, err = t.caps.BLAS.Plan(driver.Product{DType: platform.Float32, M: n, N: n, K: n, A: m, B: m})
+		return err
+	}))
+	if t.caps.MaxLanes != 1 && products*plan.Workspace < mebibyte {
+		t.expect(g.Info().Lanes > 1, "the products are in one chain")
+	}
+	t.setNote(fmt.Sprintf("%d lanes, with workspaces of %d bytes", g.Info().Lanes, plan.Workspace))
+
+	for seed := range uint64(8) {
+		a := draw(2+seed, 0, n, n)
+		x := t.matrix(a, platform.Float32, matrixLayout{})
+		for i, out := range t.own(g.Replay(t.ctx, t.stream, []*tensor{x}, nil)) {
+			t.expectNear(out, platform.Float32, multiplied(a, weights[i]), sumSlack)
+		}
+	}
 }
 
 func blasMateSurvivesCloseAndTrim(t *caseEnv) {

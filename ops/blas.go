@@ -45,7 +45,7 @@ func multiplyWithBLAS(s *platform.Scope, op string, out, a, b *platform.Tensor, 
 		defer func() { s.Fail(platform.Free(workspace)) }()
 		writes = append(writes, workspace)
 	}
-	s.Foreign("ops."+op, []*platform.Tensor{a, b}, writes, plan.Enqueue)
+	s.Library("ops."+op, []*platform.Tensor{a, b}, writes, plan.Enqueue)
 	return true
 }
 

@@ -18,11 +18,22 @@ import (
 // if f enqueues nothing on the stream that it is given, though it has a tensor in writes that is not in reads too.
 func (s *Scope) Foreign(name string, reads, writes []*Tensor, f kernel.Foreign) {
 	if s.Err() == nil {
-		s.failed("Foreign", s.foreign(name, reads, writes, f))
+		s.failed("Foreign", s.callLibrary(ir.Foreign, name, reads, writes, f))
 	}
 }
 
-func (s *Scope) foreign(name string, reads, writes []*Tensor, f kernel.Foreign) error {
+// Library is [Scope.Foreign] for work that has no effect beyond writing the tensors in writes. A graph may then run it
+// beside other work, or leave it out if nothing uses its results, in which case f is not called. Calls that share a
+// name must compute the same function of their tensors.
+//
+// State that two calls share, such as a workspace, has to be a tensor in writes. With no writes it is like Foreign.
+func (s *Scope) Library(name string, reads, writes []*Tensor, f kernel.Foreign) {
+	if s.Err() == nil {
+		s.failed("Library", s.callLibrary(ir.Library, name, reads, writes, f))
+	}
+}
+
+func (s *Scope) callLibrary(kind ir.Op, name string, reads, writes []*Tensor, f kernel.Foreign) error {
 	if f == nil {
 		return invalid("the function for %s is nil", name)
 	}
@@ -36,7 +47,7 @@ func (s *Scope) foreign(name string, reads, writes []*Tensor, f kernel.Foreign) 
 			return err
 		}
 	}
-	op := newOperation(ir.Node{Op: ir.Foreign, Name: name, Func: f})
+	op := newOperation(ir.Node{Op: kind, Name: name, Func: f})
 	for i, t := range slices.Concat(reads, writes) {
 		access := kernel.Read
 		if i >= len(reads) {
