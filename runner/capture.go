@@ -52,13 +52,13 @@ func (r *Runner) miss(
 type outcome struct {
 	busy    <-chan struct{}
 	eager   Reason
-	evicted []*graph
+	evicted []*cacheEntry
 }
 
 func (r *Runner) reserve(k key, version, epoch int, preparing bool) (o outcome, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch e := r.table.entries[k]; {
+	switch e := r.table.keys[k]; {
 	case errors.Is(r.refusal, ErrRefused):
 		return o, r.refusal
 	case r.table.version != version:
@@ -82,15 +82,15 @@ func (r *Runner) reserve(k key, version, epoch int, preparing bool) (o outcome, 
 			return outcome{eager: Full}, nil
 		}
 	}
-	if r.table.entries[k] == nil {
-		r.table.entries[k] = new(entry)
+	if r.table.keys[k] == nil {
+		r.table.keys[k] = new(keyState)
 	}
-	r.table.entries[k].capturing = make(chan struct{})
+	r.table.keys[k].capturing = make(chan struct{})
 	r.table.slots++
 	return o, nil
 }
 
-func (r *Runner) evictFor(k key) []*graph {
+func (r *Runner) evictFor(k key) []*cacheEntry {
 	if !r.cfg.Evict {
 		return nil
 	}
@@ -106,7 +106,7 @@ func (r *Runner) evictFor(k key) []*graph {
 func (r *Runner) release(k key, filled bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	e := r.table.entries[k]
+	e := r.table.keys[k]
 	close(e.capturing)
 	e.capturing = nil
 	if !filled {
@@ -126,7 +126,7 @@ func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k 
 		return nil, err
 	}
 
-	g := &graph{key: k, device: s.Device()}
+	g := &cacheEntry{key: k, device: s.Device()}
 	g.Graph, err = r.platform.Capture(callctx.Shield(ctx), s, platform.CaptureConfig{
 		Name:        call.Op,
 		Step:        call.Func,
@@ -169,7 +169,7 @@ func (r *Runner) invalidatedSince(epoch int) bool {
 }
 
 // add returns how many graphs there now are, unless the runner was invalidated or g went stale during the capture.
-func (r *Runner) add(g *graph, epoch int) (count int, added bool) {
+func (r *Runner) add(g *cacheEntry, epoch int) (count int, added bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.table.epoch != epoch || g.stale {

@@ -27,7 +27,7 @@ const (
 )
 
 // victim notes a call of k to a full table, and returns the graph that it may evict, or nil.
-func (e *evictor) victim(t *table, k key) *graph {
+func (e *evictor) victim(t *table, k key) *cacheEntry {
 	oldest := t.leastRecent()
 	if oldest == nil {
 		return nil

@@ -149,6 +149,7 @@ func (r *Runner) Invalidate() {
 	r.table.epoch++
 	r.table.fallbacks = nil
 	r.table.disturbed = nil
+	clear(r.table.shortages)
 	dropped := r.table.removeAll()
 	r.mu.Unlock()
 	closeAll(dropped)

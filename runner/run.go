@@ -61,7 +61,7 @@ func (r *Runner) Run(ctx context.Context, s *platform.Stream, call Call) ([]*pla
 
 // serve runs a valid call on its inputs as they are. lastGraph is the graph to try first, or nil.
 func (r *Runner) serve(
-	ctx context.Context, s *platform.Stream, lastGraph *graph, call *Call,
+	ctx context.Context, s *platform.Stream, lastGraph *cacheEntry, call *Call,
 ) ([]*platform.Tensor, error) {
 	if lastGraph != nil && lastGraph.device != s.Device() {
 		lastGraph = nil
@@ -87,9 +87,9 @@ func (r *Runner) serve(
 	}
 
 	for {
-		var graphs []*graph
+		var graphs []*cacheEntry
 		r.mu.Lock()
-		if e := r.table.entries[key{step, string(signature)}]; e != nil {
+		if e := r.table.keys[key{step, string(signature)}]; e != nil {
 			graphs = e.graphs
 		}
 		version := r.table.version
@@ -109,7 +109,7 @@ func (r *Runner) serve(
 }
 
 // enter counts a call in, and returns the graph of the last two hits, if they had one.
-func (r *Runner) enter() (lastGraph *graph, epoch int, _ error) {
+func (r *Runner) enter() (lastGraph *cacheEntry, epoch int, _ error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.refusal == nil {
@@ -195,7 +195,7 @@ func (c *Call) run(ctx context.Context, s *platform.Stream) ([]*platform.Tensor,
 
 // replay reports whether its result is the call's, or another graph is needed.
 func (r *Runner) replay(
-	ctx context.Context, s *platform.Stream, call *Call, g *graph,
+	ctx context.Context, s *platform.Stream, call *Call, g *cacheEntry,
 ) (out []*platform.Tensor, served bool, err error) {
 	if r.dueForRecheck(g) {
 		err = g.Recheck(ctx, s, call.Func, call.Inputs, call.Resident)
@@ -217,7 +217,7 @@ func (r *Runner) replay(
 	return out, true, err
 }
 
-func (r *Runner) dueForRecheck(g *graph) bool {
+func (r *Runner) dueForRecheck(g *cacheEntry) bool {
 	if r.cfg.RecheckEvery == 0 {
 		return false
 	}
@@ -226,7 +226,7 @@ func (r *Runner) dueForRecheck(g *graph) bool {
 	return (g.hits+1)%r.cfg.RecheckEvery == 0
 }
 
-func (r *Runner) countHit(g *graph) {
+func (r *Runner) countHit(g *cacheEntry) {
 	r.mu.Lock()
 	r.table.noteHit(g)
 	r.stats.Hits++

@@ -117,7 +117,7 @@ func New(p platform.Platform, cfg Config) (*Runner, error) {
 		log:         log,
 		passes:      passes,
 		divergences: divergences(cfg, p.GlobalPool()),
-		table:       table{entries: map[key]*entry{}, shortages: shortages{}},
+		table:       table{keys: map[key]*keyState{}, shortages: shortages{}},
 		evictor:     evictor{patience: leastPatience, waiting: map[key]*list.Element{}},
 		stats:       Stats{Eager: map[Reason]int{}, PassTimes: map[string]time.Duration{}},
 	}, nil

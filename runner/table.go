@@ -22,17 +22,18 @@ type stepKey struct {
 	negativeZeros string
 }
 
-// An entry is what the runner knows of a key.
-type entry struct {
+// A keyState is what the runner knows of a key.
+type keyState struct {
 	// One key can need several graphs, for inputs that overlap the step's captured
 	// tensors in different ways; only a recording shows which those are. The slice
 	// is replaced, never changed, so a call may read it unlocked.
-	graphs []*graph
+	graphs []*cacheEntry
 	// capturing is closed when the capture that is under way ends, and else nil.
 	capturing chan struct{}
 }
 
-type graph struct {
+// A cacheEntry is one of the runner's graphs, and what the runner knows of its use.
+type cacheEntry struct {
 	*platform.Graph
 	key       key
 	device    *platform.Device
@@ -56,11 +57,11 @@ func remember(keys []key, k key) []key {
 
 // A table is guarded by its runner's lock.
 type table struct {
-	entries map[key]*entry
+	keys map[key]*keyState
 	// recency holds the graphs, the least recently used first.
 	recency list.List
 	// stale holds the graphs that have gone stale since the last miss.
-	stale []*graph
+	stale []*cacheEntry
 	// slots counts the graphs and the captures under way.
 	slots int
 	// fallbacks holds the keys that failed to capture, and are not to be tried again.
@@ -75,10 +76,10 @@ type table struct {
 	clock uint64
 	// lastHit is the graph of the last hit. lastGraph is the same graph if it had the hit before that too, and
 	// otherwise nil. The next call tries lastGraph before it looks its key up.
-	lastHit, lastGraph *graph
+	lastHit, lastGraph *cacheEntry
 }
 
-func (t *table) noteHit(g *graph) {
+func (t *table) noteHit(g *cacheEntry) {
 	t.clock++
 	g.hits += 1
 	g.used = t.clock
@@ -94,34 +95,34 @@ func (t *table) noteHit(g *graph) {
 	}
 }
 
-// forget removes a key's entry if it says nothing.
+// forget removes a key's state if it says nothing.
 func (t *table) forget(k key) {
-	if e := t.entries[k]; len(e.graphs) == 0 && e.capturing == nil {
-		delete(t.entries, k)
+	if e := t.keys[k]; len(e.graphs) == 0 && e.capturing == nil {
+		delete(t.keys, k)
 	}
 }
 
 // leastRecent returns the graph that has gone longest without a hit, or nil.
-func (t *table) leastRecent() *graph {
+func (t *table) leastRecent() *cacheEntry {
 	if oldest := t.recency.Front(); oldest != nil {
-		return oldest.Value.(*graph)
+		return oldest.Value.(*cacheEntry)
 	}
 	return nil
 }
 
 // add fills the slot that was reserved for g's key.
-func (t *table) add(g *graph) {
+func (t *table) add(g *cacheEntry) {
 	t.clock++
 	g.used = t.clock
 	g.element = t.recency.PushBack(g)
-	e := t.entries[g.key]
+	e := t.keys[g.key]
 	e.graphs = append(slices.Clip(e.graphs), g)
 	t.version++
 	delete(t.shortages, g.key)
 }
 
 // remove takes out those of the graphs that are in the table, for the caller to close once it has unlocked.
-func (t *table) remove(graphs ...*graph) (removed []*graph) {
+func (t *table) remove(graphs ...*cacheEntry) (removed []*cacheEntry) {
 	for _, g := range graphs {
 		if g.element == nil {
 			continue
@@ -129,7 +130,7 @@ func (t *table) remove(graphs ...*graph) (removed []*graph) {
 		t.recency.Remove(g.element)
 		g.element = nil
 		g.discarded.Store(true)
-		e := t.entries[g.key]
+		e := t.keys[g.key]
 		e.graphs = lo.Without(e.graphs, g)
 		t.forget(g.key)
 		t.slots--
@@ -140,13 +141,13 @@ func (t *table) remove(graphs ...*graph) (removed []*graph) {
 	return removed
 }
 
-func (t *table) removeStale() []*graph {
+func (t *table) removeStale() []*cacheEntry {
 	stale := t.stale
 	t.stale = nil
 	return t.remove(stale...)
 }
 
-func (t *table) removeAll() (removed []*graph) {
+func (t *table) removeAll() (removed []*cacheEntry) {
 	t.stale = nil
 	for t.recency.Len() > 0 {
 		removed = append(removed, t.remove(t.leastRecent())...)
@@ -154,14 +155,14 @@ func (t *table) removeAll() (removed []*graph) {
 	return removed
 }
 
-func closeAll(graphs []*graph) {
+func closeAll(graphs []*cacheEntry) {
 	for _, g := range graphs {
 		g.Close()
 	}
 }
 
 // discard closes the graphs that remove takes out.
-func (r *Runner) discard(remove func(*table) []*graph) {
+func (r *Runner) discard(remove func(*table) []*cacheEntry) {
 	r.mu.Lock()
 	removed := remove(&r.table)
 	r.mu.Unlock()
@@ -169,7 +170,7 @@ func (r *Runner) discard(remove func(*table) []*graph) {
 }
 
 // noteStale lists a graph for the next miss to discard. It may not have been added yet.
-func (r *Runner) noteStale(g *graph) {
+func (r *Runner) noteStale(g *cacheEntry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !g.stale && g.element != nil {
