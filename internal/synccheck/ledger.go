@@ -18,7 +18,7 @@ type Ledger struct {
 	unwatched sync.Once
 
 	mu sync.Mutex
-	// One line can have many sites, since a site is a whole call chain.
+	// One line can have many sites, since it can have several calls, or be inlined in several places.
 	sites map[kernel.Site]*line
 	lines map[string]*line
 }

@@ -103,7 +103,11 @@ func (l Layout) Len() int { return l.get().len }
 func (l Layout) Span() int { return l.get().span }
 
 // Shape returns the length of each dimension.
-func (l Layout) Shape() []int { return slices.Clone(l.get().shape[:l.Rank()]) }
+func (l Layout) Shape() []int {
+	g := l.get()
+	shape := g.shape // unlike a clone of the slice, this copy can stay on the caller's stack
+	return shape[:g.rank:g.rank]
+}
 
 // Strides returns the stride of each dimension.
 func (l Layout) Strides() []int { return slices.Clone(l.get().strides[:l.Rank()]) }

@@ -18,17 +18,17 @@ var modulePrefix = strings.TrimSuffix(reflect.TypeFor[Site]().PkgPath(), "platfo
 // userFolders are the module's top-level folders whose code uses the library as a user's does.
 var userFolders = []string{"bench", "cli", "cmd", "conformance", "examples"}
 
-// verdicts maps a program counter to whether it is in plumbing, since naming its function on every
+// plumbingByPC maps a program counter to whether it is in plumbing, since naming its function on every
 // launch would be slow. It has at most one entry for each call in the program's code.
-var verdicts sync.Map
+var plumbingByPC sync.Map
 
 func inPlumbing(pc uintptr) bool {
-	if verdict, known := verdicts.Load(pc); known {
-		return verdict.(bool)
+	if plumbing, known := plumbingByPC.Load(pc); known {
+		return plumbing.(bool)
 	}
-	verdict := isPlumbing(frameAt(pc))
-	verdicts.Store(pc, verdict)
-	return verdict
+	plumbing := isPlumbing(frameAt(pc))
+	plumbingByPC.Store(pc, plumbing)
+	return plumbing
 }
 
 func isPlumbing(frame runtime.Frame) bool {

@@ -1,51 +1,60 @@
 package kernel
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
-	"slices"
 )
 
-// A Site is a place in a Go program, kept as raw program counters: taking one
-// is cheap, and the cost of naming it is paid only for a report.
-type Site struct{ pcs [10]uintptr }
+// A Site is a line of a Go program, kept as a program counter: taking one is cheap, and the cost of naming it is paid
+// only for a report. The zero Site is unknown.
+type Site struct{ pc uintptr }
+
+// onlyPlumbing is the site of a call with none of the user's code on its stack.
+var onlyPlumbing = Site{^uintptr(0)}
 
 // Here returns the site of the call to the function that calls it. If that call is Reprise's own,
 // the site is the nearest call on the stack that its user made, however far up that is.
+//
+//go:noinline
 func Here() Site {
-	const skipped = 3 // runtime.Callers, Here and its caller
-	var nearest Site
-	count := runtime.Callers(skipped, nearest.pcs[:])
-
-	// A site holds only a few frames. Look further up only if all of them are plumbing.
-	site := nearest
-	for skip := skipped + count; site.userPC() == 0; skip += count {
-		if count < len(site.pcs) {
-			return nearest // the stack has ended
-		}
-		site = Site{}
-		count = runtime.Callers(skip, site.pcs[:])
+	own := currentFrame()
+	if site, known := recallSite(own); known {
+		return site
 	}
-	return site
+	const skipped = 2 // runtime.Callers and Here
+	var room [32]uintptr
+	pcs := room[:]
+	for {
+		count := runtime.Callers(skipped, pcs)
+		calls := pcs[:count]
+		// The first call is that of Here itself.
+		site := firstUserSite(calls[min(1, count):])
+		if site.pc != 0 || count < len(pcs) {
+			rememberSites(own, calls)
+			return cmp.Or(site, onlyPlumbing)
+		}
+		pcs = make([]uintptr, 2*len(pcs))
+	}
 }
 
-// userPC returns the innermost program counter that is not in plumbing, or 0 if there is none.
-func (s *Site) userPC() uintptr {
-	i := slices.IndexFunc(s.pcs[:], func(pc uintptr) bool { return pc == 0 || !inPlumbing(pc) })
-	if i < 0 {
-		return 0
+// firstUserSite returns the innermost of the results of [runtime.Callers] that is not in plumbing, if any.
+func firstUserSite(calls []uintptr) Site {
+	for _, pc := range calls {
+		if !inPlumbing(pc) {
+			return Site{pc}
+		}
 	}
-	return s.pcs[i]
+	return Site{}
 }
 
 // Frame returns the innermost frame outside Reprise's own plumbing and Go's standard
 // library, which is the line that its user wrote. It is the zero Frame if there is none.
 func (s Site) Frame() runtime.Frame {
-	pc := s.userPC()
-	if pc == 0 {
+	if s.pc == 0 || s == onlyPlumbing {
 		return runtime.Frame{}
 	}
-	return frameAt(pc)
+	return frameAt(s.pc)
 }
 
 // String returns the file and line of [Site.Frame].
