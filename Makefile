@@ -31,7 +31,7 @@ run: ## the demo, on the best backend present
 test: ## every test, with no need of a GPU or a vendor's library
 	go test -race -tags $(TAGS) work
 	go test ./backends ./backends/cuda ./backends/rocm ./cli
-	go test -run HitAllocates ./runner
+	go test -run Allocates ./runner
 
 test-rocm: ## the rocm backend on real releases of HIP, over a stand-in for the device; or HIP=7
 	for hip in $(HIP); do \

@@ -35,7 +35,7 @@ type breakOp struct {
 // run runs the break as a step that is nested in s.
 func (b breakOp) run(s *Scope, tensors []*Tensor) error {
 	step := func(s *Scope, in []*Tensor) ([]*Tensor, error) { return nil, b.f(s, in) }
-	_, err := s.stream.Run(callctx.SuspendPriming(s.ctx), step, tensors...)
+	_, err := s.stream.Run(callctx.SuspendPriming(s.Context()), step, tensors...)
 	switch {
 	case errors.Is(err, ErrFreed):
 		return fmt.Errorf("%s: %w (a break can use only those of the step's tensors that were passed to Break)",

@@ -70,14 +70,14 @@ func (c *Communicator) Enqueue(s *Scope, op driver.Collective, x *Tensor) *Tenso
 		return out
 	}
 	s.sink.addCollective(s, c.member)
-	callctx.NoteCollective(s.ctx)
+	callctx.NoteCollective(s.Context())
 	enqueue := func(native kernel.Native) error { return c.member.Enqueue(op, native) }
 	s.Foreign(string(op.Kind), []*Tensor{x}, []*Tensor{out, c.token}, enqueue)
 	return out
 }
 
 func (c *Communicator) check(s *Scope, op driver.Collective, x *Tensor) error {
-	if err := callctx.CollectivesErr(s.ctx); err != nil {
+	if err := callctx.CollectivesErr(s.Context()); err != nil {
 		return err
 	}
 	if err := c.member.Err(); err != nil {

@@ -42,7 +42,7 @@ func DownloadBools(ctx context.Context, s *Stream, t *Tensor, dst []bool) error 
 // newLayout returns the layout of a new tensor on the stream's device. Every tensor starts here, so
 // a driver never sees a tensor of a type that it has not declared.
 func (s *Stream) newLayout(dtype DType, shape []int) (kernel.Layout, error) {
-	layout, err := kernel.NewLayout(dtype, shape...)
+	layout, err := s.layouts.get(dtype, shape)
 	if err != nil {
 		return layout, err
 	}

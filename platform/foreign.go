@@ -47,7 +47,10 @@ func (s *Scope) callLibrary(kind ir.Op, name string, reads, writes []*Tensor, f 
 			return err
 		}
 	}
-	op := newOperation(ir.Node{Op: kind, Name: name, Func: f})
+	op := newOperation(kind)
+	defer op.release()
+	op.Node.Name = name
+	op.Node.Func = f
 	for i, t := range slices.Concat(reads, writes) {
 		access := kernel.Read
 		if i >= len(reads) {

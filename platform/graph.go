@@ -120,7 +120,7 @@ func (g *Graph) replayAsStep(ctx context.Context, s *Stream, inputs, resident []
 	}
 	replayed := false
 	step := func(scope *Scope, in []*Tensor) ([]*Tensor, error) {
-		out, err := g.replay(scope.ctx, s, in[:len(inputs)], in[len(inputs):])
+		out, err := g.replay(scope.Context(), s, in[:len(inputs)], in[len(inputs):])
 		replayed = err == nil
 		return out, err
 	}
@@ -129,22 +129,4 @@ func (g *Graph) replayAsStep(ctx context.Context, s *Stream, inputs, resident []
 		return nil, fmt.Errorf("%s: %w: %w", g.Info().Name, ErrInterrupted, err)
 	}
 	return out, err
-}
-
-// newTensors makes the usual single output and its slice with one allocation. Several outputs
-// get one each, so that the garbage collector can find any that is forgotten.
-func newTensors(n int) []*Tensor {
-	if n == 1 {
-		one := new(struct {
-			list   [1]*Tensor
-			tensor Tensor
-		})
-		one.list[0] = &one.tensor
-		return one.list[:]
-	}
-	list := make([]*Tensor, n)
-	for i := range list {
-		list[i] = new(Tensor)
-	}
-	return list
 }

@@ -25,7 +25,7 @@ func (s *Scope) Launch(k *kernel.Kernel, grid kernel.Grid, args ...any) {
 	if s.Err() != nil {
 		return
 	}
-	if err := k.Validate(); err != nil {
+	if err := s.stream.core.Device.Validate(k); err != nil {
 		s.failed("Launch", err)
 		return
 	}
@@ -39,7 +39,10 @@ func (s *Scope) launch(k *kernel.Kernel, grid kernel.Grid, args []any) error {
 	if err := k.Admit(grid); err != nil {
 		return err
 	}
-	op := newOperation(ir.Node{Op: ir.Launch, Kernel: k, Grid: grid})
+	op := newOperation(ir.Launch)
+	defer op.release()
+	op.Node.Kernel = k
+	op.Node.Grid = grid
 	for i := range k.Params {
 		p := &k.Params[i]
 		if err := s.bindArgument(op, p, args[i]); err != nil {

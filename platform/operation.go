@@ -1,7 +1,7 @@
 package platform
 
 import (
-	"runtime"
+	"sync"
 
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
@@ -12,11 +12,25 @@ import (
 // An operation is one node on its way to a sink. Each of its tensors is a buffer of its own, numbered in order.
 type operation struct {
 	device.Operation
-	tensors []*Tensor // by buffer
+	// tensors is by buffer. It also keeps the garbage collector from freeing them while they are being used.
+	tensors []*Tensor
 }
 
-func newOperation(node ir.Node) *operation {
-	return &operation{Operation: device.Operation{Node: node}}
+// operations keeps operations for reuse, so that their lists need no allocation.
+var operations = sync.Pool{New: func() any { return new(operation) }}
+
+// newOperation returns an operation with no arguments, which the caller releases.
+func newOperation(kind ir.Op) *operation {
+	op := operations.Get().(*operation)
+	op.Node.Op = kind
+	return op
+}
+
+func (op *operation) release() {
+	op.Reset()
+	clear(op.tensors)
+	op.tensors = op.tensors[:0]
+	operations.Put(op)
 }
 
 func (op *operation) addScalar(bits uint64) { op.Node.Args = append(op.Node.Args, ir.Arg{Bits: bits}) }
@@ -42,9 +56,7 @@ func (s *Scope) addTensor(op *operation, t *Tensor, access kernel.Access) error 
 func (s *Scope) enqueue(op *operation) error {
 	op.Node.Site = kernel.Here()
 	op.Node.Stack = s.stream.core.Device.CallStack()
-	err := s.sink.add(s, op)
-	runtime.KeepAlive(op.tensors)
-	return err
+	return s.sink.add(s, op)
 }
 
 // Zeros returns a tensor of zeros.
@@ -57,7 +69,8 @@ func (s *Scope) Zeros(dtype DType, shape ...int) *Tensor {
 }
 
 func (s *Scope) zero(t *Tensor) error {
-	op := newOperation(ir.Node{Op: ir.Fill})
+	op := newOperation(ir.Fill)
+	defer op.release()
 	if err := s.addTensor(op, t, kernel.Write); err != nil {
 		return err
 	}
@@ -74,7 +87,8 @@ func (s *Scope) Copy(dst, src *Tensor) {
 }
 
 func (s *Scope) copy(dst, src *Tensor) error {
-	op := newOperation(ir.Node{Op: ir.Copy})
+	op := newOperation(ir.Copy)
+	defer op.release()
 	if err := s.addTensor(op, dst, kernel.Write); err != nil {
 		return err
 	}

@@ -168,7 +168,10 @@ func (r *recorder) setConstant(s *Scope, dst *Tensor, data []byte) error {
 }
 
 func (r *recorder) addBreak(s *Scope, b breakOp, tensors []*Tensor) {
-	op := newOperation(ir.Node{Op: ir.Foreign, Name: "the break " + b.name, Site: kernel.Here()})
+	op := newOperation(ir.Foreign)
+	defer op.release()
+	op.Node.Name = "the break " + b.name
+	op.Node.Site = kernel.Here()
 	for i, t := range tensors {
 		if err := s.addTensor(op, t, kernel.Read); err != nil {
 			s.failed("Break", fmt.Errorf("%s: tensor %d: %w", b.name, i, err))

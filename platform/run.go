@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/reprise/reprise/internal/assert"
+	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -66,7 +68,8 @@ func (s *Stream) findParent(ctx context.Context, in []*Tensor) (*Scope, sink, er
 
 func (s *Stream) newScope(ctx context.Context, sink sink) *Scope {
 	scope := &Scope{stream: s, sink: sink, check: synccheck.Enforced(ctx)}
-	scope.ctx = context.WithValue(ctx, scopeKey{}, scope)
+	scope.ctx = scopeContext{ctx, scope}
+	scope.owned = scope.ownedRoom[:0]
 	if scope.check != nil {
 		s.core.PushCheck(scope.check)
 	}
@@ -85,16 +88,29 @@ func (s *Scope) nestIn(parent *Scope) error {
 
 // borrowInputs returns the scope's own handles to the step's inputs.
 func (s *Scope) borrowInputs(in []*Tensor) ([]*Tensor, error) {
-	inputs := make([]*Tensor, len(in))
+	// The handles end with the step, so they can share one allocation.
+	handles := make([]struct {
+		tensor Tensor
+		ref    order.Ref
+	}, len(in))
+	inputs := s.inputRoom[:0]
 	for i, t := range in {
-		own, err := s.view(t, nil)
-		if err != nil {
+		own := &handles[i].tensor
+		if err := s.share(t, own, &handles[i].ref); err != nil {
 			return nil, fmt.Errorf("input %d at %v: %w", i, kernel.Here(), err)
 		}
 		own.isStepInput = true
-		inputs[i] = own.ownedBy(s)
+		inputs = append(inputs, own.ownedBy(s))
 	}
-	return inputs, nil
+	return slices.Clip(inputs), nil
+}
+
+// share makes u a handle to t with no owner yet, as by [Tensor.shareWith], if the step can use t.
+func (s *Scope) share(t, u *Tensor, room *order.Ref) error {
+	if err := s.checkUsable(t); err != nil {
+		return err
+	}
+	return s.sink.resolve(t).shareWith(u, room)
 }
 
 // run calls the step, and returns handles to its outputs that have no owner yet.
@@ -104,10 +120,9 @@ func (s *Scope) run(step Step, in []*Tensor) ([]*Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	out := make([]*Tensor, len(returned))
+	out := newTensors(len(returned))
 	for i, t := range returned {
-		out[i], err = s.view(t, nil)
-		if err != nil {
+		if err := s.share(t, out[i], nil); err != nil {
 			for _, made := range out[:i] {
 				made.release()
 			}
@@ -134,11 +149,12 @@ func (s *Scope) end() {
 	s.mu.Lock()
 	owned := s.owned
 	s.owned = nil
-	s.ended = true
+	s.ended.Store(true)
 	s.mu.Unlock()
 	for _, t := range owned {
 		t.release()
 	}
+	clear(s.ownedRoom[:])
 	if s.check != nil {
 		s.stream.core.PopCheck(s.check)
 	}

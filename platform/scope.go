@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/assert"
 	"github.com/reprise/reprise/internal/comm"
@@ -23,7 +24,7 @@ type Step func(s *Scope, in []*Tensor) ([]*Tensor, error)
 // caller gets that error. When the step returns, the scope frees every tensor
 // that was made through it.
 type Scope struct {
-	ctx     context.Context
+	ctx     scopeContext
 	stream  *Stream
 	sink    sink
 	check   *synccheck.Check // nil unless the step is being checked
@@ -32,10 +33,29 @@ type Scope struct {
 	// collectives holds those that the step has enqueued eagerly.
 	collectives comm.Step
 
+	// failedOnce and ended are set under mu. Reading them needs no lock.
+	failedOnce, ended atomic.Bool
+
 	mu    sync.Mutex
 	err   error
 	owned []*Tensor
-	ended bool
+
+	// A small step's lists need no allocations of their own.
+	inputRoom [4]*Tensor
+	ownedRoom [8]*Tensor
+}
+
+// A scopeContext is what [context.WithValue] would return, in a form that a Scope can hold by value.
+type scopeContext struct {
+	context.Context
+	scope *Scope
+}
+
+func (c *scopeContext) Value(key any) any {
+	if key == (scopeKey{}) {
+		return c.scope
+	}
+	return c.Context.Value(key)
 }
 
 type scopeKey struct{}
@@ -46,12 +66,7 @@ func scopeOf(ctx context.Context) *Scope {
 		return nil
 	}
 	s, _ := ctx.Value(scopeKey{}).(*Scope)
-	if s == nil {
-		return nil
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ended {
+	if s == nil || s.ended.Load() {
 		return nil
 	}
 	return s
@@ -78,39 +93,45 @@ func (s *Scope) commStep() *comm.Step {
 func (s *Scope) adopt(t *Tensor) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.ended {
-		t.scope = s
-		s.owned = append(s.owned, t)
+	if s.ended.Load() {
+		return false
 	}
-	return !s.ended
+	t.scope = s
+	s.owned = append(s.owned, t)
+	return true
 }
 
 // Context returns the context for calls that the step makes. It carries the
 // step's sync mode and its recording.
-func (s *Scope) Context() context.Context { return s.ctx }
+func (s *Scope) Context() context.Context { return &s.ctx }
 
 // waitContext returns the context for the waits that the step's operations may have to make.
-func (s *Scope) waitContext() context.Context { return s.collectives.WaitContext(s.ctx) }
+func (s *Scope) waitContext() context.Context { return s.collectives.WaitContext(s.Context()) }
 
 // Stream returns the stream that the step is on.
 func (s *Scope) Stream() *Stream { return s.stream }
 
 // Err returns the scope's first error.
 func (s *Scope) Err() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.err == nil && s.ended {
+	switch {
+	case s.failedOnce.Load():
+		return s.err // it never changes again
+	case s.ended.Load():
 		return fmt.Errorf("the scope of a step that has returned: %w", ErrClosed)
 	}
-	return s.err
+	return nil
 }
 
 // Fail gives the scope an error, unless it has one or err is nil.
 func (s *Scope) Fail(err error) {
+	if err == nil {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err == nil {
 		s.err = err
+		s.failedOnce.Store(true)
 	}
 }
 

@@ -11,8 +11,9 @@ import (
 // A Stream is a queue of work on one device. Its work runs in order, and beside
 // that of other streams unless they touch the same tensors.
 type Stream struct {
-	device *Device
-	core   *device.Stream
+	device  *Device
+	core    *device.Stream
+	layouts layoutCache
 }
 
 // NewStream returns a new stream.

@@ -148,16 +148,37 @@ func (t *Tensor) recorder() *recorder {
 	return t.scope.recorder()
 }
 
-// share returns another handle to a live tensor's bytes, with no owner yet.
-func (t *Tensor) share() (*Tensor, error) {
-	u := &Tensor{operand: t.operand, buffer: t.buffer, device: t.device, space: t.space, call: t.call}
-	if t.operand.Ref == nil {
-		return u, nil
+// newTensors makes the usual single output and its slice with one allocation. Several outputs
+// get one each, so that the garbage collector can find any that is forgotten.
+func newTensors(n int) []*Tensor {
+	if n == 1 {
+		one := new(struct {
+			list   [1]*Tensor
+			tensor Tensor
+		})
+		one.list[0] = &one.tensor
+		return one.list[:]
 	}
-	var err error
-	u.operand.Ref, err = t.operand.Ref.Clone()
-	runtime.KeepAlive(t)
-	return u, err
+	list := make([]*Tensor, n)
+	for i := range list {
+		list[i] = new(Tensor)
+	}
+	return list
+}
+
+// shareWith makes u another handle to a live tensor's bytes, with no owner yet. Its reference is made in room, unless
+// that is nil.
+func (t *Tensor) shareWith(u *Tensor, room *order.Ref) (err error) {
+	u.operand = t.operand
+	u.buffer = t.buffer
+	u.device = t.device
+	u.space = t.space
+	u.call = t.call
+	if t.operand.Ref != nil {
+		u.operand.Ref, err = t.operand.Ref.CloneIn(room)
+		runtime.KeepAlive(t)
+	}
+	return err
 }
 
 // ownedBy gives a new tensor to s or, if s is nil or has ended, to the caller.

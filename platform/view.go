@@ -112,8 +112,8 @@ func (t *Tensor) view(views []View) (*Tensor, error) {
 		layout = next
 		offset += skip
 	}
-	u, err := t.share()
-	if err != nil {
+	u := new(Tensor)
+	if err := t.shareWith(u, nil); err != nil {
 		return nil, err
 	}
 	u.operand.Layout = layout

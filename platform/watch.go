@@ -42,7 +42,7 @@ func (s *Scope) watch(who string, site kernel.Site, f func()) (err error) {
 	elapsed := time.Since(start)
 	for _, call := range calls {
 		op := call + " by " + who
-		decision := synccheck.Decide(s.ctx, op, site, nil)
+		decision := synccheck.Decide(s.Context(), op, site, nil)
 		decision.Waited(elapsed / time.Duration(len(calls))) // the most that it can have been
 		if decision.Refused && err == nil {
 			err = &SyncError{Op: op, Site: site, Foreign: true}

@@ -23,6 +23,12 @@ func TestHitAllocatesOnlyItsOutputs(t *testing.T) {
 	assert.Equal(t, 1+2*8, allocations(overhead(t, platform.On, 8, 4)), "the slice, and a handle and a storage each")
 }
 
+func TestEagerCallAllocatesLittle(t *testing.T) {
+	one := allocations(overhead(t, platform.Off, 1, 1))
+	assert.Equal(t, 9, one)
+	assert.Equal(t, one+4, allocations(overhead(t, platform.Off, 1, 2)), "a handle, a storage and two boxed scalars")
+}
+
 func TestHitAllocatesNothingForAssertions(t *testing.T) {
 	r := rig.New(t, rig.Null())
 	table := lo.Must(platform.FromSlice(t.Context(), r.Stream, make([]float32, 8), 4, 2))

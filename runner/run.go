@@ -190,6 +190,9 @@ func (r *Runner) warnOfEager(reason Reason, op string) {
 }
 
 func (c *Call) run(ctx context.Context, s *platform.Stream) ([]*platform.Tensor, error) {
+	if len(c.Resident) == 0 {
+		return s.Run(ctx, c.Func, c.Inputs...)
+	}
 	return s.Run(ctx, c.Func, slices.Concat(c.Inputs, c.Resident)...)
 }
 

@@ -10,8 +10,19 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
+// Validate is [kernel.Kernel.Validate], but skips a kernel that was launched lately, which cannot have changed.
+func (d *Device) Validate(k *kernel.Kernel) error {
+	if _, known := d.kernels.Recent(k); known {
+		return nil
+	}
+	return k.Validate()
+}
+
 // Function returns the entry point of a valid kernel, which it compiles and loads if need be.
 func (d *Device) Function(ctx context.Context, k *kernel.Kernel) (function kcache.Function, err error) {
+	if function, known := d.kernels.Recent(k); known {
+		return function, d.Err()
+	}
 	err = d.Order.Call(func() error {
 		function, err = d.kernels.Function(ctx, k)
 		return err

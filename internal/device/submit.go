@@ -17,6 +17,18 @@ type Operation struct {
 	Accesses []order.Access
 	// Call is what the node's failed assertions are counted under.
 	Call assert.Call
+
+	launch driver.Launch // scratch
+}
+
+// Reset empties the operation, but keeps the memory of its lists.
+func (op *Operation) Reset() {
+	clear(op.Accesses)
+	*op = Operation{
+		Node:     ir.Node{Args: op.Node.Args[:0]},
+		Accesses: op.Accesses[:0],
+		launch:   driver.Launch{Args: op.launch.Args[:0]},
+	}
 }
 
 // Submit is the one way to enqueue eager work. It loads the kernel, logs the launch, and orders it after whatever it
@@ -55,8 +67,8 @@ func (s *Stream) submitLaunch(
 	if err != nil {
 		return order.Fence{}, err
 	}
-	cmd := setLaunch(new(driver.Launch), &op.Node, function.Function, bases)
-	job := order.Job{ExtraEntries: op.Node.Kernel.ParamBytes() / queueEntryBytes}
+	cmd := setLaunch(&op.launch, &op.Node, function.Function, bases)
+	job := order.Job{ExtraEntries: function.ParamBytes / queueEntryBytes}
 	logged := d.Log.Add(entry)
 	if !d.ReportsAssertions(&op.Node) {
 		return s.Order.Submit(ctx, job, cmd, op.Accesses...)

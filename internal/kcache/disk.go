@@ -75,7 +75,8 @@ func (e entry) write(code kernel.Code) error {
 	body := slices.Concat([]byte(code.Format+"\n"), code.Data)
 	checksum := sum(e.name, body)
 	_, err = temp.Write(slices.Concat(checksum[:], body))
-	if err = errors.Join(err, temp.Close()); err == nil {
+	err = errors.Join(err, temp.Close())
+	if err == nil {
 		err = os.Rename(temp.Name(), filepath.Join(e.dir, e.name))
 	}
 	if err != nil {

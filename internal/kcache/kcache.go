@@ -22,7 +22,8 @@ import (
 // Config sets a cache up.
 type Config struct {
 	Device driver.Device
-	// WhileIdle calls f once the device is idle, which a driver's Load would otherwise wait for. Calls of f never overlap.
+	// WhileIdle calls f once the device is idle, which a driver's Load would otherwise wait for. Calls of f never
+	// overlap.
 	WhileIdle func(ctx context.Context, f func() error) error
 	// Dir is the folder for compiled code. If empty, none is kept.
 	Dir    string
@@ -52,6 +53,8 @@ type Function struct {
 	driver.Function
 	// EarlyStart says that the code which was loaded can be started early on this device.
 	EarlyStart bool
+	// ParamBytes is the size of the kernel's parameters.
+	ParamBytes int
 }
 
 type digest = [sha256.Size]byte
@@ -75,17 +78,32 @@ func (c *Cache) Close() error { return c.modules.close() }
 func (c *Cache) Function(ctx context.Context, k *kernel.Kernel) (Function, error) {
 	if c.caps.GoBodies && k.Body != nil {
 		optsIn := func(code kernel.Code) bool { return code.EarlyStart }
-		return Function{EarlyStart: c.caps.EarlyStart && slices.ContainsFunc(k.Code, optsIn)}, nil
+		early := c.caps.EarlyStart && slices.ContainsFunc(k.Code, optsIn)
+		return Function{EarlyStart: early, ParamBytes: k.ParamBytes()}, nil
 	}
-	slot := &c.recent[maphash.Comparable(c.seed, k)%uint64(len(c.recent))]
-	if last := slot.Load(); last != nil && last.kernel == k {
-		return last.function, nil
+	if function, known := c.Recent(k); known {
+		return function, nil
 	}
 	function, err := c.find(ctx, k)
-	if err == nil {
-		slot.Store(&loaded{k, function})
+	if err != nil {
+		return Function{}, err
 	}
-	return function, err
+	function.ParamBytes = k.ParamBytes()
+	c.recentSlot(k).Store(&loaded{k, function})
+	return function, nil
+}
+
+// Recent returns what [Cache.Function] returned for the kernel, if that was not long ago. It is very quick.
+func (c *Cache) Recent(k *kernel.Kernel) (_ Function, known bool) {
+	last := c.recentSlot(k).Load()
+	if last == nil || last.kernel != k {
+		return Function{}, false
+	}
+	return last.function, true
+}
+
+func (c *Cache) recentSlot(k *kernel.Kernel) *atomic.Pointer[loaded] {
+	return &c.recent[maphash.Comparable(c.seed, k)%uint64(len(c.recent))]
 }
 
 func (c *Cache) find(ctx context.Context, k *kernel.Kernel) (Function, error) {
@@ -140,7 +158,7 @@ func (c *Cache) load(ctx context.Context, k *kernel.Kernel, code kernel.Code) (F
 	}
 
 	// Passes make kernels for every graph, so an entry must go when its kernel does.
-	function := Function{native, code.EarlyStart && c.caps.EarlyStart}
+	function := Function{Function: native, EarlyStart: code.EarlyStart && c.caps.EarlyStart}
 	functions, modules := c.functions, c.modules // the cleanup must not refer to c, which may refer to k
 	key := weak.Make(k)
 	functions.Store(key, function)

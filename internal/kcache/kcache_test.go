@@ -54,7 +54,10 @@ func (c *toolchain) cache(dir string) *kcache.Cache {
 }
 
 func fromSource(source string) *kernel.Kernel {
-	return &kernel.Kernel{Name: "k", Code: []kernel.Code{{Format: kernel.PTX, Data: []byte("other")}, {Format: kernel.Source, Data: []byte(source)}}}
+	return &kernel.Kernel{Name: "k", Code: []kernel.Code{
+		{Format: kernel.PTX, Data: []byte("other")},
+		{Format: kernel.Source, Data: []byte(source)},
+	}}
 }
 
 // compilations loads two kernels of one source in a new cache.
@@ -132,7 +135,8 @@ func TestEntryThatOthersCouldWriteIsRebuilt(t *testing.T) {
 }
 
 func TestConcurrentWritersLeaveOneWholeEntry(t *testing.T) {
-	dir, source := t.TempDir(), strings.Repeat("long ", 1<<16)
+	dir := t.TempDir()
+	source := strings.Repeat("long ", 1<<16)
 	var wg sync.WaitGroup
 	for range 16 {
 		wg.Go(func() { compilations(t, dir, "1", source) })
@@ -151,7 +155,8 @@ func TestUnusableFolderOnlyCostsTime(t *testing.T) {
 }
 
 func TestFailureIsNotRemembered(t *testing.T) {
-	c, k := &toolchain{broken: errors.New("out of memory")}, fromSource("a")
+	c := &toolchain{broken: errors.New("out of memory")}
+	k := fromSource("a")
 	cache := c.cache("")
 	_, err := cache.Function(t.Context(), k)
 	require.ErrorIs(t, err, c.broken)
@@ -166,7 +171,8 @@ func TestFailureIsNotRemembered(t *testing.T) {
 
 func TestFolderIsBounded(t *testing.T) {
 	dir := t.TempDir()
-	old, other := filepath.Join(dir, strings.Repeat("ab", 32)), filepath.Join(dir, "notes")
+	old := filepath.Join(dir, strings.Repeat("ab", 32))
+	other := filepath.Join(dir, "notes")
 	for _, path := range []string{old, other} {
 		require.NoError(t, os.WriteFile(path, nil, 0o600))
 		require.NoError(t, os.Truncate(path, 1<<30))

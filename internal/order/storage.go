@@ -33,9 +33,9 @@ type Storage struct {
 	readers fenceSet
 	sets    *setMemberships // nil if it has never been in one
 
-	// Room for the usual case, which saves three allocations.
-	first  Ref
-	inline [2]Fence
+	// Room for the usual case saves four allocations. The second reference is most often a step's output.
+	first, second Ref
+	inline        [2]Fence
 }
 
 // A Ref is one owner's claim on storage.
@@ -64,19 +64,30 @@ func (d *Device) NewStorage(block Block, size int) *Ref {
 func (r *Ref) Storage() *Storage { return r.storage }
 
 // Clone returns another reference to the same storage.
-func (r *Ref) Clone() (*Ref, error) { return r.storage.retain(r) }
+func (r *Ref) Clone() (*Ref, error) { return r.storage.retain(r, nil) }
+
+// CloneIn is Clone, but makes the new reference in room, unless that is nil. room must never have been used.
+func (r *Ref) CloneIn(room *Ref) (*Ref, error) { return r.storage.retain(r, room) }
 
 // Retain returns a new reference, if the storage still has any.
-func (s *Storage) Retain() (*Ref, error) { return s.retain(nil) }
+func (s *Storage) Retain() (*Ref, error) { return s.retain(nil, nil) }
 
-func (s *Storage) retain(through *Ref) (*Ref, error) {
+func (s *Storage) retain(through, room *Ref) (*Ref, error) {
 	s.device.mu.Lock()
 	defer s.device.mu.Unlock()
 	if s.refs == 0 || through != nil && through.freed {
 		return nil, ErrFreed
 	}
+	switch {
+	case room != nil:
+	case s.second.storage == nil:
+		room = &s.second
+	default:
+		room = new(Ref)
+	}
+	room.storage = s
 	s.refs++
-	return &Ref{storage: s}, nil
+	return room, nil
 }
 
 // Free drops the reference, if it has not been dropped, and makes stale the
