@@ -16,6 +16,9 @@ type launchSerializer struct {
 	inFlight atomic.Pointer[launchlog.Entry]
 }
 
+// SyncsLaunches reports whether [Stream.Serialize] does more than call submit.
+func (d *Device) SyncsLaunches() bool { return d.serializer != nil }
+
 // Serialize calls submit. If launches are synced, the work has the device to itself and is waited for, so it may have
 // been submitted even if there is an error. That wait is no fault of the step's, so the sync gate is not asked.
 func (s *Stream) Serialize(ctx context.Context, work *launchlog.Entry, submit func() (order.Fence, error)) error {

@@ -36,54 +36,62 @@ func (op *Operation) Reset() {
 func (s *Stream) Submit(ctx context.Context, op *Operation) error {
 	entry := LogEntry(&op.Node)
 	entry.Stream = s.Name
-	return s.Serialize(ctx, &entry, func() (order.Fence, error) { return s.submit(ctx, op, &entry) })
+	if s.Device.SyncsLaunches() {
+		return s.Serialize(ctx, &entry, func() (order.Fence, error) { return s.submit(ctx, op, &entry) })
+	}
+	_, err := s.submit(ctx, op, &entry)
+	return err
 }
 
 func (s *Stream) submit(ctx context.Context, op *Operation, entry *launchlog.Entry) (order.Fence, error) {
-	bases := make([]driver.Addr, 0, InlineArgs)
-	for _, access := range op.Accesses {
-		bases = append(bases, access.Ref.Storage().Addr)
-	}
-	if op.Node.Op == ir.Launch {
-		return s.submitLaunch(ctx, op, entry, bases)
-	}
-	cmd, err := Command(&op.Node, 0, bases)
+	cmd, job, err := s.Device.command(ctx, op)
 	if err != nil {
 		return order.Fence{}, err
 	}
-	s.Device.Log.Add(entry)
-	return s.Order.Submit(ctx, order.Job{}, cmd, op.Accesses...)
+	logged := s.Device.Log.Add(entry)
+	if s.Device.ReportsAssertions(&op.Node) {
+		origin := assert.Origin{Call: op.Call, Stream: &s.Failures, Kernel: entry.Name, Logged: logged}
+		return s.submitAsserting(ctx, op, job, &origin)
+	}
+	return s.Order.Submit(ctx, job, cmd, op.Accesses...)
 }
 
 // queueEntryBytes is how many bytes of parameters count as one more entry, since a driver's queue also has a size in
 // bytes.
 const queueEntryBytes = 2 << 10
 
-func (s *Stream) submitLaunch(
-	ctx context.Context, op *Operation, entry *launchlog.Entry, bases []driver.Addr,
-) (order.Fence, error) {
-	d := s.Device
+// command turns the operation into the driver's terms. For a launch that is op.launch.
+func (d *Device) command(ctx context.Context, op *Operation) (driver.Command, order.Job, error) {
+	bases := make([]driver.Addr, 0, InlineArgs)
+	for _, access := range op.Accesses {
+		bases = append(bases, access.Ref.Storage().Addr)
+	}
+	if op.Node.Op != ir.Launch {
+		cmd, err := Command(&op.Node, 0, bases)
+		return cmd, order.Job{}, err
+	}
 	function, err := d.Function(ctx, op.Node.Kernel)
 	if err != nil {
-		return order.Fence{}, err
+		return nil, order.Job{}, err
 	}
-	cmd := setLaunch(&op.launch, &op.Node, function.Function, bases)
 	job := order.Job{ExtraEntries: function.ParamBytes / queueEntryBytes}
-	logged := d.Log.Add(entry)
-	if !d.ReportsAssertions(&op.Node) {
-		return s.Order.Submit(ctx, job, cmd, op.Accesses...)
-	}
+	return setLaunch(&op.launch, &op.Node, function.Function, bases), job, nil
+}
 
-	if _, err := d.Asserts.Start(); err != nil {
+// submitAsserting submits op.launch under an assertion slot of its own.
+func (s *Stream) submitAsserting(
+	ctx context.Context, op *Operation, job order.Job, origin *assert.Origin,
+) (order.Fence, error) {
+	tracker := s.Device.Asserts
+	if _, err := tracker.Start(); err != nil {
 		return order.Fence{}, err
 	}
-	origin := assert.Origin{Call: op.Call, Stream: &s.Failures, Kernel: entry.Name, Logged: logged}
-	slot, err := d.Asserts.Acquire(ctx, &origin)
+	slot, err := tracker.Acquire(ctx, origin)
 	if err != nil {
 		return order.Fence{}, err
 	}
-	cmd.Asserts.Route = d.Asserts.Route(slot)
-	fence, err := s.Order.Submit(ctx, job, cmd, op.Accesses...)
-	d.Asserts.Submitted(slot, fence)
+	op.launch.Asserts.Route = tracker.Route(slot)
+	fence, err := s.Order.Submit(ctx, job, &op.launch, op.Accesses...)
+	tracker.Submitted(slot, fence)
 	return fence, err
 }

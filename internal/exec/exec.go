@@ -108,14 +108,17 @@ func (c *Call) Release() {
 	c.Assertions = assert.Call{}
 	c.Step = nil
 	c.RunBreak = nil
-	c.accesses = emptied(c.accesses)
-	c.bindings = emptied(c.bindings)
+	c.accesses = c.accesses[:0]
+	c.bindings = c.bindings[:0]
 	calls.Put(c)
 }
 
-// emptied returns a list with no elements, that keeps its memory and points to nothing.
-func emptied[T any](list []T) []T {
-	clear(list)
+// emptied returns a list with no elements. It keeps its memory, but none of the tensors, which the garbage collector
+// must be able to find leaked.
+func emptied(list []*device.Operand) []*device.Operand {
+	if len(list) > 0 {
+		clear(list)
+	}
 	return list[:0]
 }
 

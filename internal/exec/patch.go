@@ -45,13 +45,9 @@ func (t *patchTable) update(bindings []record.Place) []driver.Patch {
 	return t.changed
 }
 
-// launch launches the graph, patching only the nodes whose addresses have changed.
-func (l *lowering) launch(r driver.Replay, bindings []record.Place) error {
-	r.Patches = l.patches.update(bindings)
-	err := l.graph.Launch(r)
-	// After a failure, any of the patches may be missing.
-	for i := range l.patches.nodes {
-		l.patches.nodes[i].current = err == nil
+// noteLaunch takes the result of the launch that was given the patches. After a failure, any of them may be missing.
+func (t *patchTable) noteLaunch(err error) {
+	for i := range t.nodes {
+		t.nodes[i].current = err == nil
 	}
-	return err
 }

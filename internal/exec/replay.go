@@ -22,8 +22,12 @@ func (g *native) Replay(ctx context.Context, call *Call) error {
 		defer tracer.End(span)
 	}
 	err := g.bind(ctx, call)
-	if err == nil {
-		err = call.Stream.Serialize(ctx, &g.logEntry, func() (order.Fence, error) { return g.submit(ctx, call) })
+	switch {
+	case err != nil:
+	case g.asserting == nil && !g.pool.device.SyncsLaunches():
+		_, err = g.launch(ctx, call, 0)
+	default:
+		err = call.Stream.Serialize(ctx, &g.logEntry, func() (order.Fence, error) { return g.launchInSlot(ctx, call) })
 	}
 	if err != nil {
 		call.freeOutputs()
@@ -79,10 +83,9 @@ func (g *native) outputStorage(ctx context.Context, call *Call, out *output) (_ 
 	return ref, -held.From, nil
 }
 
-// submit logs the replay and launches it, under an assertion slot if it needs one.
-func (g *native) submit(ctx context.Context, call *Call) (order.Fence, error) {
+// launchInSlot is launch under an assertion slot, if the graph needs one.
+func (g *native) launchInSlot(ctx context.Context, call *Call) (order.Fence, error) {
 	d := g.pool.device
-	d.Log.AddReplay(&g.logEntry, call.Stream.Name)
 	if g.asserting == nil {
 		return g.launch(ctx, call, 0)
 	}
@@ -97,48 +100,53 @@ func (g *native) submit(ctx context.Context, call *Call) (order.Fence, error) {
 	return fence, err
 }
 
-// launch orders the replay after whatever it conflicts with, and sends it to the driver.
+// launch logs the replay, orders it after whatever it conflicts with, and sends it to the driver. It patches only the
+// nodes whose addresses have changed.
 func (g *native) launch(ctx context.Context, call *Call, slot int) (order.Fence, error) {
+	g.pool.device.Log.AddReplay(&g.logEntry, call.Stream.Name)
+	l, sub, err := g.begin(ctx, call)
+	if err != nil {
+		return order.Fence{}, err
+	}
+	defer sub.End()
+	if l.graph == nil {
+		return sub.Fence, sub.Send(nil)
+	}
+	if g.counter != nil {
+		if g.counter.desynced {
+			return sub.Fence, sub.Sent(g.Err())
+		}
+		g.counter.announce(slot)
+	}
+
+	sub.Replay.Patches = l.patches.update(call.bindings)
+	err = l.graph.Launch(sub.Replay)
+	l.patches.noteLaunch(err)
+	if err != nil && g.counter != nil {
+		g.counter.desynced = true
+		g.captured.MakeStale("a replay failed, and may not have been counted", err)
+	}
+	return sub.Fence, sub.Sent(err)
+}
+
+// begin gives the replay its place in the order, and returns the lowering for the pool's block as it then is.
+func (g *native) begin(ctx context.Context, call *Call) (*lowering, *order.Submission, error) {
 	job := order.Job{Captured: g.captured, ExtraEntries: g.extraEntries}
 	for {
 		l := g.lowering.Load()
 		if l == nil {
 			if err := g.restore(ctx, call.Stream); err != nil {
-				return order.Fence{}, err
+				return nil, nil, err
 			}
 			continue
 		}
 		call.accesses[0] = order.Access{Ref: l.block, Write: true}
-		var fence order.Fence
-		var err error
-		if l.graph == nil {
-			fence, err = call.Stream.Order.Submit(ctx, job, nil, call.accesses...)
-		} else {
-			send := func(r driver.Replay) error { return g.send(l, r, call.bindings, slot) }
-			fence, err = call.Stream.Order.Launch(ctx, job, send, call.accesses...)
-		}
-		poolMoved := errors.Is(err, order.ErrFreed) && g.lowering.Load() != l
+		sub, err := call.Stream.Order.Begin(ctx, job, call.accesses)
+		poolMoved := err != nil && errors.Is(err, order.ErrFreed) && g.lowering.Load() != l
 		if !poolMoved {
-			return fence, err
+			return l, sub, err
 		}
 	}
-}
-
-// send keeps the count of an asserting graph's replays in step with the device's. Calls for one graph never overlap.
-func (g *native) send(l *lowering, r driver.Replay, bindings []record.Place, slot int) error {
-	if g.counter == nil {
-		return l.launch(r, bindings)
-	}
-	if g.counter.desynced {
-		return g.Err()
-	}
-	g.counter.announce(slot)
-	err := l.launch(r, bindings)
-	if err != nil {
-		g.counter.desynced = true
-		g.captured.MakeStale("a replay failed, and may not have been counted", err)
-	}
-	return err
 }
 
 // restore lowers the graph again, if its pool has been vacated. If there is no room, the error is [ErrDisturbed] too.

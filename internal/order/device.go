@@ -88,16 +88,25 @@ func (d *Device) Err() error {
 // Call runs f, which may call the driver, unless the device is lost or closed.
 // Calls may nest.
 func (d *Device) Call(f func() error) error {
-	// Only Close takes the write lock, and it sets closed first.
-	if d.closed.Load() || !d.calls.TryRLock() {
-		return d.Err()
-	}
-	defer d.calls.RUnlock()
-	if err := d.Err(); err != nil {
+	if err := d.beginCall(); err != nil {
 		return err
 	}
+	defer d.endCall()
 	return d.observe(f())
 }
+
+// beginCall keeps the device from being closed until endCall, unless it fails.
+func (d *Device) beginCall() error {
+	// Only Close takes the write lock, and it sets closed first.
+	locked := !d.closed.Load() && d.calls.TryRLock()
+	err := d.Err()
+	if err != nil && locked {
+		d.endCall()
+	}
+	return err
+}
+
+func (d *Device) endCall() { d.calls.RUnlock() }
 
 // observe returns err, or the first cause if err shows the device to be lost.
 func (d *Device) observe(err error) error {

@@ -34,7 +34,8 @@ type Stream struct {
 	// They are guarded by device.mu.
 	enqueued, atLastEvent, dequeued int
 
-	submitMu     sync.Mutex
+	submitMu     sync.Mutex // held for the whole of a submission, and guards this group
+	submission   Submission
 	awaited      fenceSet // what the stream has already been told to wait for
 	dependencies fenceSet // scratch, like the next two
 	held         []*recordedEvent

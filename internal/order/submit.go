@@ -30,59 +30,69 @@ type Access struct {
 // Submit enqueues cmd after whatever it conflicts with. With a nil cmd it enqueues only the waits and the event. ctx
 // matters only if the queue is full or the device is paused.
 func (s *Stream) Submit(ctx context.Context, job Job, cmd driver.Command, accesses ...Access) (Fence, error) {
-	return s.Launch(ctx, job, func(r driver.Replay) error {
-		if err := s.await(r.Waits); err != nil {
-			return err
-		}
-		if cmd != nil {
-			if err := s.native.Submit(cmd); err != nil {
-				return err
-			}
-		}
-		if r.Record == nil {
-			return nil
-		}
-		return s.native.Record(r.Record)
-	}, accesses...)
+	sub, err := s.Begin(ctx, job, accesses)
+	if err != nil {
+		return Fence{}, err
+	}
+	defer sub.End()
+	return sub.Fence, sub.Send(cmd)
 }
 
-// Launch is like Submit, but calls send to enqueue the waits, the work and the event. Calls of send for one CapturedSet
-// never overlap.
-func (s *Stream) Launch(
-	ctx context.Context, job Job, send func(driver.Replay) error, accesses ...Access,
-) (Fence, error) {
+// A Submission is work that has its place in the order, and is on its way to the driver. A stream has one at a time,
+// and so does a CapturedSet.
+type Submission struct {
+	Fence Fence
+	// Replay has the driver's stream, the events to wait for before the work, and any to record after it.
+	Replay driver.Replay
+
+	event *recordedEvent // the one in Replay.Record
+}
+
+// Begin is the first half of Submit, for a caller that sends the work itself. That caller must send all that is in the
+// submission's Replay, pass the result to [Submission.Sent], and call [Submission.End] however that goes.
+//
+// This is not a callback, since every frame above a call into C costs a mispredicted return.
+func (s *Stream) Begin(ctx context.Context, job Job, accesses []Access) (*Submission, error) {
 	for {
-		fence, err := s.tryLaunch(job, send, accesses)
+		err := s.tryBegin(job, accesses)
 		switch {
 		case err == nil:
-			return fence, nil
+			return &s.submission, nil
 		case errors.Is(err, errFull):
 			err = s.device.poller.wait(ctx, goal{Fence: Fence{stream: s}, room: true})
 		case errors.Is(err, errPaused):
 			err = s.device.awaitResume(ctx)
-		default:
-			return fence, err
 		}
 		if err != nil {
-			return Fence{}, err
+			return nil, err
 		}
 	}
 }
 
-func (s *Stream) tryLaunch(job Job, send func(driver.Replay) error, accesses []Access) (fence Fence, err error) {
-	err = s.device.Call(func() error {
-		s.submitMu.Lock()
-		defer s.submitMu.Unlock()
-		var recordEvent bool
-		fence, recordEvent, err = s.reserve(job, accesses)
-		if err != nil {
-			return err
+// tryBegin returns with s.submitMu held, and within a call of the driver, unless it fails.
+func (s *Stream) tryBegin(job Job, accesses []Access) error {
+	if err := s.device.beginCall(); err != nil {
+		return err
+	}
+	s.submitMu.Lock()
+	fence, dueForEvent, err := s.reserve(job, accesses)
+	if err != nil {
+		s.submitMu.Unlock()
+		s.device.endCall()
+		return err
+	}
+
+	s.submission = Submission{Fence: fence}
+	begun := false
+	defer func() {
+		if !begun {
+			s.submission.End()
 		}
-		defer s.finishSubmission(fence)
-		followedReplay := job.Captured != nil && s.hasFollowers.Load()
-		return s.dispatch(fence, recordEvent || job.RecordEvent || followedReplay, send)
-	})
-	return fence, err
+	}()
+	followedReplay := job.Captured != nil && s.hasFollowers.Load()
+	err = s.prepareEvents(dueForEvent || job.RecordEvent || followedReplay)
+	begun = err == nil
+	return s.device.observe(err)
 }
 
 // reserve takes a seq for the job, and leaves what it must wait for in s.dependencies. From here on the job's storage
@@ -135,8 +145,8 @@ func (s *Stream) dependOn(fences ...Fence) {
 	}
 }
 
-// dispatch turns the job's dependencies into events to wait for, and sends it.
-func (s *Stream) dispatch(fence Fence, recordEvent bool, send func(driver.Replay) error) error {
+// prepareEvents turns the submission's dependencies into events to wait for, and gets it one to record if need be.
+func (s *Stream) prepareEvents(recordEvent bool) error {
 	for _, dependency := range s.dependencies.list {
 		e, err := dependency.holdEvent()
 		if err != nil {
@@ -148,31 +158,51 @@ func (s *Stream) dispatch(fence Fence, recordEvent bool, send func(driver.Replay
 			s.awaited.add(Fence{dependency.stream, e.seq})
 		}
 	}
+	sub := &s.submission
+	sub.Replay = driver.Replay{Stream: s.native, Waits: s.waits}
 
 	// Work that came from another stream is likely to go back to one, so it gets its event now, before unrelated work
 	// can queue up behind it.
-	replay := driver.Replay{Stream: s.native, Waits: s.waits}
-	var e *recordedEvent
-	if recordEvent || len(s.waits) > 0 {
-		var err error
-		e, err = s.newRecordedEvent(fence.seq)
-		if err != nil {
-			return s.keepWaits(err)
-		}
-		replay.Record = e.event.native
+	if !recordEvent && len(s.waits) == 0 {
+		return nil
 	}
-	if err := send(replay); err != nil {
-		if e != nil {
-			s.device.releaseEvent(e)
-		}
+	e, err := s.newRecordedEvent(sub.Fence.seq)
+	if err != nil {
 		return s.keepWaits(err)
 	}
-	if e == nil {
+	sub.event = e
+	sub.Replay.Record = e.event.native
+	return nil
+}
+
+// Send enqueues the waits, cmd unless it is nil, and the event. It calls Sent.
+func (sub *Submission) Send(cmd driver.Command) error {
+	s := sub.Fence.stream
+	err := s.await(sub.Replay.Waits)
+	if err == nil && cmd != nil {
+		err = s.native.Submit(cmd)
+	}
+	if err == nil && sub.Replay.Record != nil {
+		err = s.native.Record(sub.Replay.Record)
+	}
+	return sub.Sent(err)
+}
+
+// Sent takes the driver's result, and returns the submission's.
+func (sub *Submission) Sent(err error) error {
+	s := sub.Fence.stream
+	if err != nil {
+		if sub.event != nil {
+			s.device.releaseEvent(sub.event)
+		}
+		return s.device.observe(s.keepWaits(err))
+	}
+	if sub.event == nil {
 		return nil
 	}
 	s.eventsMu.Lock()
 	defer s.eventsMu.Unlock()
-	return s.addEvent(e)
+	return s.device.observe(s.addEvent(sub.event))
 }
 
 // keepWaits enqueues the waits of a job that failed. Its fence has replaced the ones that it depended on, so later work
@@ -197,19 +227,22 @@ func (s *Stream) await(events []driver.Event) error {
 	return nil
 }
 
-// finishSubmission lets other streams' work that depends on the fence go ahead.
-func (s *Stream) finishSubmission(fence Fence) {
+// End lets the stream's next submission go ahead, and other streams' work that depends on this one.
+func (sub *Submission) End() {
+	s := sub.Fence.stream
 	for _, e := range s.held {
 		s.device.releaseEvent(e)
 	}
 	s.held = s.held[:0]
 	s.waits = s.waits[:0]
-	s.submitted.Store(fence.seq)
+	s.submitted.Store(sub.Fence.seq)
 	if s.dependents.Load() > 0 {
 		s.submittedCond.L.Lock()
-		defer s.submittedCond.L.Unlock()
 		s.submittedCond.Broadcast()
+		s.submittedCond.L.Unlock()
 	}
+	s.submitMu.Unlock()
+	s.device.endCall()
 }
 
 // awaitSubmission returns once the work with that seq has been handed to the driver.
