@@ -75,9 +75,11 @@ func fuseAll(t *testing.T, build func(*irtest.Builder)) ir.Node {
 	b := irtest.New(t)
 	build(b)
 	g := b.Graph()
-	fused := codegen.Fuse(lo.ToSlicePtr(g.Nodes), func(id ir.BufferID) bool {
+	usedLater := func(id ir.BufferID) bool {
 		return g.Buffers[id].Kind != ir.Temporary || g.Usage()[id].Returned.Len() > 0
-	})
+	}
+	perCall := func(ir.BufferID) bool { return false }
+	fused := codegen.Fuse(lo.ToSlicePtr(g.Nodes), usedLater, perCall)
 	g.Nodes = []ir.Node{fused}
 	require.NoError(t, g.Verify())
 	return fused

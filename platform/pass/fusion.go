@@ -92,9 +92,11 @@ func (f *fuser) emit(members []member) error {
 		launches[i] = m.Node
 	}
 	last := members[len(members)-1].index
-	fused := codegen.Fuse(launches, func(id ir.BufferID) bool {
-		return f.g.Buffers[id].Kind != ir.Temporary || f.usage[id].Returned.Len() > 0 || f.usage[id].Last > last
-	})
+	perCall := func(id ir.BufferID) bool { return f.g.Buffers[id].Kind == ir.Input || f.usage[id].Returned.Len() > 0 }
+	usedLater := func(id ir.BufferID) bool {
+		return f.g.Buffers[id].Kind == ir.Captured || perCall(id) || f.usage[id].Last > last
+	}
+	fused := codegen.Fuse(launches, usedLater, perCall)
 	switch {
 	case fused.Anchored():
 		return nil // it writes nothing that is used

@@ -70,3 +70,23 @@ func TestFusionTakesOnlyFloat32AndTheTwoHalfTypes(t *testing.T) {
 	}
 	assert.Equal(t, []kernel.DType{kernel.Float32, kernel.Float16, kernel.BFloat16}, fused)
 }
+
+func TestFusedKernelTakesTheCallersTensorsSideBySide(t *testing.T) {
+	binary := *fusable
+	binary.Params = []kernel.Param{
+		kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32), kernel.In("w", kernel.Float32),
+	}
+	b := irtest.New(t)
+	x := b.Input(8)
+	y := x
+	for range 3 {
+		next := b.Temporary(8)
+		b.LaunchKernel(&binary, write(next), read(y), read(b.Captured(8)))
+		y = next
+	}
+	b.Return(y)
+	g := b.Graph()
+	require.NoError(t, runPasses(g))
+	require.Len(t, g.Nodes, 1)
+	assert.Equal(t, []ir.Arg{read(x), write(y)}, g.Nodes[0].Args[:2])
+}
