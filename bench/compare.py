@@ -39,7 +39,7 @@ class Target:
 
 
 TARGETS = [
-    Target("single", "replay", 8, 6, near_c=1.5),
+    Target("single", "replay", 8, 6, near_c=1.6),
     Target("chain", "replay", 8, 10, near_c=1.5),
     Target("chain", "replay-unfused", None, 1.8),
     Target("wide", "replay", 15, 12),
@@ -92,6 +92,9 @@ def show(table: Table) -> None:
             f" | {verdict(ours.host / floor, t.near_c, at_most=True)} |"
         )
 
+    eager = table["PyTorch", "chain", "eager"].host / table["Reprise", "chain", "eager"].host
+    print(f"\nEager chain, host, against PyTorch's: {verdict(eager, 1.3)}")
+
 
 def chart(table: Table) -> str:
     """Steady times as bars, with each workload scaled to its slowest."""
@@ -118,7 +121,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         floor = str(Path(folder, "floor"))
-        subprocess.run(["nvcc", "-O2", "-arch=native", str(HERE / "floor.cu"), "-o", floor], check=True)
+        subprocess.run(["nvcc", "-O2", "-arch=native", str(HERE / "floor.cu"), "-o", floor, "-lcuda"], check=True)
         commands = {
             "Reprise": [args.reprise, "bench", "--backend", "cuda", "--json"],
             "PyTorch": [sys.executable, str(HERE / "torch_peer.py")],

@@ -1,7 +1,8 @@
 // The hardware's floor on the workloads of `reprise bench`, with the same data and JSON.
 // Every path takes new inputs on each call, and writes outputs that the caller owns.
 //
-//   nvcc -O2 -arch=native floor.cu -o floor    (CUDA 13)
+//   nvcc -O2 -arch=native floor.cu -o floor -lcuda    (CUDA 13)
+#include <cuda.h>
 #include <cuda_runtime.h>
 
 #include <algorithm>
@@ -12,8 +13,8 @@
 #include <vector>
 
 #define CHECK(call)                                                     \
-  if (cudaError_t code = (call)) {                                      \
-    fprintf(stderr, "line %d: %s\n", __LINE__, cudaGetErrorName(code)); \
+  if (int code = (call)) {                                              \
+    fprintf(stderr, "line %d: error %d\n", __LINE__, code);             \
     exit(1);                                                            \
   }
 
@@ -25,9 +26,15 @@ struct Workload {
   bool increment;
 };
 
+// A lane's two pointers are adjacent. The driver launches a patched graph about 0.6 µs sooner if the bytes that
+// changed in a node lie within three pointers.
+struct Lane {
+  const float* in;
+  float* out;
+};
+
 struct Lanes {
-  const float* in[MaxLanes];
-  float* out[MaxLanes];
+  Lane of[MaxLanes];
 };
 
 // One kernel serves as the copy (Depth 0), as one step, and as a whole fused chain. Row y of
@@ -38,8 +45,8 @@ __global__ void apply(const __grid_constant__ Lanes lanes, const float4* weight)
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
   const int i = blockIdx.x * Threads + threadIdx.x;
-  const float4* in = (const float4*)lanes.in[blockIdx.y];
-  float4* out = (float4*)lanes.out[blockIdx.y];
+  const float4* in = (const float4*)lanes.of[blockIdx.y].in;
+  float4* out = (float4*)lanes.of[blockIdx.y].out;
   if (!in || !out || !weight) return;  // this has the parameters read before the wait
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -68,6 +75,18 @@ static double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
+// The timed calls use the driver's API, which is about 0.1 µs quicker than the runtime's.
+struct Patchable {
+  CUgraphNode node;
+  CUDA_KERNEL_NODE_PARAMS params;
+};
+
+static Patchable patchable(cudaGraphNode_t node) {
+  Patchable p = {node};
+  CHECK(cuGraphKernelNodeGetParams(node, &p.params));
+  return p;
+}
+
 class Bench {
  public:
   explicit Bench(Workload w) : w_(w) {
@@ -75,8 +94,8 @@ class Bench {
     weight_ = (float4*)upload([](int i) { return i % 32 / 32.f; });
     for (int lane = 0; lane < w.lanes; lane++) {
       for (int set = 0; set < Sets; set++) {
-        sets_[set].in[lane] = upload([=](int i) { return (7 * i + 13 * lane + 5 * set) % 64 / 64.f; });
-        sets_[set].out[lane] = upload([](int) { return -1.f; });
+        sets_[set].of[lane].in = upload([=](int i) { return (7 * i + 13 * lane + 5 * set) % 64 / 64.f; });
+        sets_[set].of[lane].out = upload([](int) { return -1.f; });
       }
       for (auto& scratch : scratch_) scratch[lane] = upload([](int) { return -1.f; });
     }
@@ -87,22 +106,22 @@ class Bench {
   // each starts while the one before it is still running.
   void copies(bool early) {
     begin(early);
-    cudaGraphNode_t in = add(0, inbound(0), w_.lanes);
+    Patchable in = patchable(add(0, inbound(0), w_.lanes));
     for (int lane = 0; lane < w_.lanes; lane++) {
-      for (int d = 0; d < w_.depth; d++) add(1, Lanes{{scratch_[d % 2][lane]}, {scratch_[(d + 1) % 2][lane]}}, 1);
+      for (int d = 0; d < w_.depth; d++) add(1, Lanes{{{scratch_[d % 2][lane], scratch_[(d + 1) % 2][lane]}}}, 1);
     }
-    cudaGraphNode_t out = add(0, outbound(0), w_.lanes);
+    Patchable out = patchable(add(0, outbound(0), w_.lanes));
     measure(early ? "copies-early" : "copies", [&](int set) {
-      update(in, 0, inbound(set));
-      update(out, 0, outbound(set));
+      update(in, inbound(set));
+      update(out, outbound(set));
     });
   }
 
   // One fused node, rebound to the caller's buffers.
   void rebound() {
     begin(false);
-    cudaGraphNode_t node = add(w_.depth, sets_[0], w_.lanes);
-    measure("rebound", [&](int set) { update(node, w_.depth, sets_[set]); });
+    Patchable node = patchable(add(w_.depth, sets_[0], w_.lanes));
+    measure("rebound", [&](int set) { update(node, sets_[set]); });
   }
 
  private:
@@ -117,13 +136,13 @@ class Bench {
 
   Lanes inbound(int set) {
     Lanes lanes = sets_[set];
-    std::copy_n(scratch_[0], MaxLanes, lanes.out);
+    for (int lane = 0; lane < w_.lanes; lane++) lanes.of[lane].out = scratch_[0][lane];
     return lanes;
   }
 
   Lanes outbound(int set) {
     Lanes lanes = sets_[set];
-    std::copy_n(scratch_[w_.depth % 2], MaxLanes, lanes.in);
+    for (int lane = 0; lane < w_.lanes; lane++) lanes.of[lane].in = scratch_[w_.depth % 2][lane];
     return lanes;
   }
 
@@ -148,22 +167,22 @@ class Bench {
     return last_;
   }
 
-  void update(cudaGraphNode_t node, int depth, Lanes lanes) {
+  void update(Patchable& p, Lanes lanes) {
     void* args[] = {&lanes, &weight_};
-    cudaKernelNodeParams p = params(depth, w_.lanes, args);
-    CHECK(cudaGraphExecKernelNodeSetParams(exec_, node, &p));
+    p.params.kernelParams = args;
+    CHECK(cuGraphExecKernelNodeSetParams(exec_, p.node, &p.params));
   }
 
   void measure(const char* mode, std::function<void(int)> aim) {
     CHECK(cudaGraphInstantiate(&exec_, graph_, 0));
-    for (int lane = 0; lane < w_.lanes; lane++) CHECK(cudaMemsetAsync(sets_[0].out[lane], 0xff, 4 * w_.elements, stream_));
+    for (int lane = 0; lane < w_.lanes; lane++) CHECK(cudaMemsetAsync(sets_[0].of[lane].out, 0xff, 4 * w_.elements, stream_));
     int turn = 0;
     double host;
     auto burst = [&](int calls) {
       const double start = micros();
       for (int i = 0; i < calls; i++) {
         aim(turn++ % Sets);
-        CHECK(cudaGraphLaunch(exec_, stream_));
+        CHECK(cuGraphLaunch(exec_, stream_));
       }
       host = micros() - start;
       CHECK(cudaStreamSynchronize(stream_));
@@ -184,7 +203,7 @@ class Bench {
     double sum = 0;
     std::vector<float> host(w_.elements);
     for (int lane = 0; lane < w_.lanes; lane++) {
-      CHECK(cudaMemcpy(host.data(), sets_[0].out[lane], 4 * host.size(), cudaMemcpyDeviceToHost));
+      CHECK(cudaMemcpy(host.data(), sets_[0].of[lane].out, 4 * host.size(), cudaMemcpyDeviceToHost));
       for (int i = 0; i < w_.elements; i++) sum += (double)host[i] * (1 + (i + lane) % 7);
     }
     return sum;
