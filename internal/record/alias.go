@@ -86,6 +86,9 @@ func (g *aliasGroup) place(inputs []*device.Operand) Place {
 
 // collides reports whether copying the group from there would hide a write.
 func (r *Recording) collides(g *aliasGroup, at Place) bool {
+	if !r.writesCaptured && g.written.Len() == 0 {
+		return false
+	}
 	c := r.captured[at.Storage]
 	if c == nil {
 		return false

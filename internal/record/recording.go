@@ -27,8 +27,10 @@ type Recording struct {
 	captured  map[*order.Storage]*captured
 	origins   map[ir.BufferID]Place // where the inputs and the captured buffers were when recorded
 	guards    []overlapGuard
-	constants map[ir.BufferID]constant
-	writes    map[ir.BufferID]uint64 // how many nodes so far may write each buffer
+	// writesCaptured says that the step writes some captured storage.
+	writesCaptured bool
+	constants      map[ir.BufferID]constant
+	writes         map[ir.BufferID]uint64 // how many nodes so far may write each buffer
 }
 
 // A Place is a byte of a storage.
@@ -148,6 +150,7 @@ func (r *Recording) Finish(outputs []ir.Ref) {
 	for _, c := range r.captured {
 		c.touched = usage[c.buffer].Touched
 		c.written = usage[c.buffer].Written
+		r.writesCaptured = r.writesCaptured || c.written.Len() > 0
 	}
 	for i := range r.groups {
 		r.finishGroup(&r.groups[i], usage)

@@ -72,22 +72,24 @@ func (b *batch) putWords(words ...int64) {
 }
 
 func (b *batch) align(size int) {
-	padding := -len(b.params) & (size - 1)
-	b.params = append(b.params, make([]byte, padding)...)
+	for len(b.params)&(size-1) != 0 {
+		b.params = append(b.params, 0)
+	}
 }
 
 // end appends a launch whose parameters are those from offset on.
 func (b *batch) end(function driver.Function, grid kernel.Grid, offset int) {
-	l := C.gpu_launch{
-		function: C.gpu_handle(function), shared: C.uint(grid.SharedBytes),
-		offset: C.size_t(offset), size: C.size_t(len(b.params) - offset),
-	}
+	b.launches = append(b.launches, C.gpu_launch{})
+	l := &b.launches[len(b.launches)-1]
+	l.function = C.gpu_handle(function)
+	l.shared = C.uint(grid.SharedBytes)
+	l.offset = C.size_t(offset)
+	l.size = C.size_t(len(b.params) - offset)
 	blocks, threads := grid.Blocks.Extents(), grid.Threads.Extents()
 	for i := range blocks {
 		l.grid[i] = C.uint(blocks[i])
 		l.block[i] = C.uint(threads[i])
 	}
-	b.launches = append(b.launches, l)
 	b.align(8)
 }
 
