@@ -8,6 +8,7 @@ linters:
     - errorlint
     - gocritic
     - intrange
+    - lll
     - misspell
     - nolintlint
     - predeclared
@@ -21,6 +22,9 @@ linters:
     gocritic:
       disabled-checks:
         - dupSubExpr # it fires on the code that cgo generates
+    lll:
+      line-length: 120
+      tab-width: 4
     thelper:
       test:
         begin: false

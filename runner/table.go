@@ -81,7 +81,7 @@ type table struct {
 
 func (t *table) noteHit(g *cacheEntry) {
 	t.clock++
-	g.hits += 1
+	g.hits++
 	g.used = t.clock
 	if g.discarded.Load() {
 		return

@@ -39,9 +39,8 @@ func line() string {
 	return fmt.Sprintf("%s:%d", file, number)
 }
 
-func inlinedCaller() (kernel.Site, func() string) {
-	return hereNotInlined(), func() string { return line() }
-}
+// inlinedCaller is inlined, so it has no frame of its own.
+func inlinedCaller(site *kernel.Site, want *string) { storeHere(site, want) }
 
 //go:noinline
 func recurse(depth int) (kernel.Site, string) {
@@ -55,9 +54,9 @@ func recurse(depth int) (kernel.Site, string) {
 var siteCases = map[string]func() (kernel.Site, string){
 	"inlined":     func() (kernel.Site, string) { return here(), line() },
 	"not inlined": func() (kernel.Site, string) { return hereNotInlined(), line() },
-	"from an inlined caller": func() (kernel.Site, string) {
-		site, want := inlinedCaller()
-		return site, want()
+	"from an inlined caller": func() (site kernel.Site, want string) {
+		inlinedCaller(&site, &want)
+		return site, want
 	},
 	"through a method value": func() (kernel.Site, string) {
 		method := lo.Must(locator{}.here, nil)
