@@ -67,13 +67,19 @@ func rememberSites(own *stackFrame, calls []uintptr) {
 }
 
 // callsInFrame returns how many of the first calls are in the frame that f returns to. There are several if some were
-// inlined, and none if it is a wrapper that the compiler made.
+// inlined. [runtime.Callers] leaves out the wrappers that the compiler makes, so there may be none.
 func callsInFrame(f *stackFrame, calls []uintptr) int {
 	entry := frameAt(f.returnPC).Entry
 	for i, pc := range calls {
-		recursive := i > 0 && f.caller != nil && pc == f.caller.returnPC
-		if recursive || frameAt(pc).Entry != entry {
+		call := frameAt(pc)
+		own := i == 0 && pc == f.returnPC
+		// A wrapper can be the next frame's function too, if what was inlined in it is recursive.
+		inNextFrame := !own && f.caller != nil && pc == f.caller.returnPC
+		if call.Entry != entry || inNextFrame {
 			return i
+		}
+		if inlined := call.Func == nil; !inlined {
+			return i + 1
 		}
 	}
 	return len(calls)

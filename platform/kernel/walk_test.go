@@ -50,6 +50,21 @@ func recurse(depth int) (kernel.Site, string) {
 	return recurse(depth - 1)
 }
 
+type recurser interface {
+	recurse(depth int, self recurser) (kernel.Site, string)
+}
+
+// An interface calls a value's method through a wrapper, so the frames of this recursion are not adjacent.
+//
+//go:noinline
+func (locator) recurse(depth int, self recurser) (kernel.Site, string) {
+	if depth > 0 {
+		return self.recurse(depth-1, self)
+	}
+	_, file, number, _ := runtime.Caller(1)
+	return kernel.Here(), fmt.Sprintf("%s:%d", file, number)
+}
+
 // siteCases each return a site, and the line that it should be.
 var siteCases = map[string]func() (kernel.Site, string){
 	"inlined":     func() (kernel.Site, string) { return here(), line() },
@@ -76,6 +91,10 @@ var siteCases = map[string]func() (kernel.Site, string){
 		return f(), line()
 	},
 	"in a recursion": func() (kernel.Site, string) { return recurse(3) },
+	"after a recursion through a wrapper": func() (kernel.Site, string) {
+		locator{}.recurse(1, locator{})
+		return locator{}.recurse(0, locator{})
+	},
 	"deferred": func() (site kernel.Site, want string) {
 		defer storeHere(&site, &want)
 		return site, want
