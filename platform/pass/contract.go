@@ -36,7 +36,7 @@ func contractOf(g *ir.Graph) contract {
 		if n.Asserts() {
 			c.asserting[n.Site]++
 		}
-		if n.Op == ir.Foreign {
+		if n.External() && n.Anchored() {
 			c.foreign = append(c.foreign, n.Name)
 		}
 		for _, arg := range n.Tensors() {

@@ -102,3 +102,13 @@ func TestPassMustKeepTheLayoutAndAlignmentOfALibrarysTensors(t *testing.T) {
 		}
 	}
 }
+
+func TestPassMustKeepALibraryNodeThatWritesNothing(t *testing.T) {
+	b := irtest.New(t)
+	b.Library("print", read(b.Input(8)))
+	err := runPasses(b.Graph(), pass.New("drop", func(g *ir.Graph, _ pass.Env) error {
+		g.Nodes = nil
+		return nil
+	}))
+	assert.ErrorContains(t, err, "foreign")
+}
