@@ -57,10 +57,10 @@ func (e *AssertionError) Unwrap() error { return ErrAssertion }
 
 // Error is the report. Threads that failed one assertion in one launch share a paragraph.
 func (e *AssertionError) Error() string {
-	var op strings.Builder
-	op.WriteString(ErrAssertion.Error())
+	var text strings.Builder
+	text.WriteString(ErrAssertion.Error())
 	if e.Total > 1 {
-		fmt.Fprintf(&op, " in %d threads", e.Total)
+		fmt.Fprintf(&text, " in %d threads", e.Total)
 	}
 	var paragraphs []string
 	threads := map[string][]string{}
@@ -74,20 +74,20 @@ func (e *AssertionError) Error() string {
 	}
 	separator := ": "
 	for _, p := range paragraphs {
-		op.WriteString(separator + p + strings.Join(threads[p], ""))
+		text.WriteString(separator + p + strings.Join(threads[p], ""))
 		separator = "\nand: "
 	}
 	if len(e.Failures) == 0 {
-		op.WriteString(e.launch(e.first))
+		text.WriteString(e.launch(e.first))
 	}
 	if more := e.Total - len(e.Failures); more > 0 {
-		fmt.Fprintf(&op, "\n%d failed beyond the %d stored; %s, which is %d, is the room that launches share.",
+		fmt.Fprintf(&text, "\n%d failed beyond the %d stored; %s, which is %d, is the room that launches share.",
 			more, len(e.Failures), settings.StoredFailures, e.debug.StoredFailures)
 	}
 	if e.debug.LaunchLog == On && e.debug.LaunchStacks != On {
-		fmt.Fprintf(&op, "\nSet %s=on for the launch's stack.", settings.LaunchStacks)
+		fmt.Fprintf(&text, "\nSet %s=on for the launch's stack.", settings.LaunchStacks)
 	}
-	return op.String()
+	return text.String()
 }
 
 func coordinates(d kernel.Dim3) string { return fmt.Sprintf("(%d, %d, %d)", d.X, d.Y, d.Z) }
@@ -98,22 +98,22 @@ func (e *AssertionError) paragraph(f AssertionFailure) string {
 }
 
 func (e *AssertionError) launch(f AssertionFailure) string {
-	var op strings.Builder
-	fmt.Fprintf(&op, "\n  kernel    %s, on %s", cmp.Or(f.Launch.Name, "unknown"), f.Launch.Stream)
+	var text strings.Builder
+	fmt.Fprintf(&text, "\n  kernel    %s, on %s", cmp.Or(f.Launch.Name, "unknown"), f.Launch.Stream)
 	verb := "launched"
 	if f.Graph != "" {
 		verb = "recorded"
-		fmt.Fprintf(&op, ", in a replay of %s", f.Graph)
+		fmt.Fprintf(&text, ", in a replay of %s", f.Graph)
 	}
 	switch frame := f.Launch.Site.Frame(); {
 	case f.Launch.Site != kernel.Site{}:
-		fmt.Fprintf(&op, "\n  %s  at %v, in %s", verb, f.Launch.Site, path.Base(frame.Function))
-		f.Launch.writeStack(&op, "            ")
+		fmt.Fprintf(&text, "\n  %s  at %v, in %s", verb, f.Launch.Site, path.Base(frame.Function))
+		f.Launch.writeStack(&text, "            ")
 	case e.debug.LaunchLog == Off:
-		fmt.Fprintf(&op, "\n  %s  at an unknown site, since %s is off", verb, settings.LaunchLog)
+		fmt.Fprintf(&text, "\n  %s  at an unknown site, since %s is off", verb, settings.LaunchLog)
 	case f.Graph == "":
-		fmt.Fprintf(&op, "\n  %s  at an unknown site: its log entry is gone; raise %s, which is %d",
+		fmt.Fprintf(&text, "\n  %s  at an unknown site: its log entry is gone; raise %s, which is %d",
 			verb, settings.LaunchLogSize, e.debug.LaunchLogSize)
 	}
-	return op.String()
+	return text.String()
 }

@@ -35,11 +35,11 @@ func newLaunch(e launchlog.Entry) Launch {
 func (l Launch) String() string { return fmt.Sprintf("%s on %s, from %v", l.Name, l.Stream, l.Site) }
 
 // writeStack writes the frames from the user's line outward.
-func (l Launch) writeStack(op *strings.Builder, indent string) {
+func (l Launch) writeStack(text *strings.Builder, indent string) {
 	own := l.Site.Frame()
 	isOwn := func(f runtime.Frame) bool { return f.Function == own.Function && f.Line == own.Line }
 	from := slices.IndexFunc(l.Stack, isOwn)
 	for _, f := range l.Stack[max(from, 0):] {
-		fmt.Fprintf(op, "\n%s%s\n%[1]s    %[3]s:%d", indent, f.Function, f.File, f.Line)
+		fmt.Fprintf(text, "\n%s%s\n%[1]s    %[3]s:%d", indent, f.Function, f.File, f.Line)
 	}
 }

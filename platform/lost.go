@@ -20,27 +20,27 @@ type LostError struct {
 }
 
 func (e *LostError) Error() string {
-	var op strings.Builder
-	fmt.Fprintf(&op, "%s: %v, restart the process: %v", e.Device, ErrDeviceLost, e.Cause)
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s: %v, restart the process: %v", e.Device, ErrDeviceLost, e.Cause)
 	if e.debug.LaunchLog == Off {
-		fmt.Fprintf(&op, "\nThe last launches are unknown, since %s is off.", settings.LaunchLog)
+		fmt.Fprintf(&text, "\nThe last launches are unknown, since %s is off.", settings.LaunchLog)
 	}
 	if len(e.Launches) > 0 {
-		op.WriteString("\nThe last launches, oldest first:")
+		text.WriteString("\nThe last launches, oldest first:")
 	}
 	for _, l := range e.Launches {
-		fmt.Fprintf(&op, "\n  %v", l)
+		fmt.Fprintf(&text, "\n  %v", l)
 	}
 	switch {
 	case e.Guilty != nil:
-		fmt.Fprintf(&op, "\nEach was waited for, so the guilty one is %v", e.Guilty)
-		e.Guilty.writeStack(&op, "  ")
+		fmt.Fprintf(&text, "\nEach was waited for, so the guilty one is %v", e.Guilty)
+		e.Guilty.writeStack(&text, "  ")
 	case e.debug.SyncLaunches == On:
-		op.WriteString("\nEach had finished, so the fault is in other work.")
+		text.WriteString("\nEach had finished, so the fault is in other work.")
 	case len(e.Launches) > 0:
-		fmt.Fprintf(&op, "\nA fault shows late; set %s=on to learn which launch made it.", settings.SyncLaunches)
+		fmt.Fprintf(&text, "\nA fault shows late; set %s=on to learn which launch made it.", settings.SyncLaunches)
 	}
-	return op.String()
+	return text.String()
 }
 
 // Unwrap returns the cause, and the kind.

@@ -21,7 +21,7 @@ type builder struct {
 func (b *builder) build(capture driver.Capture) error {
 	b.capture = capture
 	g := b.g
-	roots, err := b.addMoves(g.routes.inbound, nil, source)
+	roots, err := b.addMoves(g.bindingTable.inbound, nil, source)
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (b *builder) build(capture driver.Capture) error {
 			leaves = append(leaves, node)
 		}
 	}
-	_, err = b.addMoves(g.routes.outbound, leaves, destination)
+	_, err = b.addMoves(g.bindingTable.outbound, leaves, destination)
 	return err
 }
 
@@ -88,7 +88,7 @@ func (b *builder) addNode(i int, after []driver.Node) (driver.Node, error) {
 	var fields []patchedField
 	for a, arg := range n.Tensors() {
 		if g.plan.Rebound[arg.Ref.Buffer] {
-			fields = append(fields, patchedField{addrs[a], g.routes.binding[arg.Ref.Buffer], arg.Ref.Offset})
+			fields = append(fields, patchedField{addrs[a], g.bindingTable.index[arg.Ref.Buffer], arg.Ref.Offset})
 		}
 	}
 	return b.add(cmd, after, fields)
@@ -142,7 +142,7 @@ func (b *builder) addMoves(
 	for i, m := range moves {
 		inPool := b.bases[m.buffer] + driver.Addr(m.extent.From)
 		cmd.Transfers[i] = driver.Transfer{Dst: inPool, Src: inPool, Size: m.extent.Len()}
-		fields[i] = patchedField{callersSide(&cmd.Transfers[i]), b.g.routes.binding[m.buffer], m.extent.From}
+		fields[i] = patchedField{callersSide(&cmd.Transfers[i]), b.g.bindingTable.index[m.buffer], m.extent.From}
 	}
 	node, err := b.add(cmd, after, fields)
 	return []driver.Node{node}, err

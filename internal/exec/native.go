@@ -22,15 +22,15 @@ import (
 
 // A native is a recording with no breaks, which runs as one of the driver's graphs.
 type native struct {
-	pool      *Pool
-	rec       *record.Recording
-	info      Info
-	site      kernel.Site
-	members   comm.Members
-	plan      plan.Plan
-	routes    routes
-	functions []kcache.Function // by node
-	captured  *order.CapturedSet
+	pool         *Pool
+	rec          *record.Recording
+	info         Info
+	site         kernel.Site
+	members      comm.Members
+	plan         plan.Plan
+	bindingTable bindingTable
+	functions    []kcache.Function // by node
+	captured     *order.CapturedSet
 
 	// lowering is nil while the pool is vacated.
 	lowering atomic.Pointer[lowering]
@@ -120,11 +120,11 @@ func (g *native) makePlan() {
 	}
 	opts := plan.Options{Early: early, Patchable: g.patchable, MaxLanes: d.Caps.MaxLanes, Costs: d.Costs}
 	g.plan = plan.New(&g.rec.Graph, opts)
-	g.routes = newRoutes(g.rec, g.plan.Rebound)
+	g.bindingTable = newBindingTable(g.rec, g.plan.Rebound)
 	g.extraEntries = min(g.countExtraEntries(), d.Caps.QueueDepth/4)
 	g.info.Lanes = g.plan.Lanes
 	g.info.PoolBytes = g.plan.Size
-	g.info.CopyBytes = g.routes.copyBytes()
+	g.info.CopyBytes = g.bindingTable.copyBytes()
 }
 
 // patchable reports whether a node's addresses can be changed from one replay to the next.

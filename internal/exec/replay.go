@@ -46,8 +46,8 @@ func (g *native) bind(ctx context.Context, call *Call) error {
 	for id := range ir.BufferID(g.rec.InputBuffers()) {
 		call.bindings = append(call.bindings, g.rec.Locate(id, call.Inputs))
 	}
-	for i := range g.routes.outputs {
-		out := &g.routes.outputs[i]
+	for i := range g.bindingTable.outputs {
+		out := &g.bindingTable.outputs[i]
 		ref, offset, err := g.outputStorage(ctx, call, out)
 		if err != nil {
 			return err
@@ -73,7 +73,7 @@ func (g *native) outputStorage(ctx context.Context, call *Call, out *output) (_ 
 	}
 
 	// This is the first output in its buffer.
-	held := g.routes.fresh[out.binding-g.rec.InputBuffers()]
+	held := g.bindingTable.fresh[out.binding-g.rec.InputBuffers()]
 	ref, err := call.Stream.Alloc(ctx, driver.DeviceSpace, held.Len())
 	if err != nil {
 		return nil, 0, err

@@ -23,8 +23,8 @@ type CapturedSet struct {
 	onStale     func() // may be nil
 }
 
-// A Member is one storage of a set.
-type Member struct {
+// A CapturedStorage is one storage of a set.
+type CapturedStorage struct {
 	Storage *Storage
 	Write   bool
 	// Through lists references whose freeing makes the set stale, even though
@@ -35,7 +35,7 @@ type Member struct {
 // A member is either dirty, or is listed in its storage as a current reader or writer. A dirty member's accesses are
 // all in its storage's own history, so other work need not look at it.
 type member struct {
-	Member
+	CapturedStorage
 	set             *CapturedSet
 	dirty           bool
 	countedAccesses uint64 // a current writer's: its set's accesses that the storage has counted
@@ -43,7 +43,7 @@ type member struct {
 }
 
 // NewCapturedSet returns a set of distinct storages. onStale, unless it is nil, is called if the set goes stale.
-func (d *Device) NewCapturedSet(members []Member, onStale func()) (*CapturedSet, error) {
+func (d *Device) NewCapturedSet(members []CapturedStorage, onStale func()) (*CapturedSet, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, m := range members {
@@ -53,7 +53,7 @@ func (d *Device) NewCapturedSet(members []Member, onStale func()) (*CapturedSet,
 	}
 	s := &CapturedSet{device: d, onStale: onStale}
 	for _, m := range members {
-		joined := &member{Member: m, set: s}
+		joined := &member{CapturedStorage: m, set: s}
 		joined.markDirty()
 		s.members = append(s.members, joined)
 		m.Storage.join(joined)

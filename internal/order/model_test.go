@@ -160,10 +160,10 @@ func (m *model) poll() { require.NoError(m.t, m.device.Poll()) }
 
 func (m *model) capture() {
 	graph := &modelGraph{writes: m.drawAccesses()}
-	var members []order.Member
+	var members []order.CapturedStorage
 	for _, s := range m.storages {
 		if write, captured := graph.writes[s]; captured {
-			members = append(members, order.Member{Storage: s.ref.Storage(), Write: write})
+			members = append(members, order.CapturedStorage{Storage: s.ref.Storage(), Write: write})
 		}
 	}
 	graph.set = lo.Must(m.device.NewCapturedSet(members, nil))

@@ -168,9 +168,9 @@ func (r *Recording) CapturedStorage(id ir.BufferID) *order.Storage {
 // NewCapturedSet returns the set of all that the recording captured, which goes stale when any of that is freed.
 func (r *Recording) NewCapturedSet(d *order.Device, onStale func()) (*order.CapturedSet, error) {
 	usage := r.Usage()
-	members := make([]order.Member, 0, len(r.captured))
+	members := make([]order.CapturedStorage, 0, len(r.captured))
 	for storage, c := range r.captured {
-		members = append(members, order.Member{
+		members = append(members, order.CapturedStorage{
 			Storage: storage,
 			Write:   usage[c.buffer].Written.Len() > 0,
 			Through: slices.Collect(maps.Keys(c.through)),
