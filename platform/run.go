@@ -86,13 +86,18 @@ func (s *Scope) nestIn(parent *Scope) error {
 	return s.startWatching(parent)
 }
 
+// An inputHandle is a step's handle to one of its inputs. It ends with the step, so it needs no allocation of its own.
+type inputHandle struct {
+	tensor Tensor
+	ref    order.Ref
+}
+
 // borrowInputs returns the scope's own handles to the step's inputs.
 func (s *Scope) borrowInputs(in []*Tensor) ([]*Tensor, error) {
-	// The handles end with the step, so they can share one allocation.
-	handles := make([]struct {
-		tensor Tensor
-		ref    order.Ref
-	}, len(in))
+	handles := s.handleRoom[:]
+	if len(in) > len(handles) {
+		handles = make([]inputHandle, len(in))
+	}
 	inputs := s.inputRoom[:0]
 	for i, t := range in {
 		own := &handles[i].tensor

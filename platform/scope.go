@@ -41,8 +41,9 @@ type Scope struct {
 	owned []*Tensor
 
 	// A small step's lists need no allocations of their own.
-	inputRoom [4]*Tensor
-	ownedRoom [8]*Tensor
+	handleRoom [2]inputHandle
+	inputRoom  [4]*Tensor
+	ownedRoom  [8]*Tensor
 }
 
 // A scopeContext is what [context.WithValue] would return, in a form that a Scope can hold by value.

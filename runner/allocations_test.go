@@ -26,7 +26,8 @@ func TestHitAllocatesOnlyItsOutputs(t *testing.T) {
 func TestEagerCallAllocatesLittle(t *testing.T) {
 	one := allocations(overhead(t, platform.Off, 1, 1))
 	assert.Equal(t, 9, one)
-	assert.Equal(t, one+4, allocations(overhead(t, platform.Off, 1, 2)), "a handle, a storage and two boxed scalars")
+	two := allocations(overhead(t, platform.Off, 1, 2))
+	assert.Equal(t, one+5, two, "a handle, a storage, a command and two boxed scalars")
 }
 
 func TestHitAllocatesNothingForAssertions(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 func Command(n *ir.Node, function driver.Function, bases []driver.Addr) (driver.Command, error) {
 	switch n.Op {
 	case ir.Launch:
-		return setLaunch(new(driver.Launch), n, function, bases), nil
+		return launchCommand(n, function, bases), nil
 	case ir.Copy:
 		dst, src := n.Args[0].Ref, n.Args[1].Ref
 		transfer := driver.Transfer{Dst: address(dst, bases), Src: address(src, bases), Size: dst.Layout.Span()}
@@ -34,9 +34,15 @@ func address(ref ir.Ref, bases []driver.Addr) driver.Addr {
 	return bases[ref.Buffer] + driver.Addr(ref.Offset)
 }
 
-// setLaunch makes cmd the node's launch, and returns it. It reuses the memory of cmd.Args.
-func setLaunch(cmd *driver.Launch, n *ir.Node, function driver.Function, bases []driver.Addr) *driver.Launch {
-	args := slices.Grow(cmd.Args[:0], len(n.Kernel.Params))
+// launchCommand returns a new command each time. Reusing one would break a driver that looks at it later, which the
+// contract forbids but nothing checks.
+func launchCommand(n *ir.Node, function driver.Function, bases []driver.Addr) *driver.Launch {
+	// The usual few arguments share the command's allocation.
+	cmd := new(struct {
+		driver.Launch
+		room [6]driver.Arg
+	})
+	args := slices.Grow(cmd.room[:0], len(n.Kernel.Params))
 	for i := range n.Kernel.Params {
 		arg := &n.Args[i]
 		if arg.Access == 0 {
@@ -45,8 +51,8 @@ func setLaunch(cmd *driver.Launch, n *ir.Node, function driver.Function, bases [
 			args = append(args, driver.Arg{Bits: uint64(address(arg.Ref, bases)), Layout: arg.Ref.Layout})
 		}
 	}
-	*cmd = driver.Launch{Kernel: n.Kernel, Function: function, Grid: n.Grid, Args: args, Site: n.Site}
-	return cmd
+	cmd.Launch = driver.Launch{Kernel: n.Kernel, Function: function, Grid: n.Grid, Args: args, Site: n.Site}
+	return &cmd.Launch
 }
 
 func foreignCommand(n *ir.Node, bases []driver.Addr) *driver.Foreign {

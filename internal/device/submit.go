@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/reprise/reprise/internal/assert"
+	"github.com/reprise/reprise/internal/kcache"
 	"github.com/reprise/reprise/internal/launchlog"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
@@ -17,18 +18,12 @@ type Operation struct {
 	Accesses []order.Access
 	// Call is what the node's failed assertions are counted under.
 	Call assert.Call
-
-	launch driver.Launch // scratch
 }
 
 // Reset empties the operation, but keeps the memory of its lists.
 func (op *Operation) Reset() {
 	clear(op.Accesses)
-	*op = Operation{
-		Node:     ir.Node{Args: op.Node.Args[:0]},
-		Accesses: op.Accesses[:0],
-		launch:   driver.Launch{Args: op.launch.Args[:0]},
-	}
+	*op = Operation{Node: ir.Node{Args: op.Node.Args[:0]}, Accesses: op.Accesses[:0]}
 }
 
 // Submit is the one way to enqueue eager work. It loads the kernel, logs the launch, and orders it after whatever it
@@ -51,7 +46,7 @@ func (s *Stream) submit(ctx context.Context, op *Operation, entry *launchlog.Ent
 	logged := s.Device.Log.Add(entry)
 	if s.Device.ReportsAssertions(&op.Node) {
 		origin := assert.Origin{Call: op.Call, Stream: &s.Failures, Kernel: entry.Name, Logged: logged}
-		return s.submitAsserting(ctx, op, job, &origin)
+		return s.submitAsserting(ctx, job, cmd.(*driver.Launch), op.Accesses, &origin)
 	}
 	return s.Order.Submit(ctx, job, cmd, op.Accesses...)
 }
@@ -60,27 +55,26 @@ func (s *Stream) submit(ctx context.Context, op *Operation, entry *launchlog.Ent
 // bytes.
 const queueEntryBytes = 2 << 10
 
-// command turns the operation into the driver's terms. For a launch that is op.launch.
-func (d *Device) command(ctx context.Context, op *Operation) (driver.Command, order.Job, error) {
+// command turns the operation into the driver's terms.
+func (d *Device) command(ctx context.Context, op *Operation) (_ driver.Command, _ order.Job, err error) {
+	var function kcache.Function
+	if k := op.Node.Kernel; k != nil {
+		function, err = d.Function(ctx, k)
+		if err != nil {
+			return nil, order.Job{}, err
+		}
+	}
 	bases := make([]driver.Addr, 0, InlineArgs)
 	for _, access := range op.Accesses {
 		bases = append(bases, access.Ref.Storage().Addr)
 	}
-	if op.Node.Op != ir.Launch {
-		cmd, err := Command(&op.Node, 0, bases)
-		return cmd, order.Job{}, err
-	}
-	function, err := d.Function(ctx, op.Node.Kernel)
-	if err != nil {
-		return nil, order.Job{}, err
-	}
-	job := order.Job{ExtraEntries: function.ParamBytes / queueEntryBytes}
-	return setLaunch(&op.launch, &op.Node, function.Function, bases), job, nil
+	cmd, err := Command(&op.Node, function.Function, bases)
+	return cmd, order.Job{ExtraEntries: function.ParamBytes / queueEntryBytes}, err
 }
 
-// submitAsserting submits op.launch under an assertion slot of its own.
+// submitAsserting submits a launch under an assertion slot of its own.
 func (s *Stream) submitAsserting(
-	ctx context.Context, op *Operation, job order.Job, origin *assert.Origin,
+	ctx context.Context, job order.Job, cmd *driver.Launch, accesses []order.Access, origin *assert.Origin,
 ) (order.Fence, error) {
 	tracker := s.Device.Asserts
 	if _, err := tracker.Start(); err != nil {
@@ -90,8 +84,8 @@ func (s *Stream) submitAsserting(
 	if err != nil {
 		return order.Fence{}, err
 	}
-	op.launch.Asserts.Route = tracker.Route(slot)
-	fence, err := s.Order.Submit(ctx, job, &op.launch, op.Accesses...)
+	cmd.Asserts.Route = tracker.Route(slot)
+	fence, err := s.Order.Submit(ctx, job, cmd, accesses...)
 	tracker.Submitted(slot, fence)
 	return fence, err
 }
