@@ -26,8 +26,8 @@ struct Workload {
   bool increment;
 };
 
-// A lane's two pointers are adjacent. The driver launches a patched graph about 0.6 µs sooner if the bytes that
-// changed in a node lie within three pointers.
+// A lane's two pointers are adjacent. The driver launches a patched graph up to 0.7 µs sooner if the bytes that
+// changed in a node are close together.
 struct Lane {
   const float* in;
   float* out;

@@ -31,7 +31,7 @@ const (
 // than a kernel can have, which the caller must check.
 //
 // perCall reports the buffers whose addresses may change from one replay to the next. Those come first, side by side:
-// CUDA launches a patched graph about 0.6 µs sooner if a node's changed bytes lie within three pointers.
+// CUDA launches a patched graph up to 0.7 µs sooner if a node's changed bytes are close together.
 func Fuse(launches []*ir.Node, usedLater, perCall func(ir.BufferID) bool) ir.Node {
 	first := launches[0]
 	length := first.Args[0].Ref.Layout.Len()
