@@ -2,6 +2,7 @@ package runner_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 
 	"github.com/samber/lo"
@@ -51,6 +52,25 @@ func BenchmarkOverhead(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				call()
+			}
+		})
+	}
+}
+
+func BenchmarkBuckets(b *testing.B) {
+	for _, count := range []int{1, 3, 8} {
+		b.Run(fmt.Sprintf("inputs=%d", count), func(b *testing.B) {
+			r := rig.New(b, rig.Null())
+			buckets := &runner.Buckets{Sizes: []int{4}, Outputs: []runner.Axis{{}}}
+			call := runner.Call{Op: "twice", Func: twice, Buckets: buckets}
+			for i := range count {
+				call.Inputs = append(call.Inputs, r.Vector(1, 2, 3))
+				buckets.Inputs = append(buckets.Inputs, runner.Padding{Axis: runner.Axis{Index: i}})
+			}
+			run := repeatable(b, r, platform.On, call)
+			b.ReportAllocs()
+			for b.Loop() {
+				run()
 			}
 		})
 	}

@@ -1,26 +1,32 @@
 package runner
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"iter"
+	"math"
 	"slices"
 
 	"github.com/reprise/reprise/platform"
-	"github.com/reprise/reprise/platform/kernel"
 )
 
 // Buckets lets calls of many lengths share a few graphs. The step gets a copy of each chosen
 // input, padded to the next size, whether it is replayed or run eagerly; what it writes there is
-// copied back. A call that is longer than every size runs eagerly, as it is.
+// copied back. A call that is longer than every size, on any axis, runs eagerly, as it is.
+//
+// Sizes, Inputs and Outputs describe one axis, such as the batch. Others adds more, such as the length.
 type Buckets struct {
 	// Sizes rise.
 	Sizes []int
-	// Inputs chooses what is padded. They must be equally long.
+	// Inputs chooses what is padded. They must be equally long. It may name several dimensions of
+	// one input, such as both of a square mask, with one fill.
 	Inputs []Padding
 	// Outputs chooses what is cut back to that length. The others are returned whole.
 	Outputs []Axis
+	// Others holds up to three further axes, which have no Others themselves. Each combination of
+	// sizes has a graph. An input or an output may be on several axes, by different dimensions.
+	// An element that is padding on several axes takes the fill of the first.
+	Others []Buckets
 }
 
 // An Axis is a dimension of one of a call's inputs or outputs. A negative Dim counts from the end.
@@ -32,184 +38,170 @@ type Padding struct {
 	Fill float64
 }
 
-func (a Axis) of(tensors []*platform.Tensor) (*platform.Tensor, error) {
+// maxAxes is the most axes that buckets can have. The kernels in pad.cu take a fill for each.
+const maxAxes = 4
+
+// extents holds a length or a size for each axis of some buckets.
+type extents [maxAxes]int
+
+// axes yields the first axis, and then the others, each with its number.
+func (b *Buckets) axes() iter.Seq2[int, *Buckets] {
+	return func(yield func(int, *Buckets) bool) {
+		for i := range 1 + len(b.Others) {
+			axis := b
+			if i > 0 {
+				axis = &b.Others[i-1]
+			}
+			if !yield(i, axis) {
+				return
+			}
+		}
+	}
+}
+
+// onAxis says which axis an error is about, unless that is the first.
+func onAxis(number int, err error) error {
+	if number == 0 {
+		return err
+	}
+	return fmt.Errorf("in Buckets.Others[%d]: %w", number-1, err)
+}
+
+// resolve checks that the tensors have such a dimension, and returns it with a Dim that is not negative.
+func (a Axis) resolve(tensors []*platform.Tensor) (Axis, error) {
 	if a.Index < 0 || a.Index >= len(tensors) {
-		return nil, invalid("the buckets name tensor %d of %d", a.Index, len(tensors))
+		return a, invalid("the buckets name tensor %d of %d", a.Index, len(tensors))
 	}
 	t := tensors[a.Index]
 	if t.Device() == nil {
-		return nil, invalid("the buckets name tensor %d, which is nil", a.Index)
+		return a, invalid("the buckets name tensor %d, which is nil", a.Index)
 	}
-	if rank := t.Layout().Rank(); a.Dim < -rank || a.Dim >= rank {
-		return nil, invalid("the buckets name dimension %d of %v", a.Dim, t)
+	rank := t.Layout().Rank()
+	if a.Dim < -rank || a.Dim >= rank {
+		return a, invalid("the buckets name dimension %d of %v", a.Dim, t)
 	}
-	return t, nil
+	if a.Dim < 0 {
+		a.Dim += rank
+	}
+	return a, nil
 }
 
-// length checks the buckets against a call's inputs, and returns how long those are.
-func (b *Buckets) length(inputs []*platform.Tensor) (length int, _ error) {
-	if len(b.Sizes) == 0 || b.Sizes[0] < 1 || !slices.IsSorted(b.Sizes) || len(b.Inputs) == 0 {
-		return 0, invalid("buckets need an input to pad, and positive sizes that rise, not %v", b.Sizes)
+// measure checks a call's buckets against its inputs. It returns the call with its lengths, and no sizes yet.
+func (c *Call) measure() (padded, error) {
+	p := padded{Call: *c}
+	if len(c.Buckets.Others) >= maxAxes {
+		return p, invalid("the buckets have %d axes, and the limit is %d", 1+len(c.Buckets.Others), maxAxes)
 	}
-	for i, p := range b.Inputs {
-		t, err := p.of(inputs)
+	p.pads = make([]paddedInput, 0, len(c.Buckets.Inputs))
+	for number, axis := range c.Buckets.axes() {
+		err := p.measureAxis(number, axis)
 		if err != nil {
-			return 0, err
-		}
-		_, err = t.DType().Bits(p.Fill)
-		switch {
-		case err != nil:
-			return 0, fmt.Errorf("the fill of input %d: %w", p.Index, err)
-		case slices.ContainsFunc(b.Inputs[:i], func(earlier Padding) bool { return earlier.Index == p.Index }):
-			return 0, invalid("the buckets pad input %d twice", p.Index)
-		case i > 0 && t.Dim(p.Dim) != length:
-			return 0, invalid("the inputs to pad are %d and %d long", length, t.Dim(p.Dim))
-		}
-		length = t.Dim(p.Dim)
-	}
-	for i, a := range b.Outputs {
-		if slices.Contains(b.Outputs[:i], a) {
-			return 0, invalid("the buckets cut output %d twice", a.Index)
+			return p, onAxis(number, err)
 		}
 	}
-	return length, nil
+	return p, c.Buckets.checkOutputs()
+}
+
+func (p *padded) measureAxis(number int, axis *Buckets) error {
+	if number > 0 && len(axis.Others) > 0 {
+		return invalid("it has Others of its own; list every further axis in the first one's Others")
+	}
+	if len(axis.Sizes) == 0 || axis.Sizes[0] < 1 || !slices.IsSorted(axis.Sizes) || len(axis.Inputs) == 0 {
+		return invalid("buckets need an input to pad, and positive sizes that rise, not %v", axis.Sizes)
+	}
+	for i, padding := range axis.Inputs {
+		at, err := padding.resolve(p.Inputs)
+		if err != nil {
+			return err
+		}
+		t := p.Inputs[at.Index]
+		fill, err := t.DType().Bits(padding.Fill)
+		if err != nil {
+			return fmt.Errorf("the fill of input %d: %w", at.Index, err)
+		}
+		pad := p.padOf(at.Index)
+		for earlier := range maxAxes {
+			if pad.fills.has(earlier, at.Dim) {
+				return invalid("the buckets pad input %d twice along dimension %d", at.Index, at.Dim)
+			}
+		}
+		if pad.fills.dimsOn(number) != 0 && pad.fills.bits[number] != fill {
+			return invalid("the buckets give input %d two fills on one axis", at.Index)
+		}
+		if i > 0 && t.Dim(at.Dim) != p.lengths[number] {
+			return invalid("the inputs to pad are %d and %d long", p.lengths[number], t.Dim(at.Dim))
+		}
+		pad.fills.add(number, at.Dim, fill)
+		p.lengths[number] = t.Dim(at.Dim)
+	}
+	return nil
+}
+
+// padOf returns an input's entry in p.pads, which it adds if there is none.
+func (p *padded) padOf(index int) *paddedInput {
+	for i := range p.pads {
+		if p.pads[i].index == index {
+			return &p.pads[i]
+		}
+	}
+	p.pads = append(p.pads, paddedInput{index: index})
+	return &p.pads[len(p.pads)-1]
+}
+
+// checkOutputs finds what it can before the step has run. The outputs' ranks are not known until then.
+func (b *Buckets) checkOutputs() error {
+	seen := make([]Axis, 0, 16)
+	for number, axis := range b.axes() {
+		for _, at := range axis.Outputs {
+			if slices.Contains(seen, at) {
+				return onAxis(number, errCutTwice(at))
+			}
+			seen = append(seen, at)
+		}
+	}
+	return nil
+}
+
+func errCutTwice(at Axis) error {
+	return invalid("the buckets cut output %d twice along dimension %d", at.Index, at.Dim)
 }
 
 func (r *Runner) runInBucket(ctx context.Context, s *platform.Stream, call *Call) ([]*platform.Tensor, error) {
-	length, err := call.Buckets.length(call.Inputs)
+	p, err := call.measure()
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.cfg.Name, err)
 	}
-	bucket, _ := slices.BinarySearch(call.Buckets.Sizes, length)
-	if bucket == len(call.Buckets.Sizes) {
-		return r.runEagerly(ctx, s, call, Oversize)
+	for number, axis := range call.Buckets.axes() {
+		bucket, _ := slices.BinarySearch(axis.Sizes, p.lengths[number])
+		if bucket == len(axis.Sizes) {
+			return r.runEagerly(ctx, s, call, Oversize)
+		}
+		p.sizes[number] = axis.Sizes[bucket]
 	}
-	size := call.Buckets.Sizes[bucket]
+	r.countPadding(&p)
+	return p.run(ctx, r, s)
+}
+
+func (r *Runner) countPadding(p *padded) {
+	axes := 1 + len(p.Buckets.Others)
+	used := cappedProduct(p.lengths[:axes])
+	added := cappedProduct(p.sizes[:axes]) - used
 	r.mu.Lock()
-	r.stats.Bucketed += int64(length)
-	r.stats.Padding += int64(size - length)
-	r.mu.Unlock()
-	return padded{*call, length, size}.run(ctx, r, s)
+	defer r.mu.Unlock()
+	// The counts stop at their largest value, so that they never fall.
+	r.stats.Bucketed += min(used, math.MaxInt64-r.stats.Bucketed)
+	r.stats.Padding += min(added, math.MaxInt64-r.stats.Padding)
 }
 
-// padded is a call of some length in a bucket of some size.
-type padded struct {
-	Call
-	length, size int
-}
-
-// shape returns an input's shape once it is padded.
-func (p padded) shape(pad Padding) []int {
-	shape := p.Inputs[pad.Index].Shape()
-	shape[(pad.Dim+len(shape))%len(shape)] = p.size
-	return shape
-}
-
-func (p padded) run(ctx context.Context, r *Runner, s *platform.Stream) (out []*platform.Tensor, err error) {
-	// An input that is just as its copy would be needs none.
-	pads := slices.DeleteFunc(slices.Clone(p.Buckets.Inputs), func(pad Padding) bool {
-		t := p.Inputs[pad.Index]
-		dense, _ := kernel.NewLayout(t.DType(), t.Shape()...)
-		return p.length == p.size && t.Layout().Equal(dense) && t.Alignment() == kernel.MaxAlign && !t.IsPinned()
-	})
-	if len(pads) == 0 {
-		call := p.Call
-		out, err = r.serve(ctx, s, nil, &call)
-	} else {
-		out, err = p.runOnCopies(ctx, r, s, pads)
-	}
-	if err == nil {
-		err = p.cut(out)
-	}
-	if err != nil {
-		return nil, errors.Join(err, platform.Free(out...))
-	}
-	return out, nil
-}
-
-func (p padded) runOnCopies(
-	ctx context.Context, r *Runner, s *platform.Stream, pads []Padding,
-) ([]*platform.Tensor, error) {
-	copies, err := s.Run(ctx, func(s *platform.Scope, in []*platform.Tensor) (copies []*platform.Tensor, _ error) {
-		for _, pad := range pads {
-			t := in[pad.Index]
-			fill, _ := t.DType().Bits(pad.Fill) // it has been checked
-			copies = append(copies, s.Empty(t.DType(), p.shape(pad)...))
-			resize(s, copies[len(copies)-1], t, pad.Dim, fill)
-		}
-		return copies, nil
-	}, p.Inputs...)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = platform.Free(copies...) }() // nothing else can have freed them
-
-	call := p.Call
-	call.Inputs = slices.Clone(p.Inputs)
-	for i, pad := range pads {
-		call.Inputs[pad.Index] = copies[i]
-	}
-	given := slices.Concat(call.Inputs, call.Resident)
-	before := make([]uint64, len(given))
-	for i, t := range given {
-		before[i] = t.Version()
-	}
-	out, err := r.serve(ctx, s, nil, &call)
-	// Writes that were made before an error stand, as they would without buckets.
-	written := func(i int) bool { return given[i].Version() != before[i] }
-	for i, pad := range pads {
-		if err == nil {
-			err = p.checkAliases(pad.Index, written)
-		}
-		if written(pad.Index) {
-			copyErr := copyBack(context.WithoutCancel(ctx), s, p.Inputs[pad.Index], copies[i], pad.Dim)
-			err = cmp.Or(err, copyErr)
+// cappedProduct multiplies numbers that are not negative. It returns the largest int64 in place of overflowing.
+func cappedProduct(factors []int) int64 {
+	product := int64(1)
+	for _, factor := range factors {
+		if factor > 0 && product > math.MaxInt64/int64(factor) {
+			product = math.MaxInt64
+		} else {
+			product *= int64(factor)
 		}
 	}
-	return out, err
-}
-
-// checkAliases refuses a result that the copy may have falsified, by hiding a write from an overlapping tensor.
-func (p padded) checkAliases(copied int, written func(int) bool) error {
-	for i, t := range slices.Concat(p.Inputs, p.Resident) {
-		if i != copied && (written(i) || written(copied)) && t.Overlaps(p.Inputs[copied]) {
-			return invalid("input %d is padded and overlaps tensor %d, and the step has written to their storage",
-				copied, i)
-		}
-	}
-	return nil
-}
-
-func copyBack(ctx context.Context, s *platform.Stream, original, padded *platform.Tensor, dim int) error {
-	_, err := s.Run(ctx, func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
-		resize(s, in[0], in[1], dim, 0)
-		return nil, nil
-	}, original, padded)
-	return err
-}
-
-// cut replaces the chosen outputs by views of the call's length.
-func (p padded) cut(out []*platform.Tensor) error {
-	for _, axis := range p.Buckets.Outputs {
-		whole, err := axis.of(out)
-		if err != nil {
-			return err
-		}
-		if whole.Dim(axis.Dim) != p.size {
-			return invalid("output %d is %v, whose dimension %d is not the bucket's %d",
-				axis.Index, whole, axis.Dim, p.size)
-		}
-		if p.length == p.size {
-			continue
-		}
-		view, err := whole.View(platform.Slice(axis.Dim, 0, p.length))
-		if err != nil {
-			return err
-		}
-		out[axis.Index] = view
-		if err := platform.Free(whole); err != nil {
-			return err
-		}
-	}
-	return nil
+	return product
 }

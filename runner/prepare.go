@@ -24,7 +24,7 @@ type Progress struct {
 
 // A Preparation says what [Runner.Prepare] is to capture.
 type Preparation struct {
-	// A call with [Buckets] stands for every size that its inputs fit in.
+	// A call with [Buckets] stands for every size, or combination of sizes, that its inputs fit in.
 	Calls []Call
 	// Progress, if set, is called after each shape.
 	Progress func(Progress)
@@ -60,7 +60,7 @@ func (r *Runner) Prepare(ctx context.Context, s *platform.Stream, p Preparation)
 
 	if slices.ContainsFunc(jobs, func(job padded) bool { return job.Buckets != nil }) {
 		// The examples may need no padding, though traffic will. A backend that cannot pad says so then.
-		err := s.Device().LoadContext(ctx, resizeKernel)
+		err := s.Device().LoadContext(ctx, resizeKernels...)
 		if err != nil && !errors.Is(err, platform.ErrUnsupported) {
 			return fmt.Errorf("%s: %w", r.cfg.Name, err)
 		}
@@ -98,35 +98,37 @@ func (c *Call) sizes(ctx context.Context, s *platform.Stream) (sized []padded, _
 	if err := c.validate(ctx, s); err != nil || c.Buckets == nil {
 		return []padded{{Call: *c}}, err
 	}
-	length, err := c.Buckets.length(c.Inputs)
+	measured, err := c.measure()
 	if err != nil {
 		return nil, err
 	}
-	for _, size := range slices.Compact(slices.Clone(c.Buckets.Sizes)) {
-		if size >= length {
-			sized = append(sized, padded{*c, length, size})
+	sized = []padded{measured}
+	for number, axis := range c.Buckets.axes() {
+		length := measured.lengths[number]
+		fitting := lo.Filter(lo.Uniq(axis.Sizes), func(size, _ int) bool { return size >= length })
+		if len(fitting) == 0 {
+			return nil, onAxis(number, invalid("%s is %d long, which fits none of its buckets", c.Op, length))
 		}
-	}
-	if len(sized) == 0 {
-		return nil, invalid("%s is %d long, which fits none of its buckets", c.Op, length)
+		sized = lo.CrossJoinBy2(sized, fitting, func(p padded, size int) padded {
+			p.sizes[number] = size
+			return p
+		})
 	}
 	return sized, nil
 }
 
-func (p padded) shapes() [][]int {
+func (p *padded) shapes() [][]int {
 	shapes := make([][]int, len(p.Inputs))
 	for i, t := range p.Inputs {
 		shapes[i] = t.Shape()
 	}
-	if p.Buckets != nil {
-		for _, pad := range p.Buckets.Inputs {
-			shapes[pad.Index] = p.shape(pad)
-		}
+	for _, pad := range p.pads {
+		shapes[pad.index] = p.shape(pad)
 	}
 	return shapes
 }
 
-func (p padded) bytes() (total int) {
+func (p *padded) bytes() (total int) {
 	for i, shape := range p.shapes() {
 		total += lo.Product(shape) * p.Inputs[i].DType().Size()
 	}

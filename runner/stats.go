@@ -18,7 +18,7 @@ const (
 	Nested       Reason = "nested"        // it is a part of another capture, or would wait for one
 	Full         Reason = "full"          // its key is new, and there is no room
 	Frozen       Reason = "frozen"        // its key is new, and the runner is frozen
-	Oversize     Reason = "oversize"      // it is longer than its largest bucket
+	Oversize     Reason = "oversize"      // it is longer than its largest bucket, on some axis
 	Invalidated  Reason = "invalidated"   // its key is new, and it began before an Invalidate
 	Fallback     Reason = "fallback"      // its key failed to capture
 	LowMemory    Reason = "low-memory"    // its graph's pool does not fit at present
@@ -41,6 +41,7 @@ type Stats struct {
 	Eager     map[Reason]int
 	Evictions int
 	// Bucketed is the total length of the calls that went into buckets, and Padding what was added to it.
+	// With several axes, a call's length is the product of its lengths, and its bucket's that of the sizes.
 	Bucketed, Padding int64
 	// BytesCopied is what replays have copied in and out of the pool.
 	BytesCopied int64
