@@ -100,6 +100,26 @@ func TestValuesFollowTheWork(t *testing.T) {
 	assert.Subset(t, scrape(t, registry), map[string]float64{"device_up sim:0": 0, "device_up sim:1": 1})
 }
 
+func TestPaddingIsMultipliedOverAxes(t *testing.T) {
+	r := rig.New(t, sim.New(sim.Config{}))
+	run := lo.Must(runner.New(r, runner.Config{Name: "encode", Logger: r.Log.Logger()}))
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(lo.Must(metrics.New(metrics.Config{Platform: r, Runners: []*runner.Runner{run}})))
+
+	x := lo.Must(platform.FromSlice(t.Context(), r.Stream, make([]float32, 15), 3, 5))
+	length := runner.Buckets{Sizes: []int{8}, Inputs: []runner.Padding{{Axis: runner.Axis{Dim: 1}}}}
+	lo.Must(run.Run(t.Context(), r.Stream, runner.Call{
+		Op: "encode", Inputs: []*platform.Tensor{x},
+		Buckets: &runner.Buckets{Sizes: []int{4}, Inputs: []runner.Padding{{}}, Others: []runner.Buckets{length}},
+		Func: func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
+			return []*platform.Tensor{ops.Tanh(s, in[0])}, nil
+		},
+	}))
+	assert.Subset(t, scrape(t, registry), map[string]float64{
+		"bucketed_rows_total encode": 3 * 5, "padding_rows_total encode": 4*8 - 3*5,
+	})
+}
+
 func TestRunnersNeedDifferentNames(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
 	namesakes := lo.Times(2, func(int) *runner.Runner { return lo.Must(runner.New(r, runner.Config{})) })

@@ -31,8 +31,8 @@ var (
 	hits           = counter("hits", "Calls that were replayed.", "runner")
 	eager          = counter("eager_calls", "Calls that ran eagerly.", "runner", "reason")
 	evictions      = counter("evictions", "Graphs evicted.", "runner")
-	bucketed       = counter("bucketed_rows", "Total length of the calls that went into buckets.", "runner")
-	padding        = counter("padding_rows", "Total length that buckets added to them.", "runner")
+	bucketed       = counter("bucketed_rows", "Total length of bucketed calls, multiplied over axes.", "runner")
+	padding        = counter("padding_rows", "Total size of buckets used, less the calls' length.", "runner")
 	copied         = counter("copied_bytes", "Bytes that replays copied in and out of the pool.", "runner")
 	passTime       = counter("pass_seconds", "Time in each pass.", "runner", "pass")
 
