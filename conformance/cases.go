@@ -43,6 +43,7 @@ func allCases() []testCase {
 		bucketCases(), evictCases(), breakCases(), randomCases(), wrapCases(), blasCases(), collectiveCases(),
 		branchCases(), codeCases(), blameCases(), memoryCases(), waitCases(), stridedCases(),
 		dtypeCases(), bucketAxesCases(),
+		uploadCases(), pinnedCases(),
 		generatedCases(), earlyStartCases(),
 	)
 }

@@ -2,6 +2,7 @@ package platform
 
 import (
 	"context"
+	"unsafe"
 
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
@@ -30,6 +31,35 @@ func WritePinned[T kernel.Element](t *Tensor, src []T) error {
 		return err
 	}
 	return t.device.core.Load().WriteHost(&t.operand, kernel.Bytes(src))
+}
+
+// AccessPinned calls f with the elements of a contiguous pinned tensor, in place. access says what f does with them.
+// It does not wait for the device: work that conflicts with the access must have been waited for, and must not be
+// enqueued until f has returned.
+//
+// data is valid only until f returns. It stays valid that long even if t is freed meanwhile, and [Platform.Close] waits
+// for f, so f may call anything but that. An error from f is returned as it is. Otherwise a read reports failed
+// assertions, as [ReadPinned] does.
+func AccessPinned[T kernel.Element](t *Tensor, access kernel.Access, f func(data []T) error) error {
+	if err := t.checkPinned(kernel.DTypeOf[T](), t.Len()); err != nil {
+		return err
+	}
+	switch {
+	case f == nil:
+		return invalid("the function is nil")
+	case access != kernel.Read && access != kernel.Write && access != kernel.ReadWrite:
+		return invalid("the access must be kernel.Read, kernel.Write or kernel.ReadWrite")
+	case !t.operand.Layout.Contiguous():
+		return invalid("%v is not contiguous; use ReadPinned or WritePinned", t)
+	}
+	err := t.device.core.Load().LendHost(&t.operand, access, func(memory []byte) error {
+		first := (*T)(unsafe.Pointer(unsafe.SliceData(memory)))
+		return f(unsafe.Slice(first, t.Len()))
+	})
+	if err != nil || access == kernel.Write {
+		return err
+	}
+	return t.assertionErr()
 }
 
 func (t *Tensor) checkPinned(dtype DType, n int) error {

@@ -23,8 +23,38 @@ func FromSlice[T kernel.Element](ctx context.Context, s *Stream, data []T, shape
 	return t, nil
 }
 
+// StartUpload enqueues a copy of src to t's elements, in row-major order, without blocking. src may be reused and t
+// freed at once, and later work on any stream sees the data. t must be on the device.
+//
+// All of src is held in pinned memory until the device has read it, so prefer [Upload] for weights. After an error,
+// some of the elements may still arrive.
+func StartUpload[T kernel.Element](ctx context.Context, s *Stream, t *Tensor, src []T) error {
+	defer runtime.KeepAlive(t)
+	if err := s.checkNotRecording(ctx, "started an upload", t); err != nil {
+		return err
+	}
+	if err := s.checkStartUpload(t, kernel.DTypeOf[T](), len(src)); err != nil {
+		return fmt.Errorf("upload at %v: %w", kernel.Here(), err)
+	}
+	if len(src) == 0 {
+		return nil
+	}
+	return s.core.StartUpload(ctx, &t.operand, kernel.Bytes(src))
+}
+
+// checkStartUpload returns why s cannot enqueue a copy to t of n elements of that type, or nil.
+func (s *Stream) checkStartUpload(t *Tensor, dtype DType, n int) error {
+	if err := s.checkTransfer(t, dtype, n); err != nil {
+		return err
+	}
+	if t.IsPinned() {
+		return invalid("%v is already on the host; use WritePinned or AccessPinned", t)
+	}
+	return t.checkWritable()
+}
+
 // Upload copies src to t's elements, in row-major order, and waits for them to
-// arrive. If ctx ends first, some or all of them may still arrive.
+// arrive. If ctx ends first, some or all of them may still arrive. [StartUpload] does not wait.
 func Upload[T kernel.Element](ctx context.Context, s *Stream, t *Tensor, src []T) error {
 	return exchange(ctx, "upload", s, t, src, (*Stream).write)
 }

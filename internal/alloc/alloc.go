@@ -122,6 +122,9 @@ func (a *Allocator[F]) take(list *freeList[F], size, maxSegment int, next F) *Bl
 	size = RoundUp(size, driver.Alignment)
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if a.cfg.HostWrites {
+		a.unparkOldest()
+	}
 	for i := len(a.recent) - 1; i >= 0; i-- {
 		if b := a.recent[i]; b.size == size {
 			if _, ok := b.fence.Merge(next); ok {

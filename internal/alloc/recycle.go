@@ -18,6 +18,20 @@ func (a *Allocator[F]) unpark() {
 	a.listRecent()
 }
 
+// unparkOldest recycles parked blocks in order, up to the first that is still in use. A loop of uploads then reuses the
+// same few blocks, which stay in the host's caches, instead of working through a whole segment.
+func (a *Allocator[F]) unparkOldest() {
+	count := 0
+	for _, p := range a.parked {
+		recycled := a.recycle(p.block, p.fences)
+		if !recycled {
+			break
+		}
+		count++
+	}
+	a.parked = slices.Delete(a.parked, 0, count)
+}
+
 // recycle makes a block available, if one fence can stand
 // for all of fences.
 func (a *Allocator[F]) recycle(b *Block[F], fences []F) bool {

@@ -70,7 +70,7 @@ func (s *Stream) startPiece(ctx context.Context, o *Operand, offset int, layout 
 	if err != nil || layout.Len() == 0 {
 		return Download{Staged: staged}, err
 	}
-	arrival, err := s.copyPiece(ctx, toHost, o, offset, &staged)
+	arrival, err := s.copyPiece(ctx, order.Job{RecordEvent: true}, toHost, o, offset, &staged)
 	if err != nil {
 		staged.Ref.Free()
 		return Download{}, err
@@ -100,7 +100,7 @@ func (s *Stream) startStrided(ctx context.Context, o *Operand) (Download, error)
 		return Download{}, err
 	}
 	defer packed.Ref.Free()
-	if _, err := s.submitCopy(ctx, gatherCommand(&packed, o), &packed, o); err != nil {
+	if _, err := s.submitCopy(ctx, order.Job{}, gatherCommand(&packed, o), &packed, o); err != nil {
 		return Download{}, err
 	}
 	return s.startPiece(ctx, &packed, 0, dense)

@@ -35,11 +35,8 @@ func (d *Device) accessHost(o *Operand, access kernel.Access, packed []byte) err
 			return nil
 		}
 		for offset, size := range o.runs() {
-			if checker := d.Caps.Checker; checker != nil {
-				r := driver.Range{Addr: storage.Addr + driver.Addr(offset), Size: size, Access: access}
-				if err := checker.HostAccess(r, kernel.Here()); err != nil {
-					return err
-				}
+			if err := d.checkHostAccess(storage.Addr+driver.Addr(offset), size, access); err != nil {
+				return err
 			}
 			run := storage.Host[offset:][:size]
 			if access.Writes() {
@@ -51,6 +48,43 @@ func (d *Device) accessHost(o *Operand, access kernel.Access, packed []byte) err
 		}
 		return nil
 	})
+}
+
+// LendHost calls f with the bytes of a contiguous pinned operand, which stay allocated and mapped until f returns. An
+// error from f is returned as it is.
+func (d *Device) LendHost(o *Operand, access kernel.Access, f func(memory []byte) error) error {
+	held, err := o.Ref.Clone()
+	if err != nil {
+		return err
+	}
+	defer held.Free()
+	var memory []byte
+	if o.Layout.Len() > 0 {
+		memory = held.Storage().Host[o.Offset:][:o.packedBytes()]
+	}
+
+	// f's error is kept from Call, which gives the device up if an error says that it is lost.
+	var errOfF error
+	err = d.Order.Call(func() error {
+		if err := d.checkHostAccess(o.Addr(), len(memory), access); err != nil {
+			return err
+		}
+		errOfF = f(memory)
+		// This finds conflicting work that was enqueued while f ran.
+		return d.checkHostAccess(o.Addr(), len(memory), access)
+	})
+	if errOfF != nil {
+		return errOfF
+	}
+	return err
+}
+
+// checkHostAccess asks a driver that can tell whether the host's access would race with the device's work.
+func (d *Device) checkHostAccess(addr driver.Addr, size int, access kernel.Access) error {
+	if d.Caps.Checker == nil || size == 0 {
+		return nil
+	}
+	return d.Caps.Checker.HostAccess(driver.Range{Addr: addr, Size: size, Access: access}, kernel.Here())
 }
 
 // accessWord is atomic, so that the word can be a signal between the host and a running kernel.

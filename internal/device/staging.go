@@ -8,8 +8,8 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// StagingBytes bounds what one transfer pins. Data passes between Go and the device through pinned memory, so the
-// device never holds a Go pointer and a cancelled wait leaves nothing dangling. A larger transfer goes in pieces.
+// StagingBytes bounds what one blocking transfer pins. Data passes between Go and the device through pinned memory, so
+// the device never holds a Go pointer and a cancelled wait leaves nothing dangling. A larger transfer goes in pieces.
 const StagingBytes = 32 << 20
 
 // A direction says which way data goes between the host and the device.
@@ -20,17 +20,19 @@ const (
 	toHost
 )
 
-// submitCopy enqueues a command that reads src and writes dst, with an event behind it.
-func (s *Stream) submitCopy(ctx context.Context, cmd driver.Command, dst, src *Operand) (order.Fence, error) {
+// submitCopy enqueues a command that reads src and writes dst.
+func (s *Stream) submitCopy(
+	ctx context.Context, job order.Job, cmd driver.Command, dst, src *Operand,
+) (order.Fence, error) {
 	write := order.Access{Ref: dst.Ref, Write: true}
 	read := order.Access{Ref: src.Ref}
-	return s.Order.Submit(ctx, order.Job{RecordEvent: true}, cmd, write, read)
+	return s.Order.Submit(ctx, job, cmd, write, read)
 }
 
 // copyPiece copies between the span of staged, which is pinned, and as many of o's bytes from an offset on, as they
 // would be if o were packed. o must be contiguous, unless the device has strided copies.
 func (s *Stream) copyPiece(
-	ctx context.Context, way direction, o *Operand, offset int, staged *Operand,
+	ctx context.Context, job order.Job, way direction, o *Operand, offset int, staged *Operand,
 ) (order.Fence, error) {
 	dst, src := o, staged
 	transfer := driver.Transfer{Dst: o.Addr() + driver.Addr(offset), Src: staged.Addr(), Size: staged.Layout.Span()}
@@ -39,7 +41,7 @@ func (s *Stream) copyPiece(
 		transfer.Dst, transfer.Src = transfer.Src, transfer.Dst
 	}
 	if o.Layout.Contiguous() {
-		return s.submitCopy(ctx, &driver.Copy{Transfer: transfer, Site: kernel.Here()}, dst, src)
+		return s.submitCopy(ctx, job, &driver.Copy{Transfer: transfer, Site: kernel.Here()}, dst, src)
 	}
 	width := o.Layout.DType().Size()
 	cmd := &driver.StridedCopy{
@@ -51,7 +53,7 @@ func (s *Stream) copyPiece(
 		Gather:  way == toHost,
 		Site:    kernel.Here(),
 	}
-	return s.submitCopy(ctx, cmd, dst, src)
+	return s.submitCopy(ctx, job, cmd, dst, src)
 }
 
 // scatterCommand returns the command that spreads packed over the runs of strided. Both are on the device.
