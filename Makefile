@@ -9,11 +9,16 @@ export RAPID_SEED ?= 1
 TOOLS := $(CURDIR)/.tools
 VENDOR ?= $(TOOLS)/vendor
 GOLANGCI ?= $(firstword $(wildcard $(TOOLS)/lint/bin/golangci-lint) golangci-lint)
+RUFF ?= $(firstword $(wildcard $(TOOLS)/python/bin/ruff) ruff)
+MYPY ?= $(firstword $(wildcard $(TOOLS)/python/bin/mypy) mypy)
+# Every Python file is linted and type-checked, except these.
+UNCHECKED_PYTHON := bench/compare.py bench/llama.py bench/matmul.py bench/torch_peer.py examples/triton/compile.py
 TAG_SETS := "" cuda rocm cuda,rocm
 MODULE := github.com/reprise/reprise
 MODULES := . examples
 
 backend = $(if $(BACKEND),--backend $(BACKEND))
+python = $(filter-out $(UNCHECKED_PYTHON),$(shell git ls-files --cached --others --exclude-standard '*.py'))
 release = -tags $(TAGS) -trimpath -ldflags '-s -w'
 
 apidiff = GOWORK=off GOFLAGS=-trimpath go run golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5 -m
@@ -23,7 +28,7 @@ compile = REPRISE_LIBRARY_PATH=$(VENDOR)/cuda-12.0/lib go run -tags cuda ./backe
 ptxgen = $(compile) backends/internal/gpu/copy.cu $(1)/backends/cuda/copy.ptx \
 	$(foreach file,$(filter-out backends/%,$(ptx)),&& $(compile) $(file:.ptx=.cu) $(1)/$(file))
 
-.PHONY: api api-record fuzz bench run test test-rocm test-vendor lint conformance dist generate vendor-packages clean
+.PHONY: api api-record fuzz bench run test test-rocm test-vendor lint lint-python conformance dist generate vendor-packages clean
 
 run: ## the demo, on the best backend present
 	go run -tags $(TAGS) ./cmd/reprise demo $(backend)
@@ -51,7 +56,12 @@ fuzz: ## each fuzz test in turn, for FUZZTIME
 	grep -rHo --include='*_test.go' --exclude-dir='.?*' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 0 $$(dirname $$file) </dev/null || exit 1; done
 
-lint: ## gofmt, go vet and golangci-lint, under every build tag
+lint-python: ## ruff and mypy, with no need of PyTorch
+	$(RUFF) check --no-cache --line-length 120 --target-version py310 --select E,F,W,I,B,UP,ANN $(python)
+	$(RUFF) format --no-cache --line-length 120 --diff $(python)
+	$(MYPY) --cache-dir $(TOOLS)/mypy --strict --follow-imports silent --ignore-missing-imports $(python)
+
+lint: lint-python ## that, and gofmt, go vet and golangci-lint under every build tag
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' work)); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
 	for tags in $(TAG_SETS); do go vet -tags "$$tags" work || exit 1; done
 	for tags in $(TAG_SETS); do for module in $(MODULES); do \
@@ -71,6 +81,7 @@ bench: ## Reprise beside PyTorch and C, on an NVIDIA GPU; where there is no Go, 
 	python3 bench/compare.py dist/reprise $(BENCHFLAGS)
 	python3 bench/llama.py dist/llama.test
 	python3 bench/matmul.py dist/bench.test
+	python3 bench/request.py dist/bench.test
 	dist/bench.test -test.bench 'Assertions|Report' -test.benchtime 10s -test.v
 	dist/bench.test -test.bench 'Waiting|Growth' -test.v
 	dist/llama.test -test.run '^$$' -test.bench Serving -test.benchtime 20x -test.v
