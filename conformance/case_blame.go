@@ -132,7 +132,8 @@ func breakCallsItsOwnKey(t *caseEnv) {
 func poolMateExits(t *caseEnv) {
 	exit := false
 	mate := t.newStep(single(func(s *scope, x *tensor) *tensor {
-		s.Foreign("library", nil, nil, func(kernel.Native) error {
+		// Its input is copied into the pool, so the graph has to follow when that moves.
+		s.Foreign("library", []*tensor{x}, nil, func(kernel.Native) error {
 			if exit {
 				runtime.Goexit()
 			}

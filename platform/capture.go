@@ -15,6 +15,9 @@ import (
 	"github.com/reprise/reprise/platform/pass"
 )
 
+// MaxConcurrency is the limit of [CaptureConfig.Concurrency].
+const MaxConcurrency = 256
+
 // CaptureConfig says what to capture.
 type CaptureConfig struct {
 	// Name labels the graph in errors.
@@ -28,6 +31,9 @@ type CaptureConfig struct {
 	Resident []*Tensor
 	// Pool defaults to the global pool, which a step with collectives cannot use.
 	Pool *Pool
+	// Concurrency is how many replays may be on the device at once, among the pool's graphs that ask for as many. It
+	// defaults to 1, and is at most [MaxConcurrency]. See [Pool].
+	Concurrency int
 	// Pipeline defaults to that of the zero [pass.Config].
 	Pipeline *pass.Manager
 	// Recheckable keeps what [Graph.Recheck] needs.
@@ -73,6 +79,8 @@ func (p *platform) completeCaptureConfig(ctx context.Context, s *Stream, cfg *Ca
 		return errNilContext
 	case cfg.Step == nil:
 		return invalid("the step is nil")
+	case cfg.Concurrency < 0 || cfg.Concurrency > MaxConcurrency:
+		return invalid("Concurrency is %d; it must be from 0 to %d", cfg.Concurrency, MaxConcurrency)
 	case !p.global.Serves(s.Device()) || !cfg.Pool.Serves(s.Device()):
 		return invalid("the stream and the pool must belong to the platform that captures")
 	case s.core.Device.Caps.Graphs == nil:
@@ -108,12 +116,13 @@ func (r *recorder) capture(ctx context.Context, cfg CaptureConfig) (g *Graph, er
 			g.recorded = r.recording.Snapshot()
 		}
 		g.executable, err = exec.Compile(r.internal, r.stream.core, r.recording, exec.Options{
-			Pool:    cfg.Pool.on(g.device),
-			Passes:  cfg.Pipeline,
-			Inputs:  inputs,
-			Members: r.members,
-			Site:    site,
-			OnStale: cfg.OnStale,
+			Pool:        cfg.Pool.on(g.device),
+			Passes:      cfg.Pipeline,
+			Concurrency: cfg.Concurrency,
+			Inputs:      inputs,
+			Members:     r.members,
+			Site:        site,
+			OnStale:     cfg.OnStale,
 		})
 		return err
 	})

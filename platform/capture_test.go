@@ -30,7 +30,8 @@ func TestStaleGraphGivesItsOwnCause(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
 	var failure error
 	library := func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
-		s.Foreign("library", nil, nil, func(kernel.Native) error { return failure })
+		scratch := []*platform.Tensor{s.Empty(platform.Uint8, 1)}
+		s.Foreign("library", scratch, scratch, func(kernel.Native) error { return failure })
 		return nil, nil
 	}
 	large := func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {

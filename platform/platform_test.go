@@ -167,7 +167,7 @@ func TestPoolMatesForeignFailureIsItsOwn(t *testing.T) {
 	var failure error
 	x := r.Vector(4)
 	mate := capture(t, r, x, func(s *platform.Scope, x *platform.Tensor) *platform.Tensor {
-		s.Foreign("library", nil, nil, func(kernel.Native) error { return failure })
+		s.Foreign("library", tensors{x}, nil, func(kernel.Native) error { return failure })
 		return x
 	})
 	failure = errors.New("handle closed")

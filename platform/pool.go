@@ -6,10 +6,13 @@ import (
 	"github.com/reprise/reprise/internal/exec"
 )
 
-// A Pool is memory that graphs share for their temporaries. It holds about what
-// the largest of them needs, on each device, and nothing once all are closed.
-// Replays in one pool take turns on the device; those in different pools can run
-// side by side.
+// A Pool is memory that graphs share for their temporaries. It holds about what the largest of them needs, on each
+// device, and nothing once all are closed. Replays in one pool take turns on the device; those in different pools can
+// run side by side. A graph with no temporaries holds none of the pool, and takes turns with the others only if it has
+// foreign functions.
+//
+// When a graph with a [CaptureConfig.Concurrency] of n would have to wait for its turn, the pool takes another block
+// for it, up to n in all, if memory is plentiful. A graph with foreign functions or collectives keeps to the first.
 type Pool struct {
 	platform *platform
 

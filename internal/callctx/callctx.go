@@ -11,10 +11,11 @@ import (
 )
 
 type (
-	primingKey   struct{}
-	captureKey   struct{}
-	shieldKey    struct{}
-	forbiddenKey struct{}
+	primingKey    struct{}
+	captureKey    struct{}
+	shieldKey     struct{}
+	forbiddenKey  struct{}
+	saveMemoryKey struct{}
 )
 
 // BeginPriming returns the context for the eager run before a capture. A runner that is called within that run needs no
@@ -82,3 +83,12 @@ func CollectivesErr(ctx context.Context) error {
 	why, _ := ctx.Value(forbiddenKey{}).(error)
 	return why
 }
+
+// SaveMemory returns a context under which a pool frees its block before it takes a larger one. That waits for the
+// device, and holds the pool's other replays up, so it is for preparing.
+func SaveMemory(ctx context.Context) context.Context {
+	return context.WithValue(ctx, saveMemoryKey{}, true)
+}
+
+// SavesMemory reports whether ctx comes from [SaveMemory].
+func SavesMemory(ctx context.Context) bool { return ctx.Value(saveMemoryKey{}) != nil }

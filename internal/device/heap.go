@@ -41,6 +41,9 @@ func (h *heap) alloc(ctx context.Context, stream *order.Stream, size int) (*orde
 	if h.cannotFit(size) {
 		return nil, h.explainShortage(size, err)
 	}
+	if block := h.takeFromSpares(size); block != nil {
+		return h.device.Order.NewStorage(block, size), nil
+	}
 	if !h.hasCache() && h.poolBytes() == 0 {
 		// There is nothing to take back, though another goroutine may just have done that.
 		ref, err = h.tryAlloc(stream, size)
@@ -165,7 +168,7 @@ func (h *heap) reclaim(stream *order.Stream, size int) (*heapBlock, error) {
 		if !h.poolsWouldDo(size) {
 			return nil, shortage
 		}
-		vacated := h.device.pools.vacateLargest()
+		vacated := h.device.pools.vacateOne()
 		if !vacated {
 			return nil, shortage
 		}

@@ -14,6 +14,8 @@ type Pool interface {
 	Bytes() int
 	// Movable reports whether the pool may give its block up.
 	Movable() bool
+	// Spare reports whether the block only lets graphs run side by side that could also take turns.
+	Spare() bool
 	// Vacate frees the block.
 	Vacate()
 	// Shrink moves to a smaller block if this one is much larger than the graphs need, and reports whether it did.
@@ -22,8 +24,9 @@ type Pool interface {
 
 // A poolSet is the pools that have a block.
 type poolSet struct {
-	members  sync.Map     // with a Pool for a key
-	incoming atomic.Int64 // the bytes of blocks that pools are moving into
+	members   sync.Map     // with a Pool for a key
+	incoming  atomic.Int64 // the bytes of blocks that pools are moving into
+	hadSpares atomic.Bool
 }
 
 // AddPool lists a pool that has a block.
@@ -74,17 +77,23 @@ func (s *poolSet) vacatableBytes() int {
 	return total
 }
 
-// vacateLargest frees the block of the largest pool, and reports whether there was one.
-func (s *poolSet) vacateLargest() bool {
-	var largest Pool
+// largest returns the largest of the movable pools that are spare, or of those that are not. It may be nil.
+func (s *poolSet) largest(spare bool) (largest Pool) {
 	for p := range s.movable() {
-		if largest == nil || p.Bytes() > largest.Bytes() {
+		if p.Spare() == spare && (largest == nil || p.Bytes() > largest.Bytes()) {
 			largest = p
 		}
 	}
-	if largest == nil {
-		return false
+	return largest
+}
+
+// vacateOne frees the largest spare block or, if there is none, the largest of any. It reports whether there was one.
+func (s *poolSet) vacateOne() bool {
+	for _, spare := range []bool{true, false} {
+		if p := s.largest(spare); p != nil {
+			p.Vacate()
+			return true
+		}
 	}
-	largest.Vacate()
-	return true
+	return false
 }

@@ -12,7 +12,7 @@ import (
 
 // A builder adds a graph's nodes to a native capture, and fills in the lowering's patch table.
 type builder struct {
-	g       *native
+	g       *instance
 	l       *lowering
 	bases   []driver.Addr // by buffer
 	capture driver.Capture

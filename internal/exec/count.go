@@ -35,9 +35,10 @@ var (
 	}
 )
 
-// A counter tells a failed assertion which replay it is in. The graph counts its own replays on the device. Before each
-// replay the host writes its assertion slot into a list in pinned memory, at the index that the count will have, and
-// only a failure reads that. Patching the slot into a node instead would add a tenth to a replay's time on the host.
+// A counter tells a failed assertion which replay it is in. Each instance counts its own replays on the device. Before
+// each replay the host writes its assertion slot into a list in pinned memory, at the index that the count will have,
+// and only a failure reads that. Patching the slot into a node instead would add a tenth to a replay's time on the
+// host.
 type counter struct {
 	replays   *order.Ref
 	pinned    *order.Ref             // the slots, and then a route for each asserting node
@@ -47,27 +48,17 @@ type counter struct {
 	desynced  bool // the device may disagree with sent
 }
 
-const slotListBytes = 2 * wire.Slots
+const (
+	countBytes    = 4
+	slotListBytes = 2 * wire.Slots
+)
 
-// addCounter appends a node that counts the recording's replays. Each asserting node reads that count, through an
-// argument beyond its kernel's own.
-func addCounter(ctx context.Context, stream *device.Stream, rec *record.Recording) (*counter, error) {
-	var asserting []int
-	for i := range rec.Nodes {
-		if rec.Nodes[i].Asserts() {
-			asserting = append(asserting, i)
-		}
-	}
-	c := &counter{asserts: map[int]driver.Asserts{}}
-	if err := c.allocate(ctx, stream, asserting); err != nil {
-		c.free()
-		return nil, err
-	}
-
+// addCountNode appends a node that counts the replays, and returns the buffer of the count, which each instance
+// supplies. Each asserting node reads it, through an argument beyond its kernel's own.
+func addCountNode(rec *record.Recording) ir.BufferID {
 	layout, _ := kernel.NewLayout(kernel.Int32) // a scalar is valid
-	rec.Capture(device.Operand{Ref: c.pinned})
-	replays := rec.Capture(device.Operand{Ref: c.replays, Layout: layout})
-	for _, node := range asserting {
+	replays := ir.Ref{Buffer: rec.NewBuffer(ir.Captured, countBytes), Layout: layout}
+	for _, node := range assertingNodes(rec) {
 		n := &rec.Nodes[node]
 		n.Args = append(slices.Clip(n.Args), ir.Arg{Access: kernel.Read, Ref: replays})
 	}
@@ -78,12 +69,37 @@ func addCounter(ctx context.Context, stream *device.Stream, rec *record.Recordin
 		Grid:   kernel.Grid{Blocks: one, Threads: one},
 		Args:   []ir.Arg{{Access: kernel.ReadWrite, Ref: replays}, {Bits: wire.Slots}},
 	})
+	return replays.Buffer
+}
+
+func assertingNodes(rec *record.Recording) (nodes []int) {
+	for i := range rec.Nodes {
+		if rec.Nodes[i].Asserts() {
+			nodes = append(nodes, i)
+		}
+	}
+	return nodes
+}
+
+func newCounter(ctx context.Context, stream *device.Stream, rec *record.Recording) (*counter, error) {
+	c := &counter{asserts: map[int]driver.Asserts{}}
+	if err := c.allocate(ctx, stream, assertingNodes(rec)); err != nil {
+		c.free()
+		return nil, err
+	}
 	return c, nil
+}
+
+// storage returns what each replay uses of the counter's. c may be nil.
+func (c *counter) storage() []order.CapturedStorage {
+	if c == nil {
+		return nil
+	}
+	return []order.CapturedStorage{{Storage: c.replays.Storage(), Write: true}, {Storage: c.pinned.Storage()}}
 }
 
 // allocate gets the counter's memory, zeroes the count, and writes a route for each of the asserting nodes.
 func (c *counter) allocate(ctx context.Context, stream *device.Stream, asserting []int) error {
-	const countBytes = 4
 	failureBuffer, err := stream.Device.Asserts.Start()
 	if err != nil {
 		return err

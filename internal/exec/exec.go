@@ -56,6 +56,8 @@ type Info struct {
 type Options struct {
 	Pool   *Pool
 	Passes *pass.Manager
+	// Concurrency is how many of the pool's arenas the executable may use. 0 means 1.
+	Concurrency int
 	// Inputs are those that the step was recorded with.
 	Inputs []*device.Operand
 	// Members are the communicators whose collectives are in the recording.

@@ -11,12 +11,13 @@ import (
 	"github.com/reprise/reprise/platform/ir"
 )
 
-// A lowering is a graph that has been handed to the driver, with its buffers in one pool block.
+// A lowering is an instance that has been handed to the driver, with its buffers in one block.
 type lowering struct {
-	block    *order.Ref
 	graph    driver.Graph // nil if there is nothing to run
 	resource *order.Resource
 	patches  patchTable
+	// exclusive is what each replay writes besides its own tensors: the block, and the token that it takes turns by.
+	exclusive []order.Access
 }
 
 // retire releases the driver's graph after its last use. l may be nil.
@@ -28,37 +29,36 @@ func (l *lowering) retire(d *order.Device, last order.Fence) {
 
 const maxLowerings = 5
 
-// lower hands g to the driver, with its buffers in block. The caller holds the pool's lock. collectives says that the
-// pool has any, or is about to.
+// lower hands the instance to the driver, with its buffers in block. The caller holds the arena's lock.
 //
-// A graph that is already in the pool is being lowered for another graph's sake. A fault of its own then only makes it
-// stale, so that its owner meets the fault on capturing again. For the same reason it runs on a goroutine of its own,
-// which its foreign functions may exit.
-func (g *native) lower(block *order.Ref, collectives bool) (*lowering, error) {
-	if g.element == nil {
-		return g.lowerWithRetries(block, collectives)
+// Only the first lowering of the first instance is a part of the graph's capture. Any other happens in some replay or
+// capture that is not to blame for the graph's faults. It therefore runs on a goroutine of its own, which foreign
+// functions may exit. A fault then makes the first instance stale, so that its owner meets it on capturing again.
+func (in *instance) lower(block *order.Ref, inLockstep bool) (*lowering, error) {
+	if in.element == nil && !in.arena.Spare() {
+		return in.lowerWithRetries(block, inLockstep)
 	}
 	var l *lowering
 	var err error = foreignError{errors.New("a foreign function called runtime.Goexit")}
 	var wg sync.WaitGroup
-	wg.Go(func() { l, err = g.lowerWithRetries(block, collectives) })
+	wg.Go(func() { l, err = in.lowerWithRetries(block, inLockstep) })
 	wg.Wait()
 
 	_, foreign := errors.AsType[foreignError](err)
-	if (foreign || errors.Is(err, ErrDisturbed)) && g.pool.device.Err() == nil {
-		g.captured.MakeStale("its pool moved, and it could not follow", err)
-		return nil, g.Err()
+	if (foreign || errors.Is(err, ErrDisturbed)) && !in.arena.Spare() && in.device.Err() == nil {
+		in.makeStale("its pool moved, and it could not follow", err)
+		return nil, in.captured.Err()
 	}
 	return l, err
 }
 
 // lowerWithRetries tries again if the capture is invalidated, since another thread's call can do that. One rank cannot
 // capture collectives again without the others, so a pool that has any is never [ErrDisturbed].
-func (g *native) lowerWithRetries(block *order.Ref, collectives bool) (*lowering, error) {
+func (in *instance) lowerWithRetries(block *order.Ref, inLockstep bool) (*lowering, error) {
 	alwaysForeign := true
 	for attempt := 1; ; attempt++ {
-		l, err := g.lowerOnce(block)
-		if !errors.Is(err, driver.ErrCaptureInvalidated) || g.hasCollectives() {
+		l, err := in.lowerOnce(block)
+		if !errors.Is(err, driver.ErrCaptureInvalidated) || in.hasCollectives() {
 			return l, err
 		}
 		if _, foreign := errors.AsType[foreignError](err); !foreign {
@@ -67,7 +67,7 @@ func (g *native) lowerWithRetries(block *order.Ref, collectives bool) (*lowering
 		switch {
 		case attempt < maxLowerings:
 			time.Sleep(time.Millisecond << (attempt - 1))
-		case alwaysForeign || collectives:
+		case alwaysForeign || inLockstep:
 			return nil, err
 		default:
 			return nil, disturbedError{err}
@@ -95,29 +95,49 @@ type loweringError struct{ error }
 
 func (e loweringError) Unwrap() error { return e.error }
 
-func (g *native) lowerOnce(block *order.Ref) (*lowering, error) {
-	if err := g.Err(); err != nil {
+func (in *instance) lowerOnce(block *order.Ref) (*lowering, error) {
+	if err := in.captured.Err(); err != nil {
 		return nil, err
 	}
-	l := &lowering{block: block}
-	if len(g.rec.Nodes) == 0 {
+	l := &lowering{exclusive: in.exclusiveAccesses(block)}
+	if len(in.rec.Nodes) == 0 {
 		return l, nil
 	}
-	// A rebound buffer is given the block's own address, which is patched before it ever runs.
-	b := builder{g: g, l: l, bases: make([]driver.Addr, len(g.rec.Buffers))}
-	for id, offset := range g.plan.Offsets {
-		b.bases[id] = block.Storage().Addr + driver.Addr(offset)
-		if storage := g.rec.CapturedStorage(ir.BufferID(id)); storage != nil {
-			b.bases[id] = storage.Addr
-		}
-	}
-
+	b := builder{g: in, l: l, bases: in.bufferAddresses(block)}
 	var err error
-	l.graph, l.resource, err = g.pool.device.Capture(b.build)
+	l.graph, l.resource, err = in.device.Capture(b.build)
 	if err != nil {
 		return nil, loweringError{err}
 	}
 	return l, nil
+}
+
+// exclusiveAccesses makes a graph take turns with others if it shares their block, or if it has foreign nodes, which
+// may share anything.
+func (in *instance) exclusiveAccesses(block *order.Ref) []order.Access {
+	switch {
+	case block != nil:
+		return []order.Access{{Ref: block, Write: true}, {Ref: in.arena.token, Write: true}}
+	case in.hasForeignNodes():
+		return []order.Access{{Ref: in.pool.arenas.first.token, Write: true}}
+	}
+	return nil
+}
+
+// bufferAddresses returns where each buffer begins. That of a rebound one means nothing, and is patched before it runs.
+func (in *instance) bufferAddresses(block *order.Ref) []driver.Addr {
+	bases := make([]driver.Addr, len(in.rec.Buffers))
+	for id, offset := range in.plan.Offsets {
+		if storage := in.rec.CapturedStorage(ir.BufferID(id)); storage != nil {
+			bases[id] = storage.Addr
+		} else if block != nil {
+			bases[id] = block.Storage().Addr + driver.Addr(offset)
+		}
+	}
+	if in.counter != nil {
+		bases[in.countBuffer] = in.counter.replays.Storage().Addr
+	}
+	return bases
 }
 
 // A foreignError is a failure to capture another library's work.

@@ -168,7 +168,7 @@ func TestGraphIsLoweredAgainWhenItsPoolMoves(t *testing.T) {
 	assert.Equal(t, 3, f.captures)
 	assert.NotEqual(t, before, f.addresses(1))
 
-	f.pool.Vacate()
+	exec.Vacate(f.pool)
 	assert.Zero(t, f.pool.Bytes())
 	f.replay(e, small, f.newInputs(small))
 	assert.Equal(t, 4, f.captures, "only the graph that is replayed is restored")

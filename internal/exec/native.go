@@ -1,11 +1,9 @@
 package exec
 
 import (
-	"container/list"
 	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/assert"
 	"github.com/reprise/reprise/internal/comm"
@@ -22,6 +20,7 @@ import (
 
 // A native is a recording with no breaks, which runs as one of the driver's graphs.
 type native struct {
+	device       *device.Device
 	pool         *Pool
 	rec          *record.Recording
 	info         Info
@@ -30,18 +29,19 @@ type native struct {
 	plan         plan.Plan
 	bindingTable bindingTable
 	functions    []kcache.Function // by node
-	captured     *order.CapturedSet
 
-	// lowering is nil while the pool is vacated.
-	lowering atomic.Pointer[lowering]
-	element  *list.Element // in its pool, whose lock guards it
+	// arenas is the pool's, unless the graph needs no block.
+	arenas      *arenaSet
+	concurrency int // how many of the arenas it may use
+	first       *instance
+	instances   []*instance // by arena, with gaps; guarded by arenas.mu
 
 	logEntry     launchlog.Entry // for each replay
 	spanName     string          // for a profiler
 	extraEntries int             // of the driver's queue, for each replay
-	// asserting and counter are nil if no node reports assertions.
-	asserting *assert.GraphLaunches
-	counter   *counter
+	// asserting is nil if no node reports assertions. Otherwise countBuffer holds the count of an instance's replays.
+	asserting   *assert.GraphLaunches
+	countBuffer ir.BufferID
 }
 
 func compileNative(ctx context.Context, stream *device.Stream, rec *record.Recording, opts Options) (*native, error) {
@@ -52,6 +52,7 @@ func compileNative(ctx context.Context, stream *device.Stream, rec *record.Recor
 		return nil, err
 	}
 	g := &native{
+		device:    d,
 		pool:      opts.Pool,
 		rec:       rec,
 		info:      Info{Name: rec.Name, Nodes: len(rec.Nodes), Passes: timings},
@@ -61,7 +62,7 @@ func compileNative(ctx context.Context, stream *device.Stream, rec *record.Recor
 		spanName:  "reprise replay " + rec.Name,
 		asserting: assertingLaunches(d, &rec.Graph),
 	}
-	err = opts.Members.Register(g, func() error { return g.build(ctx, stream, opts.OnStale) })
+	err = opts.Members.Register(g, func() error { return g.build(ctx, stream, opts) })
 	if err != nil {
 		return nil, err
 	}
@@ -69,32 +70,27 @@ func compileNative(ctx context.Context, stream *device.Stream, rec *record.Recor
 }
 
 // build plans the graph, and lowers it into its pool.
-func (g *native) build(ctx context.Context, stream *device.Stream, onStale func()) (err error) {
-	built := false
-	defer func() {
-		if !built {
-			g.refuseReplays(order.ErrClosed)
-		}
-	}()
+func (g *native) build(ctx context.Context, stream *device.Stream, opts Options) (err error) {
 	if g.asserting != nil {
-		g.counter, err = addCounter(ctx, stream, g.rec)
-		if err != nil {
-			return err
-		}
+		g.countBuffer = addCountNode(g.rec)
 	}
 	if err := g.loadFunctions(ctx); err != nil {
 		return err
 	}
 	g.makePlan()
-	g.captured, err = g.rec.NewCapturedSet(stream.Device.Order, onStale)
-	if err != nil {
-		return err
+
+	g.arenas = g.pool.arenas
+	if g.plan.Size == 0 && !g.hasCollectives() {
+		g.arenas = newArenaSet(g.device)
 	}
-	if err := g.pool.place(ctx, stream, g); err != nil {
-		return err
+	g.concurrency = 1
+	if opts.Concurrency > 1 && !g.hasForeignNodes() {
+		g.concurrency = opts.Concurrency
+		g.arenas.concurrent.Store(true)
 	}
-	built = true
-	return nil
+	g.first, err = g.newInstance(ctx, stream, g.arenas.first, opts.OnStale)
+	g.instances = []*instance{g.first}
+	return err
 }
 
 func (g *native) loadFunctions(ctx context.Context) (err error) {
@@ -104,7 +100,7 @@ func (g *native) loadFunctions(ctx context.Context) (err error) {
 		if k == nil {
 			continue
 		}
-		g.functions[i], err = g.pool.device.Function(ctx, k)
+		g.functions[i], err = g.device.Function(ctx, k)
 		if err != nil {
 			return err
 		}
@@ -113,7 +109,7 @@ func (g *native) loadFunctions(ctx context.Context) (err error) {
 }
 
 func (g *native) makePlan() {
-	d := g.pool.device
+	d := g.device
 	early := make([]bool, len(g.functions))
 	for i, function := range g.functions {
 		early[i] = function.EarlyStart
@@ -129,7 +125,7 @@ func (g *native) makePlan() {
 
 // patchable reports whether a node's addresses can be changed from one replay to the next.
 func (g *native) patchable(n *ir.Node) bool {
-	return n.Op == ir.Launch && g.pool.device.Caps.NodeUpdate || g.copiesOnDevice(n)
+	return n.Op == ir.Launch && g.device.Caps.NodeUpdate || g.copiesOnDevice(n)
 }
 
 func (g *native) copiesOnDevice(n *ir.Node) bool {
@@ -151,11 +147,12 @@ func (g *native) countExtraEntries() (count int) {
 
 func (g *native) hasCollectives() bool { return len(g.members) > 0 }
 
-// inLockstep reports whether other ranks lower graphs whenever g is lowered. Nothing may then be done for this rank's
-// own reasons.
-func (g *native) inLockstep() bool { return g.hasCollectives() || g.pool.HasCollectives() }
+// hasForeignNodes reports whether the graph may have effects that it does not declare. Collectives are such nodes.
+func (g *native) hasForeignNodes() bool {
+	return slices.ContainsFunc(g.rec.Nodes, func(n ir.Node) bool { return n.External() && n.Anchored() })
+}
 
-func (g *native) Err() error { return g.captured.Err() }
+func (g *native) Err() error { return g.first.captured.Err() }
 
 func (g *native) Info() Info { return g.info }
 
@@ -167,13 +164,17 @@ func (g *native) Close() {
 
 // CloseFor takes the graph out of its pool, and has replays fail with that reason.
 func (g *native) CloseFor(why error) {
-	g.refuseReplays(fmt.Errorf("graph %s: %w", g.rec.Name, why))
-	g.pool.remove(g)
+	why = fmt.Errorf("graph %s: %w", g.rec.Name, why)
+	g.first.close(why)
+	for _, in := range g.spares() {
+		in.close(why)
+	}
 }
 
-func (g *native) refuseReplays(why error) {
-	if g.captured != nil {
-		g.captured.Close(why)
+// makeStale has every instance refuse replays. They stay in their arenas until the graph is closed.
+func (g *native) makeStale(reason string, cause error) {
+	g.first.captured.MakeStale(reason, cause)
+	for _, in := range g.spares() {
+		in.captured.MakeStale(reason, cause)
 	}
-	g.counter.free()
 }

@@ -3,10 +3,8 @@ package exec
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/reprise/reprise/internal/assert"
-	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/record"
 	"github.com/reprise/reprise/platform/driver"
@@ -17,14 +15,14 @@ func (g *native) Replay(ctx context.Context, call *Call) error {
 	if !g.rec.Serves(call.Inputs, call.Resident) {
 		return ErrMismatch
 	}
-	if tracer := g.pool.device.Caps.Tracer; tracer != nil {
+	if tracer := g.device.Caps.Tracer; tracer != nil {
 		span := tracer.Begin(g.spanName)
 		defer tracer.End(span)
 	}
 	err := g.bind(ctx, call)
 	switch {
 	case err != nil:
-	case g.asserting == nil && !g.pool.device.SyncsLaunches():
+	case g.asserting == nil && !g.device.SyncsLaunches():
 		_, err = g.launch(ctx, call, 0)
 	default:
 		err = call.Stream.Serialize(ctx, &g.logEntry, func() (order.Fence, error) { return g.launchInSlot(ctx, call) })
@@ -39,7 +37,6 @@ func (g *native) Replay(ctx context.Context, call *Call) error {
 
 // bind lists the call's bindings and accesses, and allocates its outputs.
 func (g *native) bind(ctx context.Context, call *Call) error {
-	call.accesses = append(call.accesses, order.Access{}) // for the pool's block, which may yet move
 	for i, in := range call.Inputs {
 		call.accesses = append(call.accesses, order.Access{Ref: in.Ref, Write: g.rec.WritesInput(i)})
 	}
@@ -85,7 +82,7 @@ func (g *native) outputStorage(ctx context.Context, call *Call, out *output) (_ 
 
 // launchInSlot is launch under an assertion slot, if the graph needs one.
 func (g *native) launchInSlot(ctx context.Context, call *Call) (order.Fence, error) {
-	d := g.pool.device
+	d := g.device
 	if g.asserting == nil {
 		return g.launch(ctx, call, 0)
 	}
@@ -100,11 +97,17 @@ func (g *native) launchInSlot(ctx context.Context, call *Call) (order.Fence, err
 	return fence, err
 }
 
-// launch logs the replay, orders it after whatever it conflicts with, and sends it to the driver. It patches only the
-// nodes whose addresses have changed.
-func (g *native) launch(ctx context.Context, call *Call, slot int) (order.Fence, error) {
-	g.pool.device.Log.AddReplay(&g.logEntry, call.Stream.Name)
-	l, sub, err := g.begin(ctx, call)
+// launch logs the replay, chooses its instance, orders it after whatever it conflicts with, and sends it to the driver.
+// It patches only the nodes whose addresses have changed.
+func (g *native) launch(ctx context.Context, call *Call, slot int) (fence order.Fence, _ error) {
+	g.device.Log.AddReplay(&g.logEntry, call.Stream.Name)
+	in := g.first
+	if g.arenas.concurrent.Load() {
+		claimed := g.arenas.claim(g, call.Stream)
+		defer func() { g.arenas.release(claimed, fence) }()
+		in = g.instanceFor(ctx, call.Stream, claimed)
+	}
+	in, l, sub, err := in.begin(ctx, call)
 	if err != nil {
 		return order.Fence{}, err
 	}
@@ -112,55 +115,42 @@ func (g *native) launch(ctx context.Context, call *Call, slot int) (order.Fence,
 	if l.graph == nil {
 		return sub.Fence, sub.Send(nil)
 	}
-	if g.counter != nil {
-		if g.counter.desynced {
+	if in.counter != nil {
+		if in.counter.desynced {
 			return sub.Fence, sub.Sent(g.Err())
 		}
-		g.counter.announce(slot)
+		in.counter.announce(slot)
 	}
 
 	sub.Replay.Patches = l.patches.update(call.bindings)
 	err = l.graph.Launch(sub.Replay)
 	l.patches.noteLaunch(err)
-	if err != nil && g.counter != nil {
-		g.counter.desynced = true
-		g.captured.MakeStale("a replay failed, and may not have been counted", err)
+	if err != nil && in.counter != nil {
+		in.counter.desynced = true
+		g.makeStale("a replay failed, and may not have been counted", err)
 	}
 	return sub.Fence, sub.Sent(err)
 }
 
-// begin gives the replay its place in the order, and returns the lowering for the pool's block as it then is.
-func (g *native) begin(ctx context.Context, call *Call) (*lowering, *order.Submission, error) {
-	job := order.Job{Captured: g.captured, ExtraEntries: g.extraEntries}
+// begin gives the replay its place in the order, and returns the instance and the lowering that it is to use. That is
+// the first instance if a spare one has just been vacated.
+func (in *instance) begin(ctx context.Context, call *Call) (*instance, *lowering, *order.Submission, error) {
+	own := len(call.accesses)
 	for {
-		l := g.lowering.Load()
+		l := in.lowering.Load()
 		if l == nil {
-			if err := g.restore(ctx, call.Stream); err != nil {
-				return nil, nil, err
+			in = in.first
+			if err := in.restore(ctx, call.Stream); err != nil {
+				return nil, nil, nil, err
 			}
 			continue
 		}
-		call.accesses[0] = order.Access{Ref: l.block, Write: true}
+		call.accesses = append(call.accesses[:own], l.exclusive...)
+		job := order.Job{Captured: in.captured, ExtraEntries: in.extraEntries}
 		sub, err := call.Stream.Order.Begin(ctx, job, call.accesses)
-		poolMoved := err != nil && errors.Is(err, order.ErrFreed) && g.lowering.Load() != l
-		if !poolMoved {
-			return l, sub, err
+		arenaMoved := err != nil && errors.Is(err, order.ErrFreed) && in.lowering.Load() != l
+		if !arenaMoved {
+			return in, l, sub, err
 		}
 	}
-}
-
-// restore lowers the graph again, if its pool has been vacated. If there is no room, the error is [ErrDisturbed] too.
-func (g *native) restore(ctx context.Context, stream *device.Stream) error {
-	if g.lowering.Load() != nil {
-		return nil
-	}
-	if err := g.Err(); err != nil {
-		return err
-	}
-	err := g.pool.place(ctx, stream, g)
-	if errors.Is(err, driver.ErrOutOfMemory) {
-		return fmt.Errorf("%w: the pool of %s gave its memory up, and cannot get it back: %w",
-			ErrDisturbed, g.rec.Name, err)
-	}
-	return err
 }

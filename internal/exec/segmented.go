@@ -132,7 +132,7 @@ func (s *segmented) makeRoom(ctx context.Context, stream *device.Stream) error {
 		}
 	}
 	for g := range s.graphs() {
-		if err := g.restore(ctx, stream); err != nil {
+		if err := g.first.restore(ctx, stream); err != nil {
 			return err
 		}
 	}

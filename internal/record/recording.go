@@ -165,8 +165,10 @@ func (r *Recording) CapturedStorage(id ir.BufferID) *order.Storage {
 	return r.origins[id].Storage
 }
 
-// NewCapturedSet returns the set of all that the recording captured, which goes stale when any of that is freed.
-func (r *Recording) NewCapturedSet(d *order.Device, onStale func()) (*order.CapturedSet, error) {
+// NewCapturedSet returns the set of all that the recording captured, and more. It goes stale when any of that is freed.
+func (r *Recording) NewCapturedSet(
+	d *order.Device, onStale func(), more ...order.CapturedStorage,
+) (*order.CapturedSet, error) {
 	usage := r.Usage()
 	members := make([]order.CapturedStorage, 0, len(r.captured))
 	for storage, c := range r.captured {
@@ -176,5 +178,5 @@ func (r *Recording) NewCapturedSet(d *order.Device, onStale func()) (*order.Capt
 			Through: slices.Collect(maps.Keys(c.through)),
 		})
 	}
-	return d.NewCapturedSet(members, onStale)
+	return d.NewCapturedSet(append(members, more...), onStale)
 }
