@@ -27,15 +27,17 @@ func (r *Runner) miss(
 	}
 	r.discard((*table).removeStale)
 
-	o, err := r.reserve(k, version, call.epoch, ctx.Value(preparingKey{}) != nil)
+	o, err := r.reserve(k, version, call.epoch, isPreparing(ctx))
 	closeAll(o.evicted)
 	switch {
 	case err != nil:
 		return nil, err
 	case o.eager != "":
 		return r.runEagerly(ctx, s, call, o.eager)
+	case o.busy == nil && r.cfg.RecordFirst:
+		return r.captureAndReplay(ctx, s, call, k)
 	case o.busy == nil:
-		return r.capture(ctx, s, call, k)
+		return r.runAndCapture(ctx, s, call, k)
 	case callctx.InCapture(ctx): // it comes from a break, and the other capture may be waiting for that
 		return r.runEagerly(ctx, s, call, Nested)
 	}
@@ -115,41 +117,59 @@ func (r *Runner) release(k key, filled bool) {
 	r.table.forget(k)
 }
 
-// capture runs the call eagerly, which primes lazy state and gives the result, and
-// then captures it for next time.
-func (r *Runner) capture(ctx context.Context, s *platform.Stream, call *Call, k key) ([]*platform.Tensor, error) {
+// runAndCapture runs the call eagerly, which primes lazy state and gives the result, and then captures it for next
+// time.
+func (r *Runner) runAndCapture(ctx context.Context, s *platform.Stream, call *Call, k key) ([]*platform.Tensor, error) {
 	filled := false
 	defer func() { r.release(k, filled) }()
-	ctx = callctx.BeginCapture(ctx)
-	out, err := call.run(callctx.BeginPriming(r.inLockstep(ctx, "")), s)
+	ctx = callctx.BeginCapture(r.inLockstep(ctx, ""))
+	out, err := call.run(callctx.BeginPriming(ctx), s)
 	if err != nil {
 		return nil, err
 	}
+	g, err := r.capture(ctx, s, call, k, call.Func)
+	if err != nil {
+		return r.afterFailure(ctx, s, call, k, out, err)
+	}
+	filled = r.keep(g, call)
+	if !filled {
+		g.Close()
+	}
+	return out, nil
+}
 
+// capture makes a graph of the call, whose step may have been wrapped. It goes on even if the request gives up.
+func (r *Runner) capture(
+	ctx context.Context, s *platform.Stream, call *Call, k key, step platform.Step,
+) (*cacheEntry, error) {
 	g := &cacheEntry{key: k, device: s.Device()}
-	g.Graph, err = r.platform.Capture(callctx.Shield(ctx), s, platform.CaptureConfig{
+	graph, err := r.platform.Capture(callctx.Shield(ctx), s, platform.CaptureConfig{
 		Name:        call.Op,
-		Step:        call.Func,
+		Step:        step,
 		Inputs:      call.Inputs,
 		Resident:    call.Resident,
 		Pool:        r.cfg.Pool,
+		Concurrency: r.cfg.Concurrency,
 		Pipeline:    r.passes,
 		Recheckable: r.cfg.RecheckEvery > 0,
 		OnStale:     func() { r.noteStale(g) },
 	})
 	if err != nil {
-		return r.afterFailure(ctx, s, call, k, out, err)
+		return nil, err
 	}
-	g.copyBytes = int64(g.Info().CopyBytes)
-	var count int
-	count, filled = r.add(g, call.epoch)
-	if !filled {
-		g.Close()
-		return out, nil
+	g.Graph = graph
+	g.copyBytes = int64(graph.Info().CopyBytes)
+	return g, nil
+}
+
+// keep puts a new graph in the slot that was reserved for it, and reports whether it could.
+func (r *Runner) keep(g *cacheEntry, call *Call) bool {
+	count, added := r.add(g, call.epoch)
+	if added {
+		r.log.Info("captured a graph", "op", call.Op, "inputs", describe(call.Inputs),
+			"graphs", fmt.Sprintf("%d/%d", count, r.cfg.MaxGraphs), "nodes", g.Info().Nodes)
 	}
-	r.log.Info("captured a graph", "op", call.Op, "inputs", describe(call.Inputs),
-		"graphs", fmt.Sprintf("%d/%d", count, r.cfg.MaxGraphs), "nodes", g.Info().Nodes)
-	return out, nil
+	return added
 }
 
 // describe gives the types and shapes of the first few tensors.

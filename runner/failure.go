@@ -22,7 +22,7 @@ func (r *Runner) afterFailure(
 	}
 	if errors.Is(err, platform.ErrDisturbed) {
 		r.noteDisturbance(k, err)
-		if ctx.Value(preparingKey{}) != nil {
+		if isPreparing(ctx) {
 			return nil, errors.Join(err, platform.Free(out...))
 		}
 		return out, nil

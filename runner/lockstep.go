@@ -14,7 +14,7 @@ func divergences(cfg Config, global *platform.Pool) map[Reason]error {
 	var always string
 	switch {
 	case cfg.Pool == global:
-		always = "give it a Pool of its own, from NewPool"
+		always = "give it a Pool of its own, from NewPool, or set OwnPool"
 	case cfg.Evict:
 		always = "turn Evict off"
 	case cfg.FallBackToEager:

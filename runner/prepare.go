@@ -33,8 +33,11 @@ type Preparation struct {
 // preparingKey marks the context of a call that may capture though the runner is frozen.
 type preparingKey struct{}
 
+func isPreparing(ctx context.Context) bool { return ctx.Value(preparingKey{}) != nil }
+
 // Prepare captures calls ahead of traffic, the largest first so that the pool grows only once. As
-// for any new key, each step runs once on the call's tensors, and its writes stand.
+// for any new key, each step runs once on the call's tensors, and its writes stand. With [Config.RecordFirst] that run
+// is a replay, and if the pool does have to grow again it frees its block first.
 //
 // It is an error if the graphs would not all fit in MaxGraphs, if a capture is disturbed, or if the runner is
 // invalidated meanwhile. A call that can only run eagerly, as on the cpu backend or after FallBackToEager, just runs.

@@ -4,7 +4,7 @@
 // Two things follow. Whatever a step closes over, Go values and tensors alike, is
 // fixed at capture: what changes must come through [Call.Inputs] or
 // [Call.Constants]. And a new key runs the step's Go code twice, once eagerly and
-// once to record it, while a replay does not run it at all.
+// once to record it, unless [Config.RecordFirst] is set. A replay does not run it at all.
 package runner
 
 import (
@@ -48,6 +48,17 @@ type Config struct {
 	// Pool defaults to the platform's global pool. Steps with collectives need another, and
 	// neither Evict nor FallBackToEager.
 	Pool *platform.Pool
+	// OwnPool gives the runner a new pool instead, for a config that is written before there is a platform.
+	OwnPool bool
+	// Concurrency is how many replays may be on the device at once, of one key or of several, if they come from
+	// different streams. It defaults to 1. Each takes its own temporaries when it is first needed, and callers take
+	// turns if memory is short. Replays that write one tensor stay in order, and so do graphs with foreign functions
+	// or collectives.
+	Concurrency int
+	// RecordFirst skips a new key's eager run: the step is recorded, and its graph serves even the first call. That
+	// needs only the pool's memory, and runs the step's Go code once. It does not suit a step that sets something up on
+	// its first run.
+	RecordFirst bool
 	// Passes says how recordings are rewritten and dumped. Its logger defaults to Logger.
 	Passes pass.Config
 	// FallBackToEager makes a failed capture cost only its own key, which runs
@@ -95,6 +106,15 @@ func New(p platform.Platform, cfg Config) (*Runner, error) {
 	if cfg.MaxGraphs < 0 || cfg.RecheckEvery < 0 {
 		return nil, invalid("MaxGraphs is %d and RecheckEvery is %d; neither can be negative",
 			cfg.MaxGraphs, cfg.RecheckEvery)
+	}
+	if cfg.Concurrency < 0 || cfg.Concurrency > platform.MaxConcurrency {
+		return nil, invalid("Concurrency is %d; it must be from 0 to %d", cfg.Concurrency, platform.MaxConcurrency)
+	}
+	if cfg.OwnPool && cfg.Pool != nil {
+		return nil, invalid("both Pool and OwnPool are set")
+	}
+	if cfg.OwnPool {
+		cfg.Pool = p.NewPool()
 	}
 	var err error
 	cfg.Capture, err = settings.Switch(settings.Capture, "capture", cfg.Capture, platform.On)
