@@ -13,6 +13,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/kernel"
 	"github.com/reprise/reprise/runner"
 )
 
@@ -51,10 +52,15 @@ func newSoak(t *caseEnv) *soak {
 	one := t.vector(1)
 	// Each computes x + 1 in its own way.
 	steps := []platform.Step{
-		t.affineStep(1, 1), t.largeStep(mebibyte / 4), single(func(s *scope, x *tensor) *tensor {
-			return t.addInPlace(s, x, 1)
+		single(func(s *scope, x *tensor) *tensor {
+			return platform.Scoped(s, func(s *scope) *tensor { return t.affine(s, 1, x, 1) })
 		}),
-		single(func(s *scope, x *tensor) *tensor { return t.sum(s, x, s.View(one, platform.Broadcast(x.Len()))) }),
+		single(func(s *scope, x *tensor) *tensor {
+			out, _ := t.largeStep(mebibyte/4)(s, []*tensor{s.View(x, platform.Index(1, 0))}) // it returns no error
+			return s.View(out[0], platform.Reshape(x.Shape()...))
+		}),
+		single(func(s *scope, x *tensor) *tensor { return t.addInPlace(s, x, 1) }),
+		single(func(s *scope, x *tensor) *tensor { return t.sum(s, x, s.View(one, platform.Broadcast(x.Shape()...))) }),
 		single(func(s *scope, x *tensor) *tensor {
 			doubled := t.affine(s, 2, x, 0)
 			s.Break("add", func(s *scope, in []*tensor) error {
@@ -72,9 +78,14 @@ func newSoak(t *caseEnv) *soak {
 	for i, step := range steps {
 		f := t.stepOn(t.newRunner(runner.Config{
 			MaxGraphs: 4, Evict: true, Pool: pools[i%len(pools)], Logger: slog.New(slog.DiscardHandler),
+			Concurrency: []int{1, 3}[i%2], RecordFirst: i%4 < 2,
 		}), withQuitters(step))
 		if i%3 == 2 && opsKernels.met(t) {
 			f = f.withBuckets(byRows(4, 8, 16, 32, 64))
+		}
+		if i == 5 {
+			f.buckets.Others = []runner.Buckets{alongDim(1, 0, []int{2}, 0)}
+			f.buckets.Others[0].Outputs = []runner.Axis{{Dim: 1}}
 		}
 		s.services = append(s.services, f)
 	}
@@ -134,7 +145,7 @@ func (s *soak) run(duration time.Duration) {
 	s.setNote(summary)
 }
 
-// request takes a vector through some calls, on a stream of its own and then on any, and checks every element.
+// request takes a column through some calls, on a stream of its own and then on any, and checks every element.
 func (s *soak) request(random *rand.Rand) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
@@ -177,7 +188,7 @@ func (s *soak) request(random *rand.Rand) {
 func (s *soak) chain(
 	ctx context.Context, stream *platform.Stream, random *rand.Rand, values []float32, calls int,
 ) ([]float32, error) {
-	x, err := platform.FromSlice(ctx, stream, values)
+	x, err := uploadAnyWay(ctx, stream, values, random.IntN(3))
 	for ; calls > 0 && err == nil; calls-- {
 		if random.IntN(8) == 0 {
 			stream = lo.SampleBy(s.streams, random.IntN)
@@ -194,6 +205,35 @@ func (s *soak) chain(
 	}
 	s.noError(platform.Free(x))
 	return values, err
+}
+
+// uploadAnyWay returns the values as one column, which it brings to the device in one of three ways. The caller frees
+// it, even after an error.
+func uploadAnyWay(ctx context.Context, stream *platform.Stream, values []float32, way int) (*tensor, error) {
+	x, err := stream.Empty(ctx, platform.Float32, len(values), 1)
+	switch {
+	case err != nil:
+		return nil, err
+	case way == 0:
+		return x, platform.Upload(ctx, stream, x, values)
+	case way == 1:
+		return x, platform.StartUpload(ctx, stream, x, values)
+	}
+	pinned, err := stream.Pinned(ctx, platform.Float32, len(values), 1)
+	if err != nil {
+		return x, err
+	}
+	err = platform.AccessPinned(pinned, kernel.Write, func(data []float32) error {
+		copy(data, values)
+		return nil
+	})
+	if err == nil {
+		_, err = stream.Run(ctx, func(s *scope, _ []*tensor) ([]*tensor, error) {
+			s.Copy(x, pinned)
+			return nil, nil
+		})
+	}
+	return x, errors.Join(err, platform.Free(pinned))
 }
 
 func (s *soak) disturb(ctx context.Context, random *rand.Rand) {

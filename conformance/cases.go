@@ -44,7 +44,7 @@ func allCases() []testCase {
 		branchCases(), codeCases(), blameCases(), memoryCases(), waitCases(), stridedCases(),
 		dtypeCases(), bucketAxesCases(),
 		uploadCases(), pinnedCases(),
-		generatedCases(), earlyStartCases(),
+		generatedCases(), earlyStartCases(), concurrencyCases(), recordFirstCases(),
 	)
 }
 

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/reprise/reprise/ops"
 	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/kernel"
 	"github.com/reprise/reprise/runner"
 )
 
@@ -32,6 +34,9 @@ type policies struct {
 	prepare bool
 	// invalidate is the call before which the runner is invalidated, if there is such a call.
 	invalidate int
+	// concurrency and recordFirst are as in [runner.Config].
+	concurrency int
+	recordFirst bool
 }
 
 const (
@@ -61,9 +66,17 @@ type randomCall struct {
 	// eager bypasses the runner, and replace puts the first output in a view's place.
 	eager   bool
 	replace int
-	// rows, if set, cuts the first input to that many, for buckets to pad again.
-	rows int
+	// rows and columns, if set, cut the first input to that many, for buckets to pad again.
+	rows, columns int
+	// refill says how the first input gets new values just before the call, if it does.
+	refill int
 }
+
+// The ways to refill an input. Any other number leaves it as it is.
+const (
+	refillByUpload = iota + 1
+	refillFromPinned
+)
 
 // The kinds of instruction. One that does not suit its operands mixes them into a new tensor instead.
 const (
@@ -80,6 +93,7 @@ const (
 	scaleAddKind
 	scaleAddAgainKind // makes that kind twice as likely
 	mixInBreakKind
+	scopedKind
 	instructionKinds
 )
 
@@ -107,9 +121,13 @@ func newProgram(choose func(n int) int, withOps bool) program {
 			eager:   choose(5) == 0,
 			replace: choose(16),
 			rows:    max(choose(4*p.side)-3*p.side+1, 0),
+			columns: max(choose(6*p.side)-5*p.side+1, 0),
+			refill:  choose(10),
 		}
 	})
 	p.policies = policies{slots: max(choose(6)-3, 0), prepare: choose(4) == 0, invalidate: choose(40)}
+	p.concurrency = choose(4)
+	p.recordFirst = choose(3) == 0
 	return p
 }
 
@@ -173,6 +191,11 @@ func (p program) apply(t *caseEnv, s *scope, i instruction, x, y *tensor) *tenso
 			return nil
 		}, out, x, y)
 		return out
+	case i.kind == scopedKind:
+		return platform.Scoped(s, func(s *scope) *tensor {
+			inner := instruction{kind: i.y % scopedKind, x: i.x, y: i.y, factor: i.factor}
+			return p.apply(t, s, inner, t.affine(s, a, x, 0), y)
+		})
 	case (i.kind == scaleAddKind || i.kind == scaleAddAgainKind) && p.withOps:
 		return ops.ScaleAdd(s, a, x, ops.Tanh(s, y))
 	default:
@@ -201,12 +224,8 @@ func (p program) run(t *caseEnv, r *runner.Runner) [][]uint32 {
 		step := p.steps[c.step]
 		call := runner.Call{Op: fmt.Sprint(c.step), Func: p.step(t, step, weights)}
 		call.Inputs = lo.Map(c.inputs[:step.inputs], func(i, _ int) *tensor { return pick(current, i) })
-		if c.rows > 0 && p.withOps && !c.eager {
-			// A padded input that the step writes must overlap nothing, so it is a copy.
-			rows := t.view(call.Inputs[0], platform.Slice(0, 0, c.rows))
-			clone := func(s *scope, x *tensor) *tensor { return t.affine(s, 1, x, 0) }
-			call.Inputs[0] = t.eagerly(t.stream, clone, rows)
-			call.Buckets = &runner.Buckets{Sizes: []int{p.side}, Inputs: []runner.Padding{{Fill: 0.5}}}
+		if c.rows+c.columns > 0 && p.withOps && !c.eager {
+			p.putInBuckets(t, &call, c)
 			all = append(all, call.Inputs[0])
 		}
 		return call
@@ -224,6 +243,7 @@ func (p program) run(t *caseEnv, r *runner.Runner) [][]uint32 {
 			var out []*tensor
 			call := request(c)
 			s := on[(c.stream+round/2)%streams]
+			p.refill(t, s, call.Inputs[0], c.refill, float32(round+i)/16)
 			if c.eager {
 				out = t.own(s.Run(t.ctx, call.Func, call.Inputs...))
 			} else {
@@ -240,10 +260,47 @@ func (p program) run(t *caseEnv, r *runner.Runner) [][]uint32 {
 	})
 }
 
+// putInBuckets cuts the call's first input down, and has buckets pad it again.
+func (p program) putInBuckets(t *caseEnv, call *runner.Call, c randomCall) {
+	rows := platform.Slice(0, 0, cmp.Or(c.rows, p.side))
+	columns := platform.Slice(1, 0, cmp.Or(c.columns, p.side))
+	// A padded input that the step writes must overlap nothing, so it is a copy.
+	clone := func(s *scope, x *tensor) *tensor { return t.affine(s, 1, x, 0) }
+	call.Inputs[0] = t.eagerly(t.stream, clone, t.view(call.Inputs[0], rows, columns))
+	call.Buckets = joinAxes(alongDim(0, 0.5, []int{p.side}, 0))
+	if c.columns > 0 {
+		call.Buckets.Others = []runner.Buckets{alongDim(1, -0.25, []int{p.side}, 0)}
+	}
+}
+
+// refill gives x new values with no sync, in the way that how says.
+func (p program) refill(t *caseEnv, s *platform.Stream, x *tensor, how int, from float32) {
+	values := lo.Map(ramp(from, x.Len()), func(v float32, _ int) float32 { return v / 64 })
+	switch {
+	case x.Layout().Repeats():
+	case how == refillByUpload:
+		t.noError(platform.StartUpload(t.ctx, s, x, values))
+	case how == refillFromPinned && x.Layout().Contiguous():
+		pinned := t.pinned(platform.Float32, x.Shape()...)
+		t.noError(platform.AccessPinned(pinned, kernel.Write, func(data []float32) error {
+			copy(data, values)
+			return nil
+		}))
+		t.noError(t.do(s, func(s *scope) { s.Copy(x, pinned) }))
+	}
+}
+
 // compareRuns expects the same bytes eagerly and replayed, and returns the hits.
 func (t *caseEnv) compareRuns(p program, name string, disabled []string) (hits int) {
 	t.scoped(func() {
-		r := t.newRunner(runner.Config{Passes: without(disabled...), RecheckEvery: 2, MaxGraphs: p.slots, Evict: true})
+		r := t.newRunner(runner.Config{
+			Passes:       without(disabled...),
+			RecheckEvery: 2,
+			MaxGraphs:    p.slots,
+			Evict:        true,
+			Concurrency:  p.concurrency,
+			RecordFirst:  p.recordFirst,
+		})
 		want := p.run(t, t.newRunner(runner.Config{Capture: platform.Off}))
 		got := p.run(t, r)
 		for i := range want {
