@@ -84,6 +84,8 @@ bench: ## Reprise beside PyTorch and C, on an NVIDIA GPU; where there is no Go, 
 	python3 bench/request.py dist/bench.test
 	dist/bench.test -test.bench 'Assertions|Report' -test.benchtime 10s -test.v
 	dist/bench.test -test.bench 'Waiting|Growth' -test.v
+	dist/bench.test -test.bench Callers -test.benchtime 9x -test.v
+	dist/bench.test -test.bench Preparing -test.benchtime 1x -test.v
 	dist/llama.test -test.run '^$$' -test.bench Serving -test.benchtime 20x -test.v
 
 dist: ## binaries, test binaries included, for a GPU machine that has no Go

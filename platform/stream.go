@@ -104,7 +104,7 @@ func (s *Stream) Empty(ctx context.Context, dtype DType, shape ...int) (*Tensor,
 
 // Pinned returns a tensor in pinned host memory, with undefined contents, which
 // the caller owns. [Scope.Copy] moves data to and from it without blocking, and
-// [ReadPinned] and [WritePinned] are the host's way in.
+// [ReadPinned], [WritePinned] and [AccessPinned] are the host's ways in.
 func (s *Stream) Pinned(ctx context.Context, dtype DType, shape ...int) (*Tensor, error) {
 	return s.alloc(ctx, driver.PinnedSpace, dtype, shape)
 }

@@ -44,11 +44,13 @@ func TestRunnersAndGateComeFromConfig(t *testing.T) {
 		fx.Supply(log.Logger(), reprisefx.Config{
 			Backend: backends.Config{Backend: "cuda"},
 			Gate:    syncgate.Config{Mode: platform.SyncWarn},
-			Runners: map[string]runner.Config{"encoder": {Capture: platform.Off}},
+			Runners: map[string]runner.Config{"encoder": {Capture: platform.Off, OwnPool: true}},
 		}),
 		fx.Populate(&s, &other))
 	defer app.RequireStart().RequireStop()
 
+	assert.Same(t, s.Platform.GlobalPool(), s.Decoder.Pool())
+	assert.NotSame(t, s.Platform.GlobalPool(), other.Encoder.Pool())
 	require.NoError(t, s.double(t.Context(), func() {}))
 	assert.Contains(t, log.String(), "runner=decoder")
 	s.Decoder = other.Encoder

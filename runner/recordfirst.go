@@ -52,9 +52,10 @@ func (r *Runner) captureFirst(
 		ctx = callctx.SaveMemory(ctx)
 	}
 
-	var returned error // by the step itself, with nothing wrong in its scope
+	original := call.Func // the closure must not hold call, or every Run would allocate that
+	var returned error    // by the step itself, with nothing wrong in its scope
 	step := func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
-		out, err := call.Func(s, in)
+		out, err := original(s, in)
 		if s.Err() == nil {
 			returned = err
 		}

@@ -77,3 +77,16 @@ func TestCaptureSetting(t *testing.T) {
 		assert.Equal(t, captures, run.Stats().Captures)
 	}
 }
+
+func TestBadPoolSettingsAreRefused(t *testing.T) {
+	r := rig.New(t, sim.New(sim.Config{}))
+	for complaint, cfg := range map[string]runner.Config{
+		"Concurrency is -1":     {Concurrency: -1},
+		"Concurrency is 257":    {Concurrency: platform.MaxConcurrency + 1},
+		"both Pool and OwnPool": {Pool: r.NewPool(), OwnPool: true},
+	} {
+		_, err := runner.New(r, cfg)
+		require.ErrorIs(t, err, platform.ErrInvalid)
+		assert.ErrorContains(t, err, complaint)
+	}
+}

@@ -30,8 +30,12 @@ type fixture struct {
 	commands []driver.Command
 	captures int
 	// patched lists the nodes that the last launch patched.
-	patched   []driver.Node
-	launchErr error
+	patched []driver.Node
+
+	concurrency int
+	// busy keeps the device's work from finishing.
+	busy                  bool
+	launchErr, captureErr error
 }
 
 // newFixture opens a device that can patch launches and start them early, unless adjust says otherwise.
@@ -49,6 +53,9 @@ func newFixture(t *testing.T, adjust ...func(*driver.Capabilities)) *fixture {
 		case intercept.BeginCapture:
 			f.captures++
 			f.nodes, f.commands = nil, nil
+			return f.captureErr
+		case intercept.Done:
+			c.Done = !f.busy
 		case intercept.Add:
 			c.Node = driver.Node(len(f.nodes))
 			f.nodes = append(f.nodes, fmt.Sprint(describe(c.Command), " after ", c.After))
@@ -109,7 +116,8 @@ func (f *fixture) compile(g *ir.Graph, breaks ...int) exec.Executable {
 	rec.Finish(g.Outputs)
 
 	names := lo.Map(pass.Default(), func(p pass.Pass, _ int) string { return p.Name() })
-	opts := exec.Options{Pool: f.pool, Passes: lo.Must(pass.NewManager(pass.Config{Disable: names})), Inputs: inputs}
+	passes := lo.Must(pass.NewManager(pass.Config{Disable: names}))
+	opts := exec.Options{Pool: f.pool, Passes: passes, Concurrency: f.concurrency, Inputs: inputs}
 	return lo.Must(exec.Compile(f.t.Context(), f.stream, rec, opts))
 }
 

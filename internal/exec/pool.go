@@ -90,13 +90,14 @@ func (s *arenaSet) claim(g *native, stream *device.Stream) *arena {
 	return a
 }
 
-// release ends a claim. fence is that of the replay, and is zero if it was not enqueued there.
-func (s *arenaSet) release(a *arena, fence order.Fence) {
+// release ends a claim. The replay went to used, which is the first arena if it could not have the one that it claimed.
+// Its fence is zero if it failed.
+func (s *arenaSet) release(claimed, used *arena, fence order.Fence) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	a.turn.claims--
+	claimed.turn.claims--
 	if !fence.Done() {
-		a.turn.fence = fence
+		used.turn.fence = fence
 	}
 }
 

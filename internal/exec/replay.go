@@ -104,7 +104,7 @@ func (g *native) launch(ctx context.Context, call *Call, slot int) (fence order.
 	in := g.first
 	if g.arenas.concurrent.Load() {
 		claimed := g.arenas.claim(g, call.Stream)
-		defer func() { g.arenas.release(claimed, fence) }()
+		defer func() { g.arenas.release(claimed, in.arena, fence) }()
 		in = g.instanceFor(ctx, call.Stream, claimed)
 	}
 	in, l, sub, err := in.begin(ctx, call)
@@ -141,7 +141,7 @@ func (in *instance) begin(ctx context.Context, call *Call) (*instance, *lowering
 		if l == nil {
 			in = in.first
 			if err := in.restore(ctx, call.Stream); err != nil {
-				return nil, nil, nil, err
+				return in, nil, nil, err
 			}
 			continue
 		}
