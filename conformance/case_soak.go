@@ -140,7 +140,8 @@ func (s *soak) run(duration time.Duration) {
 	summary += fmt.Sprintf("%d requests right, %d cancelled (%d during capture), %d out of memory; ",
 		s.checked.Load(), s.cancelled.Load(), s.quit.Load(), s.starved.Load())
 	summary += fmt.Sprintf("growth after warm-up: %v", grown)
-	s.expect(grown.flat(), "something keeps growing: %s", summary)
+	onDevice := lo.Map(levels, func(l level, _ int) int { return (l.device - levels[0].device) >> 10 })
+	s.expect(grown.flat(), "something keeps growing: %s; the device's KiB by round are %v", summary, onDevice)
 	s.expect(s.checked.Load() > 0 && (hits > 0 || !graphs.met(s.caseEnv)), "too little was done: %s", summary)
 	s.setNote(summary)
 }
@@ -279,5 +280,8 @@ func (s *soak) settle() level {
 		s.expect(time.Since(start) < gracePeriod, "%d bytes are still in use after a round", s.memory().InUse)
 		runtime.GC()
 	}
-	return level{s.footprint(), threads(), runtime.NumGoroutine()}
+	settled := level{s.footprint(), threads(), runtime.NumGoroutine()}
+	left := s.spy.live()["graph"]
+	s.expect(left == 0, "%d of the driver's graphs are still open after a round", left)
+	return settled
 }
