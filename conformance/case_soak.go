@@ -109,6 +109,7 @@ func withQuitters(step platform.Step) platform.Step {
 
 func (s *soak) run(duration time.Duration) {
 	makeThreads(soakWorkers + 2*runtime.GOMAXPROCS(0))
+	s.raiseHighWaterMarks()
 	var levels []level
 	for round := range soakRounds {
 		ctx, cancel := context.WithTimeout(s.ctx, duration/soakRounds)
@@ -144,6 +145,22 @@ func (s *soak) run(duration time.Duration) {
 	s.expect(grown.flat(), "something keeps growing: %s; the device's KiB by round are %v", summary, onDevice)
 	s.expect(s.checked.Load() > 0 && (hits > 0 || !graphs.met(s.caseEnv)), "too little was done: %s", summary)
 	s.setNote(summary)
+}
+
+// raiseHighWaterMarks holds more streams and graphs at once than the rounds ever will. A driver keeps the device memory
+// that those took, so it would otherwise creep up whenever a round happened to hold more than any before.
+func (s *soak) raiseHighWaterMarks() {
+	s.scoped(func() {
+		x := s.vector(1)
+		for range 8 * soakWorkers {
+			stream := s.newStream()
+			if graphs.met(s.caseEnv) {
+				g := s.capture(s.largeStep(1<<10), x)
+				s.own(g.Replay(s.ctx, stream, []*tensor{x}, nil))
+			}
+		}
+		s.noError(s.device.Sync(s.allowed()))
+	})
 }
 
 // request takes a column through some calls, on a stream of its own and then on any, and checks every element.
