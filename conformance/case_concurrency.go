@@ -24,6 +24,7 @@ func concurrencyCases() []testCase {
 		define("pool/callers-take-turns-when-memory-is-short", callersTakeTurnsWhenShort, stalls...).
 			limited(30 * mebibyte),
 		define("pool/spare-blocks-give-way", spareBlocksGiveWay, stalls...).limited(32 * mebibyte),
+		define("pool/spare-blocks-never-fail-a-call", spareBlocksNeverFailACall, stalls...).limited(64 * mebibyte),
 		define("pool/no-scratch-means-no-block", noScratchMeansNoBlock, stalls...),
 		define("pool/spare-instances-go-stale-too", spareInstancesGoStaleToo, stalls...),
 		define("pool/many-callers-of-one-key", manyCallersOfOneKey, graphs),
@@ -218,6 +219,28 @@ func spareBlocksGiveWay(t *caseEnv) {
 		t.expectValues(y, 2)
 	}
 	t.expectValues(t.view(large, platform.Slice(0, large.Len()-2, large.Len())), 0, 0)
+}
+
+// Each of these tensors would fit if the callers had never overlapped.
+func spareBlocksNeverFailACall(t *caseEnv) {
+	f := t.concurrentStep(4, t.largeStep(14*mebibyte))
+	x := t.vector(1)
+	block := f.prime(x).poolBytes()
+	barrier := t.newBarrier()
+	for range 3 {
+		f.stalledCall(barrier, x)
+	}
+	t.expect(f.poolBytes() == 3*block, "the pool has %d bytes, want three blocks of %d", f.poolBytes(), block)
+	barrier.release()
+
+	t.gated(platform.SyncRefuse, func(ctx context.Context) {
+		small := lo.Times(12, func(int) *tensor { return t.ownOne(t.stream.Empty(ctx, platform.Uint8, 3*mebibyte)) })
+		// A few survivors would keep any block that they had been carved from.
+		t.noError(platform.Free(lo.Reject(small, func(_ *tensor, i int) bool { return i%4 == 3 })...))
+		t.ownOne(t.stream.Empty(ctx, platform.Uint8, 30*mebibyte))
+	})
+	t.expect(f.poolBytes() == block, "the pool has %d bytes, want its first block of %d", f.poolBytes(), block)
+	t.expectValues(f.call(x), 2)
 }
 
 func noScratchMeansNoBlock(t *caseEnv) {

@@ -98,6 +98,9 @@ func New(native driver.Device, cfg Config) *Device {
 // Info describes the device.
 func (d *Device) Info() driver.Info { return d.cfg.Info }
 
+// Logger returns the application's logger.
+func (d *Device) Logger() *slog.Logger { return d.cfg.Logger }
+
 // Err returns why the device cannot be used, or nil.
 func (d *Device) Err() error { return d.Order.Err() }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/reprise/reprise/internal/alloc"
 	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/internal/synccheck"
 	"github.com/reprise/reprise/platform/driver"
 )
 
@@ -41,8 +42,13 @@ func (h *heap) alloc(ctx context.Context, stream *order.Stream, size int) (*orde
 	if h.cannotFit(size) {
 		return nil, h.explainShortage(size, err)
 	}
-	if block := h.takeFromSpares(size); block != nil {
-		return h.device.Order.NewStorage(block, size), nil
+	if h.mayHoldSpares() {
+		block := h.takeSpareBlock(size)
+		if block != nil {
+			return h.device.Order.NewStorage(block, size), nil
+		}
+		// The wait below is then how callers take turns, and no fault of this call's.
+		ctx = synccheck.Allow(ctx)
 	}
 	if !h.hasCache() && h.poolBytes() == 0 {
 		// There is nothing to take back, though another goroutine may just have done that.
@@ -154,6 +160,9 @@ func (h *heap) reclaim(stream *order.Stream, size int) (*heapBlock, error) {
 		if !errors.Is(shortage, driver.ErrOutOfMemory) {
 			return block, shortage
 		}
+		if h.mayHoldSpares() {
+			h.device.pools.vacateSpares()
+		}
 		released, err := h.trimAll()
 		if err != nil {
 			return nil, err
@@ -168,7 +177,7 @@ func (h *heap) reclaim(stream *order.Stream, size int) (*heapBlock, error) {
 		if !h.poolsWouldDo(size) {
 			return nil, shortage
 		}
-		vacated := h.device.pools.vacateOne()
+		vacated := h.device.pools.vacateLargest()
 		if !vacated {
 			return nil, shortage
 		}

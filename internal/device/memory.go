@@ -15,9 +15,9 @@ func (s *Stream) Alloc(ctx context.Context, space driver.Space, size int) (*orde
 	return s.Device.heaps[space].alloc(ctx, s.Order, size)
 }
 
-// TryAlloc returns device memory if that needs no wait. It is for work on a stream, or on any if that is nil.
-func (d *Device) TryAlloc(stream *order.Stream, size int) (*order.Ref, error) {
-	return d.heaps[driver.DeviceSpace].tryAlloc(stream, size)
+// TryAlloc returns memory if that needs no wait. It is for work on a stream, or on any if that is nil.
+func (d *Device) TryAlloc(stream *order.Stream, space driver.Space, size int) (*order.Ref, error) {
+	return d.heaps[space].tryAlloc(stream, size)
 }
 
 // NewOperand allocates a tensor with undefined contents. The caller frees its Ref.

@@ -77,23 +77,25 @@ func (s *poolSet) vacatableBytes() int {
 	return total
 }
 
-// largest returns the largest of the movable pools that are spare, or of those that are not. It may be nil.
-func (s *poolSet) largest(spare bool) (largest Pool) {
+func (s *poolSet) vacateSpares() {
 	for p := range s.movable() {
-		if p.Spare() == spare && (largest == nil || p.Bytes() > largest.Bytes()) {
+		if p.Spare() {
+			p.Vacate()
+		}
+	}
+}
+
+// vacateLargest frees the block of the largest pool, and reports whether there was one.
+func (s *poolSet) vacateLargest() bool {
+	var largest Pool
+	for p := range s.movable() {
+		if largest == nil || p.Bytes() > largest.Bytes() {
 			largest = p
 		}
 	}
-	return largest
-}
-
-// vacateOne frees the largest spare block or, if there is none, the largest of any. It reports whether there was one.
-func (s *poolSet) vacateOne() bool {
-	for _, spare := range []bool{true, false} {
-		if p := s.largest(spare); p != nil {
-			p.Vacate()
-			return true
-		}
+	if largest == nil {
+		return false
 	}
-	return false
+	largest.Vacate()
+	return true
 }

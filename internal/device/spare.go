@@ -7,11 +7,10 @@ import (
 	"github.com/reprise/reprise/platform/driver"
 )
 
-// A spare block lets a replay run beside others. It is a luxury, so it must never be the reason that a call fails, or
-// has to wait for the device.
+// A spare block only lets a replay run beside others, so it must never be the reason that a call fails.
 
-// AllocSpare is TryAlloc, but also fails if that would leave little for others: less than as much again, and less than
-// an eighth of the whole.
+// AllocSpare is TryAlloc of device memory, but also fails if that would leave little for others: less than as much
+// again, and less than an eighth of the whole.
 func (d *Device) AllocSpare(stream *order.Stream, size int) (*order.Ref, error) {
 	stats, err := d.MemoryStats()
 	if err != nil {
@@ -30,25 +29,23 @@ func (d *Device) AllocSpare(stream *order.Stream, size int) (*order.Ref, error) 
 		return nil, driver.ErrOutOfMemory
 	}
 	d.pools.hadSpares.Store(true)
-	return d.TryAlloc(stream, size)
+	return d.TryAlloc(stream, driver.DeviceSpace, size)
 }
 
-// takeFromSpares carves a block out of what is or was a spare one, or returns nil. Other streams' replays may still be
-// using it, so the new owner's work waits for them on the device.
-func (h *heap) takeFromSpares(size int) *heapBlock {
-	pools := &h.device.pools
-	if h.space != driver.DeviceSpace || !pools.hadSpares.Load() {
-		return nil
-	}
-	for {
-		block := h.Scavenge(size, order.Fence{}) // the zero fence merges with any other
-		if block != nil {
-			return block
+// takeSpareBlock returns the memory of a spare block that is about the size, or nil. Another stream's replay may still
+// be using it, so the new owner's work waits for that on the device. A much smaller tensor would keep the rest of the
+// block from going back to the driver.
+func (h *heap) takeSpareBlock(size int) *heapBlock {
+	for p := range h.device.pools.movable() {
+		if p.Spare() && size <= p.Bytes() && p.Bytes() <= 2*size {
+			p.Vacate()
+			return h.Take(size, order.Fence{}) // the zero fence merges with any other
 		}
-		spare := pools.largest(true)
-		if spare == nil || spare.Bytes() < size {
-			return nil
-		}
-		spare.Vacate()
 	}
+	return nil
+}
+
+// mayHoldSpares reports whether spare blocks could be why the heap is short, in use or in its cache.
+func (h *heap) mayHoldSpares() bool {
+	return h.space == driver.DeviceSpace && h.device.pools.hadSpares.Load()
 }

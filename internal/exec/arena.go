@@ -208,7 +208,7 @@ func (a *arena) Shrink(ctx context.Context) (shrunk bool, _ error) {
 	if a.hasCollectives() || a.Bytes() <= granules(need+need/8) {
 		return false, nil
 	}
-	block, err := a.device.TryAlloc(nil, granules(need))
+	block, err := a.device.TryAlloc(nil, driver.DeviceSpace, granules(need))
 	if errors.Is(err, driver.ErrOutOfMemory) {
 		a.adopt(nil, 0, nil)
 		return true, nil
@@ -221,7 +221,9 @@ func (a *arena) Shrink(ctx context.Context) (shrunk bool, _ error) {
 
 // Vacate frees the block. Each instance is lowered again when it is next needed.
 func (a *arena) Vacate() {
-	a.set.pauseLowering()
+	if a.Spare() {
+		a.set.pauseAfterShortage()
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !a.hasCollectives() {

@@ -81,9 +81,10 @@ func assertingNodes(rec *record.Recording) (nodes []int) {
 	return nodes
 }
 
-func newCounter(ctx context.Context, stream *device.Stream, rec *record.Recording) (*counter, error) {
+// newCounter returns a counter. One for a spare instance fails instead of waiting for memory.
+func newCounter(ctx context.Context, stream *device.Stream, rec *record.Recording, spare bool) (*counter, error) {
 	c := &counter{asserts: map[int]driver.Asserts{}}
-	if err := c.allocate(ctx, stream, assertingNodes(rec)); err != nil {
+	if err := c.allocate(ctx, stream, assertingNodes(rec), spare); err != nil {
 		c.free()
 		return nil, err
 	}
@@ -99,16 +100,22 @@ func (c *counter) storage() []order.CapturedStorage {
 }
 
 // allocate gets the counter's memory, zeroes the count, and writes a route for each of the asserting nodes.
-func (c *counter) allocate(ctx context.Context, stream *device.Stream, asserting []int) error {
+func (c *counter) allocate(ctx context.Context, stream *device.Stream, asserting []int, spare bool) error {
+	alloc := func(space driver.Space, size int) (*order.Ref, error) {
+		if spare {
+			return stream.Device.TryAlloc(stream.Order, space, size)
+		}
+		return stream.Alloc(ctx, space, size)
+	}
 	failureBuffer, err := stream.Device.Asserts.Start()
 	if err != nil {
 		return err
 	}
-	c.replays, err = stream.Alloc(ctx, driver.DeviceSpace, countBytes)
+	c.replays, err = alloc(driver.DeviceSpace, countBytes)
 	if err != nil {
 		return err
 	}
-	c.pinned, err = stream.Alloc(ctx, driver.PinnedSpace, slotListBytes+len(asserting)*wire.RouteBytes)
+	c.pinned, err = alloc(driver.PinnedSpace, slotListBytes+len(asserting)*wire.RouteBytes)
 	if err != nil {
 		return err
 	}

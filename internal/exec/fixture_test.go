@@ -2,7 +2,6 @@ package exec_test
 
 import (
 	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
 
@@ -34,8 +33,9 @@ type fixture struct {
 
 	concurrency int
 	// busy keeps the device's work from finishing.
-	busy                  bool
-	launchErr, captureErr error
+	busy                            bool
+	launchErr, captureErr, allocErr error
+	log                             rig.Log
 }
 
 // newFixture opens a device that can patch launches and start them early, unless adjust says otherwise.
@@ -54,6 +54,8 @@ func newFixture(t *testing.T, adjust ...func(*driver.Capabilities)) *fixture {
 			f.captures++
 			f.nodes, f.commands = nil, nil
 			return f.captureErr
+		case intercept.Alloc:
+			return f.allocErr
 		case intercept.Done:
 			c.Done = !f.busy
 		case intercept.Add:
@@ -67,7 +69,7 @@ func newFixture(t *testing.T, adjust ...func(*driver.Capabilities)) *fixture {
 		return err
 	}
 	native := lo.Must(intercept.Wrap(rig.Null(), hook).Open(0))
-	d := device.New(native, device.Config{Name: "null:0", Logger: slog.Default(), StoredFailures: 1})
+	d := device.New(native, device.Config{Name: "null:0", Logger: f.log.Logger(), StoredFailures: 1})
 	f.stream = lo.Must(d.NewStream())
 	f.pool = exec.NewPool(d)
 	return f

@@ -106,7 +106,7 @@ func (a *arena) allocate(
 		block, err := stream.Alloc(ctx, driver.DeviceSpace, preferred)
 		return block, preferred, err
 	}
-	block, err := a.device.TryAlloc(stream.Order, preferred)
+	block, err := a.device.TryAlloc(stream.Order, driver.DeviceSpace, preferred)
 	if !errors.Is(err, driver.ErrOutOfMemory) {
 		return block, preferred, err
 	}

@@ -27,32 +27,29 @@ type instance struct {
 	element  *list.Element // in its arena, whose lock guards it
 }
 
-// newInstance lowers the graph in an arena.
-func (g *native) newInstance(
-	ctx context.Context, stream *device.Stream, a *arena, onStale func(),
-) (_ *instance, err error) {
-	in := &instance{native: g, arena: a}
+// build lowers a new instance in its arena. If that fails, the instance is closed.
+func (in *instance) build(ctx context.Context, stream *device.Stream, onStale func()) (err error) {
 	built := false
 	defer func() {
 		if !built {
 			in.close(order.ErrClosed)
 		}
 	}()
-	if g.asserting != nil {
-		in.counter, err = newCounter(ctx, stream, g.rec)
+	if in.asserting != nil {
+		in.counter, err = newCounter(ctx, stream, in.rec, in.arena.Spare())
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	in.captured, err = g.rec.NewCapturedSet(g.device.Order, onStale, in.counter.storage()...)
+	in.captured, err = in.rec.NewCapturedSet(in.device.Order, onStale, in.counter.storage()...)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := a.place(ctx, stream, in); err != nil {
-		return nil, err
+	if err := in.arena.place(ctx, stream, in); err != nil {
+		return err
 	}
 	built = true
-	return in, nil
+	return nil
 }
 
 // instanceIn returns the graph's instance in an arena, or nil. The caller holds g.arenas.mu.
@@ -86,15 +83,28 @@ func (g *native) instanceFor(ctx context.Context, stream *device.Stream, a *aren
 		err = a.place(ctx, stream, in)
 	}
 	if err != nil {
-		g.arenas.pauseLowering()
+		g.arenas.pauseAfterFailure()
+		g.warnOfLostConcurrency(err)
 		return g.first
 	}
 	return in
 }
 
+// warnOfLostConcurrency says once that the driver or a library has refused a spare instance.
+func (g *native) warnOfLostConcurrency(cause error) {
+	_, inLowering := errors.AsType[loweringError](cause)
+	_, foreign := errors.AsType[foreignError](cause)
+	if inLowering || foreign || errors.Is(cause, ErrDisturbed) {
+		g.warnOnce.Do(func() {
+			g.device.Logger().Warn("a graph could not be lowered again, so its callers take turns for now",
+				"graph", g.rec.Name, "error", cause)
+		})
+	}
+}
+
 func (g *native) addSpare(ctx context.Context, stream *device.Stream, a *arena) (*instance, error) {
-	in, err := g.newInstance(ctx, stream, a, nil)
-	if err != nil {
+	in := &instance{native: g, arena: a}
+	if err := in.build(ctx, stream, nil); err != nil {
 		return nil, err
 	}
 	g.arenas.mu.Lock()

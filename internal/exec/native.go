@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/reprise/reprise/internal/assert"
 	"github.com/reprise/reprise/internal/comm"
@@ -35,6 +36,7 @@ type native struct {
 	concurrency int // how many of the arenas it may use
 	first       *instance
 	instances   []*instance // by arena, with gaps; guarded by arenas.mu
+	warnOnce    sync.Once
 
 	logEntry     launchlog.Entry // for each replay
 	spanName     string          // for a profiler
@@ -70,7 +72,7 @@ func compileNative(ctx context.Context, stream *device.Stream, rec *record.Recor
 }
 
 // build plans the graph, and lowers it into its pool.
-func (g *native) build(ctx context.Context, stream *device.Stream, opts Options) (err error) {
+func (g *native) build(ctx context.Context, stream *device.Stream, opts Options) error {
 	if g.asserting != nil {
 		g.countBuffer = addCountNode(g.rec)
 	}
@@ -88,9 +90,9 @@ func (g *native) build(ctx context.Context, stream *device.Stream, opts Options)
 		g.concurrency = opts.Concurrency
 		g.arenas.concurrent.Store(true)
 	}
-	g.first, err = g.newInstance(ctx, stream, g.arenas.first, opts.OnStale)
+	g.first = &instance{native: g, arena: g.arenas.first}
 	g.instances = []*instance{g.first}
-	return err
+	return g.first.build(ctx, stream, opts.OnStale)
 }
 
 func (g *native) loadFunctions(ctx context.Context) (err error) {

@@ -34,12 +34,15 @@ type arenaSet struct {
 	mu     sync.Mutex // guards the rest, each arena's turn, and each graph's list of instances
 	arenas []*arena
 	clock  uint64
-	// pause is how many more replays must make do with the instances that there are.
-	pause int
+	// pause is how many more replays must make do with the instances that there are. lastPause is its length after the
+	// last shortage.
+	pause, lastPause int
 }
 
-// pauseAfterFailure spaces out the attempts to make instances, when one has failed or memory has been taken back.
-const pauseAfterFailure = 64
+const (
+	leastPause = 64
+	mostPause  = 1 << 16
+)
 
 // A turn is what is known of an arena's latest replay.
 type turn struct {
@@ -150,9 +153,20 @@ func (s *arenaSet) leastRecent(g *native) *arena {
 	return oldest
 }
 
-// pauseLowering has the next replays make no new instances.
-func (s *arenaSet) pauseLowering() {
+// pauseAfterFailure spaces out the attempts to make instances.
+func (s *arenaSet) pauseAfterFailure() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pause = pauseAfterFailure
+	s.pause = max(s.pause, leastPause)
+}
+
+// pauseAfterShortage follows the loss of a spare block. That has probably made the whole device wait, so each time the
+// pause is twice as long.
+func (s *arenaSet) pauseAfterShortage() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pause == 0 {
+		s.lastPause = min(max(2*s.lastPause, leastPause), mostPause)
+		s.pause = s.lastPause
+	}
 }
