@@ -21,6 +21,7 @@ func recordFirstCases() []testCase {
 		define("policy/record-first-with-blas", recordFirstWithBLAS, graphs, opsKernels),
 		define("collective/record-first", recordFirstWithACollective, graphs, collectives),
 		define("failure/record-first-survives-bad-requests", recordFirstSurvivesBadRequests, graphs),
+		define("failure/record-first-survives-a-chance-failure", recordFirstSurvivesAChanceFailure, graphs),
 		define("failure/record-first-of-an-uncapturable-step", recordFirstOfAnUncapturableStep, graphs),
 		define("pool/scoped-frees-each-layer", scopedFreesEachLayer),
 		define("failure/scoped-passes-errors-on", scopedPassesErrorsOn),
@@ -145,6 +146,24 @@ func recordFirstSurvivesBadRequests(t *caseEnv) {
 	t.expectCounts(f.runner, 1, 0, 0)
 }
 
+func recordFirstSurvivesAChanceFailure(t *caseEnv) {
+	for _, fail := range []func(*scope){
+		func(*scope) { panic("by chance") },
+		func(s *scope) { s.Fail(errors.New("by chance")) },
+	} {
+		runs := 0
+		f := t.recordingFirst(single(func(s *scope, x *tensor) *tensor {
+			runs++
+			if runs == 1 {
+				fail(s)
+			}
+			return t.affine(s, 2, x, 0)
+		}))
+		t.expectValues(f.call(f.call(t.vector(1))), 4)
+		t.expectCounts(f.runner, 1, 0, 1)
+	}
+}
+
 func recordFirstOfAnUncapturableStep(t *caseEnv) {
 	state := t.vector(0)
 	step := single(func(s *scope, x *tensor) *tensor {
@@ -174,7 +193,8 @@ func scopedFreesEachLayer(t *caseEnv) {
 		for range 16 {
 			x = platform.Scoped(s, func(s *scope) *tensor { return layer(s, x) })
 		}
-		return platform.Scoped(s, func(s *scope) []*tensor { return []*tensor{layer(s, x), x} }), nil
+		last := platform.Scoped(s, func(s *scope) []*tensor { return []*tensor{layer(s, x), nil, x} })
+		return lo.Compact(last), nil
 	})
 	x := t.vector(1)
 	out := t.own(t.stream.Run(t.ctx, f.step, x))

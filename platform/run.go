@@ -26,6 +26,10 @@ func (s *Stream) Run(ctx context.Context, step Step, in ...*Tensor) ([]*Tensor, 
 	if step == nil {
 		return nil, invalid("the step is nil")
 	}
+	return s.run(ctx, step, in)
+}
+
+func (s *Stream) run(ctx context.Context, step Step, in []*Tensor) ([]*Tensor, error) {
 	parent, sink, err := s.findParent(ctx, in)
 	if err != nil {
 		return nil, err

@@ -1,33 +1,39 @@
 package platform
 
+import "slices"
+
 // Scoped runs a part of a step, such as a layer, in a scope of its own. When f returns, all that it made is freed,
-// except for its result, which then belongs to s. An eager step therefore holds the temporaries of only one part at a
-// time. A graph is the same with it as without.
+// except for its result. That belongs to s, and may be nil or hold nils. An eager step therefore holds the temporaries
+// of only one part at a time. A graph is the same with it as without.
 //
 // An error in f is an error in s. f is called even if s already has one, so that the step can go on computing shapes.
 func Scoped[T *Tensor | []*Tensor](s *Scope, f func(s *Scope) T) T {
 	if s.Err() != nil {
 		return f(s)
 	}
-	var made []*Tensor
+	var result []*Tensor
 	called := false
-	kept, err := s.stream.Run(s.waitContext(), func(inner *Scope, _ []*Tensor) ([]*Tensor, error) {
+	step := func(inner *Scope, _ []*Tensor) ([]*Tensor, error) {
 		called = true
-		made = asList(f(inner))
-		return made, nil
-	})
-	if err == nil {
-		return fromList[T](kept)
+		result = slices.Clone(asList(f(inner)))
+		return slices.DeleteFunc(slices.Clone(result), func(t *Tensor) bool { return t == nil }), nil
 	}
+	kept, err := s.stream.run(s.Context(), step, nil)
 	s.Fail(err)
 	if !called {
 		return f(s)
 	}
-	layouts := make([]*Tensor, len(made))
-	for i, t := range made {
-		layouts[i] = invalidTensor(t.Layout())
+	for i, t := range result {
+		switch {
+		case t == nil:
+		case err != nil:
+			result[i] = invalidTensor(t.Layout())
+		default:
+			result[i] = kept[0]
+			kept = kept[1:]
+		}
 	}
-	return fromList[T](layouts)
+	return fromList[T](result)
 }
 
 func asList[T *Tensor | []*Tensor](tensors T) []*Tensor {

@@ -122,20 +122,28 @@ func (r *Runner) release(k key, filled bool) {
 func (r *Runner) runAndCapture(ctx context.Context, s *platform.Stream, call *Call, k key) ([]*platform.Tensor, error) {
 	filled := false
 	defer func() { r.release(k, filled) }()
-	ctx = callctx.BeginCapture(r.inLockstep(ctx, ""))
-	out, err := call.run(callctx.BeginPriming(ctx), s)
+	out, filled, err := r.primeAndCapture(callctx.BeginCapture(r.inLockstep(ctx, "")), s, call, k)
+	return out, err
+}
+
+// primeAndCapture is runAndCapture within a reservation, and reports whether it has filled that.
+func (r *Runner) primeAndCapture(
+	ctx context.Context, s *platform.Stream, call *Call, k key,
+) (out []*platform.Tensor, filled bool, err error) {
+	out, err = call.run(callctx.BeginPriming(ctx), s)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	g, err := r.capture(ctx, s, call, k, call.Func)
 	if err != nil {
-		return r.afterFailure(ctx, s, call, k, out, err)
+		out, err = r.afterFailure(ctx, s, call, k, out, err)
+		return out, false, err
 	}
 	filled = r.keep(g, call)
 	if !filled {
 		g.Close()
 	}
-	return out, nil
+	return out, filled, nil
 }
 
 // capture makes a graph of the call, whose step may have been wrapped. It goes on even if the request gives up.

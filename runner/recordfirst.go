@@ -77,7 +77,16 @@ func (r *Runner) captureFirst(
 		return nil, nil, captureErr
 	}
 
-	// Only an eager run can tell a bad request, which fails that too, from a step that cannot be captured.
+	// Only an eager run can tell a bad request, which fails that too, from a step that cannot be captured. The step may
+	// also have needed that run, or failed by chance, so it gets a second capture. A rank cannot make one by itself.
+	if !disturbed && !callctx.HadCollective(ctx) {
+		r.log.Debug("recording first failed; the step will run eagerly, and be captured then",
+			"op", call.Op, "error", captureErr)
+		var out []*platform.Tensor
+		var err error
+		out, filled, err = r.primeAndCapture(ctx, s, call, k)
+		return nil, out, err
+	}
 	out, err := call.run(callctx.BeginPriming(ctx), s)
 	if err != nil {
 		return nil, nil, err
