@@ -232,4 +232,5 @@ func scopedPassesErrorsOn(t *caseEnv) {
 		t.affine(s, 1, temporary, 0)
 	})
 	t.errorIs(err, platform.ErrFreed, "return it")
+	t.errorIs(t.do(t.stream, func(s *scope) { platform.Scoped[*tensor](s, nil) }), platform.ErrInvalid, "nil")
 }

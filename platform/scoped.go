@@ -8,6 +8,10 @@ import "slices"
 //
 // An error in f is an error in s. f is called even if s already has one, so that the step can go on computing shapes.
 func Scoped[T *Tensor | []*Tensor](s *Scope, f func(s *Scope) T) T {
+	if f == nil {
+		s.failed("Scoped", invalid("the function is nil"))
+		return nil
+	}
 	if s.Err() != nil {
 		return f(s)
 	}
