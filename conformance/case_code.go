@@ -18,9 +18,9 @@ var checksCode = requirement{
 // These cases hold a kernel's declaration and its launches to what its code and the device allow.
 func codeCases() []testCase {
 	return []testCase{
-		define("failure/wrong-parameters-are-refused", wrongParametersAreRefused, checksCode),
-		define("failure/launch-bounds-are-kept", launchBoundsAreKept, checksCode),
-		define("device/shared-memory-is-bounded", sharedMemoryIsBounded, checksCode),
+		define("failure/wrong-parameters-are-refused", wrongParametersAreRefused, opsKernels, checksCode),
+		define("failure/launch-bounds-are-kept", launchBoundsAreKept, opsKernels, checksCode),
+		define("device/shared-memory-is-bounded", sharedMemoryIsBounded, opsKernels, checksCode),
 	}
 }
 

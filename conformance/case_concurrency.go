@@ -28,7 +28,8 @@ func concurrencyCases() []testCase {
 		define("pool/no-scratch-means-no-block", noScratchMeansNoBlock, stalls...),
 		define("pool/spare-instances-go-stale-too", spareInstancesGoStaleToo, stalls...),
 		define("pool/many-callers-of-one-key", manyCallersOfOneKey, graphs),
-		define("assert/concurrent-replays-keep-their-own", concurrentAssertions, graphs, async, reportsAssertions),
+		define("assert/concurrent-replays-keep-their-own", concurrentAssertions,
+			graphs, async, opsKernels, reportsAssertions),
 	}
 }
 
@@ -38,14 +39,15 @@ func (t *caseEnv) concurrentStep(concurrency int, step platform.Step) runnerStep
 
 func (f runnerStep) poolBytes() int { return f.runner.Pool().Bytes(f.t.device) }
 
-// stalledCall makes a call that cannot finish until the barrier is released, on a stream of its own.
-func (f runnerStep) stalledCall(b barrier, in ...*tensor) []*tensor {
-	s := f.t.newStream()
+// stalledCall makes a call that cannot finish until the barrier is released. If the case's own stream has to go on
+// meanwhile, make s before any graph, so that the two share no hardware queue.
+func (f runnerStep) stalledCall(s *platform.Stream, b barrier, in ...*tensor) []*tensor {
 	f.t.noError(f.t.do(s, b.enqueue))
 	return f.on(s, in...)
 }
 
 func oneKeyRunsSideBySide(t *caseEnv) {
+	stalled := t.newStream()
 	runs := 0
 	large := t.largeStep(4 * mebibyte)
 	f := t.concurrentStep(2, func(s *scope, in []*tensor) ([]*tensor, error) {
@@ -58,7 +60,7 @@ func oneKeyRunsSideBySide(t *caseEnv) {
 	barrier := t.newBarrier()
 
 	calls := t.spy.during(func() {
-		x = f.stalledCall(barrier, x)[0]
+		x = f.stalledCall(stalled, barrier, x)[0]
 		t.gated(platform.SyncRefuse, func(ctx context.Context) { y = t.own(f.try(ctx, t.stream, y))[0] })
 	})
 	t.expectValues(y, 3)
@@ -80,13 +82,14 @@ func oneKeyRunsSideBySide(t *caseEnv) {
 }
 
 func severalKeysRunSideBySide(t *caseEnv) {
+	stalled := t.newStream()
 	f := t.concurrentStep(2, t.largeStep(mebibyte))
 	larger := f.sibling("larger", t.largeStep(8*mebibyte))
 	x, y := t.vector(1), t.vector(2, 3)
 	f.prime(x).prime(y)
 	larger.prime(y)
 	barrier := t.newBarrier()
-	x = f.stalledCall(barrier, x)[0]
+	x = f.stalledCall(stalled, barrier, x)[0]
 	// The second block has to grow, and the smaller graph to follow.
 	t.expectValues(f.call(larger.call(f.call(y))), 5, 6)
 	barrier.release()
@@ -94,6 +97,7 @@ func severalKeysRunSideBySide(t *caseEnv) {
 }
 
 func spareBlocksOnlyWhenNeeded(t *caseEnv) {
+	stalled := t.newStream()
 	f := t.concurrentStep(8, t.largeStep(4*mebibyte))
 	x := t.vector(1)
 	block := f.prime(x).poolBytes()
@@ -105,7 +109,7 @@ func spareBlocksOnlyWhenNeeded(t *caseEnv) {
 	t.expect(f.poolBytes() == block, "callers that never overlap took %d bytes, not %d", f.poolBytes(), block)
 
 	barrier := t.newBarrier()
-	f.stalledCall(barrier, x)
+	f.stalledCall(stalled, barrier, x)
 	t.expectValues(f.call(x), 2)
 	barrier.release()
 	t.noError(t.device.Trim(t.allowed()))
@@ -129,7 +133,7 @@ func concurrentWritersStayOrdered(t *caseEnv) {
 		f.prime(t.vector(0), second)
 		x, y := t.vector(1), t.vector(10)
 		barrier := t.newBarrier()
-		f.stalledCall(barrier, x, second)
+		f.stalledCall(t.newStream(), barrier, x, second)
 		later := t.newStream()
 		f.on(later, y, second)
 		t.expectBlocked(later)
@@ -144,7 +148,7 @@ func (t *caseEnv) expectTurns(first, second runnerStep) {
 	first.prime(x)
 	second.prime(x)
 	barrier := t.newBarrier()
-	first.stalledCall(barrier, x)
+	first.stalledCall(t.newStream(), barrier, x)
 	later := t.newStream()
 	second.on(later, x)
 	t.expectBlocked(later)
@@ -183,7 +187,7 @@ func callersTakeTurnsWhenShort(t *caseEnv) {
 	x := t.vector(1)
 	block := f.prime(x).poolBytes()
 	barrier := t.newBarrier()
-	out := f.stalledCall(barrier, x)
+	out := f.stalledCall(t.newStream(), barrier, x)
 	t.gated(platform.SyncRefuse, func(ctx context.Context) {
 		for range 3 {
 			out = append(out, t.own(f.try(ctx, t.newStream(), x))...)
@@ -199,12 +203,12 @@ func callersTakeTurnsWhenShort(t *caseEnv) {
 
 // Memory that only lets callers overlap is given up for a tensor, with no sync, even while a replay is using it.
 func spareBlocksGiveWay(t *caseEnv) {
-	f := t.concurrentStep(2, t.largeStep(12*mebibyte))
+	f := t.concurrentStep(2, t.largeStep(11*mebibyte))
 	x := t.vector(1)
 	block := f.prime(x).poolBytes()
 	t.noError(t.device.Trim(t.allowed()))
 	barrier := t.newBarrier()
-	out := slices.Concat(f.stalledCall(barrier, x), f.stalledCall(barrier, x))
+	out := slices.Concat(f.stalledCall(t.newStream(), barrier, x), f.stalledCall(t.newStream(), barrier, x))
 	t.expect(f.poolBytes() == 2*block, "the pool has %d bytes, want two blocks of %d", f.poolBytes(), block)
 
 	var large *tensor
@@ -228,13 +232,13 @@ func spareBlocksNeverFailACall(t *caseEnv) {
 	block := f.prime(x).poolBytes()
 	barrier := t.newBarrier()
 	for range 3 {
-		f.stalledCall(barrier, x)
+		f.stalledCall(t.newStream(), barrier, x)
 	}
 	t.expect(f.poolBytes() == 3*block, "the pool has %d bytes, want three blocks of %d", f.poolBytes(), block)
 	barrier.release()
 
 	t.gated(platform.SyncRefuse, func(ctx context.Context) {
-		small := lo.Times(12, func(int) *tensor { return t.ownOne(t.stream.Empty(ctx, platform.Uint8, 3*mebibyte)) })
+		small := lo.Times(10, func(int) *tensor { return t.ownOne(t.stream.Empty(ctx, platform.Uint8, 3*mebibyte)) })
 		// A few survivors would keep any block that they had been carved from.
 		t.noError(platform.Free(lo.Reject(small, func(_ *tensor, i int) bool { return i%4 == 3 })...))
 		t.ownOne(t.stream.Empty(ctx, platform.Uint8, 30*mebibyte))
@@ -244,6 +248,7 @@ func spareBlocksNeverFailACall(t *caseEnv) {
 }
 
 func noScratchMeansNoBlock(t *caseEnv) {
+	stalled := t.newStream()
 	counter := func(x *tensor) *platform.Graph {
 		return t.capture(func(s *scope, _ []*tensor) ([]*tensor, error) {
 			t.addInPlace(s, x, 1)
@@ -257,7 +262,6 @@ func noScratchMeansNoBlock(t *caseEnv) {
 
 	z := t.vector(1)
 	withScratch := t.newStep(t.largeStep(mebibyte)).prime(z)
-	stalled := t.newStream()
 	barrier := t.stall(stalled)
 	t.own(countX.Replay(t.ctx, stalled, nil, nil))
 	withScratch.on(stalled, z)
@@ -269,13 +273,14 @@ func noScratchMeansNoBlock(t *caseEnv) {
 }
 
 func spareInstancesGoStaleToo(t *caseEnv) {
+	stalled := t.newStream()
 	w := t.vector(10)
 	f := t.concurrentStep(2, single(func(s *scope, x *tensor) *tensor { return t.sum(s, t.affine(s, 1, x, 0), w) }))
 	x := t.vector(1)
 	f.prime(x)
 	next := t.vector(20)
 	barrier := t.newBarrier()
-	held := f.stalledCall(barrier, x)[0]
+	held := f.stalledCall(stalled, barrier, x)[0]
 	t.expectValues(f.call(x), 11)
 
 	t.noError(platform.Free(w))
@@ -304,6 +309,7 @@ func manyCallersOfOneKey(t *caseEnv) {
 
 // Each instance counts its own replays, so a failure must find its request whichever one it is in.
 func concurrentAssertions(t *caseEnv) {
+	stalled := t.newStream()
 	f := t.concurrentStep(2, single(func(s *scope, x *tensor) *tensor {
 		return t.affine(s, 1, t.nonNegative(s, x), 0)
 	}))
@@ -313,7 +319,7 @@ func concurrentAssertions(t *caseEnv) {
 		f.call(good)
 	}
 	barrier := t.newBarrier()
-	held := f.stalledCall(barrier, good)[0]
+	held := f.stalledCall(stalled, barrier, good)[0]
 	before, failed, after := f.call(good), f.call(bad), f.call(good)
 	t.noError(t.readback(before))
 	t.expectAssertions(t.readback(failed), 1)

@@ -27,7 +27,7 @@ func dtypeCases() []testCase {
 	return []testCase{
 		define("device/types-as-declared", typesAsDeclared),
 		define("device/every-type-round-trips", forEachType(roundTrips)),
-		define("device/kernels-read-every-type", forEachType(kernelReads), probeKernels),
+		define("device/kernels-read-every-type", forEachType(kernelReads), opsKernels, probeKernels),
 		define("ops/moves-every-type", forEachType(opsMove), opsKernels),
 		define("ops/casts-every-type", forEachType(opsCast), opsKernels),
 		define("ops/arithmetic-refuses-other-types", forEachType(arithmeticRefuses), opsKernels),

@@ -10,7 +10,7 @@ var generatedKernels = requirement{"a compiler and Go bodies", (*caseEnv).fuses}
 // These cases check the kernels that fusion generates, in C++ where there is a compiler.
 func generatedCases() []testCase {
 	return []testCase{
-		define("pass/fusion-stays-within-its-output", fusionStaysWithinItsOutput, graphs, generatedKernels),
+		define("pass/fusion-stays-within-its-output", fusionStaysWithinItsOutput, graphs, opsKernels, generatedKernels),
 	}
 }
 

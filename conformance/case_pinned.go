@@ -13,8 +13,6 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-var hostChecker = requirement{"checks of the host's accesses", func(t *caseEnv) bool { return t.caps.Checker != nil }}
-
 // These cases are about AccessPinned.
 func pinnedCases() []testCase {
 	return []testCase{
@@ -24,9 +22,9 @@ func pinnedCases() []testCase {
 		define("device/pinned-access-holds-close-back", pinnedAccessHoldsCloseBack),
 		define("device/pinned-access-passes-failures-on", pinnedAccessPassesFailuresOn),
 		define("device/pinned-access-refuses-misuse", pinnedAccessRefusesMisuse),
-		define("device/pinned-access-races-with-earlier-work", pinnedAccessRacesWithEarlierWork, hostChecker),
-		define("device/pinned-access-races-with-later-work", pinnedAccessRacesWithLaterWork, hostChecker),
-		define("assert/pinned-access-reports", pinnedAccessReports, reportsAssertions),
+		define("device/pinned-access-races-with-earlier-work-as-declared", pinnedAccessRacesWithEarlierWork),
+		define("device/pinned-access-races-with-later-work-as-declared", pinnedAccessRacesWithLaterWork),
+		define("assert/pinned-access-reports", pinnedAccessReports, opsKernels, reportsAssertions),
 	}
 }
 
@@ -144,22 +142,34 @@ func pinnedAccessRefusesMisuse(t *caseEnv) {
 	t.errorIs(platform.AccessPinned[float32](host, kernel.Read, nil), platform.ErrInvalid, "nil")
 }
 
+// expectHostRace expects the race to be reported by a backend that checks the host's accesses, and by no other.
+func (t *caseEnv) expectHostRace(err error) {
+	if t.caps.Checker == nil {
+		t.noError(err)
+		return
+	}
+	t.errorContains(err, "race", "case_pinned.go")
+}
+
 func pinnedAccessRacesWithEarlierWork(t *caseEnv) {
 	host := t.pinned(platform.Float32, 1)
 	x := t.vector(1)
 	t.noError(t.do(t.stream, func(s *scope) { s.Copy(host, x) }))
-	t.errorContains(platform.AccessPinned(host, kernel.Read, unwanted), "race", "case_pinned.go")
+	called := false
+	err := platform.AccessPinned(host, kernel.Read, func([]float32) error {
+		called = true
+		return nil
+	})
+	t.expectHostRace(err)
+	t.expect(called == (err == nil), "the function was called: %t, with the error %v", called, err)
 }
 
 func pinnedAccessRacesWithLaterWork(t *caseEnv) {
 	host := t.pinned(platform.Float32, 1)
 	x := t.vector(1)
-	err := platform.AccessPinned(host, kernel.Write, func(data []float32) error {
-		t.noError(t.do(t.stream, func(s *scope) { s.Copy(x, host) }))
-		data[0] = 2
-		return nil
-	})
-	t.errorContains(err, "race", "case_pinned.go")
+	t.expectHostRace(platform.AccessPinned(host, kernel.Write, func([]float32) error {
+		return t.do(t.stream, func(s *scope) { s.Copy(x, host) })
+	}))
 }
 
 func pinnedAccessReports(t *caseEnv) {

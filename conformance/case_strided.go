@@ -8,13 +8,11 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-var stridedCopies = requirement{"strided copies", func(t *caseEnv) bool { return t.caps.StridedCopy }}
-
 // These cases hold the cost of a strided tensor to its elements, and not to its runs or its span.
 func stridedCases() []testCase {
 	return []testCase{
-		define("device/strided-transfers-are-one-command", stridedTransfersAreOneCommand, stridedCopies),
-		define("device/strided-transfers-go-in-pieces", stridedTransfersGoInPieces, stridedCopies),
+		define("device/strided-transfers-are-one-command", stridedTransfersAreOneCommand),
+		define("device/strided-transfers-go-in-pieces", stridedTransfersGoInPieces),
 		define("clone/gaps-in-inputs-are-not-copied", gapsInInputsAreNotCopied, graphs),
 	}
 }
@@ -36,7 +34,7 @@ func stridedTransfersAreOneCommand(t *caseEnv) {
 	transposes[kernel.F16](t)
 	transposes[int32](t)
 	transposes[int64](t)
-	t.expect(transfers == 0, "the elements went in %d transfers", transfers)
+	t.expect(transfers == 0 || !t.caps.StridedCopy, "the elements went in %d transfers", transfers)
 }
 
 func transposes[T uint8 | kernel.F16 | int32 | int64](t *caseEnv) {

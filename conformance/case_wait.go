@@ -12,19 +12,16 @@ import (
 	"github.com/reprise/reprise/runner"
 )
 
-var (
-	boundedQueue = requirement{"a depth for its queues", func(t *caseEnv) bool { return t.caps.QueueDepth > 0 }}
-	loadsCode    = requirement{
-		"loading code that it compiles",
-		func(t *caseEnv) bool { return !t.caps.GoBodies && t.compiles() },
-	}
-)
+var loadsCode = requirement{
+	"loading code that it compiles",
+	func(t *caseEnv) bool { return !t.caps.GoBodies && t.compiles() },
+}
 
 // In these cases a call that waited in the driver, behind a stalled stream, would outlast the case.
 func waitCases() []testCase {
 	return []testCase{
-		define("failure/full-queue-waits-in-go", fullQueueWaitsInGo, async, mapped, boundedQueue),
-		define("failure/loading-waits-in-go", loadingWaitsInGo, async, mapped, loadsCode),
+		define("failure/full-queue-waits-in-go", fullQueueWaitsInGo, async, mapped),
+		define("failure/loading-waits-in-go", loadingWaitsInGo, async, mapped, opsKernels, loadsCode),
 		define("sync/waiters-end-one-by-one", waitersEndOneByOne),
 	}
 }
@@ -36,7 +33,25 @@ func (t *caseEnv) expectTimeout(call func(context.Context) error) {
 	t.errorIs(call(ctx), context.DeadlineExceeded)
 }
 
+// A backend that declares no depth has no call held back.
+func burstIsQueued(t *caseEnv) {
+	const calls = 100
+	x := t.vector(0)
+	producer := t.newStep(single(func(s *scope, x *tensor) *tensor { return t.addInPlace(s, x, 1) })).prime(x)
+	b := t.stall(t.stream)
+	for range calls {
+		producer.call(x)
+	}
+	t.expectBlocked(t.stream)
+	b.release()
+	t.expectValues(x, 1+calls)
+}
+
 func fullQueueWaitsInGo(t *caseEnv) {
+	if t.caps.QueueDepth == 0 {
+		burstIsQueued(t)
+		return
+	}
 	stalled := t.newStream() // made first, so that it shares no hardware queue with the other stream
 	increment := single(func(s *scope, x *tensor) *tensor { return t.addInPlace(s, x, 1) })
 	x, y := t.vector(0), t.vector(0)

@@ -12,7 +12,7 @@ import (
 )
 
 // Most backends would call conformancetest.Run. This test reads the report itself, to
-// see that nothing but what needs ops, compiled code or an optional capability is skipped.
+// see that nothing but what needs ops or another library is skipped.
 func TestConformance(t *testing.T) {
 	report, err := conformance.Run(t.Context(), conformance.Config{
 		Driver:    func() driver.Driver { return abacus{} },
@@ -21,11 +21,9 @@ func TestConformance(t *testing.T) {
 		ChildArgs: []string{"-test.run=^TestConformance$"},
 	})
 	require.NoError(t, err)
-	disclaimed := regexp.MustCompile("all that ops has|other libraries' memory|library of|" +
-		"checks of compiled code|loading code|strided copies|disclaims f64|a compiler and Go bodies")
 	for _, c := range report.Cases {
 		want := conformance.Pass
-		if disclaimed.MatchString(c.Reason) {
+		if regexp.MustCompile("all that ops has|other libraries' memory|library of").MatchString(c.Reason) {
 			want = conformance.Skip
 		}
 		assert.Equal(t, want, c.Status, "%s: %s", c.Name, c.Reason)
