@@ -22,7 +22,8 @@ func TestDisturbanceInAPoolWithCollectivesStopsTheRunner(t *testing.T) {
 	run := lo.Must(runner.New(rank, runner.Config{Logger: rank.Log.Logger(), Pool: rank.NewPool()}))
 	disturbing := false
 	plain := func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
-		s.Foreign("library", nil, nil, func(kernel.Native) error {
+		scratch := s.Zeros(platform.Float32, 1) // so that the graph is captured again when the pool moves
+		s.Foreign("library", nil, []*platform.Tensor{scratch}, func(kernel.Native) error {
 			if disturbing {
 				_ = rank.Do(func(s *platform.Scope) { s.Foreign("bystander", nil, nil, machine.Synchronize) })
 			}

@@ -24,7 +24,7 @@ func bucketAxesCases() []testCase {
 		define("policy/bucket-axes-mix-types", bucketAxesMixTypes, opsKernels),
 		define("policy/bucket-axes-pad-pinned-inputs", bucketAxesPadPinnedInputs, opsKernels, mapped),
 		define("policy/bucket-axes-write-back", bucketAxesWriteBack, opsKernels),
-		define("policy/buckets-pad-in-one-launch", bucketsPadInOneLaunch, opsKernels),
+		define("policy/buckets-pad-all-at-once", bucketsPadAllAtOnce, opsKernels),
 		define("policy/bad-bucket-axes-are-refused", badBucketAxesAreRefused, opsKernels),
 		define("policy/prepare-bucket-axes-then-freeze", prepareBucketAxesThenFreeze, opsKernels, graphs),
 	}
@@ -222,7 +222,7 @@ func (t *caseEnv) paddingLaunches(f func()) (paramBytes []int) {
 	return paramBytes
 }
 
-func bucketsPadInOneLaunch(t *caseEnv) {
+func bucketsPadAllAtOnce(t *caseEnv) {
 	for count, launches := range map[int]int{1: 1, 2: 1, 3: 1, 4: 1, 8: 1, 9: 2, 17: 3} {
 		all := lo.Range(count)
 		buckets := joinAxes(alongDim(0, -1, []int{4}, all...), alongDim(1, -2, []int{8}, all...))

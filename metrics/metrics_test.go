@@ -67,7 +67,8 @@ func TestValuesFollowTheWork(t *testing.T) {
 			Op: "embed", Inputs: []*platform.Tensor{lo.Must(platform.FromSlice(t.Context(), r.Stream, ids))},
 			Buckets: &runner.Buckets{Sizes: []int{4}, Inputs: []runner.Padding{{}}},
 			Func: func(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor, error) {
-				return []*platform.Tensor{ops.Gather(s, table, in[0])}, nil
+				doubled := ops.Add(s, table, table) // a temporary, so that the pool holds memory
+				return []*platform.Tensor{ops.Gather(s, doubled, in[0])}, nil
 			},
 		}))
 	}
