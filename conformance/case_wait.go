@@ -22,6 +22,7 @@ func waitCases() []testCase {
 	return []testCase{
 		define("failure/full-queue-waits-in-go", fullQueueWaitsInGo, async, mapped),
 		define("failure/loading-waits-in-go", loadingWaitsInGo, async, mapped, opsKernels, loadsCode),
+		define("failure/closing-waits-for-no-stream", closingWaitsForNoStream, graphs, async, mapped),
 		define("sync/waiters-end-one-by-one", waitersEndOneByOne),
 	}
 }
@@ -45,6 +46,22 @@ func burstIsQueued(t *caseEnv) {
 	t.expectBlocked(t.stream)
 	b.release()
 	t.expectValues(x, 1+calls)
+}
+
+// Enough streams are stalled that any new one shares a hardware queue with one of them. A capture has a stream too.
+func closingWaitsForNoStream(t *caseEnv) {
+	x := t.vector(1)
+	b := t.newBarrier()
+	for range 8 {
+		t.noError(t.do(t.newStream(), b.enqueue))
+	}
+	for range 8 {
+		t.newStream().Close()
+		t.capture(t.affineStep(3, 0), x).Close()
+	}
+	last := t.capture(t.affineStep(2, 0), x)
+	b.release()
+	t.expectValues(t.replay(last, x), 2)
 }
 
 func fullQueueWaitsInGo(t *caseEnv) {

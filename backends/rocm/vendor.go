@@ -34,6 +34,8 @@ func vendor() *gpu.Vendor {
 		Dependency: codeObjectManager(),
 		// Every release from 6.0 to 7.2 loses edges of a graph that has branches.
 		SingleChain: true,
+		// Destroying a stream waits for its hardware queue, which others share. An executable graph owns streams.
+		DestroyWaits: true,
 		// Instantiation recurses, and takes about a third of this in 7.2.
 		StackPerNode:    1 << 10,
 		FreesAtSync:     freesAtSync,

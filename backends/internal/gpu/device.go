@@ -40,6 +40,7 @@ type device struct {
 	launchLimits  sync.Map       // from a driver.Function to its launchLimits
 	captureStream atomic.Uintptr // the handle of the open capture's stream, or 0
 	syncing       sync.WaitGroup // the goroutines of stream.syncSoon
+	disposal      disposal
 }
 
 // An optionalMutex does nothing unless it is needed.
@@ -78,6 +79,7 @@ func (d *Driver) Open(index int) (driver.Device, error) {
 		index:       index,
 	}
 	dev.arguments.needed = d.vendor.SharesArguments != nil && d.vendor.SharesArguments(lib.version)
+	dev.disposal.inBackground = d.vendor.DestroyWaits
 	if d.vendor.Watcher != nil {
 		dev.watcher = &watcher{runtime: lib, userDirs: d.userDirs}
 	}
@@ -127,7 +129,9 @@ func (d deviceCompiler) copyKernel() (kernel.Code, error) {
 }
 
 func (d *device) Close() error {
+	d.disposal.wait()
 	d.syncing.Wait()
+	d.disposal.wait() // for the streams that those syncs kept
 	err := d.blas.close()
 	if d.copyModule != nil {
 		err = errors.Join(err, d.copyModule.Close())

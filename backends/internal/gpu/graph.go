@@ -56,11 +56,13 @@ func (g *graph) destroy(e executable) error {
 	if e.handle == 0 {
 		return nil
 	}
-	err := g.check(C.gpu_exec_destroy(g.c, e.handle))
-	if e.ranOn.stream != nil && g.freesAtSync() {
-		e.ranOn.stream.syncSoon()
-	}
-	return errors.Join(err, e.ranOn.set(nil))
+	return g.disposal.dispose(func() error {
+		err := g.check(C.gpu_exec_destroy(g.c, e.handle))
+		if e.ranOn.stream != nil && g.freesAtSync() {
+			e.ranOn.stream.syncSoon()
+		}
+		return errors.Join(err, e.ranOn.set(nil))
+	})
 }
 
 func (d *device) freesAtSync() bool {
@@ -117,7 +119,8 @@ func (g *graph) Close() error {
 		err = errors.Join(err, g.destroyRetired(old))
 	}
 	if g.source != 0 {
-		err = errors.Join(err, g.check(C.gpu_graph_destroy(g.c, g.source)))
+		destroySource := func() error { return g.check(C.gpu_graph_destroy(g.c, g.source)) }
+		err = errors.Join(err, g.disposal.dispose(destroySource))
 	}
 	return err
 }

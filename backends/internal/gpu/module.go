@@ -83,6 +83,7 @@ func (m *module) Function(k *kernel.Kernel) (driver.Function, error) {
 }
 
 func (m *module) Close() error {
+	m.disposal.wait() // for the graphs that have its kernels
 	for _, function := range m.functions {
 		m.launchLimits.Delete(function) // its handle may be used again
 	}

@@ -50,7 +50,7 @@ func (s *stream) release() error {
 	if remaining > 0 {
 		return nil
 	}
-	return s.check(C.gpu_stream_destroy(s.c, s.handle))
+	return s.disposal.dispose(func() error { return s.check(C.gpu_stream_destroy(s.c, s.handle)) })
 }
 
 // syncSoon has the vendor sync the stream, on a goroutine of its own so that no caller waits. See

@@ -60,6 +60,8 @@ type Vendor struct {
 	// FreesAtSync, if set, reports whether that version frees a destroyed executable graph only when the host syncs
 	// the stream that it last ran on.
 	FreesAtSync func(version int) bool
+	// DestroyWaits says that destroying an idle stream or executable graph may wait for the work of other streams.
+	DestroyWaits bool
 	// RenewAfter, if set, is how many patches an executable graph takes before it is replaced.
 	RenewAfter int
 	// FaultsAbort says that a kernel's fault may end the process.
