@@ -22,10 +22,5 @@ func (d *Device) LoadContext(ctx context.Context, kernels ...*kernel.Kernel) err
 	if err != nil {
 		return err
 	}
-	for _, k := range kernels {
-		if err := core.Load(ctx, k); err != nil {
-			return err
-		}
-	}
-	return nil
+	return core.Load(ctx, kernels...)
 }

@@ -29,7 +29,28 @@ func Transpose(a, b int) View {
 	return inPlace(func(l kernel.Layout) (kernel.Layout, error) { return l.Transpose(a, b) })
 }
 
-// Reshape gives a contiguous tensor another shape with as many elements.
+// Permute reorders the dimensions: the result's i-th is the tensor's order[i].
+func Permute(order ...int) View {
+	return inPlace(func(l kernel.Layout) (kernel.Layout, error) { return l.Permute(order...) })
+}
+
+// Every keeps index 0 of a dimension, and every step-th after it. After [Slice], it gives a slice with a step.
+func Every(dim, step int) View {
+	return inPlace(func(l kernel.Layout) (kernel.Layout, error) { return l.Step(dim, step) })
+}
+
+// Squeeze drops the given dimensions, which must have length 1. With none given, it drops all of that length.
+func Squeeze(dims ...int) View {
+	return inPlace(func(l kernel.Layout) (kernel.Layout, error) { return l.Squeeze(dims...) })
+}
+
+// Unsqueeze inserts a dimension of length 1, which is the result's dimension dim.
+func Unsqueeze(dim int) View {
+	return inPlace(func(l kernel.Layout) (kernel.Layout, error) { return l.Unsqueeze(dim) })
+}
+
+// Reshape gives a tensor another shape with as many elements. One dimension may be -1, for whatever is left. It
+// always works on a contiguous tensor; see [kernel.Layout.Reshape] for the others.
 func Reshape(shape ...int) View {
 	return inPlace(func(l kernel.Layout) (kernel.Layout, error) { return l.Reshape(shape...) })
 }

@@ -30,18 +30,19 @@ func (d *Device) Function(ctx context.Context, k *kernel.Kernel) (function kcach
 	return function, err
 }
 
-// Load checks a kernel, and readies it ahead of its first launch.
-func (d *Device) Load(ctx context.Context, k *kernel.Kernel) error {
-	if err := k.Validate(); err != nil {
-		return err
+// Load checks kernels, and readies them ahead of their first launch, in as few modules as it can.
+func (d *Device) Load(ctx context.Context, kernels ...*kernel.Kernel) error {
+	for _, k := range kernels {
+		if err := k.Validate(); err != nil {
+			return err
+		}
 	}
-	_, err := d.Function(ctx, k)
-	return err
+	return d.Order.Call(func() error { return d.kernels.LoadAll(ctx, kernels) })
 }
 
-// LoadGenerated is Load for a kernel that a pass has made. It warns once if the device cannot load such kernels.
-func (d *Device) LoadGenerated(ctx context.Context, k *kernel.Kernel) error {
-	err := d.Load(ctx, k)
+// LoadGenerated is Load for kernels that a pass has made. It warns once if the device cannot load such kernels.
+func (d *Device) LoadGenerated(ctx context.Context, kernels ...*kernel.Kernel) error {
+	err := d.Load(ctx, kernels...)
 	if errors.Is(err, driver.ErrUnsupported) {
 		d.warnUnfusable.Do(func() {
 			d.cfg.Logger.Warn("generated kernels cannot be loaded, so graphs will not be fused",

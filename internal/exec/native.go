@@ -48,8 +48,12 @@ type native struct {
 
 func compileNative(ctx context.Context, stream *device.Stream, rec *record.Recording, opts Options) (*native, error) {
 	d := stream.Device
-	load := func(k *kernel.Kernel) error { return d.LoadGenerated(ctx, k) }
-	timings, err := opts.Passes.Run(&rec.Graph, pass.Target{Device: d.Info(), Load: load, Tracer: d.Caps.Tracer})
+	timings, err := opts.Passes.Run(&rec.Graph, pass.Target{
+		Device:  d.Info(),
+		Load:    func(k *kernel.Kernel) error { return d.LoadGenerated(ctx, k) },
+		LoadAll: func(kernels []*kernel.Kernel) error { return d.LoadGenerated(ctx, kernels...) },
+		Tracer:  d.Caps.Tracer,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -96,6 +100,9 @@ func (g *native) build(ctx context.Context, stream *device.Stream, opts Options)
 }
 
 func (g *native) loadFunctions(ctx context.Context) (err error) {
+	if err := g.device.Load(ctx, g.kernels()...); err != nil {
+		return err
+	}
 	g.functions = make([]kcache.Function, len(g.rec.Nodes))
 	for i := range g.rec.Nodes {
 		k := g.rec.Nodes[i].Kernel
@@ -108,6 +115,19 @@ func (g *native) loadFunctions(ctx context.Context) (err error) {
 		}
 	}
 	return nil
+}
+
+// kernels lists the graph's kernels, once each.
+func (g *native) kernels() (list []*kernel.Kernel) {
+	seen := map[*kernel.Kernel]bool{}
+	for i := range g.rec.Nodes {
+		k := g.rec.Nodes[i].Kernel
+		if k != nil && !seen[k] {
+			seen[k] = true
+			list = append(list, k)
+		}
+	}
+	return list
 }
 
 func (g *native) makePlan() {

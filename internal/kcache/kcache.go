@@ -76,7 +76,7 @@ func (c *Cache) Close() error { return c.modules.close() }
 // Function returns the entry point of a valid kernel, from the first of its
 // codes that loads. ctx ends a wait for the device, but not a compilation.
 func (c *Cache) Function(ctx context.Context, k *kernel.Kernel) (Function, error) {
-	if c.caps.GoBodies && k.Body != nil {
+	if c.runsBody(k) {
 		optsIn := func(code kernel.Code) bool { return code.EarlyStart }
 		early := c.caps.EarlyStart && slices.ContainsFunc(k.Code, optsIn)
 		return Function{EarlyStart: early, ParamBytes: k.ParamBytes()}, nil
@@ -92,6 +92,8 @@ func (c *Cache) Function(ctx context.Context, k *kernel.Kernel) (Function, error
 	c.recentSlot(k).Store(&loaded{k, function})
 	return function, nil
 }
+
+func (c *Cache) runsBody(k *kernel.Kernel) bool { return c.caps.GoBodies && k.Body != nil }
 
 // Recent returns what [Cache.Function] returned for the kernel, if that was not long ago. It is very quick.
 func (c *Cache) Recent(k *kernel.Kernel) (_ Function, known bool) {
@@ -169,15 +171,19 @@ func (c *Cache) load(ctx context.Context, k *kernel.Kernel, code kernel.Code) (F
 	return function, nil
 }
 
-// acquire returns the code's module, which the caller must release.
-func (c *Cache) acquire(ctx context.Context, code kernel.Code) (*module, error) {
+// acquire returns the code's module, which the caller must release. If the code was joined from others, parts has
+// their keys.
+func (c *Cache) acquire(ctx context.Context, code kernel.Code, parts ...digest) (*module, error) {
 	if len(code.Data) == 0 {
 		return nil, fmt.Errorf("%w: the code is empty", kernel.ErrInvalid)
 	}
-	key := sum(string(code.Format)+" "+code.File, code.Data)
+	key := keyOf(code)
 	m := c.modules.acquire(key)
 	if m != nil {
 		return m, nil
+	}
+	if code.Prelude != "" {
+		code = kernel.Code{Format: code.Format, Data: Named(code), EarlyStart: code.EarlyStart}
 	}
 	if code.Format == kernel.Source && c.caps.Compiler != nil {
 		source := Named(code)
@@ -200,7 +206,7 @@ func (c *Cache) acquire(ctx context.Context, code kernel.Code) (*module, error) 
 		}
 		native, err := c.cfg.Device.Load(code)
 		if err == nil {
-			m = c.modules.add(key, native)
+			m = c.modules.add(native, append(parts, key)...)
 		}
 		return err
 	})
@@ -226,12 +232,23 @@ func (c *Cache) compile(source []byte) (kernel.Code, error) {
 	return code, nil
 }
 
-// Named returns what a compiler is given: the source, under its file's name.
+// Named returns what a compiler is given: any prelude, and then the source under its file's name.
 func Named(source kernel.Code) []byte {
-	if source.File == "" {
-		return source.Data
+	text := []byte(source.Prelude)
+	if source.Prelude != "" {
+		text = append(text, '\n')
 	}
-	return append(fmt.Appendf(nil, "#line 1 %q\n", source.File), source.Data...)
+	if source.File != "" {
+		text = fmt.Appendf(text, "#line 1 %q\n", source.File)
+	}
+	return append(text, source.Data...)
+}
+
+// keySeed is for the preludes in keys. Those are long and few, so they get a quick hash.
+var keySeed = maphash.MakeSeed()
+
+func keyOf(code kernel.Code) digest {
+	return sum(fmt.Sprint(code.Format, " ", maphash.String(keySeed, code.Prelude), " ", code.File), code.Data)
 }
 
 func sum(label string, data []byte) digest {

@@ -3,7 +3,6 @@ package kcache
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 
@@ -14,7 +13,7 @@ import (
 // generates the same code again.
 const maxUnusedModules = 256
 
-// modules holds the loaded code, by its digest.
+// modules holds the loaded code, by its digest. A module that was joined from several codes has the digest of each.
 type modules struct {
 	mu     sync.Mutex
 	loaded map[digest]*module
@@ -23,7 +22,7 @@ type modules struct {
 
 type module struct {
 	native   driver.Module
-	key      digest
+	keys     []digest
 	users    int
 	released uint64 // by the clock
 }
@@ -39,13 +38,34 @@ func (ms *modules) acquire(key digest) *module {
 	return m
 }
 
-// add returns the new module, acquired.
-func (ms *modules) add(key digest, native driver.Module) *module {
+func (ms *modules) has(key digest) bool {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
-	m := &module{native: native, key: key, users: 1}
-	ms.loaded[key] = m
+	return ms.loaded[key] != nil
+}
+
+// add returns the new module, acquired. At least one of its keys must be new.
+func (ms *modules) add(native driver.Module, keys ...digest) *module {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	m := &module{native: native, users: 1}
+	for _, key := range keys {
+		if ms.loaded[key] == nil {
+			ms.loaded[key] = m
+			m.keys = append(m.keys, key)
+		}
+	}
 	return m
+}
+
+// all lists each module once.
+func (ms *modules) all() (list []*module) {
+	for key, m := range ms.loaded {
+		if key == m.keys[0] {
+			list = append(list, m)
+		}
+	}
+	return list
 }
 
 func (ms *modules) release(m *module) {
@@ -60,7 +80,7 @@ func (ms *modules) release(m *module) {
 func (ms *modules) unloadSurplus() error {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
-	unused := slices.DeleteFunc(slices.Collect(maps.Values(ms.loaded)), func(m *module) bool { return m.users > 0 })
+	unused := slices.DeleteFunc(ms.all(), func(m *module) bool { return m.users > 0 })
 	slices.SortFunc(unused, func(a, b *module) int { return cmp.Compare(a.released, b.released) })
 	return ms.unload(unused[:max(len(unused)-maxUnusedModules, 0)])
 }
@@ -68,13 +88,15 @@ func (ms *modules) unloadSurplus() error {
 func (ms *modules) close() error {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
-	return ms.unload(slices.Collect(maps.Values(ms.loaded)))
+	return ms.unload(ms.all())
 }
 
 func (ms *modules) unload(list []*module) error {
 	var errs []error
 	for _, m := range list {
-		delete(ms.loaded, m.key)
+		for _, key := range m.keys {
+			delete(ms.loaded, key)
+		}
 		errs = append(errs, m.native.Close())
 	}
 	return errors.Join(errs...)

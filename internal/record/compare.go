@@ -89,10 +89,19 @@ func sameKernel(a, b *kernel.Kernel) bool {
 	if a == b || a == nil || b == nil {
 		return a == b
 	}
-	return a.Asserts == b.Asserts && slices.Equal(a.Params, b.Params) && slices.EqualFunc(a.Code, b.Code, sameCode)
+	sameParams := slices.EqualFunc(a.Params, b.Params, sameParam)
+	return a.Asserts == b.Asserts && sameParams && slices.EqualFunc(a.Code, b.Code, sameCode)
 }
 
-func sameCode(a, b kernel.Code) bool { return a.Format == b.Format && bytes.Equal(a.Data, b.Data) }
+// sameParam leaves layouts to the comparison of the arguments.
+func sameParam(a, b kernel.Param) bool {
+	a.Layout = b.Layout
+	return a == b
+}
+
+func sameCode(a, b kernel.Code) bool {
+	return a.Format == b.Format && a.Prelude == b.Prelude && bytes.Equal(a.Data, b.Data)
+}
 
 func (r *Recording) refDifference(was ir.Ref, now *Recording, is ir.Ref) string {
 	before, wasConst := r.constants[was.Buffer]

@@ -58,6 +58,15 @@ type Kernel struct {
 	Asserts bool
 	// Elementwise, if set, lets graphs fuse the kernel with others.
 	Elementwise *Elementwise
+	// Definition is set on the kernels of package ops, and on those that fusion makes.
+	Definition Definition
+}
+
+// A Definition is the expression that Reprise's compiler made a kernel from. The bundled passes use it to fuse the
+// kernel with others, but not if the kernel has been copied, since the copy may have been changed.
+type Definition interface {
+	// String returns the expression, for people to read.
+	String() string
 }
 
 // Elementwise says that a kernel sets each element of its first parameter, a tensor that it only
@@ -174,6 +183,9 @@ type Code struct {
 	// call the header's await_inputs, and each must before it writes memory or reads any that the
 	// graph writes. Calling start_next first lets the next kernel start early too.
 	EarlyStart bool
+	// Prelude is source that comes ahead of Data. Kernels that have the same prelude and are loaded together become
+	// one module, so their Data must not define one name in two ways.
+	Prelude string
 }
 
 // A Foreign function enqueues another library's work on a native stream.

@@ -26,7 +26,7 @@ type Param struct {
 	// Access is zero for a scalar.
 	Access Access
 	// Strided admits a tensor of any layout, and passes it as the header's
-	// reprise::View. Otherwise the tensor must be contiguous.
+	// reprise::View. Otherwise the tensor must be contiguous, or have Layout.
 	Strided bool
 	// Accepts lists the types that a tensor parameter of [AnyDType] takes. If it is empty, they
 	// are the [BasicDTypes].
@@ -34,6 +34,9 @@ type Param struct {
 	// Align, if set, is the alignment in bytes that the kernel's loads need,
 	// at most [MaxAlign]. A launch that would break it is refused.
 	Align int
+	// Layout, if set, is the one layout that the code was made for. The tensor must have it, though a contiguous one
+	// may have another shape, and is passed as a pointer to its first element.
+	Layout *Layout
 }
 
 // MaxAlign is the largest alignment that a kernel may rely on. A replay keeps
@@ -91,12 +94,19 @@ func (p Param) Admit(l Layout, alignment int) error {
 			BasicDTypes, l)
 	case p.Accepts != 0 && !p.Accepts.Has(l.DType()):
 		return invalid("it must be one of %v, not %v", p.Accepts, l)
-	case !p.Strided && !l.Contiguous():
+	case p.Layout != nil && !sameElements(*p.Layout, l):
+		return invalid("it must be %v, not %v", *p.Layout, l)
+	case p.Layout == nil && !p.Strided && !l.Contiguous():
 		return invalid("it must be contiguous, not %v", l)
 	case p.Align > alignment:
 		return invalid("it must be aligned to %d bytes, not %d", p.Align, alignment)
 	}
 	return nil
+}
+
+// sameElements reports whether two layouts reach the same elements in the same order.
+func sameElements(a, b Layout) bool {
+	return a.Equal(b) || a.Contiguous() && b.Contiguous() && a.Len() == b.Len()
 }
 
 func (p Param) validate() error {
@@ -109,6 +119,8 @@ func (p Param) validate() error {
 		return invalid("parameter %s lists the types that it accepts, so its dtype must be AnyDType", p.Name)
 	case p.Access == 0 && (p.Strided || p.Align != 0):
 		return invalid("parameter %s is a scalar, so it cannot be strided or aligned", p.Name)
+	case p.Layout != nil && (p.Access == 0 || p.Strided || p.Layout.DType() != p.DType):
+		return invalid("parameter %s has a layout, so it must be a tensor of that type, and not strided", p.Name)
 	case p.Align < 0 || p.Align > MaxAlign || bits.OnesCount(uint(p.Align)) > 1:
 		return invalid("parameter %s: alignment %d is not a power of two up to %d", p.Name, p.Align, MaxAlign)
 	}

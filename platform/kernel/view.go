@@ -52,18 +52,68 @@ func (l Layout) Transpose(a, b int) (Layout, error) {
 	return g.layout(), nil
 }
 
-// Reshape gives a contiguous layout another shape with as many elements.
-func (l Layout) Reshape(shape ...int) (Layout, error) {
-	to, err := NewLayout(l.DType(), shape...)
-	switch {
-	case err != nil:
-		return Layout{}, err
-	case to.Len() != l.Len():
-		return Layout{}, invalid("cannot reshape %v to %v: the element counts differ", l, to.Shape())
-	case !l.Contiguous():
-		return Layout{}, invalid("cannot reshape %v: copy it to a contiguous tensor first", l)
+// Permute reorders the dimensions: the result's i-th is l's order[i].
+func (l Layout) Permute(order ...int) (Layout, error) {
+	g := *l.get()
+	var taken [MaxRank]bool
+	for i, d := range order {
+		axis, ok := l.axis(d)
+		if !ok || taken[axis] || len(order) != l.Rank() {
+			return Layout{}, invalid("%v is not an order of the dimensions of %v", slices.Clone(order), l)
+		}
+		taken[axis] = true
+		g.shape[i] = l.Dim(axis)
+		g.strides[i] = l.Stride(axis)
 	}
-	return to, nil
+	if len(order) != l.Rank() || l.g == nil {
+		return Layout{}, invalid("the order lacks the dimensions of %v", l)
+	}
+	return g.layout(), nil
+}
+
+// Step keeps index 0 of dimension d, and every step-th after it.
+func (l Layout) Step(d, step int) (Layout, error) {
+	axis, ok := l.axis(d)
+	if !ok {
+		return Layout{}, invalid("%v has no dimension %d", l, d)
+	}
+	if step < 1 {
+		return Layout{}, invalid("the step is %d, and must be positive; to reverse %v, use ops.Flip", step, l)
+	}
+	g := *l.g
+	if n := g.shape[axis]; n > 1 {
+		g.shape[axis] = (n-1)/step + 1
+		g.strides[axis] *= min(step, n)
+	}
+	return g.layout(), nil
+}
+
+// Squeeze drops the given dimensions, which must have length 1. With none given, it drops all of that length.
+func (l Layout) Squeeze(dims ...int) (Layout, error) {
+	var dropped [MaxRank]bool
+	for _, d := range dims {
+		axis, ok := l.axis(d)
+		if !ok || l.Dim(axis) != 1 {
+			return Layout{}, invalid("%v has no dimension %d of length 1", l, d)
+		}
+		dropped[axis] = true
+	}
+	var shape []int
+	for d, n := range l.Shape() {
+		if n != 1 || len(dims) > 0 && !dropped[d] {
+			shape = append(shape, n)
+		}
+	}
+	return l.Reshape(shape...)
+}
+
+// Unsqueeze inserts a dimension of length 1, which is the result's dimension d.
+func (l Layout) Unsqueeze(d int) (Layout, error) {
+	rank := l.Rank() + 1
+	if d < -rank || d >= rank {
+		return Layout{}, invalid("%v cannot be given a dimension %d", l, d)
+	}
+	return l.Reshape(slices.Insert(l.Shape(), (d+rank)%rank, 1)...)
 }
 
 // Broadcast repeats l to fill shape. Dimensions are matched from the end, and

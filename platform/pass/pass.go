@@ -43,6 +43,8 @@ type Target struct {
 	// Load readies a kernel that a pass has made. The error is [driver.ErrUnsupported] if
 	// the device can run none of its code.
 	Load func(*kernel.Kernel) error
+	// LoadAll, if set, is Load for several kernels. It makes one module of those that share a prelude.
+	LoadAll func([]*kernel.Kernel) error
 	// Tracer, if set, is given a span for each pass.
 	Tracer driver.Tracer
 }

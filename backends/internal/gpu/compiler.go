@@ -24,6 +24,8 @@ import (
 type Compiler struct {
 	*table
 	version string
+	// file is the library's own name. hipRTC's version has stayed the same across releases, but that has not.
+	file string
 	// Targets lists the architectures that it knows.
 	Targets []string
 }
@@ -65,7 +67,8 @@ func describeCompiler(t *table) (*Compiler, error) {
 	if err := t.checkSymbols(); err != nil {
 		return nil, err
 	}
-	c := &Compiler{table: t}
+	file, _ := filepath.EvalSymlinks(t.path)
+	c := &Compiler{table: t, file: filepath.Base(file)}
 	var info C.gpu_rtc_info
 	if err := c.check(C.gpu_rtc_describe(&c.api, &info), ""); err != nil {
 		return nil, err
@@ -149,9 +152,7 @@ func (d deviceCompiler) Fingerprint() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// hipRTC's version has stayed the same across releases, but its file's name has not.
-	file, _ := filepath.EvalSymlinks(c.path)
-	return fmt.Sprintf("%s %s %s %q", filepath.Base(file), c.version, target.Format, target.Options), nil
+	return fmt.Sprintf("%s %s %s %q", c.file, c.version, target.Format, target.Options), nil
 }
 
 func (d deviceCompiler) Compile(source []byte) (kernel.Code, error) {
