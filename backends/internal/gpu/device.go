@@ -129,9 +129,8 @@ func (d deviceCompiler) copyKernel() (kernel.Code, error) {
 }
 
 func (d *device) Close() error {
-	d.disposal.wait()
 	d.syncing.Wait()
-	d.disposal.wait() // for the streams that those syncs kept
+	d.disposal.wait()
 	err := d.blas.close()
 	if d.copyModule != nil {
 		err = errors.Join(err, d.copyModule.Close())

@@ -2,11 +2,18 @@
 
 package gpu
 
-import "sync"
+import (
+	"sync"
+	"time"
+)
+
+// patience is how long a caller waits for a destruction. That usually takes much less, and the wait keeps a program
+// that closes things in a loop from running ahead of it.
+const patience = 10 * time.Millisecond
 
 // A disposal destroys a vendor's objects, in the order in which it is given them. See [Vendor.DestroyWaits].
 type disposal struct {
-	// inBackground has it use a goroutine of its own, so that no caller waits.
+	// inBackground has it use a goroutine of its own, so that no caller waits for long.
 	inBackground bool
 
 	mu      sync.Mutex
@@ -21,6 +28,14 @@ func (d *disposal) dispose(destroy func() error) error {
 	if !d.inBackground {
 		return destroy()
 	}
+	select {
+	case <-d.enqueue(destroy):
+	case <-time.After(patience):
+	}
+	return nil
+}
+
+func (d *disposal) enqueue(destroy func() error) (drained <-chan struct{}) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.pending = append(d.pending, destroy)
@@ -28,7 +43,7 @@ func (d *disposal) dispose(destroy func() error) error {
 		d.drained = make(chan struct{})
 		go d.run()
 	}
-	return nil
+	return d.drained
 }
 
 func (d *disposal) run() {

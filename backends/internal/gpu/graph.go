@@ -56,13 +56,11 @@ func (g *graph) destroy(e executable) error {
 	if e.handle == 0 {
 		return nil
 	}
-	return g.disposal.dispose(func() error {
-		err := g.check(C.gpu_exec_destroy(g.c, e.handle))
-		if e.ranOn.stream != nil && g.freesAtSync() {
-			e.ranOn.stream.syncSoon()
-		}
-		return errors.Join(err, e.ranOn.set(nil))
-	})
+	err := g.disposal.dispose(func() error { return g.check(C.gpu_exec_destroy(g.c, e.handle)) })
+	if e.ranOn.stream != nil && g.freesAtSync() {
+		e.ranOn.stream.syncSoon()
+	}
+	return errors.Join(err, e.ranOn.set(nil))
 }
 
 func (d *device) freesAtSync() bool {
