@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -24,26 +25,34 @@ import (
 )
 
 // withExtra opens a fake machine that has testdata/extras.c under a name, and returns the folder of its log.
-func (v vendor) withExtra(t *testing.T, version int, file, gemm string) (*rig.Rig, string) {
+func (v vendor) withExtra(t *testing.T, version int, file, gemm string, flags ...string) (*rig.Rig, string) {
 	dir := t.TempDir()
-	output, err := exec.Command("gcc", "-shared", "-fPIC", "-o", filepath.Join(dir, file), "testdata/extras.c",
-		"-DGEMM="+gemm, fmt.Sprintf("-DLOG=%q", filepath.Join(dir, "log"))).CombinedOutput()
+	suffix := strings.TrimPrefix(gemm, "hipblasGemmEx")
+	args := []string{
+		"-shared", "-fPIC", "-o", filepath.Join(dir, file), "testdata/extras.c",
+		"-DGEMM=" + gemm, "-DBATCHED=hipblasGemmStridedBatchedEx" + suffix,
+		fmt.Sprintf("-DLOG=%q", filepath.Join(dir, "log")),
+	}
+	output, err := exec.Command("gcc", append(args, flags...)...).CombinedOutput()
 	require.NoError(t, err, string(output))
 	return rig.New(t, v.driver(t, v.build(t, version, 0), dir)), dir
 }
 
+// A blasRelease is a runtime's version, with the file of its BLAS library and the name under which hipBLAS multiplies.
+type blasRelease struct {
+	version    int
+	file, gemm string
+}
+
+var blasReleases = map[string][]blasRelease{
+	"cuda": {{13000, "libcublasLt.so.13", "unused"}, {12040, "libcublasLt.so.12", "unused"}},
+	"rocm": {{60342134, "libhipblas.so.2", "hipblasGemmEx_v2"}, {70051831, "libhipblas.so.3", "hipblasGemmEx"}},
+}
+
 func TestProductsReachTheLibrary(t *testing.T) {
 	const m, k, n = 40, 50, 60
-	type release struct {
-		version    int
-		file, gemm string
-	}
-	releases := map[string][]release{
-		"cuda": {{13000, "libcublasLt.so.13", "unused"}, {12040, "libcublasLt.so.12", "unused"}},
-		"rocm": {{60342134, "libhipblas.so.2", "hipblasGemmEx_v2"}, {70051831, "libhipblas.so.3", "hipblasGemmEx"}},
-	}
 	eachVendor(t, func(t *testing.T, v vendor) {
-		for _, each := range releases[v.name] {
+		for _, each := range blasReleases[v.name] {
 			r, dir := v.withExtra(t, each.version, each.file, each.gemm)
 			values := lo.Times(64*64, func(i int) float32 { return float32(i % 11) })
 			square := r.View(r.Vector(values...), platform.Reshape(64, 64))
@@ -126,7 +135,8 @@ func TestMissingExtrasSayWhereTheyWereSought(t *testing.T) {
 		r := rig.New(t, d)
 		_, joinErr := collective.Join(t.Context(), r.Stream, collective.Config{Size: 1})
 		_, planErr := r.Stream.Capabilities().BLAS.Plan(driver.Product{})
-		for _, err := range []error{joinErr, planErr} {
+		_, batchErr := r.Stream.Capabilities().BatchedBLAS.PlanBatched(driver.BatchedProduct{Batches: 2})
+		for _, err := range []error{joinErr, planErr, batchErr} {
 			require.ErrorIs(t, err, platform.ErrUnsupported)
 			assert.ErrorContains(t, err, filepath.Join(dir, "lib"))
 		}

@@ -42,7 +42,7 @@ func allCases() []testCase {
 		syncCases(), deviceCases(), capabilityCases(), opsCases(), passCases(), assertCases(),
 		bucketCases(), evictCases(), breakCases(), randomCases(), wrapCases(), blasCases(), collectiveCases(),
 		branchCases(), codeCases(), blameCases(), memoryCases(), waitCases(), stridedCases(),
-		dtypeCases(), bucketAxesCases(),
+		dtypeCases(), bucketAxesCases(), batchedBLASCases(),
 		uploadCases(), pinnedCases(),
 		generatedCases(), earlyStartCases(), concurrencyCases(), recordFirstCases(),
 	)

@@ -40,8 +40,8 @@ func (s *Stream) Device() *Device {
 	return s.device
 }
 
-// Capabilities returns what the stream's device can do. BLAS.Plan, Collectives.NewID and the
-// Compiler may be called within [Device.Do]. The other interfaces are the platform's to call, and are
+// Capabilities returns what the stream's device can do. BLAS.Plan, BatchedBLAS.PlanBatched, Collectives.NewID and
+// the Compiler may be called within [Device.Do]. The other interfaces are the platform's to call, and are
 // here to be compared with nil.
 func (s *Stream) Capabilities() driver.Capabilities {
 	if !s.valid() {

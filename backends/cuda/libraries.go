@@ -159,6 +159,7 @@ func blasLibrary(driverVersion int) gpu.Library {
 			"lt_choose":             "cublasLtMatmulAlgoGetHeuristic",
 			"lt_multiply":           "cublasLtMatmul",
 		},
+		Optional: map[string]string{"lt_layout_set": "cublasLtMatrixLayoutSetAttribute"}, // only batches need it
 		Codes: map[int]gpu.Code{
 			1:  {Name: "CUBLAS_STATUS_NOT_INITIALIZED"},
 			3:  {Name: "CUBLAS_STATUS_ALLOC_FAILED", Kind: driver.ErrOutOfMemory},

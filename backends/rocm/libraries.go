@@ -142,6 +142,7 @@ func blasLibrary(version int) gpu.Library {
 			"blas_workspace": "rocblas_set_workspace",
 			"blas_multiply":  "hipblasGemmEx",
 		},
+		Optional: map[string]string{"blas_multiply_batches": "hipblasGemmStridedBatchedEx"}, // only batches need it
 		Codes: map[int]gpu.Code{
 			1: {Name: "HIPBLAS_STATUS_NOT_INITIALIZED"},
 			2: {Name: "HIPBLAS_STATUS_ALLOC_FAILED", Kind: driver.ErrOutOfMemory},
@@ -153,8 +154,10 @@ func blasLibrary(version int) gpu.Library {
 		},
 	}
 	if version < 7*major {
-		// Before 7.0, the function with the plain name numbers the types differently.
-		l.Files, l.Symbols["blas_multiply"] = []string{"libhipblas.so.2"}, "hipblasGemmEx_v2"
+		l.Files = []string{"libhipblas.so.2"}
+		// Before 7.0, the functions with the plain names number the types differently.
+		l.Symbols["blas_multiply"] = "hipblasGemmEx_v2"
+		l.Optional["blas_multiply_batches"] = "hipblasGemmStridedBatchedEx_v2"
 	}
 	return l
 }

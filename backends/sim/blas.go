@@ -19,23 +19,54 @@ func (b blas) Plan(p driver.Product) (driver.Plan, error) {
 	if err := b.inject("BLAS.Plan"); err != nil {
 		return driver.Plan{}, err
 	}
+	return b.plan(driver.BatchedProduct{Product: p, Batches: 1})
+}
+
+func (b blas) PlanBatched(p driver.BatchedProduct) (driver.Plan, error) {
+	if err := b.inject("BatchedBLAS.PlanBatched"); err != nil {
+		return driver.Plan{}, err
+	}
+	if p.Batches < 1 || p.StrideA < 0 || p.StrideB < 0 {
+		return driver.Plan{}, fmt.Errorf("%w: %d batches, with strides of %d and %d",
+			kernel.ErrInvalid, p.Batches, p.StrideA, p.StrideB)
+	}
+	return b.plan(p)
+}
+
+func (b blas) plan(p driver.BatchedProduct) (driver.Plan, error) {
 	if !p.DType.IsBasicFloat() {
 		return driver.Plan{}, fmt.Errorf("%w: a product of %v", driver.ErrUnsupported, p.DType)
 	}
-	if !p.DType.IsBasicFloat() {
-		return driver.Plan{}, fmt.Errorf("%w: sim's BLAS does not multiply %v", driver.ErrUnsupported, p.DType)
-	}
 	return driver.Plan{Workspace: workspaceBytes, Enqueue: func(n kernel.Native) error {
-		operandsAligned := n.Reads[0]%uint64(p.A.Alignment) == 0 && n.Reads[1]%uint64(p.B.Alignment) == 0
-		resultsAligned := n.Writes[0]%kernel.MaxAlign == 0 && n.Writes[1]%driver.Alignment == 0
-		if !operandsAligned || !resultsAligned {
+		if !alignedAsPlanned(p, n) {
 			return fmt.Errorf("sim: %#x and %#x are not aligned as was planned", n.Reads, n.Writes)
 		}
 		return b.Enqueue(n, func(reads, writes [][]byte) {
 			host.Fill(writes[1][:workspaceBytes], driver.PoisonByte)
-			multiply(p, elements(p.DType, writes[0]), elements(p.DType, reads[0]), elements(p.DType, reads[1]))
+			multiplyBatches(p, writes[0], reads)
 		})
 	}}, nil
+}
+
+func alignedAsPlanned(p driver.BatchedProduct, n kernel.Native) bool {
+	operands := n.Reads[0]%uint64(p.A.Alignment) == 0 && n.Reads[1]%uint64(p.B.Alignment) == 0
+	bias := !p.Bias || n.Reads[2]%kernel.MaxAlign == 0
+	results := n.Writes[0]%kernel.MaxAlign == 0 && n.Writes[1]%driver.Alignment == 0
+	return operands && bias && results
+}
+
+func multiplyBatches(p driver.BatchedProduct, results []byte, reads [][]byte) {
+	var bias *kernel.Arg
+	if p.Bias {
+		bias = elements(p.DType, reads[2])
+	}
+	width := p.DType.Size()
+	for batch := range p.Batches {
+		a := elements(p.DType, reads[0][batch*p.StrideA*width:])
+		b := elements(p.DType, reads[1][batch*p.StrideB*width:])
+		out := elements(p.DType, results[batch*p.M*p.N*width:])
+		multiply(p.Product, out, a, b, bias)
+	}
 }
 
 // elements reads bytes as a vector.
@@ -44,7 +75,8 @@ func elements(dtype kernel.DType, data []byte) *kernel.Arg {
 	return &kernel.Arg{Layout: layout, Data: data}
 }
 
-func multiply(p driver.Product, out, a, b *kernel.Arg) {
+// multiply sets out to a × b, plus the bias unless that is nil. It skips no term, since 0 × ∞ is NaN.
+func multiply(p driver.Product, out, a, b, bias *kernel.Arg) {
 	rows := lines(p, a, p.M, p.A.Stride, !p.A.ByColumns)
 	columns := lines(p, b, p.N, p.B.Stride, p.B.ByColumns)
 	for i, row := range rows {
@@ -52,6 +84,9 @@ func multiply(p driver.Product, out, a, b *kernel.Arg) {
 			var sum float32
 			for k, v := range row {
 				sum += v * column[k]
+			}
+			if bias != nil {
+				sum += bias.Load(j)
 			}
 			out.Store(i*p.N+j, sum)
 		}

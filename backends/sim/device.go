@@ -106,7 +106,8 @@ func (d *device) Capabilities() driver.Capabilities {
 	return driver.Capabilities{
 		Async: true, GoBodies: true, MappedMemory: true, NodeUpdate: true, Poison: true,
 		StridedCopy: true, EarlyStart: true, QueueDepth: queueDepth, DTypes: kernel.NewDTypeSet(kernel.DTypes()...),
-		Graphs: d, Checker: d, Importer: d, Watcher: watcher{d.driver}, BLAS: blas{d.driver}, Collectives: d,
+		Graphs: d, Checker: d, Importer: d, Watcher: watcher{d.driver}, Collectives: d,
+		BLAS: blas{d.driver}, BatchedBLAS: blas{d.driver},
 	}
 }
 

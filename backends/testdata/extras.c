@@ -1,8 +1,11 @@
 // The optional libraries in miniature, for tests beside fake.c, whose memory is the host's:
 // cuBLASLt and hipBLAS for float32, and an NCCL in which every other rank is absent.
 //
-//   -DLOG="path"    gets a line for each object that is made or released
+//   -DLOG="path"    gets a line for each object that is made or released, and each plan with batches or a bias
 //   -DGEMM=name     the one name under which hipBLAS multiplies
+//   -DBATCHED=name  the same for batches
+//   -DNO_BATCHES    leaves out the functions that only batches need
+//   FAKE_REFUSAL    in the environment, is the code that cuBLASLt's heuristic returns
 //   FAKE_PEERS      in the environment, has the other ranks present, and on another subnet
 #include <stdint.h>
 #include <stdio.h>
@@ -25,28 +28,63 @@ static int multiply(int ta, int tb, int m, int n, int k, const float *a, int lda
   return 0;
 }
 
-typedef struct { int rows, columns, stride, attributes[16]; } object;
+static void add_to_columns(const float *bias, int m, int n, float *c, int ldc) {
+  for (int j = 0; j < n; j++) {
+    for (int i = 0; i < m; i++) c[i + j * ldc] += bias[i];
+  }
+}
+
+typedef struct { int rows, columns, stride; int64_t attributes[16]; } object;
 enum { WORKSPACE = 4096, INVALID = 7 };
+enum { BATCH_COUNT = 5, BATCH_STRIDE = 6 };                   // of a layout
+enum { EPILOGUE = 7, BIAS_POINTER = 8 };                      // of an operation
+enum { MAX_WORKSPACE = 1, ALIGN_A = 5, ALIGN_B, ALIGN_C, ALIGN_D };  // of a preference
+enum { EPILOGUE_BIAS = 4 };
 static int objects;
 
 static int create(object **made, object like) { return objects++, *(*made = malloc(sizeof like)) = like, 0; }
 static int destroy(object *o) { return objects--, free(o), 0; }
-static int set(object *o, int id, const int *value) { return o->attributes[id] = *value, 0; }
+
+// Each kind of object has one attribute of 64 bits, and the rest have 32.
+static int set(object *o, int id, const void *value, size_t size, int wide_id) {
+  if (size != (id == wide_id ? 8 : 4)) return INVALID;
+  o->attributes[id] = id == wide_id ? *(const int64_t *)value : *(const int32_t *)value;
+  return 0;
+}
 
 int cublasLtCreate(void **handle) { return note("blas open", ""); }
 int cublasLtDestroy(void *handle) { return note("blas closed", objects ? " with leaks" : ""); }
 int cublasLtMatmulDescCreate(object **made) { return create(made, (object){0}); }
 int cublasLtMatmulPreferenceCreate(object **made) { return create(made, (object){0}); }
 int cublasLtMatrixLayoutCreate(object **made, int type, uint64_t rows, uint64_t columns, int64_t stride) {
-  return stride < rows ? INVALID : create(made, (object){rows, columns, stride});
+  return stride < rows ? INVALID : create(made, (object){rows, columns, stride, {[BATCH_COUNT] = 1}});
 }
-int cublasLtMatmulDescSetAttribute(object *o, int id, const int *value) { return set(o, id, value); }
-int cublasLtMatmulPreferenceSetAttribute(object *o, int id, const int *value) { return set(o, id, value); }
+int cublasLtMatmulDescSetAttribute(object *o, int id, const void *value, size_t size) {
+  return set(o, id, value, size, BIAS_POINTER);
+}
+int cublasLtMatmulPreferenceSetAttribute(object *o, int id, const void *value, size_t size) {
+  return set(o, id, value, size, MAX_WORKSPACE);
+}
+#ifndef NO_BATCHES
+int cublasLtMatrixLayoutSetAttribute(object *o, int id, const void *value, size_t size) {
+  return set(o, id, value, size, BATCH_STRIDE);
+}
+#endif
 int cublasLtMatmulDescDestroy(object *o) { return destroy(o); }
 int cublasLtMatmulPreferenceDestroy(object *o) { return destroy(o); }
 int cublasLtMatrixLayoutDestroy(object *o) { return destroy(o); }
 int cublasLtMatmulAlgoGetHeuristic(void *handle, object *op, object *a, object *b, object *c, object *d, object *wish, int most,
                                    uint64_t *choice, int *found) {
+  const char *refusal = getenv("FAKE_REFUSAL");
+  if (refusal) return atoi(refusal);
+  if (d->attributes[BATCH_COUNT] > 1 || op->attributes[EPILOGUE] == EPILOGUE_BIAS) {
+    const int64_t *promised = wish->attributes;
+    const int64_t bias = op->attributes[BIAS_POINTER];
+    char text[128];
+    sprintf(text, "A %ld, B %ld, C %ld, D %ld, bias %ld", promised[ALIGN_A], promised[ALIGN_B], promised[ALIGN_C],
+            promised[ALIGN_D], bias & -bias);
+    note("aligned: ", text);
+  }
   return choice[8] = WORKSPACE, *found = 1, 0;
 }
 int cublasLtMatmul(void *handle, object *op, void *alpha, float *a, object *la, float *b, object *lb, void *beta, float *c, object *lc,
@@ -54,7 +92,18 @@ int cublasLtMatmul(void *handle, object *op, void *alpha, float *a, object *la, 
   int ta = op->attributes[3], tb = op->attributes[4], k = ta ? la->rows : la->columns;
   if (size != WORKSPACE || k != (tb ? lb->columns : lb->rows)) return INVALID;
   memset(workspace, 1, size);
-  return multiply(ta, tb, ld->rows, ld->columns, k, a, la->stride, b, lb->stride, d, ld->stride);
+  const int64_t batches = ld->attributes[BATCH_COUNT];
+  if (la->attributes[BATCH_COUNT] != batches || lb->attributes[BATCH_COUNT] != batches) return INVALID;
+  if (lc->attributes[BATCH_COUNT] != batches) return INVALID;
+  const float *bias = (const float *)op->attributes[BIAS_POINTER];
+  for (int batch = 0; batch < batches; batch++) {
+    multiply(ta, tb, ld->rows, ld->columns, k, a, la->stride, b, lb->stride, d, ld->stride);
+    if (op->attributes[EPILOGUE] == EPILOGUE_BIAS) add_to_columns(bias, ld->rows, ld->columns, d, ld->stride);
+    a += la->attributes[BATCH_STRIDE];
+    b += lb->attributes[BATCH_STRIDE];
+    d += ld->attributes[BATCH_STRIDE];
+  }
+  return 0;
 }
 
 static void *workspace, *kept_stream;
@@ -69,6 +118,18 @@ int GEMM(void *handle, int ta, int tb, int m, int n, int k, void *alpha, float *
   if (!workspace || compute != 2 || algorithm != 160) return 3;
   return multiply(ta == 112, tb == 112, m, n, k, a, lda, b, ldb, c, ldc);
 }
+#ifndef NO_BATCHES
+int BATCHED(void *handle, int ta, int tb, int m, int n, int k, void *alpha,
+            float *a, int a_type, int lda, int64_t a_stride,
+            float *b, int b_type, int ldb, int64_t b_stride, void *beta,
+            float *c, int c_type, int ldc, int64_t c_stride, int batches, int compute, int algorithm) {
+  if (!workspace || a_type || b_type || c_type || compute != 2 || algorithm != 160) return 3;
+  for (int i = 0; i < batches; i++) {
+    multiply(ta == 112, tb == 112, m, n, k, a + i * a_stride, lda, b + i * b_stride, ldb, c + i * c_stride, ldc);
+  }
+  return 0;
+}
+#endif
 
 // Each call is in progress until its state has been asked for a few times.
 typedef struct { int size, polls; } comm;

@@ -30,11 +30,38 @@ type Matrix struct {
 	Alignment int
 }
 
-// A Plan computes one [Product], for as long as its device is open.
+// BatchedBLAS is the ability to compute many products of one shape in one call to a vendor's library, and to add a
+// bias to them.
+type BatchedBLAS interface {
+	// PlanBatched is like [BLAS.Plan], and is called in the same way. Libraries differ in which layouts they take, in
+	// how many batches, and in whether they add a bias. So a caller needs another way to compute any product for
+	// which the error is of the kind [ErrUnsupported]. A driver that has its library takes at least a few packed,
+	// aligned batches of f32 with no bias.
+	PlanBatched(BatchedProduct) (Plan, error)
+}
+
+// A BatchedProduct is one [Product] computed for several pairs of matrices. Each pair is called a batch.
+//
+// [Matrix.Alignment] is that of the first batch's address. The driver works out from the strides how the later
+// batches are aligned, and from M and N how the later results are.
+type BatchedProduct struct {
+	Product
+	// Batches is at least 1. The results follow one another, contiguously.
+	Batches int
+	// StrideA and StrideB count the elements from one batch's matrix to the next's, and are not negative. With 0,
+	// every batch uses the same matrix.
+	StrideA, StrideB int
+	// Bias adds one vector to every row of every result, in float32, before the one rounding. The vector has N
+	// elements of the product's type, and is contiguous and aligned to [kernel.MaxAlign]. [Plan.Enqueue] gets it as
+	// its third read.
+	Bias bool
+}
+
+// A Plan computes one [Product] or [BatchedProduct], for as long as its device is open.
 type Plan struct {
 	// Workspace is the bytes of scratch memory that it needs.
 	Workspace int
-	// Enqueue reads A and B. It writes the result, which is contiguous and aligned to
+	// Enqueue reads A, B and any bias. It writes the result, which is contiguous and aligned to
 	// [kernel.MaxAlign], and then any workspace, which is aligned to [Alignment].
 	Enqueue kernel.Foreign
 }

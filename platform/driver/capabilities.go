@@ -51,6 +51,7 @@ type Capabilities struct {
 	Tracer      Tracer
 	Importer    Importer
 	BLAS        BLAS
+	BatchedBLAS BatchedBLAS
 	Collectives Collectives
 }
 

@@ -145,6 +145,7 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
   X(lt_operation_set, (gpu_handle, int, const void *, size_t))                                    \
   X(lt_operation_destroy, (gpu_handle))                                                           \
   X(lt_layout_create, (gpu_handle *, int, uint64_t, uint64_t, int64_t))                           \
+  X(lt_layout_set, (gpu_handle, int, const void *, size_t))                                       \
   X(lt_layout_destroy, (gpu_handle))                                                              \
   X(lt_preference_create, (gpu_handle *))                                                         \
   X(lt_preference_set, (gpu_handle, int, const void *, size_t))                                   \
@@ -161,6 +162,9 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
   X(blas_workspace, (gpu_handle, gpu_addr, size_t))                                               \
   X(blas_multiply, (gpu_handle, int, int, int, int, int, const void *, gpu_addr, int, int,        \
                     gpu_addr, int, int, const void *, gpu_addr, int, int, int, int))              \
+  X(blas_multiply_batches, (gpu_handle, int, int, int, int, int, const void *, gpu_addr, int,     \
+                            int, int64_t, gpu_addr, int, int, int64_t, const void *, gpu_addr,    \
+                            int, int, int64_t, int, int, int))                                    \
   X(comm_id, (gpu_comm_id *))                                                                     \
   X(comm_init, (gpu_handle *, int, gpu_comm_id, int, void *))                                     \
   X(comm_state, (gpu_handle, int *))                                                              \
@@ -278,10 +282,16 @@ enum {
   GPU_LT_COMPUTE_TF32 = 77,
   GPU_LT_TRANSPOSE_A = 3,
   GPU_LT_TRANSPOSE_B = 4,
+  GPU_LT_EPILOGUE = 7,
+  GPU_LT_EPILOGUE_BIAS = 4,
+  GPU_LT_BIAS_POINTER = 8,
+  GPU_LT_BATCH_COUNT = 5,
+  GPU_LT_BATCH_STRIDE = 6,
   GPU_LT_MAX_WORKSPACE = 1,
   GPU_LT_REDUCTIONS = 3,
   GPU_LT_REDUCE_IN_COMPUTE_TYPE = 2,
   GPU_LT_ALIGNMENT_A = 5,  // B, C and D follow
+  GPU_LT_INVALID_VALUE = 7,
   GPU_LT_NOT_SUPPORTED = 15,
 };
 

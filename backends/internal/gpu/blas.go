@@ -31,7 +31,7 @@ type blas struct {
 
 	mu     sync.Mutex
 	native *C.gpu_blas
-	plans  map[driver.Product]driver.Plan
+	plans  map[driver.BatchedProduct]driver.Plan
 
 	multiplying sync.Mutex // serializes the products, which share the native handle
 }
@@ -46,7 +46,7 @@ func newBLAS(d *device, dirs []string) *blas {
 		file := C.GoString(C.gpu_file_of(lib.api.functions[C.GPU_blas_workspace]))
 		return lib, d.vendor.CheckBLAS(file, d.description.Architecture)
 	}
-	return &blas{device: d, library: sync.OnceValues(load), plans: map[driver.Product]driver.Plan{}}
+	return &blas{device: d, library: sync.OnceValues(load), plans: map[driver.BatchedProduct]driver.Plan{}}
 }
 
 // blasVersion returns the newest version whose library suits both the runtime and the architecture.
@@ -58,6 +58,10 @@ func (l *library) blasVersion(architecture string) int {
 }
 
 func (b *blas) Plan(p driver.Product) (driver.Plan, error) {
+	return b.PlanBatched(driver.BatchedProduct{Product: p, Batches: 1})
+}
+
+func (b *blas) PlanBatched(p driver.BatchedProduct) (driver.Plan, error) {
 	lib, err := b.library()
 	if err != nil {
 		return driver.Plan{}, err
@@ -70,6 +74,9 @@ func (b *blas) Plan(p driver.Product) (driver.Plan, error) {
 	if _, ok := blasTypes[p.DType]; !ok {
 		return driver.Plan{}, fmt.Errorf("%w: a product of %v", driver.ErrUnsupported, p.DType)
 	}
+	if err := checkBatched(lib, p); err != nil {
+		return driver.Plan{}, err
+	}
 	if b.native == nil {
 		native := &C.gpu_blas{api: lib.api}
 		if err := lib.failure(C.gpu_blas_open(native)); err != nil {
@@ -79,7 +86,8 @@ func (b *blas) Plan(p driver.Product) (driver.Plan, error) {
 	}
 
 	product := columnMajor(p)
-	if err := lib.failure(C.gpu_blas_plan(b.native, product)); err != nil {
+	status := C.gpu_blas_plan(b.native, product)
+	if err := planFailure(lib, p, status); err != nil {
 		return driver.Plan{}, err
 	}
 	if len(b.plans) >= maxPlans {
@@ -92,23 +100,33 @@ func (b *blas) Plan(p driver.Product) (driver.Plan, error) {
 	return b.plans[p], nil
 }
 
-// columnMajor restates C = A × B as Cᵀ = Bᵀ × Aᵀ, which is the same memory read by columns.
-func columnMajor(p driver.Product) *C.gpu_product {
-	matrix := func(m driver.Matrix) C.gpu_matrix {
-		native := C.gpu_matrix{stride: C.int(m.Stride), alignment: C.uint32_t(m.Alignment)}
+// columnMajor restates C = A × B as Cᵀ = Bᵀ × Aᵀ, which is the same memory read by columns. A bias on each row of C
+// is then one on each column of Cᵀ, which is where cuBLASLt adds it.
+func columnMajor(p driver.BatchedProduct) *C.gpu_product {
+	matrix := func(m driver.Matrix, batchStride int) C.gpu_matrix {
+		native := C.gpu_matrix{
+			stride:       C.int(m.Stride),
+			batch_stride: C.int64_t(batchStride),
+			alignment:    C.uint32_t(batchAlignment(m.Alignment, p.Batches, batchStride*p.DType.Size())),
+		}
 		if m.ByColumns {
 			native.transposed = 1
 		}
 		return native
 	}
+	result := driver.Matrix{Stride: p.N, Alignment: kernel.MaxAlign}
 	return &C.gpu_product{
 		_type: blasTypes[p.DType], m: C.int(p.N), n: C.int(p.M), k: C.int(p.K), tf32: C.bool(p.TF32),
-		a: matrix(p.B), b: matrix(p.A), c: matrix(driver.Matrix{Stride: p.N, Alignment: kernel.MaxAlign}),
+		batches: C.int32_t(p.Batches), bias: C.bool(p.Bias), bias_alignment: kernel.MaxAlign,
+		a: matrix(p.B, p.StrideB), b: matrix(p.A, p.StrideA), c: matrix(result, p.M*p.N),
 	}
 }
 
 func (b *blas) multiply(p *C.gpu_product, n kernel.Native) C.gpu_status {
 	at := C.gpu_operands{a: C.gpu_addr(n.Reads[1]), b: C.gpu_addr(n.Reads[0]), c: C.gpu_addr(n.Writes[0])}
+	if p.bias {
+		at.bias = C.gpu_addr(n.Reads[2])
+	}
 	if p.choice.workspace > 0 {
 		at.workspace = C.gpu_addr(n.Writes[1])
 	}

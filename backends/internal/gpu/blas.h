@@ -13,19 +13,24 @@ typedef struct {
 
 typedef struct {
   int transposed, stride;
-  uint32_t alignment;
+  int64_t batch_stride;  // in elements
+  uint32_t alignment;    // of every batch's address
 } gpu_matrix;
 
-// c = a × b, in the libraries' column-major terms. c is m×n, and contiguous.
+// c = a × b for each batch, in the libraries' column-major terms. c is m×n, and contiguous.
+// Only a product of several batches calls lt_layout_set or blas_multiply_batches, which may be missing.
 typedef struct {
   int type, m, n, k;
+  int32_t batches;
   bool tf32;
+  bool bias;  // adds a vector of m elements to every column of c; for cuBLASLt only
+  uint32_t bias_alignment;
   gpu_matrix a, b, c;
   gpu_lt_choice choice;  // which gpu_blas_plan fills in; for hipBLAS, only its workspace
 } gpu_product;
 
 typedef struct {
-  gpu_addr a, b, c, workspace;
+  gpu_addr a, b, c, bias, workspace;
 } gpu_operands;
 
 gpu_status gpu_blas_open(gpu_blas *blas);

@@ -155,7 +155,7 @@ func (d *device) Capabilities() driver.Capabilities {
 		FaultsAbort:     d.vendor.FaultsAbort,
 
 		Graphs: d, Compiler: d.compiler, Binder: d, Importer: d, Watcher: d.watcher, Tracer: d.tracer,
-		BLAS: d.blas, Collectives: d.collectives,
+		BLAS: d.blas, BatchedBLAS: d.blas, Collectives: d.collectives,
 	}
 	if d.vendor.SingleChain {
 		caps.MaxLanes = 1
