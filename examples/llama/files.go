@@ -17,26 +17,17 @@ var (
 	lfsPointer = []byte("version https://git-lfs.github.com/spec/")
 )
 
-// readFile reads one of a model's files.
-func readFile(dir, name string) ([]byte, error) {
-	data, err := os.ReadFile(filepath.Join(dir, name))
-	if err != nil {
-		return nil, err
-	}
-	if bytes.HasPrefix(data, lfsPointer) {
-		return nil, fmt.Errorf("%s is a Git LFS pointer, not the file itself; run `git lfs pull` in %s", name, dir)
-	}
-	return data, nil
-}
-
 func readJSON[T any](dir, name string, into *T) error {
 	info, err := os.Stat(filepath.Join(dir, name))
 	if err == nil && info.Size() > maxJSONBytes {
 		return fmt.Errorf("%s has %d bytes; the limit is %d", name, info.Size(), maxJSONBytes)
 	}
-	data, err := readFile(dir, name)
+	data, err := os.ReadFile(filepath.Join(dir, name))
 	if err != nil {
 		return err
+	}
+	if bytes.HasPrefix(data, lfsPointer) {
+		return fmt.Errorf("%s is a Git LFS pointer, not the file itself; run `git lfs pull` in %s", name, dir)
 	}
 	err = json.Unmarshal(bytes.TrimPrefix(data, byteOrderMark), into)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
+	"github.com/reprise/reprise/safetensors"
 )
 
 // A model is the weights on the device. Matrices keep their stored type; gains, activations
@@ -34,10 +35,12 @@ type cursor struct {
 }
 
 func loadModel(ctx context.Context, s *platform.Stream, cfg *config, positions int) (*model, error) {
-	c, err := readCheckpoint(cfg.dir)
+	file, err := safetensors.Open(cfg.dir)
 	if err != nil {
 		return nil, err
 	}
+	defer func() { _ = file.Close() }()
+	c := &checkpoint{file: file, unused: lo.Keyify(file.Names())}
 	dtype := c.matrixType()
 	gain := func(name string) *platform.Tensor { return c.upload(ctx, s, c.take(name, f32, cfg.Width)) }
 	matrix := func(name string, rows, columns int) kernel.Arg { return c.take(name, dtype, rows, columns) }

@@ -3,78 +3,32 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/nlpodyssey/safetensors"
 	"github.com/samber/lo"
 
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
+	"github.com/reprise/reprise/safetensors"
 )
 
-// A checkpoint is a model's tensors on the host. It keeps its first error.
+// A checkpoint hands out a model's weights. It keeps its first error.
 type checkpoint struct {
-	tensors map[string]safetensors.TensorView
-	err     error
-}
-
-// readCheckpoint reads model.safetensors, or else the shards that its index lists.
-func readCheckpoint(dir string) (*checkpoint, error) {
-	files := []string{"model.safetensors"}
-	if _, missing := os.Stat(filepath.Join(dir, files[0])); missing != nil {
-		var index struct {
-			Files map[string]string `json:"weight_map"`
-		}
-		if err := readJSON(dir, "model.safetensors.index.json", &index); err != nil {
-			return nil, fmt.Errorf("%w; %w", missing, err)
-		}
-		files = slices.Compact(slices.Sorted(maps.Values(index.Files)))
-	}
-
-	c := &checkpoint{tensors: map[string]safetensors.TensorView{}}
-	for _, name := range files {
-		data, err := readFile(dir, filepath.Base(name))
-		if err != nil {
-			return nil, err
-		}
-		if err := c.add(data); err != nil {
-			return nil, fmt.Errorf("%s is cut short, corrupt or not safetensors: %w", name, err)
-		}
-	}
-	return c, nil
-}
-
-func (c *checkpoint) add(data []byte) (err error) {
-	defer func() {
-		if value := recover(); value != nil { // the library trusts some of a header's numbers
-			err = fmt.Errorf("%v", value)
-		}
-	}()
-	file, err := safetensors.Deserialize(slices.Clip(data))
-	if err != nil {
-		return err
-	}
-	for _, t := range file.Tensors() {
-		c.tensors[t.Name] = t.TensorView
-	}
-	return nil
-}
-
-var dtypes = map[safetensors.DType]kernel.DType{
-	safetensors.F32:  kernel.Float32,
-	safetensors.F16:  kernel.Float16,
-	safetensors.BF16: kernel.BFloat16,
+	file *safetensors.Checkpoint
+	// unused has the names that have not been taken yet.
+	unused map[string]struct{}
+	err    error
 }
 
 // matrixType returns the type that the matrices are stored in or, if they differ, float32.
 func (c *checkpoint) matrixType() kernel.DType {
-	found := lo.Uniq(lo.FilterMap(lo.Values(c.tensors), func(t safetensors.TensorView, _ int) (kernel.DType, bool) {
-		return dtypes[t.DType()], len(t.Shape()) == 2 && lo.HasKey(dtypes, t.DType())
+	found := lo.Uniq(lo.FilterMap(c.file.Names(), func(name string, _ int) (kernel.DType, bool) {
+		layout, err := c.file.Layout(name)
+		return layout.DType(), err == nil && layout.Rank() == 2 && layout.DType().IsBasicFloat()
 	}))
 	if len(found) != 1 {
 		return kernel.Float32
@@ -85,25 +39,24 @@ func (c *checkpoint) matrixType() kernel.DType {
 // take returns a weight in that type, which is its own or float32.
 func (c *checkpoint) take(name string, dtype kernel.DType, shape ...int) (weight kernel.Arg) {
 	name += ".weight"
-	view, found := c.tensors[name]
-	delete(c.tensors, name)
-	stored := lo.Map(view.Shape(), func(n uint64, _ int) int { return int(n) })
+	delete(c.unused, name)
+	stored, err := c.file.Layout(name)
 	switch {
 	case c.err != nil:
-	case !found:
+	case errors.Is(err, safetensors.ErrNotFound):
 		c.err = fmt.Errorf("the weights have no %s", name)
-	case !slices.Equal(stored, shape):
-		c.err = fmt.Errorf("%s has shape %v, but config.json implies %v", name, stored, shape)
-	case !lo.HasKey(dtypes, view.DType()):
-		c.err = unsupported("the weights", "the dtype of "+name, view.DType())
+	case err != nil:
+		c.err = err
+	case !slices.Equal(stored.Shape(), shape):
+		c.err = fmt.Errorf("%s has shape %v, but config.json implies %v", name, stored.Shape(), shape)
+	case !stored.DType().IsBasicFloat():
+		c.err = unsupported("the weights", "the dtype of "+name, strings.ToUpper(stored.DType().String()))
 	default:
-		weight.Data = view.Data()
-		weight.Layout, c.err = kernel.NewLayout(dtypes[view.DType()], shape...)
+		weight, c.err = c.file.Read(name)
 	}
 	if c.err != nil || weight.Layout.DType() == dtype {
 		return weight
 	}
-	weight.Data = slices.Clone(weight.Data) // in the file it may be misaligned
 	widened := kernel.Arg{Data: kernel.Bytes(lo.Times(weight.Layout.Len(), weight.Load))}
 	widened.Layout, c.err = kernel.NewLayout(kernel.Float32, shape...)
 	return widened
@@ -115,10 +68,10 @@ func (c *checkpoint) takeEmbeddings(cfg *config, dtype kernel.DType) (embedding,
 	const embeddingName, headName = "model.embed_tokens", "lm_head"
 	take := func(name string) kernel.Arg { return c.take(name, dtype, cfg.Vocabulary, cfg.Width) }
 	switch {
-	case cfg.Tied && !lo.HasKey(c.tensors, headName+".weight"):
+	case cfg.Tied && !lo.HasKey(c.unused, headName+".weight"):
 		embedding = take(embeddingName)
 		return embedding, embedding, true
-	case cfg.Tied && !lo.HasKey(c.tensors, embeddingName+".weight"):
+	case cfg.Tied && !lo.HasKey(c.unused, embeddingName+".weight"):
 		head = take(headName)
 		return head, head, true
 	}
@@ -156,7 +109,7 @@ func (c *checkpoint) upload(ctx context.Context, s *platform.Stream, parts ...ke
 
 // finish refuses weights that the model has no place for, bar the RoPE frequencies, which it computes.
 func (c *checkpoint) finish() error {
-	for _, name := range slices.Sorted(maps.Keys(c.tensors)) {
+	for _, name := range slices.Sorted(maps.Keys(c.unused)) {
 		if c.err == nil && !strings.HasSuffix(name, ".inv_freq") {
 			c.err = fmt.Errorf("the weights have %s, which config.json does not account for", name)
 		}
