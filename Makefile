@@ -93,8 +93,9 @@ dist: ## binaries, test binaries included, for a GPU machine that has no Go
 	go build $(release) -o dist/ ./cmd/reprise ./examples/llama ./examples/triton
 	go test -c $(release) -o dist/ ./backends/cuda ./bench ./examples/llama
 
-generate: vendor-packages ## reprise.h's element types, and the embedded PTX, by NVRTC 12.0 so that every supported driver loads it
+generate: vendor-packages ## reprise.h's element types, ops.cu's expressions, and the embedded PTX, by NVRTC 12.0 so that every supported driver loads it
 	go test ./platform/kernel -run HeaderHasTheTable -update
+	go test ./ops -run SourceHasTheExpressions -update
 	$(call ptxgen,.)
 
 vendor-packages:

@@ -218,7 +218,7 @@ func fusionRespectsOverlap(t *caseEnv) {
 	})
 	x := t.place(draw(1, 0, 37, 37), platform.Float32, dense).tensor
 	g := t.captureWith(without(), step, x)
-	t.expect(g.Info().Nodes == lo.Ternary(t.fuses(), 4, 5), "the graph has %d nodes", g.Info().Nodes)
+	t.expect(g.Info().Nodes == lo.Ternary(t.fuses(), 2, 5), "the graph has %d nodes", g.Info().Nodes)
 	t.expectSameBits(g, step, x)
 }
 

@@ -5,48 +5,57 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/reprise/reprise/internal/codegen"
 	"github.com/reprise/reprise/platform"
-	"github.com/reprise/reprise/platform/kernel"
+	"github.com/reprise/reprise/platform/ir"
 )
 
 // Fill sets every element of dst, which may be of any type. An integer type must
 // be able to hold value exactly, and Bool takes 0 or 1.
 func Fill(s *platform.Scope, dst *platform.Tensor, value float64) {
-	requireTensor(s, "Fill", "dst", dst)
+	o := begin(s, "Fill")
+	o.take("dst", dst, everyType)
 	bits, err := dst.DType().Bits(value)
 	if err != nil {
-		refuse(s, "Fill", "%v cannot hold %v", dst, value)
+		o.refuse("%v cannot hold %v", dst, value)
 	}
 	s.Launch(fillKernel, cover(dst.Len()), dst, int64(bits), dst.Len())
 }
 
-var fillKernel = newKernel("fill", func(c *kernel.Call) {
-	out := cursorOf(c, 0)
-	for i := range out.Layout.Len() {
-		copy(out.bytes(i), c.Args[1].Data)
-	}
+var fillKernel = prebuiltMap("fill", func(p *codegen.Program, _ []index, args []ir.Arg) value {
+	return p.Scalar(args[0].Ref.Layout.DType(), args[1].Bits)
 }, ofEveryType(result()), count("bits"), count("n"))
 
 // Copy writes src, broadcast to dst's shape, into dst. They must be of one type,
 // and may be any views, even overlapping ones.
 func Copy(s *platform.Scope, dst, src *platform.Tensor) {
-	requireTensor(s, "Copy", "dst", dst)
-	requireTensor(s, "Copy", "src", src)
-	if dst.DType() != src.DType() {
-		refuse(s, "Copy", "%v and %v differ in type; use ops.Cast", dst, src)
+	o := begin(s, "Copy")
+	o.take("dst", dst, everyType)
+	o.takeLike("src", src, dst)
+	if !src.Layout().SameShape(dst.Layout()) && !broadcastsTo(src, dst.Shape()) {
+		o.refuse("cannot broadcast %v to the shape of %v", src, dst)
 	}
 	if dst.Overlaps(src) {
-		src = Cast(s, src, src.DType())
+		src = clone(s, src)
 	}
 	s.Launch(copyKernel, cover(dst.Len()), dst, broadcastTo(s, src, dst.Shape()), dst.Len())
 }
 
-var copyKernel = newKernel("copy", func(c *kernel.Call) {
-	out, in := cursorOf(c, 0), cursorOf(c, 1)
-	for i := range out.Layout.Len() {
-		copy(out.bytes(i), in.bytes(i))
+func broadcastTo(s *platform.Scope, t *platform.Tensor, shape []int) *platform.Tensor {
+	if slices.Equal(t.Shape(), shape) {
+		return t
 	}
-}, ofEveryType(result()), ofEveryType(operand("in")), count("n"))
+	return s.View(t, platform.Broadcast(shape...))
+}
+
+var (
+	copyKernel = prebuiltMap("copy", sameElement, ofEveryType(result()), ofEveryType(operand("in")), count("n"))
+	castKernel = prebuiltMap("cast", sameElement, ofEveryType(result()), ofEveryType(operand("in")), count("n"))
+)
+
+func sameElement(p *codegen.Program, at []index, args []ir.Arg) value {
+	return p.Tensor(args[1].Ref).At(at...).Load()
+}
 
 // Cast returns a contiguous copy of x, of another type or its own. A float becomes an
 // integer by rounding toward zero and saturating, with NaN giving 0. An integer becomes
@@ -54,79 +63,108 @@ var copyKernel = newKernel("copy", func(c *kernel.Call) {
 // becomes true unless it is zero. The 8-bit floats are only for storage, and cannot be
 // cast to or from another type.
 func Cast(s *platform.Scope, x *platform.Tensor, dtype platform.DType) *platform.Tensor {
-	requireTensor(s, "Cast", "x", x)
-	if dtype != x.DType() && (storageOnly(dtype) || storageOnly(x.DType())) {
-		refuse(s, "Cast", "%v cannot become %v: that float type is only for storage", x, dtype)
+	o := begin(s, "Cast")
+	o.take("x", x, everyType)
+	k := copyKernel
+	if dtype != x.DType() {
+		k = castKernel
+		if storageOnly(dtype) || storageOnly(x.DType()) {
+			o.refuse("%v cannot become %v: that float type is only for storage", x, dtype)
+		}
 	}
 	out := s.Empty(dtype, x.Shape()...)
-	k := castKernel
-	if dtype == x.DType() {
-		k = copyKernel
-	}
 	s.Launch(k, cover(out.Len()), out, x, out.Len())
 	return out
 }
 
-// storageOnly reports whether dtype is a float that ops.cu cannot convert.
-func storageOnly(dtype platform.DType) bool {
-	return dtype.IsFloat() && !dtype.IsBasicFloat() && dtype != platform.Float64
+func storageOnly(dtype platform.DType) bool { return dtype.IsFloat() && !floats.types.Has(dtype) }
+
+func clone(s *platform.Scope, x *platform.Tensor) *platform.Tensor { return Cast(s, x, x.DType()) }
+
+// packed returns x if it is contiguous and of that type, and otherwise a copy that is.
+func packed(s *platform.Scope, x *platform.Tensor, dtype platform.DType) *platform.Tensor {
+	if x.DType() == dtype && x.Layout().Contiguous() {
+		return x
+	}
+	return Cast(s, x, dtype)
 }
 
-var castKernel = newKernel("cast", func(c *kernel.Call) {
-	out, in := cursorOf(c, 0), cursorOf(c, 1)
-	from := in.Layout.DType()
-	for i := range out.Layout.Len() {
-		switch {
-		case from.IsFloat():
-			out.StoreFloat64(out.at(i), in.LoadFloat64(in.at(i)))
-		case from.IsSigned():
-			out.StoreInt(out.at(i), in.LoadInt(in.at(i)))
-		default:
-			out.StoreUint(out.at(i), in.LoadUint(in.at(i)))
-		}
-	}
-}, ofEveryType(result()), ofEveryType(operand("in")), count("n"))
-
-// Gather returns the rows of table, of any type, that indices name. Its shape is
-// that of indices followed by that of a row. An index that is out of range fails an
-// assertion, and gives a row of zeros.
-func Gather(s *platform.Scope, table, indices *platform.Tensor) *platform.Tensor {
-	requireTensor(s, "Gather", "table", table)
-	requireTensor(s, "Gather", "indices", indices)
-	if indices.DType() != platform.Int32 && indices.DType() != platform.Int64 {
-		refuse(s, "Gather", "the indices must be i32 or i64, not %v", indices)
-	}
-	if table.Layout().Rank() == 0 {
-		refuse(s, "Gather", "%v has no rows", table)
+// Reshape gives x another shape, in which one dimension may be -1. The result is a view of x where
+// [platform.Reshape] can make one, and otherwise a copy.
+func Reshape(s *platform.Scope, x *platform.Tensor, shape ...int) *platform.Tensor {
+	o := begin(s, "Reshape")
+	o.take("x", x, everyType)
+	if o.refused {
 		return nil
 	}
-	row := table.Shape()[1:]
-	out := s.Empty(table.DType(), slices.Concat(indices.Shape(), row)...)
-	s.Launch(gatherKernel, cover(out.Len()), out, table, indices, lo.Product(row), out.Len())
+	if _, err := x.Layout().Reshape(shape...); err != nil {
+		x = clone(s, x)
+	}
+	if _, err := x.Layout().Reshape(shape...); err != nil {
+		o.refuse("the elements of %v do not fill the shape %v", x, slices.Clone(shape))
+	}
+	return s.View(x, platform.Reshape(shape...))
+}
+
+// Flip reverses x along the given dimensions, or along all if none is given.
+func Flip(s *platform.Scope, x *platform.Tensor, dims ...int) *platform.Tensor {
+	o := begin(s, "Flip")
+	o.take("x", x, everyType)
+	axes := o.axes(x, dims)
+	return o.generate(x.DType(), x.Shape(), func(p *program, at []index) value {
+		for _, d := range axes {
+			at = with(at, d, at[d].Times(-1).Shift(x.Dim(d)-1))
+		}
+		return p.tensor(x).At(at...).Load()
+	})
+}
+
+// Concat joins tensors of any one type along a dimension. Their other dimensions must agree.
+func Concat(s *platform.Scope, dim int, parts ...*platform.Tensor) *platform.Tensor {
+	o := begin(s, "Concat")
+	if len(parts) == 0 {
+		o.refuse("there are no tensors")
+		return nil
+	}
+	o.take("a part", parts[0], everyType)
+	axis := o.axis(parts[0], dim)
+	for _, part := range parts {
+		o.takeLike("a part", part, parts[0])
+		if !o.refused && !slices.Equal(part.Shape(), with(parts[0].Shape(), axis, part.Dim(axis))) {
+			o.refuse("%v and %v differ in more than dimension %d", parts[0], part, dim)
+		}
+	}
+	if o.refused {
+		return nil
+	}
+	lengthOf := func(t *platform.Tensor) int { return t.Dim(axis) }
+	out := o.empty(parts[0].DType(), with(parts[0].Shape(), axis, lo.SumBy(parts, lengthOf))...)
+	if out.Len() == 0 {
+		return out
+	}
+
+	const partsPerKernel = 8 // each element tests for every part
+	start := 0
+	filled := lo.Filter(parts, func(part *platform.Tensor, _ int) bool { return part.Len() > 0 })
+	for _, group := range lo.Chunk(filled, partsPerKernel) {
+		length := lo.SumBy(group, lengthOf)
+		o.launch(s.View(out, platform.Slice(axis, start, start+length)), func(p *program, out codegen.Tensor) {
+			at := p.Loops(codegen.Outer, out.Layout().Shape()...)
+			out.At(at...).Store(p.concatenated(group, axis, at))
+		})
+		start += length
+	}
 	return out
 }
 
-var gatherKernel = asserting(newKernel("gather", gatherBody,
-	ofEveryType(result()), ofEveryType(operand("table")), operand("indices"), count("width"), count("n")))
-
-func gatherBody(c *kernel.Call) {
-	out, table, indices := cursorOf(c, 0), cursorOf(c, 1), cursorOf(c, 2)
-	width := c.Int(3)
-	for i := range out.Layout.Len() {
-		row := indices.LoadInt(indices.at(i / width))
-		inRange := row >= 0 && row < int64(table.Layout.Dim(0))
-		if i%width == 0 {
-			c.Assert(i, inRange, "row >= 0 && row < table.shape[0]", "the index is out of range")
-		}
-		if inRange {
-			copy(out.bytes(i), table.bytes(int(row)*width+i%width))
-		} else {
-			clear(out.bytes(i))
-		}
+// concatenated returns the element of whichever part has those indices.
+func (p *program) concatenated(parts []*platform.Tensor, axis int, at []index) value {
+	first := parts[0]
+	inside := p.Within(at[axis], first.Dim(axis))
+	element := p.tensor(first).At(at...).If(inside).Load()
+	if len(parts) == 1 {
+		return element
 	}
-}
-
-func asserting(k *kernel.Kernel) *kernel.Kernel {
-	k.Asserts = true
-	return k
+	rest := p.concatenated(parts[1:], axis, with(at, axis, at[axis].Shift(-first.Dim(axis))))
+	return inside.Choose(element, rest)
 }

@@ -1,4 +1,4 @@
-// The kernels of package ops. Each has a Go body that does the same, in the file of its operation.
+// The prebuilt kernels of package ops. They take any layout, and come as PTX too, for a GPU that has no compiler.
 #include "reprise.h"
 
 using namespace reprise;
@@ -8,7 +8,6 @@ using namespace reprise;
 #define EACH(i, n) _Pragma("unroll 1") for (i64 i = thread_index(); i < (n); i += thread_count())
 
 // Elementwise, in float32. Each has a second, leaner form for contiguous float32 tensors.
-// The expressions are repeated in elementwise.go, for fusion.
 
 #define MAP(statement) \
   start_next();        \
@@ -27,16 +26,18 @@ using namespace reprise;
   KERNEL name(View out, View x, View y, float a, i64 n) { MAP(out.set(i, name##_of(x.get(i), y.get(i), a))) } \
   KERNEL name##_dense(float* out, const float* x, const float* y, float a, i64 n) { MAP(out[i] = name##_of(x[i], y[i], a)) }
 
+// BEGIN GENERATED from the definitions in Go, by "make generate".
 BINARY(ops_add, add(x, y))
-BINARY(ops_sub, sub(x, y))
-BINARY(ops_mul, mul(x, y))
 BINARY(ops_div, __fdiv_rn(x, y))
+BINARY(ops_mul, mul(x, y))
 BINARY(ops_scale_add, add(mul(a, x), y))
-UNARY(ops_relu, x < 0 ? 0 : x)
+BINARY(ops_sub, sub(x, y))
+UNARY(ops_gelu, mul(mul(0.5f, x), erfcf(mul(-0.70710677f, x))))
+UNARY(ops_relu, (x < 0.0f) ? 0.0f : x)
+UNARY(ops_sigmoid, __fdiv_rn(1.0f, add(1.0f, expf((-x)))))
+UNARY(ops_silu, __fdiv_rn(x, add(1.0f, expf((-x)))))
 UNARY(ops_tanh, tanhf(x))
-UNARY(ops_sigmoid, __fdiv_rn(1, add(1, expf(-x))))
-UNARY(ops_silu, __fdiv_rn(x, add(1, expf(-x))))
-UNARY(ops_gelu, mul(mul(0.5f, x), erfcf(mul(-0.70710678f, x))))
+// END GENERATED
 
 // Moving data, of any type.
 

@@ -27,10 +27,11 @@ func Normal(s *platform.Scope, state *platform.Tensor, dtype platform.DType, sha
 }
 
 func draw(s *platform.Scope, op string, k *kernel.Kernel, state, out *platform.Tensor) *platform.Tensor {
-	requireTensor(s, op, "state", state)
-	requireFloats(s, op, out)
+	o := begin(s, op)
+	o.take("state", state, everyType)
+	o.take("the result", out, basicFloats)
 	if state.DType() != platform.Int64 || state.Len() != 2 {
-		refuse(s, op, "%v is not a state from ops.Seed", state)
+		o.refuse("%v is not a state from ops.Seed", state)
 	}
 	s.Launch(k, cover((out.Len()+3)/4), out, state, out.Len())
 	s.Launch(advanceKernel, cover(1), state)
@@ -40,7 +41,7 @@ func draw(s *platform.Scope, op string, k *kernel.Kernel, state, out *platform.T
 var (
 	uniformKernel = drawKernel("uniform", uniform)
 	normalKernel  = drawKernel("normal", normal)
-	advanceKernel = newKernel("advance", advanceBody, kernel.InOut("state", kernel.Int64))
+	advanceKernel = withBody(prebuilt("advance", kernel.InOut("state", kernel.Int64)), advanceBody)
 )
 
 // A distribution turns four random words into four values, for a tensor of the given type.
@@ -70,18 +71,24 @@ func normal(words [4]uint32, _ platform.DType) (values [4]float32) {
 func advanceBody(c *kernel.Call) { kernel.Tensor[int64](c, 0)[1]++ }
 
 func drawKernel(name string, sample distribution) *kernel.Kernel {
-	return newKernel(name, func(c *kernel.Call) {
-		out := cursorOf(c, 0)
+	k := prebuilt(name, result(), kernel.In("state", kernel.Int64), count("n"))
+	return withBody(k, func(c *kernel.Call) {
+		out := &c.Args[0]
 		state := kernel.Tensor[int64](c, 1)
 		n := c.Int(2)
 		for first := 0; first < n; first += 4 {
 			words := philox(uint64(state[0]), uint64(state[1]), uint64(first/4))
 			values := sample(words, out.Layout.DType())
 			for i, v := range values[:min(n-first, 4)] {
-				out.set(first+i, v)
+				out.Store(out.Layout.Offset(first+i), v)
 			}
 		}
-	}, result(), kernel.In("state", kernel.Int64), count("n"))
+	})
+}
+
+func withBody(k *kernel.Kernel, body func(*kernel.Call)) *kernel.Kernel {
+	k.Body = body
+	return k
 }
 
 // philox is the Philox4x32-10 generator, with the seed as its key and the other two as its counter.

@@ -1,137 +1,184 @@
 package ops
 
 import (
-	"math"
 	"slices"
 
 	"github.com/samber/lo"
 
+	"github.com/reprise/reprise/internal/codegen"
 	"github.com/reprise/reprise/platform"
-	"github.com/reprise/reprise/platform/kernel"
 )
+
+// A reducer combines elements, in the type that sumType gives.
+type reducer struct {
+	class   typeClass
+	combine *codegen.Function
+	// neutral returns the value that changes no result.
+	neutral func(p *program, dtype platform.DType) value
+	// needsElements says that there is no result for none. averages divides the result by their number.
+	needsElements, averages bool
+}
+
+var (
+	summing     = reducer{class: numbers, combine: codegen.Add, neutral: constant(0)}
+	averaging   = reducer{class: numbers, combine: codegen.Add, neutral: constant(0), averages: true}
+	multiplying = reducer{class: numbers, combine: codegen.Mul, neutral: constant(1)}
+	maximizing  = reducer{class: ordered, combine: codegen.Max, neutral: extreme(-1), needsElements: true}
+	minimizing  = reducer{class: ordered, combine: codegen.Min, neutral: extreme(1), needsElements: true}
+)
+
+func constant(number float64) func(*program, platform.DType) value {
+	return func(p *program, dtype platform.DType) value { return p.Constant(dtype, number) }
+}
+
+func extreme(sign int) func(*program, platform.DType) value {
+	return func(p *program, dtype platform.DType) value { return p.extreme(dtype, sign) }
+}
+
+// ReduceSum adds x up over the given dimensions, or over all if none is given. The result lacks them, and
+// [platform.Unsqueeze] puts one back.
+func ReduceSum(s *platform.Scope, x *platform.Tensor, dims ...int) *platform.Tensor {
+	return begin(s, "ReduceSum").reduce(summing, x, dims...)
+}
+
+// ReduceMean is [ReduceSum] divided by the number of terms, as [Div] would divide it.
+func ReduceMean(s *platform.Scope, x *platform.Tensor, dims ...int) *platform.Tensor {
+	return begin(s, "ReduceMean").reduce(averaging, x, dims...)
+}
+
+// ReduceProd is like [ReduceSum], but multiplies.
+func ReduceProd(s *platform.Scope, x *platform.Tensor, dims ...int) *platform.Tensor {
+	return begin(s, "ReduceProd").reduce(multiplying, x, dims...)
+}
+
+// ReduceMax is like [ReduceSum], but gives the largest value, or NaN if there is one. Of bools it says whether any is
+// true. The dimensions must not be empty.
+func ReduceMax(s *platform.Scope, x *platform.Tensor, dims ...int) *platform.Tensor {
+	return begin(s, "ReduceMax").reduce(maximizing, x, dims...)
+}
+
+// ReduceMin is like [ReduceMax], but gives the smallest value. Of bools it says whether all are true.
+func ReduceMin(s *platform.Scope, x *platform.Tensor, dims ...int) *platform.Tensor {
+	return begin(s, "ReduceMin").reduce(minimizing, x, dims...)
+}
 
 // Sum adds x up along a dimension, which the result lacks.
 func Sum(s *platform.Scope, x *platform.Tensor, dim int) *platform.Tensor {
-	a := along(s, "Sum", x, dim)
-	return a.launch(sumKernel, s.Empty(x.DType(), a.rest...))
+	o := begin(s, "Sum")
+	if o.lacksCompilerFor(x) {
+		return o.reduceWithoutCompiler(sumKernel, x, dim)
+	}
+	return o.reduce(summing, x, dim)
 }
 
 // Max returns the largest value along a dimension, or NaN if there is one.
 func Max(s *platform.Scope, x *platform.Tensor, dim int) *platform.Tensor {
-	a := along(s, "Max", x, dim).nonEmpty()
-	return a.launch(maxKernel, s.Empty(x.DType(), a.rest...))
+	o := begin(s, "Max")
+	if o.lacksCompilerFor(x) {
+		return o.reduceWithoutCompiler(maxKernel, x, dim)
+	}
+	return o.reduce(maximizing, x, dim)
 }
 
 // ArgMax returns, as i64, the first index along a dimension that holds [Max].
 func ArgMax(s *platform.Scope, x *platform.Tensor, dim int) *platform.Tensor {
-	a := along(s, "ArgMax", x, dim).nonEmpty()
-	return a.launch(argMaxKernel, s.Empty(platform.Int64, a.rest...))
-}
-
-// Softmax returns exp(x), scaled so that it sums to 1 along a dimension.
-func Softmax(s *platform.Scope, x *platform.Tensor, dim int) *platform.Tensor {
-	a := along(s, "Softmax", x, dim)
-	return a.launch(softmaxKernel, s.Empty(x.DType(), x.Shape()...))
-}
-
-// An axis is a dimension of x to work along.
-type axis struct {
-	s     *platform.Scope
-	op    string
-	x     *platform.Tensor
-	n     int   // the length of the dimension
-	inner int   // the product of the dimensions after it
-	rest  []int // the other dimensions
-}
-
-func along(s *platform.Scope, op string, x *platform.Tensor, dim int) axis {
-	requireTensor(s, op, "x", x)
-	requireFloats(s, op, x)
-	a := axis{s: s, op: op, x: x}
-	shape := x.Shape()
-	if dim < -len(shape) || dim >= len(shape) {
-		refuse(s, op, "%v has no dimension %d", x, dim)
-		return a
+	o := begin(s, "ArgMax")
+	if o.lacksCompilerFor(x) {
+		return o.reduceWithoutCompiler(argMaxKernel, x, dim)
 	}
-	dim = (dim + len(shape)) % len(shape)
-	a.n = shape[dim]
-	a.inner = lo.Product(shape[dim+1:])
-	a.rest = slices.Delete(shape, dim, dim+1)
-	return a
+	return o.locate(maximizing, x, dim)
 }
 
-func (a axis) nonEmpty() axis {
-	if a.n == 0 {
-		refuse(a.s, a.op, "that dimension of %v is empty", a.x)
+// ArgMin returns, as i64, the first index along a dimension that holds the smallest value, or a NaN if there is one.
+func ArgMin(s *platform.Scope, x *platform.Tensor, dim int) *platform.Tensor {
+	return begin(s, "ArgMin").locate(minimizing, x, dim)
+}
+
+// takeReduced checks a reduction's operand, and returns its axes and the result's shape.
+func (o *operation) takeReduced(r reducer, x *platform.Tensor, dims ...int) (axes, shape []int) {
+	o.take("x", x, r.class)
+	axes = o.axes(x, dims)
+	if r.needsElements && slices.ContainsFunc(axes, func(d int) bool { return x.Dim(d) == 0 }) {
+		o.refuse("that dimension of %v is empty", x)
 	}
-	return a
+	return axes, lo.DropByIndex(x.Shape(), axes...)
 }
 
-func (a axis) launch(k *kernel.Kernel, out *platform.Tensor) *platform.Tensor {
-	lanes := lo.Product(a.rest)
-	if out.Len() == 0 {
-		lanes = 0 // an empty result can have any number of empty lanes; a grid of no blocks launches nothing
+func (o *operation) reduce(r reducer, x *platform.Tensor, dims ...int) *platform.Tensor {
+	axes, shape := o.takeReduced(r, x, dims...)
+	if o.refused {
+		return nil
 	}
-	grid := kernel.Grid{Blocks: kernel.Dim3{X: min(lanes, maxBlocks)}, Threads: kernel.Dim3{X: blockThreads}}
-	a.s.Launch(k, grid, out, a.x, lanes, a.n, a.inner)
-	return out
-}
-
-// A lane is the elements along the axis at one place in the other dimensions.
-type lane struct {
-	index, n, inner int
-	in, out         cursor
-}
-
-// element returns the row-major index of the lane's j-th element.
-func (l lane) element(j int) int { return (l.index/l.inner*l.n+j)*l.inner + l.index%l.inner }
-
-func (l lane) get(j int) float64 { return float64(l.in.get(l.element(j))) }
-
-func (l lane) sum(f func(float64) float64) float64 {
-	sum := 0.0
-	for j := range l.n {
-		sum += f(l.get(j))
+	dtype := x.DType()
+	terms := lengthOver(x, axes)
+	if partial := o.reduceParts(r, x, axes, shape); partial != nil {
+		x = partial
+		axes = []int{len(shape)}
 	}
-	return sum
+	return o.generate(dtype, shape, func(p *program, at []index) value {
+		total := p.read(x, p.spread(at, x.Shape(), axes)...).Cast(sumType(dtype)).Reduce(r.combine)
+		if r.averages {
+			return total.Div(p.Size(terms).Cast(total.DType()))
+		}
+		return total
+	})
 }
 
-// peak returns the lane's first largest value, or its first NaN.
-func (l lane) peak() (index int, value float64) {
-	for j := 0; j < l.n && !math.IsNaN(value); j++ {
-		if v := l.get(j); j == 0 || v > value || math.IsNaN(v) {
-			index, value = j, v
+func lengthOver(x *platform.Tensor, axes []int) int {
+	length := 1
+	for _, d := range axes {
+		length *= x.Dim(d)
+	}
+	return length
+}
+
+// spread adds an Inner loop for each of the axes, and puts their counters among those of the other dimensions.
+func (p *program) spread(others []index, shape, axes []int) []index {
+	at := make([]index, len(shape))
+	for d, n := range shape {
+		if slices.Contains(axes, d) {
+			at[d] = p.Loop(codegen.Inner, n)
+		} else {
+			at[d], others = others[0], others[1:]
 		}
 	}
-	return index, value
+	return at
 }
 
-func laneKernel(name string, body func(lane)) *kernel.Kernel {
-	return newKernel(name, func(c *kernel.Call) {
-		for i := range c.Int(2) {
-			body(lane{index: i, n: c.Int(3), inner: c.Int(4), out: cursorOf(c, 0), in: cursorOf(c, 1)})
-		}
-	}, result(), operand("in"), count("lanes"), count("n"), count("inner"))
+// reduceParts cuts a few long rows into parts, so that the whole GPU can work on them, and reduces each. The parts are
+// the result's last dimension. It returns nil if the rows are better left whole.
+func (o *operation) reduceParts(r reducer, x *platform.Tensor, axes, shape []int) *platform.Tensor {
+	const longRow, partLength, enoughRows = 1 << 15, 1 << 12, 1 << 12
+	length := lengthOver(x, axes)
+	if length < longRow || x.Len() == 0 {
+		return nil
+	}
+	cut := lo.MaxBy(axes, func(a, b int) bool { return x.Dim(a) > x.Dim(b) })
+	parts := min(x.Dim(cut), length/partLength, enoughRows/(x.Len()/length))
+	if parts < 2 {
+		return nil
+	}
+	each := ceilDiv(x.Dim(cut), parts)
+	parts = ceilDiv(x.Dim(cut), each)
+	dtype := sumType(x.DType())
+	return o.generate(dtype, append(slices.Clip(shape), parts), func(p *program, outer []index) value {
+		at := p.spread(outer, with(x.Shape(), cut, each), axes)
+		at[cut] = at[cut].Plus(outer[len(shape)].Times(each))
+		inside := p.Within(at[cut], x.Dim(cut))
+		element := p.tensor(x).At(at...).If(inside).Load().Cast(dtype)
+		return inside.Choose(element, r.neutral(p, dtype)).Reduce(r.combine)
+	})
 }
 
-var (
-	sumKernel = laneKernel("sum", func(l lane) {
-		l.out.set(l.index, float32(l.sum(func(v float64) float64 { return v })))
+func ceilDiv(n, d int) int { return (n + d - 1) / d }
+
+// locate returns the first index at which a row has its extreme.
+func (o *operation) locate(r reducer, x *platform.Tensor, dim int) *platform.Tensor {
+	axes, shape := o.takeReduced(r, x, dim)
+	return o.generate(platform.Int64, shape, func(p *program, outer []index) value {
+		at := p.spread(outer, x.Shape(), axes)
+		element := p.read(x, at...).Cast(sumType(x.DType()))
+		isExtreme := codegen.Or.Of(element.Equal(element.Reduce(r.combine)), isNaN(element))
+		return isExtreme.Choose(p.Position(at[axes[0]]), p.Size(x.Dim(dim))).Reduce(codegen.Min)
 	})
-	maxKernel = laneKernel("max", func(l lane) {
-		_, value := l.peak()
-		l.out.set(l.index, float32(value))
-	})
-	argMaxKernel = laneKernel("argmax", func(l lane) {
-		index, _ := l.peak()
-		l.out.StoreInt(l.out.at(l.index), int64(index))
-	})
-	softmaxKernel = laneKernel("softmax", func(l lane) {
-		_, peak := l.peak()
-		exp := func(v float64) float64 { return math.Exp(v - peak) }
-		sum := l.sum(exp)
-		for j := range l.n {
-			l.out.set(l.element(j), float32(exp(l.get(j))/sum))
-		}
-	})
-)
+}

@@ -1,139 +1,170 @@
 package codegen
 
 import (
-	"bytes"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
+	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// printCPP returns the program in C++; testdata has examples. The source holds no size and no scalar, so that graphs
-// which differ only in those share one compilation.
-func printCPP(p *program, width int) []byte {
-	w := &cppWriter{program: p, width: width}
-	w.line("#include %q\n", kernel.HeaderName)
-	w.line("using namespace reprise;\n")
-	w.writeFunctions()
-	w.writeKernel()
-	return w.text.Bytes()
+// A writer prints the body of one kernel in C++; testdata has examples. Lengths, strides and scalars become parameters,
+// so that programs which differ only in those share their code.
+type writer struct {
+	*Program
+	dependence []loopSet
+	// indexType is Int32 if every index fits, and otherwise Int64. C++ calls it I.
+	indexType kernel.DType
+
+	text  strings.Builder
+	depth int
+	// alignments has what the code assumes of each tensor's address.
+	alignments []int
+	sizes      []sizeParam
+	// indices lists the distinct indices. The i-th is called i<i>.
+	indices []Index
 }
 
-type cppWriter struct {
-	*program
-	// width is how many adjacent elements a thread takes at a time.
-	width int
-	// functions lists the distinct kernels. The expression of the i-th is the C++ function op<i>.
-	functions []*kernel.Kernel
-	text      bytes.Buffer
+// A sizeParam is a parameter that follows from the program's shapes.
+type sizeParam struct {
+	name  string
+	dtype kernel.DType
+	value int
 }
 
-func (w *cppWriter) line(format string, args ...any) { fmt.Fprintf(&w.text, format+"\n", args...) }
+func newWriter(p *Program) *writer {
+	w := &writer{Program: p, dependence: p.dependence(), indexType: kernel.Int32, depth: 1}
+	w.alignments = make([]int, len(p.tensors))
+	if !p.fitsIn32Bits() {
+		w.indexType = kernel.Int64
+	}
+	return w
+}
 
-func (w *cppWriter) writeFunctions() {
-	for _, in := range w.instructions {
-		k := in.kernel
-		if slices.Contains(w.functions, k) {
+func (p *Program) fitsIn32Bits() bool {
+	isLong := func(ref ir.Ref) bool { return ref.Layout.Span()/ref.Layout.DType().Size() >= narrowLimit }
+	isWide := func(n node) bool { return n.at != nil && !p.isNarrow(*n.at) }
+	points := max(p.count(Outer, Row, Column), p.count(Inner), p.count(Key))
+	return points < narrowLimit && !slices.ContainsFunc(p.tensors, isLong) && !slices.ContainsFunc(p.nodes, isWide)
+}
+
+func (w *writer) line(format string, args ...any) {
+	if !strings.HasPrefix(format, "#") {
+		w.text.WriteString(strings.Repeat("  ", w.depth))
+	}
+	fmt.Fprintf(&w.text, format+"\n", args...)
+}
+
+// open writes a line that ends in a brace, and close the line that matches it.
+func (w *writer) open(format string, args ...any) {
+	w.line(format+" {", args...)
+	w.depth++
+}
+
+func (w *writer) close(after string) {
+	w.depth--
+	w.line("}%s", after)
+}
+
+// size returns the name of a parameter of the index type, which it adds if that name is new.
+func (w *writer) size(name string, value int) string { return w.param(name, w.indexType, value) }
+
+func (w *writer) param(name string, dtype kernel.DType, value int) string {
+	if !slices.ContainsFunc(w.sizes, func(s sizeParam) bool { return s.name == name }) {
+		w.sizes = append(w.sizes, sizeParam{name, dtype, value})
+	}
+	return name
+}
+
+// countOf returns the parameter that has the number of a role's points.
+func (w *writer) countOf(role Role) string { return w.size(role.String()+"_count", w.count(role)) }
+
+// writeCounters defines each loop's counter, c<loop>, from the counter of its whole role.
+func (w *writer) writeCounters(role Role) {
+	loops := w.loopsOf(role)
+	if !w.needsCounters(loops) {
+		return
+	}
+	rest := role.String()
+	for _, l := range slices.Backward(loops[1:]) {
+		length := w.size(fmt.Sprint("length", l), w.loops[l].length)
+		quotient := fmt.Sprint(rest, " / ", length)
+		if w.indexType == kernel.Int32 {
+			reciprocal := math.MaxUint64/uint64(max(w.loops[l].length, 2)) + 1
+			name := w.param(fmt.Sprint("reciprocal", l), kernel.Int64, int(reciprocal))
+			quotient = fmt.Sprintf("gen::divide(%s, %s)", rest, name)
+		}
+		w.line("const I q%d = %s, c%[1]d = %[3]s - q%[1]d * %[4]s;", l, quotient, rest, length)
+		rest = fmt.Sprint("q", l)
+	}
+	w.line("const I c%d = %s;", loops[0], rest)
+}
+
+func (w *writer) needsCounters(loops []int) bool {
+	return slices.ContainsFunc(w.nodes, func(n node) bool { return n.at != nil && !w.isEven(*n.at, loops) })
+}
+
+// isEven reports whether x advances by one stride from each point of the loops to the next.
+func (w *writer) isEven(x Index, loops []int) bool {
+	for i := 1; i < len(loops); i++ {
+		if x.strides[loops[i-1]] != x.strides[loops[i]]*w.loops[loops[i]].length {
+			return false
+		}
+	}
+	return true
+}
+
+func (w *writer) indexNumber(x Index) int {
+	if !slices.Contains(w.indices, x) {
+		w.indices = append(w.indices, x)
+	}
+	return slices.Index(w.indices, x)
+}
+
+// indexText returns the arithmetic for an index.
+func (w *writer) indexText(x Index) string {
+	var terms []string
+	for _, role := range allRoles {
+		loops := w.loopsOf(role)
+		if len(loops) > 0 && w.isEven(x, loops) {
+			terms = append(terms, w.strided(role.String(), x, loops[len(loops)-1])...)
 			continue
 		}
-		var params []string
-		for _, i := range expressionParams(k) {
-			params = append(params, "float "+k.Params[i].Name)
+		for _, l := range loops {
+			terms = append(terms, w.strided(fmt.Sprint("c", l), x, l)...)
 		}
-		signature := fmt.Sprintf("float op%d(%s)", len(w.functions), strings.Join(params, ", "))
-		w.line("__device__ inline %s { return %s; }", signature, k.Elementwise.Expr)
-		w.functions = append(w.functions, k)
 	}
+	if x.offset != 0 {
+		terms = append(terms, w.size(fmt.Sprint("offset", w.indexNumber(x)), x.offset))
+	}
+	if len(terms) == 0 {
+		return "0"
+	}
+	return strings.Join(terms, " + ")
 }
 
-// writeKernel puts all the loads before all the stores, so a tensor can be updated in place.
-func (w *cppWriter) writeKernel() {
-	w.line("\nextern \"C\" __global__ void %s(%s) {", kernelName, w.params())
-	w.line("  start_next();")
-	w.line("#pragma unroll 1")
-	w.line("  for (i64 i = thread_index(); i < n / %d; i += thread_count()) {", w.width)
-	w.line("    await_inputs();")
-	for i, t := range w.tensors {
-		if t.loaded() {
-			w.line("    const auto in%d = %s;", i, w.pack(i))
-		}
-		if t.stored {
-			w.line("    %s out%d;", packType(t, w.width), i)
-		}
-	}
-	w.writeArithmetic()
-	for i, t := range w.tensors {
-		if t.stored {
-			w.line("    %s = out%d;", w.pack(i), i)
-		}
-	}
-	w.line("  }")
-	w.line("}")
-}
-
-// writeArithmetic writes the loop that takes each element of the loaded packs through the instructions.
-func (w *cppWriter) writeArithmetic() {
-	w.line("#pragma unroll")
-	w.line("    for (int j = 0; j < %d; j++) {", w.width)
-	for i, t := range w.tensors {
-		element := "j"
-		if t.uniform() {
-			element = "0"
-		}
-		if t.loaded() {
-			w.line("      const float %v = in%d.get(%s);", t.initial, i, element)
-		}
-	}
-	for _, in := range w.instructions {
-		var args []string
-		for _, v := range in.args {
-			args = append(args, v.String())
-		}
-		call := fmt.Sprintf("op%d(%s)", slices.Index(w.functions, in.kernel), strings.Join(args, ", "))
-		w.line("      const float %v = rounded<%d>(%s);", in.result, in.dtype, call)
-	}
-	for i, t := range w.tensors {
-		if t.stored {
-			w.line("      out%d.set(j, %v);", i, t.current)
-		}
-	}
-	w.line("    }")
-}
-
-// params returns the kernel's parameter list, in the order of [program.signature].
-func (w *cppWriter) params() string {
-	var params []string
-	for i, t := range w.tensors {
-		switch {
-		case t.strided():
-			params = append(params, "View "+tensorName(i))
-		case t.uniform():
-			params = append(params, packType(t, 1)+"* "+tensorName(i))
-		default:
-			params = append(params, packType(t, w.width)+"* "+tensorName(i))
-		}
-	}
-	for _, s := range w.scalars {
-		params = append(params, "float "+s.value.String())
-	}
-	params = append(params, "i64 n")
-	return strings.Join(params, ", ")
-}
-
-// pack returns the lvalue of the elements that a thread takes from a tensor, in iteration i of its loop.
-func (w *cppWriter) pack(index int) string {
-	t := w.tensors[index]
-	name := tensorName(index)
-	switch {
-	case t.strided():
-		return fmt.Sprintf("((%s*)%s.data)[%s.offset(i)]", packType(t, 1), name, name)
-	case t.uniform():
-		return name + "[0]"
+// strided returns the term for a count of steps along one loop of x, unless its stride is 0.
+func (w *writer) strided(count string, x Index, l int) []string {
+	switch x.strides[l] {
+	case 0:
+		return nil
+	case 1:
+		return []string{count}
 	default:
-		return name + "[i]"
+		return []string{count + " * " + w.size(fmt.Sprintf("stride%d_%d", w.indexNumber(x), l), x.strides[l])}
 	}
 }
 
-// packType returns the header's type for that many adjacent elements of a tensor.
-func packType(t *tensor, width int) string { return fmt.Sprintf("Pack<%d, %d>", t.dtype(), width) }
+// writeMap writes a kernel of the map family. Every load comes before every store, so it can work in place.
+func (w *writer) writeMap() kernel.Grid {
+	width := w.mapWidth()
+	w.line("#pragma unroll 1")
+	w.open("for (I outer = thread_index() * %d; outer < %s; outer += thread_count() * %[1]d)", width, w.countOf(Outer))
+	w.writeCounters(Outer)
+	w.line("await_inputs();")
+	w.newBlock().vectorized(Outer, width).writeEffects(w.find(checkNode, storeNode))
+	w.close("")
+	return gridOf(ceilDiv(w.count(Outer)/width, blockThreads), blockThreads)
+}

@@ -2,7 +2,7 @@
 //
 // A [Manager] runs a pipeline of passes. After each one it verifies the graph, notes the
 // time, and dumps the stage if asked, so a pass holds only its rewrite. The default
-// pipeline removes redundant copies and dead code, and fuses elementwise kernels.
+// pipeline removes redundant copies and dead code, and fuses kernels.
 package pass
 
 import (
@@ -93,6 +93,17 @@ func Default() []Pass {
 		New(Copies, removeCopies),
 		New(DeadCode, removeDeadCode),
 		New(Fusion, fuse),
+	}
+}
+
+// Fast is [Default], but its fusion also changes rounding, so a replay may differ from the eager run in its last bits.
+// Values that pass between fused operations stay float32 instead of being rounded to f16 or bf16, and a product that is
+// then added becomes one fused multiply-add. Every replay still gives the same bits.
+func Fast() []Pass {
+	return []Pass{
+		New(Copies, removeCopies),
+		New(DeadCode, removeDeadCode),
+		New(Fusion, fuseFast),
 	}
 }
 

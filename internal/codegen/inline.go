@@ -1,0 +1,125 @@
+package codegen
+
+import (
+	"slices"
+
+	"github.com/reprise/reprise/platform/ir"
+)
+
+// Inline returns consumer with its loads of producer's result replaced by the expression for it, or nil if that cannot
+// be done or would not pay. It changes neither. Unlike [Join], it sees through slices and broadcasts, at the price of
+// computing an element once for each use. What producer loads must not have changed by the time that consumer runs.
+//
+// shared says that other kernels read the result too.
+func Inline(producer, consumer *Program, shared bool) *Program {
+	stores := producer.find(storeNode)
+	if !producer.IsMap() || len(stores) != 1 || !producer.canFuse(consumer) {
+		return nil
+	}
+	store := &producer.nodes[stores[0]]
+	buffer := producer.tensors[store.tensor].Buffer
+	if !worthInlining(producer, consumer, len(consumer.loadsOf(buffer)), shared) {
+		return nil
+	}
+	p := consumer.clone()
+	for loads := p.loadsOf(buffer); len(loads) > 0; loads = p.loadsOf(buffer) {
+		if !p.inlineLoad(loads[0], producer, store) {
+			return nil
+		}
+	}
+	p.names = slices.Concat(producer.names, consumer.names)
+	p.prune()
+	return p.ifValid()
+}
+
+func (p *Program) loadsOf(buffer ir.BufferID) []nodeID {
+	return slices.DeleteFunc(p.find(loadNode), func(id nodeID) bool {
+		return p.tensors[p.nodes[id].tensor].Buffer != buffer
+	})
+}
+
+func worthInlining(producer, consumer *Program, loads int, shared bool) bool {
+	onlyMoves := len(producer.find(callNode)) == 0
+	if onlyMoves || shared || consumer.family > reduceFamily {
+		return onlyMoves
+	}
+	// A small kernel's time is that of its launch, however often it repeats itself.
+	const small, fewTimes = 1 << 16, 2
+	return loads*consumer.count(Outer, Inner) <= max(small, fewTimes*producer.count(Outer))
+}
+
+// inlineLoad replaces one load with the value that the producer's store would have left there.
+func (p *Program) inlineLoad(load nodeID, producer *Program, store *node) bool {
+	if !p.nodes[load].plain() || p.nodes[load].dtype != store.dtype {
+		return false
+	}
+	counters, ok := p.solve(p.inBuffer(&p.nodes[load]), producer, producer.inBuffer(store))
+	if !ok {
+		return false
+	}
+	moved := producer.clone()
+	moved.reindex(p.loops, counters)
+	stored := store.args[storedArg]
+	p.rebuild(p.live(), func(id nodeID, _ []nodeID) nodeID {
+		if id != load {
+			return none
+		}
+		copies := make([]nodeID, len(moved.nodes))
+		for _, needed := range moved.needs([]nodeID{stored}, nothingKnown) {
+			copies[needed] = p.copyNode(moved, moved.nodes[needed], copies)
+		}
+		return copies[stored]
+	})
+	return true
+}
+
+// solve finds the point of the producer at which stored equals loaded, as an index for each of the producer's counters.
+// It splits any of p's loops that runs across several of those.
+func (p *Program) solve(loaded Index, producer *Program, stored Index) (counters []Index, ok bool) {
+	theirs := producer.loopsByStride(stored)
+	counters = make([]Index, len(producer.loops))
+	// A step of the loop with the longest stride that fits goes furthest.
+	fitting := func(distance int) (loop, steps int) {
+		for _, l := range slices.Backward(theirs) {
+			if stored.strides[l] <= distance {
+				return l, distance / stored.strides[l]
+			}
+		}
+		return -1, 0
+	}
+
+	for l := 0; l < len(p.loops); l++ {
+		stride := loaded.strides[l]
+		if stride == 0 {
+			continue
+		}
+		their, steps := fitting(abs(stride))
+		if their < 0 || steps*stored.strides[their] != abs(stride) {
+			return nil, false
+		}
+		length := producer.loops[their].length
+		if steps*(p.loops[l].length-1) >= length {
+			if length%steps != 0 || !p.splitLoop(l, length/steps, &loaded) {
+				return nil, false
+			}
+			return p.solve(loaded, producer, stored)
+		}
+		counters[their].strides[l] = stride / stored.strides[their]
+	}
+
+	for rest := loaded.offset - stored.offset; rest != 0; {
+		their, steps := fitting(rest)
+		if their < 0 {
+			return nil, false
+		}
+		counters[their].offset = steps
+		rest -= steps * stored.strides[their]
+	}
+	for their, x := range counters {
+		least, greatest := p.bounds(x)
+		if least < 0 || greatest >= producer.loops[their].length {
+			return nil, false
+		}
+	}
+	return counters, true
+}

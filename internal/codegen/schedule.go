@@ -1,0 +1,171 @@
+package codegen
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/reprise/reprise/platform/kernel"
+)
+
+// This file decides how a program's work is dealt out to threads. Whatever decides the order of a sum follows from the
+// operation's shapes and strides alone, so every run gives the same bits.
+
+const (
+	blockThreads = 256
+	// Beyond maxThreads a kernel loops. HIP takes no more than twice that.
+	maxThreads = 1 << 31
+	// busyThreads is about how many threads keep a large GPU busy, and busyBlocks how many blocks.
+	busyThreads = 1 << 16
+	busyBlocks  = 96
+)
+
+func ceilDiv(n, d int) int { return (n + d - 1) / d }
+
+func powerOfTwoAbove(n int) int { return 1 << bits.Len(uint(max(n, 1)-1)) }
+
+func gridOf(blocks, threads int) kernel.Grid {
+	return kernel.Grid{Blocks: kernel.Dim3{X: min(blocks, maxThreads/threads)}, Threads: kernel.Dim3{X: threads}}
+}
+
+// widthOf returns how many adjacent points of a role a thread can take at once: a power of two, up to most, that
+// divides its innermost loop.
+func (p *Program) widthOf(role Role, most int) int {
+	l := p.innermost(role)
+	if l < 0 {
+		return 1
+	}
+	return gcd(most, p.loops[l].length)
+}
+
+// mapWidth returns how many elements each thread of a map takes. Wide loads pay only on a large tensor.
+func (p *Program) mapWidth() int {
+	const large, widest = 1 << 16, 8
+	if p.count(Outer) < large {
+		return 1
+	}
+	narrowest := kernel.MaxAlign
+	for _, id := range p.find(loadNode, storeNode) {
+		narrowest = min(narrowest, p.nodes[id].dtype.Size())
+	}
+	return p.widthOf(Outer, min(kernel.MaxAlign/narrowest, widest))
+}
+
+// A rowSplit says how threads share the row of a reduction. The row is cut into chunks, which are dealt out to the
+// lanes in turn. Each lane combines its own in order, and then the lanes' results are combined. That fixes the bits of
+// a sum, so a program keeps its split through fusion.
+type rowSplit struct {
+	lanes int
+	// width is the elements in a chunk.
+	width int
+	// across gives adjacent threads adjacent rows, instead of adjacent chunks of one row.
+	across bool
+}
+
+func (s rowSplit) threads() int {
+	if s.across {
+		return max(blockThreads, 32*s.lanes)
+	}
+	return max(blockThreads, s.lanes)
+}
+
+func (p *Program) chooseSplit() rowSplit {
+	const short, fewRows, chunksPerLane, warp = 16, 16, 4, 32
+	rows, length := p.count(Outer), p.count(Inner)
+	if p.accumulates() {
+		return rowSplit{lanes: 1, width: 1}
+	}
+	if rows >= fewRows && p.rowsAreCloser() {
+		split := rowSplit{lanes: 1, width: 1, across: true}
+		for split.lanes < warp && rows*split.lanes < 2*busyThreads && split.lanes*2*chunksPerLane <= length {
+			split.lanes *= 2
+		}
+		return split
+	}
+
+	split := rowSplit{lanes: 1, width: p.widthOf(Inner, 4)}
+	if length <= short {
+		return split
+	}
+	chunks := length / split.width
+	most := kernel.MaxThreads
+	if chunks <= warp*chunksPerLane {
+		most = warp // which needs no barrier
+	}
+	split.lanes = min(powerOfTwoAbove(chunks/chunksPerLane), blockThreads, most)
+	for split.lanes < min(most, chunks) && rows*split.lanes < busyThreads {
+		split.lanes *= 2
+	}
+	return split
+}
+
+func (p *Program) accumulates() bool {
+	return slices.ContainsFunc(p.nodes, func(n node) bool { return n.kind == storeNode && n.function != nil })
+}
+
+// rowsAreCloser reports whether, in what a reduction loads, the next row is nearer than the next element of this one.
+func (p *Program) rowsAreCloser() bool {
+	outer, inner := p.innermost(Outer), p.innermost(Inner)
+	if inner < 0 {
+		return false
+	}
+	for _, id := range p.find(loadNode) {
+		at := p.nodes[id].at
+		if at.strides[outer] != 0 && at.strides[inner] != 0 {
+			return abs(at.strides[outer]) < abs(at.strides[inner])
+		}
+	}
+	return false
+}
+
+func abs(n int) int { return max(n, -n) }
+
+// A tiling is the part of a product that one block computes, and how its warps share that.
+type tiling struct {
+	rows, columns int
+	// depthBytes is how much of each row of an operand is in shared memory at once.
+	depthBytes                            int
+	warpsDown, warpsAcross, warpsAlongSum int
+}
+
+var (
+	squareTiling = tiling{rows: 64, columns: 64, depthBytes: 128, warpsDown: 2, warpsAcross: 2, warpsAlongSum: 1}
+	// deepTiling is for a small result with long sums, which would leave most of the GPU idle.
+	deepTiling = tiling{rows: 32, columns: 16, depthBytes: 512, warpsDown: 1, warpsAcross: 1, warpsAlongSum: 8}
+)
+
+func (t tiling) threads() int { return 32 * t.warpsDown * t.warpsAcross * t.warpsAlongSum }
+
+func (t tiling) blocks(p *Program) int {
+	return p.count(Outer) * ceilDiv(p.count(Row), t.rows) * ceilDiv(p.count(Column), t.columns)
+}
+
+func (p *Program) chooseTiling(dtype kernel.DType) tiling {
+	if squareTiling.blocks(p) < busyBlocks && p.count(Inner)*dtype.Size() > squareTiling.depthBytes {
+		return deepTiling
+	}
+	return squareTiling
+}
+
+// An attentionTiling is how many queries a block of attention takes, and how many keys at a time. depth and width are
+// the lengths of a key and of a value, rounded up to whole steps of the tensor cores.
+type attentionTiling struct{ queries, keys, depth, width int }
+
+func chooseAttentionTiling(dtype kernel.DType, depth, width int) (_ attentionTiling, fits bool) {
+	const step, widest = 16, 256
+	t := attentionTiling{depth: ceilDiv(max(depth, 1), step) * step, width: ceilDiv(width, step) * step}
+	for _, size := range [][2]int{{64, 64}, {64, 32}, {32, 32}, {32, 16}, {16, 16}} {
+		t.queries, t.keys = size[0], size[1]
+		tileBytes := func(rows, length int) int { return rows * (length*dtype.Size() + kernel.MaxAlign) }
+		bytes := tileBytes(t.queries+t.keys, t.depth) + tileBytes(t.keys, t.width) + tileBytes(t.queries, t.keys)
+		if bytes <= kernel.PortableSharedBytes && t.width <= widest {
+			return t, true
+		}
+	}
+	return t, false
+}
+
+// AttentionFits reports whether one kernel can attend with keys and values of those lengths.
+func AttentionFits(dtype kernel.DType, depth, width int) bool {
+	_, fits := chooseAttentionTiling(dtype, depth, width)
+	return fits && dtype.IsBasicFloat()
+}
