@@ -40,6 +40,7 @@ func allCases() []testCase {
 	return slices.Concat(
 		cloneCases(), orderCases(), keyCases(), poolCases(), captureCases(), failureCases(),
 		syncCases(), deviceCases(), capabilityCases(), opsCases(), passCases(), assertCases(),
+		fusionCases(),
 		bucketCases(), evictCases(), breakCases(), randomCases(), wrapCases(), blasCases(), collectiveCases(),
 		branchCases(), codeCases(), blameCases(), memoryCases(), waitCases(), stridedCases(),
 		dtypeCases(), bucketAxesCases(), batchedBLASCases(),

@@ -28,7 +28,7 @@ func (w *writer) writeReduce() kernel.Grid {
 	threads := split.threads()
 	r := &reduction{writer: w, row: w.newBlock(), kept: map[nodeID]bool{}}
 	passes := r.passes()
-	chunks := ceilDiv(w.count(Inner), split.width*split.lanes)
+	chunks := roundUp(ceilDiv(w.count(Inner), split.width*split.lanes))
 	r.batch = min(max(chunks, 1), max(4, 8/split.width))
 	r.keeps = chunks > 0 && (chunks == r.batch || len(passes) > 1 && chunks*split.width <= maxKept)
 	if r.keeps {
@@ -53,6 +53,19 @@ func (w *writer) writeReduce() kernel.Grid {
 	}
 	w.close("")
 	return gridOf(ceilDiv(w.count(Outer), threads/split.lanes), threads)
+}
+
+// roundUp returns the first of 0, 1, 2, 3, 4, 6, 8, 12, 16… that is not below n, so that like lengths share their code.
+func roundUp(n int) int {
+	power := powerOfTwoAbove(n)
+	switch {
+	case n <= 4:
+		return n
+	case n <= power/4*3:
+		return power / 4 * 3
+	default:
+		return power
+	}
 }
 
 func (r *reduction) variesAlongRow(id nodeID) bool { return r.dependence[id]&r.loopSetOf(Inner) != 0 }

@@ -67,7 +67,9 @@ func fold(result uint64, values []uint64, combine func(x, y uint64) uint64) uint
 // matrix returns one batch of a node's values over two roles, as float32.
 func (e *evaluator) matrix(id nodeID, outer int, down, across Role) []float32 {
 	points := e.batch(outer, down, across)
-	matrix := make([]float32, 0, points.end-points.first)
+	// A vectorized sum may start at the first aligned element, so its bits depend on where the matrix lies. Go aligns
+	// anything of 32 bytes or more to 16.
+	matrix := make([]float32, 0, max(points.end-points.first, 8))
 	dtype := e.nodes[id].dtype
 	widen := convert(dtype, kernel.Float32)
 	e.sweep([]nodeID{id}, points, func(span) {

@@ -50,27 +50,63 @@ func worthInlining(producer, consumer *Program, loads int, shared bool) bool {
 
 // inlineLoad replaces one load with the value that the producer's store would have left there.
 func (p *Program) inlineLoad(load nodeID, producer *Program, store *node) bool {
-	if !p.nodes[load].plain() || p.nodes[load].dtype != store.dtype {
+	n := p.nodes[load]
+	if n.args[offsetArg] != none || n.dtype != store.dtype {
 		return false
 	}
-	counters, ok := p.solve(p.inBuffer(&p.nodes[load]), producer, producer.inBuffer(store))
+	var counters []Index
+	var ok bool
+	if n.args[guardArg] == none {
+		counters, ok = p.solve(p.inBuffer(&n), producer, producer.inBuffer(store))
+	} else {
+		counters, ok = p.solveGuarded(&n, producer, store)
+	}
 	if !ok {
 		return false
 	}
 	moved := producer.clone()
 	moved.reindex(p.loops, counters)
-	stored := store.args[storedArg]
-	p.rebuild(p.live(), func(id nodeID, _ []nodeID) nodeID {
+	p.rebuild(p.live(), func(id nodeID, copies []nodeID) nodeID {
 		if id != load {
 			return none
 		}
-		copies := make([]nodeID, len(moved.nodes))
-		for _, needed := range moved.needs([]nodeID{stored}, nothingKnown) {
-			copies[needed] = p.copyNode(moved, moved.nodes[needed], copies)
+		var guard Value
+		if n.args[guardArg] != none {
+			guard = Value{p, copies[n.args[guardArg]]}
 		}
-		return copies[stored]
+		return p.copyExpression(moved, store.args[storedArg], guard)
 	})
 	return true
+}
+
+// copyExpression adds an expression of a program that has the same loops. Where the guard is false it loads nothing,
+// and is zero.
+func (p *Program) copyExpression(from *Program, root nodeID, guard Value) nodeID {
+	copies := make([]nodeID, len(from.nodes))
+	for _, id := range from.needs([]nodeID{root}, nothingKnown) {
+		n := p.translate(from, from.nodes[id], copies)
+		if n.kind == loadNode && guard.p != nil {
+			both := guard
+			if n.args[guardArg] != none {
+				both = guard.And(Value{p, n.args[guardArg]})
+			}
+			n.args[guardArg] = both.id
+		}
+		copies[id] = p.add(n)
+	}
+	v := Value{p, copies[root]}
+	return guard.Choose(v, v.Like(0)).id
+}
+
+// solveGuarded is solve for a load whose index goes out of range where its guard is false. All that is known of the
+// other points is that they are within the tensor. That is enough if the producer has one loop, and fills the tensor.
+func (p *Program) solveGuarded(load *node, producer *Program, store *node) (counters []Index, ok bool) {
+	loaded, stored := p.tensors[load.tensor].Extent(), producer.tensors[store.tensor].Extent()
+	filled := producer.count(Outer)*store.dtype.Size() == stored.Len() && stored.Hull(loaded) == stored
+	if len(producer.loops) != 1 || store.at.strides[0] != 1 || !filled {
+		return nil, false
+	}
+	return []Index{p.inBuffer(load).Shift(-producer.inBuffer(store).offset)}, true
 }
 
 // solve finds the point of the producer at which stored equals loaded, as an index for each of the producer's counters.

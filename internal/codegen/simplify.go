@@ -98,6 +98,10 @@ func (p *Program) countsEvenly(outer, inner int) bool {
 // copyNode adds a node of another program, which has the same loops. copies says what that program's earlier nodes
 // have become.
 func (p *Program) copyNode(from *Program, n node, copies []nodeID) nodeID {
+	return p.add(p.translate(from, n, copies))
+}
+
+func (p *Program) translate(from *Program, n node, copies []nodeID) node {
 	n.args = slices.Clone(n.args)
 	for i, arg := range n.args {
 		if arg != none {
@@ -107,7 +111,7 @@ func (p *Program) copyNode(from *Program, n node, copies []nodeID) nodeID {
 	if n.accessesMemory() {
 		n.tensor = p.addTensor(from.tensors[n.tensor])
 	}
-	return p.add(n)
+	return n
 }
 
 // rebuild makes the list of nodes anew. Each node is first offered to replace, which may add others in its stead and
