@@ -44,8 +44,8 @@ func replay(t *testing.T, r *rig.Rig, g *platform.Graph, x *platform.Tensor) []f
 // doubling is 2x, by way of a temporary of that size.
 func doubling(size int) func(*platform.Scope, *platform.Tensor) *platform.Tensor {
 	return func(s *platform.Scope, x *platform.Tensor) *platform.Tensor {
-		y := s.View(s.Empty(platform.Float32, size/4+x.Len()), platform.Slice(0, 0, x.Len()))
-		ops.Copy(s, y, x)
+		y := s.View(s.Empty(platform.Float32, size/4+1+x.Len()), platform.Slice(0, 0, x.Len()))
+		s.Copy(y, x) // which fusion cannot take away
 		return ops.Add(s, x, y)
 	}
 }

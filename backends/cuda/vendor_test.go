@@ -123,6 +123,20 @@ func TestVendorCompilesEveryKernel(t *testing.T) {
 	})
 }
 
+// The three architectures have no tensor cores that the kernels use, those, and early start too.
+func TestVendorCompilesGeneratedKernels(t *testing.T) {
+	gputest.Dir(t, ".")
+	source := gputest.Generated(t)
+	for version, architecture := range map[string]string{"12.0": "sm_80", "12.9": "sm_60", "13.0": "sm_90"} {
+		compiler, err := gpu.FindCompiler(compilerLibrary(13000), []string{gputest.Dir(t, "cuda-"+version+"/lib")})
+		require.NoError(t, err)
+		code, err := compiler.Compile(source, targetFor(kernel.Cubin, capability(architecture)))
+		require.NoError(t, err, "NVRTC %s for %s", version, architecture)
+		_, err = gpu.ReadObject(code.Data)
+		require.NoError(t, err)
+	}
+}
+
 func TestVendorCodeHasItsParametersCounted(t *testing.T) {
 	source := `#include "reprise.h"
 		extern "C" __global__ void three(char, reprise::View, float*) {}

@@ -57,9 +57,9 @@ func TestCopiesAroundALibraryNodeStay(t *testing.T) {
 	assert.Equal(t, []string{"copy", "matmul", "copy"}, labels(g))
 }
 
-func TestFusionCrossesOnlyAnIndependentLibraryNode(t *testing.T) {
+func TestFusionCrossesALibraryNodeUnlessItNeedsThatResult(t *testing.T) {
 	for dependent, want := range map[bool][]string{
-		false: {"matmul", "fused[2: fusable]"},
+		false: {"fused[2: fusable]", "matmul"},
 		true:  {"fused[1: fusable]", "matmul", "fused[1: fusable]"},
 	} {
 		b := irtest.New(t)
@@ -68,8 +68,8 @@ func TestFusionCrossesOnlyAnIndependentLibraryNode(t *testing.T) {
 		y := b.Temporary(8)
 		product := b.Temporary(8)
 		b.LaunchKernel(fusable, write(hidden), read(x))
-		b.Library("matmul", read(lo.Ternary(dependent, hidden, x)), write(product))
-		b.LaunchKernel(fusable, write(y), read(hidden))
+		b.Library("matmul", read(hidden), write(product))
+		b.LaunchKernel(fusable, write(y), read(lo.Ternary(dependent, product, hidden)))
 		b.Return(y, product)
 		g := b.Graph()
 

@@ -168,8 +168,11 @@ func TestPassesAreTimed(t *testing.T) {
 
 func TestFusionSplitsWhatHasTooManyParameters(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{}))
-	in := lo.Times(40, func(i int) *platform.Tensor {
-		return r.View(r.Vector(float32(i), 0, 1, 0), platform.Reshape(2, 2), platform.Index(1, 0))
+	// Each has strides of its own, and so parameters for them.
+	in := lo.Times(60, func(i int) *platform.Tensor {
+		values := slices.Repeat([]float32{float32(i)}, 9*(i+2))
+		corner := []platform.View{platform.Reshape(3, 3, i+2), platform.Slice(1, 0, 2), platform.Slice(2, 0, 2)}
+		return r.View(r.Vector(values...), corner...)
 	})
 	g := capture(t, r, "sum", pass.Config{}, func(s *platform.Scope, in tensors) (tensors, error) {
 		sum := in[0]
@@ -179,7 +182,7 @@ func TestFusionSplitsWhatHasTooManyParameters(t *testing.T) {
 		return tensors{sum}, nil
 	}, in...)
 	assert.Equal(t, 2, g.Info().Nodes)
-	assert.Equal(t, []float32{780, 40}, r.Read(lo.Must(g.Replay(t.Context(), r.Stream, in, nil))[0]))
+	assert.Equal(t, slices.Repeat([]float32{59 * 60 / 2}, 12), r.Read(lo.Must(g.Replay(t.Context(), r.Stream, in, nil))[0]))
 }
 
 func TestUndefinedBytesThatAreIgnoredAreNoError(t *testing.T) {

@@ -31,13 +31,14 @@ func Dir(t *testing.T, path string) string {
 	return dir
 }
 
-// Sources returns every kernel source in the repository, by path. It is called from a
+// Sources returns every kernel source in the repository that needs no prelude, by path.
+// It is called from a
 // backend's folder.
 func Sources(t *testing.T) map[string][]byte {
 	t.Helper()
 	sources := map[string][]byte{}
 	patterns := []string{
-		"../../ops/*.cu", "../../conformance/*.cu", "../../bench/assert.cu", "../../runner/*.cu",
+		"../../ops/ops.cu", "../../conformance/*.cu", "../../bench/assert.cu", "../../runner/*.cu",
 		"../../internal/*/*.cu", "../../examples/*/*.cu", "../internal/gpu/*.cu",
 	}
 	for _, pattern := range patterns {
