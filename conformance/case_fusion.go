@@ -24,7 +24,7 @@ func fusionCases() []testCase {
 	}
 }
 
-// inexact returns a tensor whose values no float type holds exactly, so that each rounding and each order of a sum shows.
+// inexact returns a tensor whose values no float type holds exactly, so that roundings and the order of sums show.
 func (t *caseEnv) inexact(seed uint64, dtype platform.DType, shape ...int) *tensor {
 	values := draw(seed, 0, shape...).apply(func(v float64) float64 { return v / 3 })
 	return t.resultOf(func(s *scope) *tensor {
@@ -119,7 +119,9 @@ func fusionEntersAndLeavesReductions(t *caseEnv) {
 		fusionExample{"a softmax along the middle", 1, func(s *scope) *tensor {
 			return ops.Mul(s, ops.Softmax(s, ops.MulScalar(s, ops.Add(s, x, weight), 0.7), 1), y)
 		}},
-		fusionExample{"a mean along the first", 1, func(s *scope) *tensor { return ops.Sub(s, y, mean(s, ops.Exp(s, x), 0)) }},
+		fusionExample{"a mean along the first", 1, func(s *scope) *tensor {
+			return ops.Sub(s, y, mean(s, ops.Exp(s, x), 0))
+		}},
 		fusionExample{"long rows", 2, func(s *scope) *tensor { return ops.Log(s, ops.Sum(s, ops.Exp(s, long), 1)) }},
 		fusionExample{"a pooling", 1, func(s *scope) *tensor {
 			return ops.ReLU(s, ops.AvgPool(s, ops.Add(s, x, y), ops.PoolConfig{Size: []int{4}}))

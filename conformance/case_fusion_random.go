@@ -26,13 +26,10 @@ func fusionOfLargeRandomExpressions(t *caseEnv) {
 	}
 }
 
-// expectExpressionFuses expects a random step to give the same bits fused and unfused, in all that it returns and in its
-// inputs, which it may write.
+// expectExpressionFuses expects a random step to give the same bits fused and unfused, in what it returns and in
+// its inputs, which it may write.
 func (t *caseEnv) expectExpressionFuses(seed uint64, shape ...int) {
-	step := func(s *scope, in []*tensor) ([]*tensor, error) {
-		e := &expression{s: s, random: rand.New(rand.NewPCG(seed, 0)), values: slices.Clone(in), largest: 2 * size(shape)}
-		return e.grow(24), nil
-	}
+	step := randomExpression(seed)
 	run := func(cfg pass.Config) []*tensor {
 		dtype := floatTypes[seed%3]
 		in := []*tensor{t.inexact(seed, dtype, shape...), t.inexact(seed+1, dtype, shape...)}
@@ -41,6 +38,14 @@ func (t *caseEnv) expectExpressionFuses(seed uint64, shape ...int) {
 	unfused := run(without(pass.Fusion))
 	for i, fused := range run(without()) {
 		t.expectSameValues(fmt.Sprintf("seed %d, result %d", seed, i), fused, unfused[i])
+	}
+}
+
+func randomExpression(seed uint64) platform.Step {
+	return func(s *scope, in []*tensor) ([]*tensor, error) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		e := &expression{s: s, random: random, values: slices.Clone(in), largest: 2 * in[0].Len()}
+		return e.grow(24), nil
 	}
 }
 
@@ -89,7 +94,9 @@ func (e *expression) fitting(x *tensor) *tensor {
 
 func (e *expression) unary(x *tensor) *tensor {
 	scaled := func(s *scope, x *tensor) *tensor { return ops.MulScalar(s, x, 0.7) }
-	recast := func(s *scope, x *tensor) *tensor { return ops.Cast(s, ops.Cast(s, x, oneOf(e, floatTypes...)), x.DType()) }
+	recast := func(s *scope, x *tensor) *tensor {
+		return ops.Cast(s, ops.Cast(s, x, oneOf(e, floatTypes...)), x.DType())
+	}
 	return oneOf(e, ops.Tanh, ops.Sigmoid, ops.ReLU, ops.Cos, ops.Neg, scaled, recast)(e.s, x)
 }
 
@@ -158,7 +165,8 @@ func (e *expression) moved(x *tensor) *tensor {
 	case 1:
 		return ops.Concat(e.s, e.dimOf(x), x, e.s.View(e.fitting(x), platform.Broadcast(x.Shape()...)))
 	default:
-		return ops.Pad(e.s, x, ops.PadConfig{Before: []int{1}, After: []int{3}, Mode: oneOf(e, ops.PadConstant, ops.PadEdge)})
+		mode := oneOf(e, ops.PadConstant, ops.PadEdge)
+		return ops.Pad(e.s, x, ops.PadConfig{Before: []int{1}, After: []int{3}, Mode: mode})
 	}
 }
 

@@ -31,12 +31,13 @@ func (w *writer) chooseAccess(roots []nodeID, first, second Role, widest int) ac
 	}
 	for _, id := range roots {
 		n := &w.nodes[id]
-		if n.accessesMemory() && stride(n, first) == 1 {
+		if !n.accessesMemory() {
+			continue
+		}
+		if stride(n, first) == 1 {
 			a.along = first
 		}
-		if n.accessesMemory() {
-			break
-		}
+		break
 	}
 	a.width = w.widthOf(a.along, widest)
 	return a
@@ -54,7 +55,8 @@ func (w *writer) fixedAccess(first, second, along Role, widest int) access {
 
 // openFunction starts a function of a batch and two more counters, and returns its scope.
 func (w *writer) openFunction(name string, a access, moreParams string) *block {
-	w.open("const auto %s = [&](I outer, I %v, I %v%s) __attribute__((always_inline))", name, a.first, a.second, moreParams)
+	w.open("const auto %s = [&](I outer, I %v, I %v%s) __attribute__((always_inline))",
+		name, a.first, a.second, moreParams)
 	for _, role := range []Role{Outer, a.first, a.second} {
 		w.writeCounters(role)
 	}

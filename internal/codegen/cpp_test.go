@@ -34,7 +34,8 @@ func (b builder) tensor(dtype kernel.DType, shape ...int) codegen.Tensor {
 // examples has a program for each golden file, at a size n.
 var examples = map[string]func(b builder, n int){
 	"bias": func(b builder, n int) {
-		out, x, bias := b.tensor(kernel.Float16, n, 1536), b.tensor(kernel.Float16, n, 1536), b.tensor(kernel.Float16, 1536)
+		out, x := b.tensor(kernel.Float16, n, 1536), b.tensor(kernel.Float16, n, 1536)
+		bias := b.tensor(kernel.Float16, 1536)
 		at := b.Loops(codegen.Outer, n, 1536)
 		out.At(at...).Store(x.At(at...).Load().Widen().Add(bias.At(at...).Load().Widen()))
 	},
@@ -58,7 +59,8 @@ var examples = map[string]func(b builder, n int){
 		out.At(column).Store(x.At(row, column).Load().Reduce(codegen.Add))
 	},
 	"convolution": func(b builder, n int) {
-		out, x, w := b.tensor(kernel.BFloat16, 64, n), b.tensor(kernel.BFloat16, 8, n), b.tensor(kernel.BFloat16, 64, 8, 3)
+		out, x := b.tensor(kernel.BFloat16, 64, n), b.tensor(kernel.BFloat16, 8, n)
+		w := b.tensor(kernel.BFloat16, 64, 8, 3)
 		place, output := b.Loop(codegen.Row, n), b.Loop(codegen.Column, 64)
 		input, tap := b.Loop(codegen.Inner, 8), b.Loop(codegen.Inner, 3)
 		source := place.Plus(tap).Shift(-1)

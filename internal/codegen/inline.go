@@ -124,7 +124,7 @@ func (p *Program) solve(loaded Index, producer *Program, stored Index) (counters
 		return -1, 0
 	}
 
-	for l := 0; l < len(p.loops); l++ {
+	for l := range p.loops {
 		stride := loaded.strides[l]
 		if stride == 0 {
 			continue

@@ -28,7 +28,8 @@ var prelude = sync.OnceValue(func() string {
 // Handwritten returns the code for a kernel that is not generated, but may use the prelude and share a module with
 // those that are. It must call await_inputs.
 func Handwritten(file, source string) []kernel.Code {
-	return []kernel.Code{{Format: kernel.Source, Data: []byte(source), File: file, EarlyStart: true, Prelude: prelude()}}
+	code := kernel.Code{Format: kernel.Source, Data: []byte(source), File: file, EarlyStart: true, Prelude: prelude()}
+	return []kernel.Code{code}
 }
 
 // SharesModule reports whether a kernel is generated or [Handwritten].
@@ -129,7 +130,8 @@ func (w *writer) signature() (params []kernel.Param, args []ir.Arg) {
 	for i, arg := range args {
 		layout := arg.Ref.Layout
 		params = append(params, kernel.Param{
-			Name: fmt.Sprint("t", i), DType: layout.DType(), Access: arg.Access, Align: w.alignments[i], Layout: &layout,
+			Name: fmt.Sprint("t", i), DType: layout.DType(), Access: arg.Access,
+			Align: w.alignments[i], Layout: &layout,
 		})
 	}
 	for _, id := range w.find(scalarNode) {

@@ -82,7 +82,8 @@ func TestGoBodyRoundsEachResultToItsType(t *testing.T) {
 }
 
 func TestNoGoBodyUnlessEveryKernelHasAFunction(t *testing.T) {
-	compiledOnly := &kernel.Kernel{Name: "twice", Params: negate.Params, Elementwise: &kernel.Elementwise{Expr: "x + x"}}
+	twice := &kernel.Elementwise{Expr: "x + x"}
+	compiledOnly := &kernel.Kernel{Name: "twice", Params: negate.Params, Elementwise: twice}
 	b := irtest.New(t)
 	x := b.Input(4)
 	b.LaunchKernel(negate, irtest.Write(x), irtest.Read(x))

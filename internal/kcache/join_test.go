@@ -11,7 +11,8 @@ import (
 )
 
 func behind(prelude, source string) *kernel.Kernel {
-	return &kernel.Kernel{Name: source, Code: []kernel.Code{{Format: kernel.Source, Prelude: prelude, Data: []byte(source)}}}
+	code := kernel.Code{Format: kernel.Source, Prelude: prelude, Data: []byte(source)}
+	return &kernel.Kernel{Name: source, Code: []kernel.Code{code}}
 }
 
 func TestKernelsThatShareAPreludeBecomeOneModule(t *testing.T) {

@@ -132,7 +132,8 @@ func (f *fuser) excludeFaulty(nodes []ir.Node, cause error) error {
 		if !isCompileError(err) {
 			return err
 		}
-		f.env.Config.Logger.Warn("kernels were left unfused", "graph", f.g.Name, "kernels", nodes[i].Label(), "error", err)
+		f.env.Config.Logger.Warn("kernels were left unfused",
+			"graph", f.g.Name, "kernels", nodes[i].Label(), "error", err)
 		for _, member := range gr.members {
 			f.excluded[f.g.Nodes[member].Kernel] = true
 		}

@@ -182,7 +182,8 @@ func TestFusionSplitsWhatHasTooManyParameters(t *testing.T) {
 		return tensors{sum}, nil
 	}, in...)
 	assert.Equal(t, 2, g.Info().Nodes)
-	assert.Equal(t, slices.Repeat([]float32{59 * 60 / 2}, 12), r.Read(lo.Must(g.Replay(t.Context(), r.Stream, in, nil))[0]))
+	out := lo.Must(g.Replay(t.Context(), r.Stream, in, nil))
+	assert.Equal(t, slices.Repeat([]float32{59 * 60 / 2}, 12), r.Read(out[0]))
 }
 
 func TestUndefinedBytesThatAreIgnoredAreNoError(t *testing.T) {

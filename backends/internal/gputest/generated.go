@@ -27,7 +27,8 @@ func Generated(t *testing.T) []byte {
 	var joined kernel.Code
 	sources := map[string]bool{}
 	collect := func(c *intercept.Call, do func() error) error {
-		if launch, ok := c.Command.(*driver.Launch); ok && len(launch.Kernel.Code) > 0 && launch.Kernel.Code[0].Prelude != "" {
+		launch, ok := c.Command.(*driver.Launch)
+		if ok && len(launch.Kernel.Code) > 0 && launch.Kernel.Code[0].Prelude != "" {
 			mu.Lock()
 			joined.Prelude = launch.Kernel.Code[0].Prelude
 			sources[string(launch.Kernel.Code[0].Data)] = true
