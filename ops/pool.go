@@ -26,7 +26,8 @@ func MaxPool(s *platform.Scope, x *platform.Tensor, cfg PoolConfig) *platform.Te
 	o := begin(s, "MaxPool")
 	o.take("x", x, numbers)
 	return o.pool(x, cfg, func(p *program, v, inside, _ value) value {
-		return inside.Choose(v, p.extreme(v.DType(), -1).Cast(x.DType()).Cast(v.DType())).Reduce(codegen.Max)
+		least := p.extreme(x.DType(), -1).Cast(v.DType())
+		return inside.Choose(v, least).Reduce(codegen.Max)
 	})
 }
 

@@ -131,7 +131,7 @@ func sumType(dtype platform.DType) platform.DType {
 	return platform.Int64
 }
 
-// extreme returns the least value of a type from sumType or, if sign is positive, the greatest.
+// extreme returns the least value of a type or, if sign is positive, the greatest.
 func (p *program) extreme(dtype platform.DType, sign int) value {
 	return p.Constant(platform.Float32, math.Inf(sign)).Cast(dtype) // an integer saturates
 }
