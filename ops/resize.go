@@ -22,7 +22,7 @@ const (
 
 // ResizeConfig describes a change of size.
 type ResizeConfig struct {
-	// Size has the new lengths of the last dimensions.
+	// Size has the new lengths of the last dimensions. One that is resampled can be up to 2²⁶ long.
 	Size []int
 	Mode ResizeMode
 	// AlignCorners puts the first and the last element of the result on those of the input. Otherwise it is their outer
@@ -81,6 +81,11 @@ type samples struct {
 
 // sample works the table out on the host, so that the kernel does no arithmetic on positions.
 func (o *operation) sample(cfg ResizeConfig, x *platform.Tensor, dim, length int) samples {
+	const longest = 1 << 26 // the table of a longer one could exhaust the host's memory
+	if length > longest {
+		o.refuse("dimension %d of %v cannot be resized to %d; the limit is %d", dim, x, length, longest)
+		return samples{}
+	}
 	taps := [...]int{ResizeNearest: 1, ResizeLinear: 2, ResizeCubic: 4}[cfg.Mode]
 	var indices []int64
 	var weights []float64
