@@ -23,7 +23,7 @@ func Gather(s *platform.Scope, table, indices *platform.Tensor) *platform.Tensor
 		return nil
 	}
 	row := table.Shape()[1:]
-	out := s.Empty(table.DType(), slices.Concat(indices.Shape(), row)...)
+	out := o.empty(table.DType(), slices.Concat(indices.Shape(), row)...)
 	s.Launch(gatherKernel, cover(out.Len()), out, table, indices, product(row), out.Len())
 	return out
 }

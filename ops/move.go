@@ -72,7 +72,7 @@ func Cast(s *platform.Scope, x *platform.Tensor, dtype platform.DType) *platform
 			o.refuse("%v cannot become %v: that float type is only for storage", x, dtype)
 		}
 	}
-	out := s.Empty(dtype, x.Shape()...)
+	out := o.empty(dtype, x.Shape()...)
 	s.Launch(k, cover(out.Len()), out, x, out.Len())
 	return out
 }

@@ -18,16 +18,19 @@ func Seed(s *platform.Scope, seed int64) *platform.Tensor {
 // Uniform returns floats that are evenly spread from 0 up to, but not including, 1. A state and a
 // shape give the same bits on every backend.
 func Uniform(s *platform.Scope, state *platform.Tensor, dtype platform.DType, shape ...int) *platform.Tensor {
-	return draw(s, "Uniform", uniformKernel, state, s.Empty(dtype, shape...))
+	return draw(s, "Uniform", uniformKernel, state, dtype, shape)
 }
 
 // Normal returns floats from the standard normal distribution.
 func Normal(s *platform.Scope, state *platform.Tensor, dtype platform.DType, shape ...int) *platform.Tensor {
-	return draw(s, "Normal", normalKernel, state, s.Empty(dtype, shape...))
+	return draw(s, "Normal", normalKernel, state, dtype, shape)
 }
 
-func draw(s *platform.Scope, op string, k *kernel.Kernel, state, out *platform.Tensor) *platform.Tensor {
+func draw(
+	s *platform.Scope, op string, k *kernel.Kernel, state *platform.Tensor, dtype platform.DType, shape []int,
+) *platform.Tensor {
 	o := begin(s, op)
+	out := o.empty(dtype, shape...)
 	o.take("state", state, everyType)
 	o.take("the result", out, basicFloats)
 	if state.DType() != platform.Int64 || state.Len() != 2 {
