@@ -80,6 +80,8 @@ bench: ## Reprise beside PyTorch and C, on an NVIDIA GPU; where there is no Go, 
 	if command -v go >/dev/null; then $(MAKE) dist; fi
 	python3 bench/compare.py dist/reprise $(BENCHFLAGS)
 	python3 bench/llama.py dist/llama.test
+	python3 bench/encoder.py dist/encoder.test
+	python3 bench/ops.py dist/bench.test
 	python3 bench/matmul.py dist/bench.test
 	python3 bench/request.py dist/bench.test
 	dist/bench.test -test.bench 'Assertions|Report' -test.benchtime 10s -test.v
@@ -90,8 +92,8 @@ bench: ## Reprise beside PyTorch and C, on an NVIDIA GPU; where there is no Go, 
 
 dist: ## binaries, test binaries included, for a GPU machine that has no Go
 	rm -rf dist
-	go build $(release) -o dist/ ./cmd/reprise ./examples/llama ./examples/triton
-	go test -c $(release) -o dist/ ./backends/cuda ./bench ./examples/llama
+	go build $(release) -o dist/ ./cmd/reprise ./examples/encoder ./examples/llama ./examples/triton
+	go test -c $(release) -o dist/ ./backends/cuda ./bench ./examples/encoder ./examples/llama
 
 generate: vendor-packages ## reprise.h's element types, ops.cu's expressions, and the embedded PTX, by NVRTC 12.0 so that every supported driver loads it
 	go test ./platform/kernel -run HeaderHasTheTable -update
