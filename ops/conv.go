@@ -91,6 +91,9 @@ func (conv convolution) write(p *program, out codegen.Tensor) {
 
 // ConvTranspose spreads each element of x over a window of the result, as PyTorch's conv_transpose1d, 2d and 3d do.
 // weight is channels × outputs ÷ groups × the window's size, and the rest is as for [Conv].
+//
+// The window is filled up with zeros to whole strides, and so are the gaps that dilation leaves. A NaN or an infinity
+// in x therefore makes a NaN of the results under those zeros too.
 func ConvTranspose(s *platform.Scope, x, weight, bias *platform.Tensor, cfg ConvConfig) *platform.Tensor {
 	o := begin(s, "ConvTranspose")
 	conv := o.takeConvolution(x, weight, bias, cfg, true)

@@ -41,7 +41,7 @@ func ReduceSum(s *platform.Scope, x *platform.Tensor, dims ...int) *platform.Ten
 	return begin(s, "ReduceSum").reduce(summing, x, dims...)
 }
 
-// ReduceMean is [ReduceSum] divided by the number of terms, as [Div] would divide it.
+// ReduceMean is [ReduceSum] divided by the number of terms, as [Div] would divide it. Integers are summed in 64 bits.
 func ReduceMean(s *platform.Scope, x *platform.Tensor, dims ...int) *platform.Tensor {
 	return begin(s, "ReduceMean").reduce(averaging, x, dims...)
 }
