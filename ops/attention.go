@@ -24,11 +24,11 @@ type AttentionConfig struct {
 // Attention returns Softmax(q × kᵀ × scale + mask) × v. A query that sees no key gives zeros.
 //
 // q is … × heads × queries × depth, k is … × groups × keys × depth, v is … × groups × keys × width, and the result is
-// … × heads × queries × width. The number of groups divides that of heads, and adjacent heads share a group. The leading
-// dimensions of k and v are broadcast to those of q.
+// … × heads × queries × width. The number of groups divides that of heads, and adjacent heads share a group. The
+// leading dimensions of k and v are broadcast to those of q.
 //
-// One kernel does it all and stores no scores, if depth and width are at most 256 for f16 and bf16, or 224 for f32. On a
-// GPU the weights are rounded to the operands' type before they multiply v.
+// One kernel does it all and stores no scores, if depth and width are at most 256 for f16 and bf16, or 224 for f32. On
+// a GPU the weights are rounded to the operands' type before they multiply v.
 func Attention(s *platform.Scope, q, k, v *platform.Tensor, cfg AttentionConfig) *platform.Tensor {
 	o := begin(s, "Attention")
 	a := attention{q, k, v, cfg}
@@ -134,9 +134,12 @@ func (a attention) inSteps(o *operation, result *platform.Tensor) {
 	o.launch(scores, func(p *program, out codegen.Tensor) {
 		c := p.contraction(dtype, queries, keys, a.q.Dim(-1))
 		h := a.heads(p)
-		query, key, term := c.loop(codegen.Row, queries), c.loop(codegen.Column, keys), c.loop(codegen.Inner, a.q.Dim(-1))
-		dot := c.sum(element(p.tensor(a.q), h.own, query, term).Load(), element(p.tensor(a.k), h.shared, key, term).Load())
-		score := a.score(p, dot, h, query, key)
+		query := c.loop(codegen.Row, queries)
+		key := c.loop(codegen.Column, keys)
+		term := c.loop(codegen.Inner, a.q.Dim(-1))
+		q := element(p.tensor(a.q), h.own, query, term).Load()
+		k := element(p.tensor(a.k), h.shared, key, term).Load()
+		score := a.score(p, c.sum(q, k), h, query, key)
 		if a.Causal {
 			hidden := p.Position(query.Shift(a.Past)).Less(p.Position(key))
 			score = hidden.Choose(score.Like(math.Inf(-1)), score)
@@ -151,7 +154,9 @@ func (a attention) inSteps(o *operation, result *platform.Tensor) {
 	o.launch(result, func(p *program, out codegen.Tensor) {
 		c := p.contraction(dtype, queries, a.v.Dim(-1), keys)
 		h := a.heads(p)
-		query, column, key := c.loop(codegen.Row, queries), c.loop(codegen.Column, a.v.Dim(-1)), c.loop(codegen.Inner, keys)
+		query := c.loop(codegen.Row, queries)
+		column := c.loop(codegen.Column, a.v.Dim(-1))
+		key := c.loop(codegen.Inner, keys)
 		weight := element(p.tensor(weights), h.own, query, key).Load().Cast(dtype)
 		element(out, h.own, query, column).Store(c.sum(weight, element(p.tensor(a.v), h.shared, key, column).Load()))
 	})

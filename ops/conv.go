@@ -122,8 +122,9 @@ func ConvTranspose(s *platform.Scope, x, weight, bias *platform.Tensor, cfg Conv
 	return packed(s, s.View(result, crops...), x.DType())
 }
 
-// writeTransposed makes a product with no wasted terms. Place step×stride + phase of the result gets element step − back
-// of the input, times element back×stride + phase of the window. So a row is a step, and a column an output and a phase.
+// writeTransposed makes a product with no wasted terms. Place step×stride + phase of the result gets element step −
+// back of the input, times element back×stride + phase of the window. So a row is a step, and a column an output and a
+// phase.
 func (conv convolution) writeTransposed(p *program, out codegen.Tensor) {
 	x := conv.x
 	var steps, strides, backs []int

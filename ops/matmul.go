@@ -7,8 +7,9 @@ import (
 	"github.com/reprise/reprise/platform"
 )
 
-// MatMul returns the product of an m×k matrix and a k×n one. Any dimensions before those are batches, and are broadcast.
-// A vector stands for one row if it is a, and for one column if it is b, and the result then lacks that dimension.
+// MatMul returns the product of an m×k matrix and a k×n one. Any dimensions before those are batches, and are
+// broadcast. A vector stands for one row if it is a, and for one column if it is b, and the result then lacks that
+// dimension.
 //
 // A large product of floats goes to cuBLASLt or hipBLAS, where that is installed and each operand has adjacent elements
 // along its rows or its columns. The rest go to generated kernels. Float32 operands keep all their bits.
@@ -25,8 +26,8 @@ func MatMulTF32(s *platform.Scope, a, b *platform.Tensor) *platform.Tensor {
 // An Activation is an elementwise operation, such as [GELU].
 type Activation func(s *platform.Scope, x *platform.Tensor) *platform.Tensor
 
-// Linear returns activation(x × weightᵀ + bias). x is … × inputs, weight is outputs × inputs as in PyTorch, and bias has
-// an element for each output. The bias and the activation may be nil.
+// Linear returns activation(x × weightᵀ + bias). x is … × inputs, weight is outputs × inputs as in PyTorch, and bias
+// has an element for each output. The bias and the activation may be nil.
 //
 // The bias is added before the sum is rounded, unless the product goes to a library that cannot do that, as hipBLAS
 // cannot. In a graph, the activation becomes a part of a generated product's kernel.

@@ -7,9 +7,9 @@
 // Arithmetic on f16 and bf16 works in float32, and rounds once. Sums are in float32 or wider, and give the same bits on
 // every run. Integers never pass through a float, and wrap around on overflow.
 //
-// On a GPU most operations are compiled at their first use, by NVRTC or hipRTC. These also run on f32, f16 and bf16 with
-// NVIDIA's driver alone: [Add], [Sub], [Mul], [Div], [ScaleAdd], [ReLU], [Tanh], [Sigmoid], [SiLU], [GELU], [Sum], [Max],
-// [ArgMax], [Softmax], [Uniform], [Normal], and [MatMul] of two matrices. So do [Fill], [Full], [Copy], [Cast],
+// On a GPU most operations are compiled at their first use, by NVRTC or hipRTC. These also run on f32, f16 and bf16
+// with NVIDIA's driver alone: [Add], [Sub], [Mul], [Div], [ScaleAdd], [ReLU], [Tanh], [Sigmoid], [SiLU], [GELU], [Sum],
+// [Max], [ArgMax], [Softmax], [Uniform], [Normal], and [MatMul] of two matrices. So do [Fill], [Full], [Copy], [Cast],
 // [Reshape] and [Gather], on any type.
 package ops
 
@@ -49,7 +49,8 @@ var (
 	basicFloats = typeClass{kernel.NewDTypeSet(kernel.Float32, kernel.Float16, kernel.BFloat16), "f32, f16 or bf16"}
 	floats      = typeClass{basicFloats.types | kernel.NewDTypeSet(kernel.Float64), "f32, f16, bf16 or f64"}
 	integers    = typeClass{kernel.NewDTypeSet(
-		kernel.Int8, kernel.Int16, kernel.Int32, kernel.Int64, kernel.Uint8, kernel.Uint16, kernel.Uint32, kernel.Uint64,
+		kernel.Int8, kernel.Int16, kernel.Int32, kernel.Int64,
+		kernel.Uint8, kernel.Uint16, kernel.Uint32, kernel.Uint64,
 	), "integers"}
 	bools      = typeClass{kernel.NewDTypeSet(kernel.Bool), "bool"}
 	numbers    = typeClass{floats.types | integers.types, "f32, f16, bf16, f64 or integers"}

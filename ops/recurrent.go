@@ -22,7 +22,9 @@ type Recurrent struct {
 // h and c are batch × hidden, and nil stands for zeros. It returns h after every step, and both states after the last.
 //
 // It launches two kernels for each step.
-func LSTM(s *platform.Scope, x *platform.Tensor, layer Recurrent, h, c *platform.Tensor) (y, lastH, lastC *platform.Tensor) {
+func LSTM(
+	s *platform.Scope, x *platform.Tensor, layer Recurrent, h, c *platform.Tensor,
+) (y, lastH, lastC *platform.Tensor) {
 	o := begin(s, "LSTM")
 	o.takeRecurrent(x, layer, 4, h, c)
 	if layer.ResetFirst {
@@ -101,7 +103,9 @@ func (layer Recurrent) gate(p *program, gates *platform.Tensor, gate int, at []i
 	return p.tensor(gates).At(at[0], at[1].Shift(gate*layer.hidden())).Load().Widen()
 }
 
-func (layer Recurrent) lstmStep(o *operation, h, fromInput *platform.Tensor, states []*platform.Tensor) []*platform.Tensor {
+func (layer Recurrent) lstmStep(
+	o *operation, h, fromInput *platform.Tensor, states []*platform.Tensor,
+) []*platform.Tensor {
 	fromHidden := Linear(o.s, states[0], layer.HiddenWeight, layer.HiddenBias, nil)
 	c := o.empty(h.DType(), h.Shape()...)
 	o.launch(h, func(p *program, out codegen.Tensor) {
@@ -116,7 +120,9 @@ func (layer Recurrent) lstmStep(o *operation, h, fromInput *platform.Tensor, sta
 	return []*platform.Tensor{h, c}
 }
 
-func (layer Recurrent) gruStep(o *operation, h, fromInput *platform.Tensor, states []*platform.Tensor) []*platform.Tensor {
+func (layer Recurrent) gruStep(
+	o *operation, h, fromInput *platform.Tensor, states []*platform.Tensor,
+) []*platform.Tensor {
 	const reset, update, fresh = 0, 1, 2
 	old := states[0]
 	ahead := 3 // the gates whose products need nothing from this step

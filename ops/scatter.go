@@ -54,7 +54,8 @@ func ScatterND(s *platform.Scope, x, indices, updates *platform.Tensor, mode Sca
 	return o.scatter(x, updates, shape, mode, mayCollide, target)
 }
 
-// scatter applies updates of the given shape. mayCollide says whether two that differ in a dimension can have one target.
+// scatter applies updates of the given shape. mayCollide says whether two that differ in a dimension can have one
+// target.
 func (o *operation) scatter(
 	x, updates *platform.Tensor, shape []int, mode ScatterMode, mayCollide func(dim int) bool,
 	target func(p *program, out codegen.Tensor, at []index) codegen.Element,
