@@ -178,6 +178,8 @@ func TestEachBrokenDriverIsCaught(t *testing.T) {
 			"guard",
 			afterwards("ops_add", 1, func(out *kernel.Arg) { out.Store(out.Layout.Len()-1, 0) }),
 		},
+		{"the first of several kernels overruns", "ops/top-k", "ops_rank_f32 overwrote byte 200 of the guard",
+			afterwards("ops_rank_f32", 1, func(out *kernel.Arg) { out.Store(out.Layout.Len()-1, 0) })},
 		{"a kernel is a little inexact", "ops/tanh", "element",
 			afterwards("ops_tanh", 0, func(out *kernel.Arg) { out.Store(0, out.Load(0)*1.00001) })},
 		{"it hides that it is asynchronous", "device/async-as-declared", "want [2]",

@@ -51,17 +51,17 @@ func counting(shape ...int) array {
 
 // grown returns a with one dimension filled out to a greater length. It is the reference for padding: an earlier
 // axis wins over a later one if it is grown afterwards.
-func (a array) grown(dim, length int, fill float64) array {
+func (a grid[T]) grown(dim, length int, fill T) grid[T] {
 	shape := slices.Clone(a.shape)
 	shape[dim] = length
 	kept := size(a.shape[dim:])
 	added := size(shape[dim:]) - kept
-	var values []float64
+	var values []T
 	for block := range size(shape[:dim]) {
 		values = append(values, a.values[block*kept:][:kept]...)
-		values = append(values, slices.Repeat([]float64{fill}, added)...)
+		values = append(values, slices.Repeat([]T{fill}, added)...)
 	}
-	return array{shape, values}
+	return grid[T]{shape, values}
 }
 
 func (t *caseEnv) expectArray(x *tensor, want array) {

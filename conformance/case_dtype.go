@@ -196,20 +196,32 @@ func opsCast(t *caseEnv, from samples) {
 	}
 }
 
+// The operands are empty, so that an operation which takes their type has nothing to compile.
 func arithmeticRefuses(t *caseEnv, of samples) {
-	x := of.tensor(t, 0, 2, 2)
-	for _, step := range []func(*scope){
-		func(s *scope) { ops.Add(s, x, x) },
-		func(s *scope) { ops.Tanh(s, x) },
-		func(s *scope) { ops.Sum(s, x, 0) },
-		func(s *scope) { ops.MatMul(s, x, x) },
-		func(s *scope) { ops.Uniform(s, ops.Seed(s, 1), of.dtype, 2) },
+	x := t.ownOne(t.stream.Empty(t.ctx, of.dtype, 0, 0))
+	isBasic := slices.Contains(floatTypes, of.dtype)
+	isFloat := isBasic || of.dtype == platform.Float64
+	isInteger := !of.dtype.IsFloat() && of.dtype != platform.Bool
+	for _, c := range []struct {
+		op    string
+		takes bool
+		step  func(*scope)
+	}{
+		{"Add", isFloat || isInteger, func(s *scope) { ops.Add(s, x, x) }},
+		{"Sum", isFloat || isInteger, func(s *scope) { ops.Sum(s, x, 0) }},
+		{"MatMul", isFloat || isInteger, func(s *scope) { ops.MatMul(s, x, x) }},
+		{"Tanh", isFloat, func(s *scope) { ops.Tanh(s, x) }},
+		{"Softmax", isFloat, func(s *scope) { ops.Softmax(s, x, 0) }},
+		{"Less", isFloat || !of.dtype.IsFloat(), func(s *scope) { ops.Less(s, x, x) }},
+		{"And", !of.dtype.IsFloat(), func(s *scope) { ops.And(s, x, x) }},
+		{"ShiftLeft", isInteger, func(s *scope) { ops.ShiftLeft(s, x, x) }},
+		{"Uniform", isBasic, func(s *scope) { ops.Uniform(s, ops.Seed(s, 1), of.dtype, 0, 0) }},
 	} {
-		err := t.do(t.stream, step)
-		if slices.Contains(floatTypes, of.dtype) {
+		err := t.do(t.stream, c.step)
+		if c.takes {
 			t.noError(err)
 		} else {
-			t.errorIs(err, platform.ErrInvalid, "takes f32, f16 or bf16, not "+of.dtype.String())
+			t.errorIs(err, platform.ErrInvalid, "ops."+c.op, "it takes", "not "+x.String())
 		}
 	}
 }

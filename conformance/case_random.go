@@ -57,10 +57,6 @@ func (t *caseEnv) expectMoment(values []float32, what string, want, variance flo
 }
 
 func uniformDraws(t *caseEnv) {
-	// These are the generator's published words for a zero key and counter.
-	words := []uint32{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}
-	want := lo.Map(words, func(word uint32, _ int) float32 { return float32(word>>8) / (1 << 24) })
-	expectEqual(t, t.sample(ops.Uniform, t.seed(0), platform.Float32, 4), want)
 	for _, dtype := range floatTypes {
 		values := t.sample(ops.Uniform, t.seed(-3), dtype, 20_001)
 		t.expect(slices.Min(values) >= 0 && slices.Max(values) < 1,

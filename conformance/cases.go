@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
@@ -19,6 +20,8 @@ type testCase struct {
 	memoryLimit int
 	// duration is how long it is meant to take, on top of which it has the usual time limit.
 	duration time.Duration
+	// hide, if set, takes capabilities away from the case's device.
+	hide func(*driver.Capabilities)
 }
 
 func (c testCase) with(debug platform.Debug) testCase {
@@ -29,6 +32,12 @@ func (c testCase) with(debug platform.Debug) testCase {
 // limited gives the case's platform a memory limit.
 func (c testCase) limited(bytes int) testCase {
 	c.memoryLimit = bytes
+	return c
+}
+
+// hiding runs the case as if the driver lacked some capabilities.
+func (c testCase) hiding(hide func(*driver.Capabilities)) testCase {
+	c.hide = hide
 	return c
 }
 

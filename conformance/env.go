@@ -93,6 +93,7 @@ func (t *caseEnv) setUp(index int, c testCase) {
 		StoredFailures: cmp.Or(c.debug.StoredFailures, 16),
 		SyncLaunches:   cmp.Or(c.debug.SyncLaunches, platform.Off),
 	}
+	t.spy.hide = c.hide
 	p, err := platform.New(t.spy, platform.Config{Logger: slog.New(t.logs), MemoryLimit: c.memoryLimit, Debug: debug})
 	t.noError(err)
 	t.mu.Lock()

@@ -9,24 +9,8 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/reprise/reprise/platform"
-	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
 )
-
-// An array is a tensor's values on the host, in row-major order.
-type array struct {
-	shape  []int
-	values []float64
-}
-
-func (a array) float32s() []float32 {
-	return lo.Map(a.values, func(v float64, _ int) float32 { return float32(v) })
-}
-
-// apply returns the array of f's result for each value.
-func (a array) apply(f func(float64) float64) array {
-	return array{a.shape, lo.Map(a.values, func(v float64, _ int) float64 { return f(v) })}
-}
 
 func size(shape []int) int { return lo.Reduce(shape, func(n, d, _ int) int { return n * d }, 1) }
 
@@ -45,6 +29,18 @@ func draw(seed uint64, specialEvery int, shape ...int) array {
 	})}
 }
 
+// drawFor is draw, but with whole numbers that fit for an integer type.
+func drawFor(dtype platform.DType, seed uint64, shape ...int) array {
+	if dtype.IsFloat() {
+		return draw(seed, 8, shape...)
+	}
+	// The odd factor puts the wide types beyond what a float32 holds exactly.
+	factor := map[platform.DType]float64{platform.Int32: 1<<22 + 1, platform.Int64: 1<<40 + 1}[dtype]
+	return array{shape, lo.Map(draw(seed, 0, shape...).values, func(v float64, _ int) float64 {
+		return lo.Ternary(dtype == platform.Uint8, math.Abs(v*64), v*64*factor)
+	})}
+}
+
 // A placement is a way to lay an array out in memory.
 type placement int
 
@@ -54,6 +50,8 @@ const (
 	scattered
 	// aligned is dense, but starts where the widest load can.
 	aligned
+	// columnMajor is aligned, with the last two dimensions swapped in memory.
+	columnMajor
 )
 
 const guardByte = 0xa5
@@ -74,6 +72,10 @@ func (t *caseEnv) moveBytes(x *tensor, data []byte, up bool) {
 	map[platform.DType]func(*caseEnv, *tensor, []byte, bool){
 		platform.Float32: raw[float32], platform.Float16: raw[kernel.F16], platform.BFloat16: raw[kernel.BF16],
 		platform.Int32: raw[int32], platform.Int64: raw[int64], platform.Uint8: raw[uint8],
+		platform.Int8: raw[int8], platform.Int16: raw[int16], platform.Bool: raw[kernel.Bool8],
+		platform.Uint16: raw[uint16], platform.Uint32: raw[uint32], platform.Uint64: raw[uint64],
+		platform.Float64:    raw[float64],
+		platform.Float8E4M3: raw[kernel.F8E4M3], platform.Float8E5M2: raw[kernel.F8E5M2],
 	}[x.DType()](t, x, data, up)
 }
 
@@ -94,38 +96,45 @@ type placed struct {
 }
 
 func (t *caseEnv) place(a array, dtype platform.DType, how placement) placed {
+	return t.placeAmid(guardByte, a.as(dtype, how))
+}
+
+// placeAmid uploads an operand into the middle of storage that is otherwise filled with one byte.
+func (t *caseEnv) placeAmid(filler byte, x operand) placed {
+	layout := x.elements.Layout
+	p := t.allocatePlaced(layout.DType(), layout.Shape(), x.how)
+	data := bytes.Repeat([]byte{filler}, p.whole.Layout().Span())
+	width := p.DType().Size()
+	for i := range p.Len() {
+		copy(data[(p.start+p.Layout().Offset(i))*width:], x.elements.Data[i*width:][:width])
+	}
+	t.moveBytes(p.whole, data, true)
+	return p
+}
+
+func (t *caseEnv) allocatePlaced(dtype platform.DType, shape []int, how placement) placed {
 	margin := 33
-	if how == aligned {
+	if how == aligned || how == columnMajor {
 		margin = 32
 	}
-	n := len(a.values)
-	reversed := slices.Clone(a.shape)
-	views := []platform.View{platform.Slice(0, margin, margin+n), platform.Reshape(a.shape...)}
-	if how == scattered && len(a.shape) > 0 {
-		last := len(reversed) - 1
-		reversed[0], reversed[last] = reversed[last], reversed[0]
+	n := size(shape)
+	last := len(shape) - 1
+	views := []platform.View{platform.Reshape(shape...)}
+	switch {
+	case how == scattered && last >= 0:
 		n *= 2
-		views = []platform.View{
-			platform.Slice(0, margin, margin+n),
-			platform.Reshape(append(reversed, 2)...),
-			platform.Index(-1, 0),
-			platform.Transpose(0, -1),
-		}
+		pairs := append(swapped(shape, 0, last), 2)
+		views = []platform.View{platform.Reshape(pairs...), platform.Index(-1, 0), platform.Transpose(0, -1)}
+	case how == columnMajor && last >= 1:
+		views = []platform.View{platform.Reshape(swapped(shape, last-1, last)...), platform.Transpose(-2, -1)}
 	}
 	whole := t.ownOne(t.stream.Empty(t.ctx, dtype, n+2*margin))
-	p := placed{t.view(whole, views...), whole, margin}
+	middle := t.view(whole, platform.Slice(0, margin, margin+n))
+	return placed{t.view(middle, views...), whole, margin}
+}
 
-	host := &kernel.Arg{Layout: whole.Layout(), Data: slices.Repeat([]byte{guardByte}, whole.Layout().Span())}
-	for i, v := range a.values {
-		at := p.start + p.Layout().Offset(i)
-		if dtype.IsFloat() {
-			host.Store(at, float32(v))
-		} else {
-			host.StoreInt(at, int64(v))
-		}
-	}
-	t.moveBytes(whole, host.Data, true)
-	return p
+func swapped(shape []int, a, b int) []int {
+	return replaced(replaced(shape, a, shape[b]), b, shape[a])
 }
 
 // expectGuardsIntact expects every byte outside the view to be a guard byte still.
@@ -139,26 +148,8 @@ func (t *caseEnv) expectGuardsIntact(p placed) {
 	t.expect(at < 0, "byte %d of the guard around %v was overwritten", at-p.start*width, p.tensor)
 }
 
-// guarded runs an operation twice. The second time the driver is handed the middle of
-// some guard bytes as the kernel's output, and those must come through unchanged.
-func (t *caseEnv) guarded(op func(*scope) *tensor) *tensor {
-	result := t.resultOf(op)
-	shadow := t.place(array{result.Shape(), make([]float64, result.Len())}, result.DType(), dense)
-
-	address := t.address(shadow.tensor)
-	t.spy.rewrite = func(cmd driver.Command) driver.Command {
-		if launch, ok := cmd.(*driver.Launch); ok {
-			launch.Args[0].Bits = address
-		}
-		return cmd
-	}
-	t.resultOf(op)
-	t.spy.rewrite = nil
-
-	t.expectGuardsIntact(shadow)
-	t.expect(bytes.Equal(t.fetch(shadow.tensor).Data, t.fetch(result).Data), "two runs gave different bytes")
-	return result
-}
+// sumSlack is the error that float32 arithmetic may make in a long sum.
+const sumSlack = 0x1p-18
 
 // expectNear expects x to be want, as nearly as its type allows. slack is the error that
 // float32 arithmetic may add to each element, beyond that.

@@ -14,6 +14,10 @@ type spy struct {
 	driver.Driver
 	// rewrite, if set, replaces each command that is submitted to a stream.
 	rewrite func(driver.Command) driver.Command
+	// rehearse, if set, returns a launch to submit ahead of each launch.
+	rehearse func(*driver.Launch) *driver.Launch
+	// hide, if set, takes capabilities away from each device that is opened.
+	hide func(*driver.Capabilities)
 	// launchErr, if set, fails each launch of a graph before the driver sees it.
 	launchErr error
 
@@ -40,7 +44,13 @@ func (s *spy) watch(c *intercept.Call, do func() error) error {
 	if c.Method == intercept.Launch && s.launchErr != nil {
 		return s.launchErr
 	}
+	if err := s.submitRehearsal(c, do); err != nil {
+		return err
+	}
 	err := do()
+	if c.Method == intercept.Open && s.hide != nil {
+		s.hide(&c.Capabilities)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.calls[c.Method]++
@@ -62,6 +72,17 @@ func (s *spy) watch(c *intercept.Call, do func() error) error {
 			s.early++
 		}
 	}
+	return err
+}
+
+func (s *spy) submitRehearsal(c *intercept.Call, do func() error) error {
+	launch, isLaunch := c.Command.(*driver.Launch)
+	if c.Method != intercept.Submit || !isLaunch || s.rehearse == nil {
+		return nil
+	}
+	c.Command = s.rehearse(launch)
+	err := do()
+	c.Command = launch
 	return err
 }
 
