@@ -29,7 +29,9 @@ func rowsOf(tables []opTable) []opRow {
 	return lo.FlatMap(tables, func(table opTable, _ int) []opRow { return table.rows() })
 }
 
-var loadsPTX = requirement{"PTX", func(t *caseEnv) bool { return slices.Contains(t.caps.Formats, kernel.PTX) }}
+var loadsPTX = requirement{"PTX, which without a compiler is all that ops has", func(t *caseEnv) bool {
+	return slices.Contains(t.caps.Formats, kernel.PTX)
+}}
 
 func opsCases() []testCase {
 	return append(
@@ -40,7 +42,7 @@ func opsCases() []testCase {
 		define("ops/wrong-operands", wrongOperands, opsKernels),
 		define("ops/odd-operands-never-panic", oddOperandsNeverPanic, opsKernels, generatedKernels, graphs),
 		define("ops/absurd-arguments-never-panic", absurdArgumentsNeverPanic, opsKernels, generatedKernels, graphs),
-		define("ops/with-the-driver-alone", withTheDriverAlone, opsKernels, loadsPTX).hiding(hideCompiler),
+		define("ops/with-the-driver-alone", withTheDriverAlone, loadsPTX).hiding(hideCompiler),
 	)
 }
 
