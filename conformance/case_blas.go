@@ -105,21 +105,27 @@ func blasTakesAnyLayout(t *caseEnv) {
 		{{byColumns: true, margin: 1}, {}},
 	}
 	for _, dtype := range floatTypes {
-		for _, c := range shapes {
-			a, b := draw(1, c.specialEvery, c.m, c.k), draw(2, c.specialEvery, c.k, c.n)
-			want := multiplied(a, b)
-			for _, how := range layouts {
-				t.scoped(func() {
-					x := t.matrix(a, dtype, how[0])
-					y := t.matrix(b, dtype, how[1])
-					t.expectNear(t.matMul(x, y), dtype, want, sumSlack)
-				})
+		t.scoped(func() {
+			var rows []placedRow
+			for _, c := range shapes {
+				a, b := draw(1, c.specialEvery, c.m, c.k), draw(2, c.specialEvery, c.k, c.n)
+				want := multiplied(a, b).within(tolerance{ulps: 32, floor: 1}, dtype)
+				for _, how := range layouts {
+					rows = append(rows, placedProduct(t.matrix(a, dtype, how[0]), t.matrix(b, dtype, how[1]), want))
+				}
+				x := t.place(a, dtype, scattered)
+				y := t.place(b, dtype, dense)
+				rows = append(rows, placedProduct(x.tensor, y.tensor, want))
 			}
-			x := t.place(a, dtype, scattered)
-			y := t.place(b, dtype, dense)
-			t.expectNear(t.matMul(x.tensor, y.tensor), dtype, want, sumSlack)
-		}
+			t.checkPlacedRows(rows)
+		})
 	}
+}
+
+func placedProduct(x, y *tensor, want outcome) placedRow {
+	run := func(s *scope, in []*tensor) *tensor { return ops.MatMul(s, in[0], in[1]) }
+	row := newRow("MatMul", run, func() outcome { return want })
+	return placedRow{opRow: row, label: fmt.Sprintf("%v × %v", x, y), in: []*tensor{x, y}}
 }
 
 // A library splits so long a sum. Its parts here are large and cancel, so rounding them would show.

@@ -112,9 +112,10 @@ func (t *caseEnv) supportsRow(row opRow) bool {
 	})
 }
 
-// checkRows runs each row eagerly, and expects its reference. It then expects the same bits from a replay.
-func (t *caseEnv) checkRows(rows []opRow) {
-	ready := t.placeRows(rows)
+func (t *caseEnv) checkRows(rows []opRow) { t.checkPlacedRows(t.placeRows(rows)) }
+
+// checkPlacedRows runs each row eagerly, and expects its reference. It then expects the same bits from a replay.
+func (t *caseEnv) checkPlacedRows(ready []placedRow) {
 	g := t.captureRows(ready)
 	guards := t.newGuardArea()
 	eager := lo.Map(ready, func(row placedRow, _ int) [][]byte { return t.checkEagerly(row, guards) })
