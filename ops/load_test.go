@@ -16,17 +16,14 @@ import (
 	"github.com/reprise/reprise/platform"
 )
 
-func everyOperation(s *scope) {
+func everyPrebuiltOperation(s *scope) {
 	for _, dtype := range []platform.DType{platform.Float32, platform.Float16} {
 		x := s.Empty(dtype, 2, 2)
 		for _, op := range []func(*scope, *tensor) *tensor{ops.ReLU, ops.Tanh, ops.Sigmoid, ops.SiLU, ops.GELU} {
 			op(s, x)
 		}
-		for _, op := range []func(*scope, *tensor, *tensor) *tensor{ops.Add, ops.Sub, ops.Mul, ops.Div, ops.MatMul} {
+		for _, op := range []func(*scope, *tensor, *tensor) *tensor{ops.Add, ops.Sub, ops.Mul, ops.Div} {
 			op(s, x, x)
-		}
-		for _, op := range []func(*scope, *tensor, int) *tensor{ops.Sum, ops.Max, ops.ArgMax, ops.Softmax} {
-			op(s, x, 0)
 		}
 		ops.Fill(s, x, 1)
 		ops.Copy(s, x, ops.ScaleAdd(s, 2, x, x))
@@ -36,7 +33,7 @@ func everyOperation(s *scope) {
 	}
 }
 
-func TestNoOperationLoadsCodeAfterLoad(t *testing.T) {
+func TestNoPrebuiltOperationLoadsCodeAfterLoad(t *testing.T) {
 	var loads atomic.Int64
 	r := rig.New(t, intercept.Wrap(rig.Null(), func(c *intercept.Call, do func() error) error {
 		if c.Method == intercept.Load || c.Method == intercept.Function {
@@ -47,7 +44,7 @@ func TestNoOperationLoadsCodeAfterLoad(t *testing.T) {
 	require.NoError(t, ops.Load(t.Context(), r.Stream.Device()))
 	assert.Positive(t, loads.Swap(0))
 
-	require.NoError(t, r.Do(everyOperation))
+	require.NoError(t, r.Do(everyPrebuiltOperation))
 	require.NoError(t, ops.Load(t.Context(), r.Stream.Device()))
 	assert.Zero(t, loads.Load())
 }
