@@ -9,8 +9,6 @@ import (
 
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/driver"
-	"github.com/reprise/reprise/platform/ir"
-	"github.com/reprise/reprise/platform/kernel"
 	"github.com/reprise/reprise/platform/pass"
 )
 
@@ -138,18 +136,9 @@ func (t *caseEnv) captureRows(rows []placedRow) *platform.Graph {
 	if !graphs.met(t) {
 		return nil
 	}
-	unfused := without(pass.Fusion)
-	unfused.Passes = append(pass.Default(), pass.New("load", loadTogether))
-	return t.captureWith(unfused, func(s *scope, _ []*tensor) ([]*tensor, error) {
+	return t.captureWith(without(pass.Fusion), func(s *scope, _ []*tensor) ([]*tensor, error) {
 		return lo.FlatMap(rows, func(row placedRow, _ int) []*tensor { return row.run(s, row.in) }), nil
 	})
-}
-
-// loadTogether loads a graph's kernels at once, which is otherwise left to the fusion pass.
-func loadTogether(g *ir.Graph, env pass.Env) error {
-	return env.LoadAll(lo.FilterMap(g.Nodes, func(n ir.Node, _ int) (*kernel.Kernel, bool) {
-		return n.Kernel, n.Kernel != nil
-	}))
 }
 
 // checkEagerly returns the bytes of each result.

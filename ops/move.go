@@ -54,7 +54,7 @@ var (
 )
 
 func sameElement(p *codegen.Program, at []index, args []ir.Arg) value {
-	return p.Tensor(args[1].Ref).At(at...).Load()
+	return matchingElement(p, args[1], args[0], at)
 }
 
 // Cast returns a contiguous copy of x, of another type or its own. A float becomes an

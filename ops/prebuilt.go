@@ -3,6 +3,8 @@ package ops
 import (
 	_ "embed"
 
+	"github.com/samber/lo"
+
 	"github.com/reprise/reprise/internal/codegen"
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/ir"
@@ -48,6 +50,16 @@ func prebuiltMap(
 		out.At(at...).Store(element(p, at, args))
 	})
 	return k
+}
+
+// matchingElement returns the element of an operand that is as far into it, in row-major order, as at is into out. The
+// two differ in shape only if a user's pass has replaced one.
+func matchingElement(p *codegen.Program, operand, out ir.Arg, at []index) value {
+	ref := operand.Ref
+	if !ref.Layout.SameShape(out.Ref.Layout) {
+		ref.Layout = lo.Must(ref.Layout.Reshape(out.Ref.Layout.Shape()...))
+	}
+	return p.Tensor(ref).At(at...).Load()
 }
 
 func result() kernel.Param { return kernel.Out("out", kernel.AnyDType).AsView() }
@@ -97,7 +109,7 @@ func newPrebuiltFunction(name string, define function, names ...string) *prebuil
 			if arg.Access == 0 {
 				values = append(values, p.Scalar(kernel.Float32, arg.Bits))
 			} else {
-				values = append(values, p.Tensor(arg.Ref).At(at...).Load().Widen())
+				values = append(values, matchingElement(p, arg, args[0], at).Widen())
 			}
 		}
 		return define(values...)

@@ -95,7 +95,7 @@ func Lift(n *ir.Node) *Program {
 	}
 	var p *Program
 	if d, ok := n.Kernel.Definition.(definition); ok && d.owner() == n.Kernel {
-		p = liftDefined(d, n)
+		p = d.program(n.Args)
 	} else if n.Kernel.Elementwise != nil && !n.Asserts() {
 		p = liftElementwise(n)
 	}
@@ -103,13 +103,6 @@ func Lift(n *ir.Node) *Program {
 		return nil
 	}
 	return p
-}
-
-func liftDefined(d definition, n *ir.Node) *Program {
-	if n.Kernel.Elementwise != nil && !hasOneShape(n) {
-		return nil // a pass has reshaped an argument, which the kernel itself does not mind
-	}
-	return d.program(n.Args)
 }
 
 func hasOneShape(n *ir.Node) bool {

@@ -90,3 +90,25 @@ func TestFusedKernelTakesTheCallersTensorsSideBySide(t *testing.T) {
 	require.Len(t, g.Nodes, 1)
 	assert.Equal(t, []ir.Arg{read(x), write(y)}, g.Nodes[0].Args[:2])
 }
+
+// The prebuilt kernels count their elements in row-major order, so a pass may give one an operand of another shape.
+func TestPassMayReshapeAnOperand(t *testing.T) {
+	flatten := pass.New("flatten", func(g *ir.Graph, _ pass.Env) (err error) {
+		for i := range g.Nodes {
+			ref := &g.Nodes[i].Args[1].Ref
+			ref.Layout, err = ref.Layout.Reshape(-1)
+		}
+		return err
+	})
+	step := func(s *platform.Scope, in tensors) (tensors, error) {
+		return tensors{ops.ReLU(s, ops.Cast(s, in[0], platform.Float32))}, nil
+	}
+	r := rig.New(t, sim.New(sim.Config{}))
+	x := r.View(r.Vector(1, -2, 3, -4), platform.Reshape(2, 2))
+	for _, passes := range [][]pass.Pass{{flatten}, append([]pass.Pass{flatten}, pass.Default()...)} {
+		g := capture(t, r, "g", pass.Config{Passes: passes}, step, x)
+		out, err := g.Replay(t.Context(), r.Stream, tensors{x}, nil)
+		require.NoError(t, err)
+		assert.Equal(t, []float32{1, 0, 3, 0}, r.Read(out[0]))
+	}
+}
