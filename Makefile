@@ -41,7 +41,8 @@ test: ## every test, with no need of a GPU or a vendor's library
 test-rocm: ## the rocm backend on real releases of HIP, over a stand-in for the device; or HIP=7
 	for hip in $(HIP); do \
 		go="backends/rocm/standin/run $(TOOLS)/rocm $$hip"; \
-		$$go run ./cmd/reprise conformance --min-devices 2 --timeout 5m && \
+		if [ $$hip = 6.1.0 ]; then warps=STANDIN_ARCH=gfx1100; else warps=; fi; \
+		env $$warps $$go run ./cmd/reprise conformance --min-devices 2 --timeout 5m && \
 		$$go test -count=1 ./backends/rocm ./examples/llama && \
 		$$go test -count=1 -run StandIn ./conformance || exit 1; done
 
