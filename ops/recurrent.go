@@ -12,6 +12,8 @@ type Recurrent struct {
 	InputWeight, HiddenWeight *platform.Tensor
 	// InputBias and HiddenBias have gates×hidden elements. Either may be nil.
 	InputBias, HiddenBias *platform.Tensor
+	// ONNXOrder says that the gates come as in ONNX: input, output, forget and cell, or update, reset and new.
+	ONNXOrder bool
 	// Reverse takes the steps from the last to the first. The output stays in the input's order.
 	Reverse bool
 	// ResetFirst has a GRU apply its reset gate to the state before the product, instead of after it as PyTorch does.
@@ -109,7 +111,10 @@ func (layer Recurrent) lstmStep(
 	fromHidden := Linear(o.s, states[0], layer.HiddenWeight, layer.HiddenBias, nil)
 	c := o.empty(h.DType(), h.Shape()...)
 	o.launch(h, func(p *program, out codegen.Tensor) {
-		const input, forget, cell, output = 0, 1, 2, 3
+		input, forget, cell, output := 0, 1, 2, 3
+		if layer.ONNXOrder {
+			output, forget, cell = 1, 2, 3
+		}
 		at := p.Loops(codegen.Outer, h.Shape()...)
 		gate := func(g int) value { return layer.gate(p, fromInput, g, at).Add(layer.gate(p, fromHidden, g, at)) }
 		kept := sigmoid(gate(forget)).Mul(p.read(states[1], at...))
@@ -123,7 +128,10 @@ func (layer Recurrent) lstmStep(
 func (layer Recurrent) gruStep(
 	o *operation, h, fromInput *platform.Tensor, states []*platform.Tensor,
 ) []*platform.Tensor {
-	const reset, update, fresh = 0, 1, 2
+	reset, update, fresh := 0, 1, 2
+	if layer.ONNXOrder {
+		update, reset = 0, 1
+	}
 	old := states[0]
 	ahead := 3 // the gates whose products need nothing from this step
 	if layer.ResetFirst {

@@ -25,6 +25,9 @@ type Device struct {
 	usesAfterFree atomic.Int64 // of tensors that the application owned
 }
 
+// Platform returns the platform that the device belongs to.
+func (d *Device) Platform() Platform { return d.platform }
+
 // Index returns the device's index in its platform.
 func (d *Device) Index() int { return d.index }
 

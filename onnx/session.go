@@ -1,0 +1,207 @@
+package onnx
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/samber/lo"
+
+	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/pass"
+	"github.com/reprise/reprise/runner"
+	"github.com/reprise/reprise/syncgate"
+)
+
+// Config says how to run a model. The zero Config is ready to use.
+type Config struct {
+	// Precision, if it is Float16 or BFloat16, runs a float32 model in that type. Its products and large weights take
+	// it, while sums, norms and softmax are worked out in float32, and so is whatever involves a constant that float16
+	// cannot hold. Inputs and outputs keep the model's types.
+	Precision platform.DType
+	// Concurrency is how many calls may be on the device at once, if they come from different streams. It defaults to 1.
+	Concurrency int
+	// Buckets pads the inputs along some of the model's named dimensions, so that calls of many lengths share a few
+	// graphs. Padding can change a model's results, so there is none unless it is asked for.
+	Buckets map[string]Buckets
+	// Runner has the other settings of the session's runner. Its name defaults to "onnx", and its passes to [pass.Fast].
+	// It always records first.
+	Runner runner.Config
+}
+
+// A Session is a model whose weights are on a device. It is safe for concurrent use.
+type Session struct {
+	model  *Model
+	device *platform.Device
+	// precision is 0 unless it is a 16-bit type.
+	precision platform.DType
+	runner    *runner.Runner
+	buckets   *runner.Buckets
+	host      *host
+	// constants is by value, and weights lists the tensors among them.
+	constants []value
+	weights   []*tensor
+	closing   sync.Once
+}
+
+// Open computes what depends only on the model's weights, and puts the results on a device. It waits for that, and the
+// sync gate allows it.
+func (m *Model) Open(ctx context.Context, device *platform.Device, cfg Config) (*Session, error) {
+	if m == nil || ctx == nil || device == nil {
+		return nil, fmt.Errorf("onnx: %w", invalid("the model, the context or the device is nil"))
+	}
+	session := &Session{model: m, device: device, constants: make([]value, len(m.values))}
+	if err := session.open(ctx, cfg); err != nil {
+		return nil, errors.Join(fmt.Errorf("onnx: %w", err), session.Close(context.WithoutCancel(ctx)))
+	}
+	return session, nil
+}
+
+func (session *Session) open(ctx context.Context, cfg Config) (err error) {
+	switch cfg.Precision {
+	case platform.Float16, platform.BFloat16:
+		session.precision = cfg.Precision
+	case 0, platform.Float32:
+	default:
+		return invalid("the precision is %v, and must be f32, f16 or bf16", cfg.Precision)
+	}
+	session.buckets, err = session.model.runnerBuckets(cfg.Buckets)
+	if err != nil {
+		return err
+	}
+
+	settings := cfg.Runner
+	settings.Name = cmp.Or(settings.Name, "onnx")
+	settings.Concurrency = cmp.Or(cfg.Concurrency, settings.Concurrency)
+	settings.RecordFirst = true
+	if settings.Passes.Passes == nil {
+		settings.Passes.Passes = pass.Fast()
+	}
+	session.runner, err = runner.New(session.device.Platform(), settings)
+	if err != nil {
+		return err
+	}
+	session.host, err = newHost(maxHostBytes)
+	if err != nil {
+		return err
+	}
+	return session.loadConstants(syncgate.Allow(ctx))
+}
+
+// Runner returns the runner that keeps the session's graphs, for its statistics and metrics, or to freeze it.
+func (session *Session) Runner() *runner.Runner { return session.runner }
+
+// Close refuses new calls, waits for those under way, and frees the graphs and the weights. Outputs stay valid. If ctx
+// ends first, call it again.
+func (session *Session) Close(ctx context.Context) (err error) {
+	if session.runner != nil {
+		if err := session.runner.Close(ctx); err != nil {
+			return err
+		}
+	}
+	session.closing.Do(func() {
+		err = platform.Free(session.weights...)
+		if session.host != nil {
+			err = errors.Join(err, session.host.close())
+		}
+	})
+	return err
+}
+
+// Inputs has a value for each of a model's inputs, by name.
+type Inputs map[string]Value
+
+// Outputs has each of a model's outputs, by name.
+type Outputs map[string]*platform.Tensor
+
+// Free frees them all.
+func (out Outputs) Free() error { return platform.Free(lo.Values(out)...) }
+
+// Run enqueues the model on a stream, and returns outputs that the caller owns. It does not wait for the device, not
+// even to upload an [Array], and leaves its inputs as they are.
+//
+// The first call with new shapes, or with new values of an input that is [Port.OnHost], captures a graph. An index that
+// is out of range, such as a bad token id, fails an assertion, which is reported when this call's outputs are read.
+func (session *Session) Run(ctx context.Context, stream *platform.Stream, inputs Inputs) (Outputs, error) {
+	r, err := session.newRequest(ctx, stream, inputs)
+	if err != nil {
+		return nil, err
+	}
+	defer r.free()
+	outputs, err := session.runner.Run(ctx, stream, r.call)
+	if err != nil {
+		return nil, fmt.Errorf("onnx: %w", err)
+	}
+	return session.byName(outputs), nil
+}
+
+func (session *Session) byName(tensors []*tensor) Outputs {
+	outputs := make(Outputs, len(tensors))
+	for i, port := range session.model.info.Outputs {
+		if outputs[port.Name] != nil {
+			_ = platform.Free(tensors[i]) // the model lists this output twice
+		} else {
+			outputs[port.Name] = tensors[i]
+		}
+	}
+	return outputs
+}
+
+// Infer is [Session.Run] from the host to the host: it waits for the outputs, and returns them as arrays. The sync gate
+// allows that wait.
+func (session *Session) Infer(ctx context.Context, stream *platform.Stream, inputs Inputs) (map[string]Array, error) {
+	outputs, err := session.Run(ctx, stream, inputs)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = outputs.Free() }() // it fails only if they have been freed
+	arrays := make(map[string]Array, len(outputs))
+	allowed := syncgate.Allow(ctx)
+	for name, t := range outputs {
+		arrays[name], err = Download(allowed, stream, t)
+		if err != nil {
+			return nil, fmt.Errorf("onnx: output %s: %w", quoted(name), err)
+		}
+	}
+	return arrays, nil
+}
+
+// Prepare captures graphs ahead of traffic, by running the model on examples. With buckets, an example stands for every
+// size that it fits in, so give the shortest.
+func (session *Session) Prepare(ctx context.Context, stream *platform.Stream, examples ...Inputs) error {
+	var calls []runner.Call
+	for _, inputs := range examples {
+		r, err := session.newRequest(ctx, stream, inputs)
+		if err != nil {
+			return err
+		}
+		defer r.free()
+		calls = append(calls, r.call)
+	}
+	if err := session.runner.Prepare(ctx, stream, runner.Preparation{Calls: calls}); err != nil {
+		return fmt.Errorf("onnx: %w", err)
+	}
+	return nil
+}
+
+// Call runs the model as a part of the caller's own step, so that it shares a graph with the work around it. The scope
+// owns the outputs, and gets any error, after which they are nil. An [Array] is fixed in the graph, and the session's
+// buckets do not apply.
+func (session *Session) Call(s *platform.Scope, inputs Inputs) Outputs {
+	if s.Err() != nil {
+		return nil
+	}
+	values, err := session.check(s.Stream(), inputs)
+	var outputs []*tensor
+	if err == nil {
+		step := func(s *scope, _ []*tensor) ([]*tensor, error) { return session.step(s, values) }
+		outputs, err = s.Stream().Run(s.Context(), step)
+	}
+	if err != nil {
+		s.Fail(fmt.Errorf("onnx: %w", err))
+		return nil
+	}
+	return session.byName(outputs)
+}

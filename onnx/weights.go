@@ -1,0 +1,158 @@
+package onnx
+
+import (
+	"context"
+	"errors"
+
+	"github.com/samber/lo"
+
+	"github.com/reprise/reprise/ops"
+	"github.com/reprise/reprise/platform"
+)
+
+// A folding computes a model's constants, and puts those that kernels read on the device.
+type folding struct {
+	*Session
+	stream *platform.Stream
+	host   *host
+	// room is how many more bytes may be computed.
+	room int
+}
+
+func (session *Session) loadConstants(ctx context.Context) (err error) {
+	m := session.model
+	f := &folding{Session: session, room: foldedBytes + foldedPerFileByte*m.fileBytes}
+	f.host, err = newHost(f.room)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.host.close()) }()
+	f.stream, err = session.device.NewStream()
+	if err != nil {
+		return err
+	}
+	defer f.stream.Close()
+
+	if err := f.fold(ctx, m.graph, true); err != nil {
+		return err
+	}
+	for id := range m.values {
+		if err := f.place(ctx, valueID(id)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// constant returns a weight, or a value that has been computed from weights.
+func (f *folding) constant(id valueID) (value, error) {
+	if id == absent {
+		return value{}, nil
+	}
+	stored := f.model.values[id].stored
+	if stored == nil {
+		return f.constants[id], nil
+	}
+	a, err := stored.array()
+	return hostValue(a), err
+}
+
+// fold computes a graph's constant nodes. A branch may never be taken, so one that fails there fails only a call.
+func (f *folding) fold(ctx context.Context, g *graph, alwaysRuns bool) error {
+	for _, n := range g.nodes {
+		for _, branch := range n.branches {
+			if err := f.fold(ctx, branch, false); err != nil {
+				return err
+			}
+		}
+		if !n.constant {
+			continue
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		outputs, err := f.compute(n)
+		if err != nil && (alwaysRuns || f.room < 0) {
+			return err
+		}
+		for i, id := range n.outputs {
+			if id != absent {
+				f.constants[id] = lo.NthOrEmpty(outputs, i)
+				f.constants[id].err = err
+			}
+		}
+	}
+	return nil
+}
+
+func (f *folding) compute(n *node) ([]value, error) {
+	inputs := make([]value, len(n.inputs))
+	for i, id := range n.inputs {
+		var err error
+		inputs[i], err = f.constant(id)
+		if err := errors.Join(err, inputs[i].err); err != nil {
+			return nil, err
+		}
+	}
+	outputs, err := f.host.run(n, inputs)
+	if err != nil {
+		return nil, nodeError(n, inputs, err)
+	}
+	f.room -= bytesOf(outputs)
+	if f.room < 0 {
+		return nil, nodeError(n, inputs, f.host.tooLarge())
+	}
+	return outputs, nil
+}
+
+// place leaves a constant where calls need it: on the device, on the host, or nowhere.
+func (f *folding) place(ctx context.Context, id valueID) error {
+	info := f.model.values[id]
+	if !info.constant || f.constants[id].err != nil {
+		return nil
+	}
+	if !info.onDevice && info.decides == nil {
+		f.constants[id] = value{dtype: f.constants[id].dtype} // CastLike may still ask for its type
+		if info.stored != nil {
+			f.constants[id].dtype = info.stored.layout.DType()
+		}
+		return nil
+	}
+	v, err := f.constant(id)
+	if err != nil {
+		return err
+	}
+	if info.onDevice {
+		v.mild = f.precision != 0 && v.dtype == platform.Float32 && isMild(*v.array)
+		v.tensor, err = f.upload(ctx, *v.array, v.mild && worthNarrowing(info, *v.array))
+		if v.tensor != nil {
+			f.weights = append(f.weights, v.tensor)
+		}
+	}
+	if v.isSmall() || info.decides != nil {
+		v.array.data = append([]byte{}, v.array.data...) // so that the session does not keep the whole file
+	} else {
+		v.array = nil
+	}
+	f.constants[id] = v
+	return err
+}
+
+// worthNarrowing picks the operands of products, and large tables. The rest cost little, and keep their bits.
+func worthNarrowing(info valueInfo, a Array) bool {
+	const large = 1 << 16
+	isOuterOperand := a.layout.Rank() > 1 && a.layout.Len() == max(a.layout.Dim(-1), a.layout.Dim(-2))
+	return info.multiplied && !isOuterOperand || a.layout.Len() >= large
+}
+
+func (f *folding) upload(ctx context.Context, a Array, narrow bool) (*tensor, error) {
+	t, err := upload(ctx, f.stream, a, transfersOf(a.layout.DType()).upload)
+	if err != nil || !narrow {
+		return t, err
+	}
+	cast := func(s *scope, in []*tensor) ([]*tensor, error) {
+		return []*tensor{ops.Cast(s, in[0], f.precision)}, nil
+	}
+	out, err := f.stream.Run(ctx, cast, t)
+	return lo.FirstOrEmpty(out), errors.Join(err, platform.Free(t))
+}
