@@ -39,6 +39,11 @@ func (p *Program) loadsOf(buffer ir.BufferID) []nodeID {
 }
 
 func worthInlining(producer, consumer *Program, loads int, shared bool) bool {
+	// Each load gets its own copy of the expression, so without a bound a chain of maps would grow exponentially.
+	const mostRepeatedNodes = 256
+	if (loads-1)*len(producer.nodes) > mostRepeatedNodes {
+		return false
+	}
 	onlyMoves := len(producer.find(callNode)) == 0
 	if onlyMoves || shared || consumer.family > reduceFamily {
 		return onlyMoves

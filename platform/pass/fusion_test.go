@@ -2,8 +2,10 @@ package pass_test
 
 import (
 	"math"
+	"slices"
 	"testing"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -111,4 +113,32 @@ func TestPassMayReshapeAnOperand(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []float32{1, 0, 3, 0}, r.Read(out[0]))
 	}
+}
+
+// Each roll loads the one before it twice, so inlining them all would double the code every time.
+func TestInliningDoesNotGrowExponentially(t *testing.T) {
+	const rolls, length = 12, 16
+	step := func(s *platform.Scope, in tensors) (tensors, error) {
+		y := in[0]
+		for range rolls {
+			y = ops.Concat(s, 0, s.View(y, platform.Slice(0, 1, length)), s.View(y, platform.Slice(0, 0, 1)))
+		}
+		return tensors{y}, nil
+	}
+	codeBytes := 0
+	measure := pass.New("measure", func(g *ir.Graph, _ pass.Env) error {
+		for _, n := range g.Nodes {
+			codeBytes += len(n.Kernel.Code[0].Data)
+		}
+		return nil
+	})
+	r := rig.New(t, sim.New(sim.Config{}))
+	values := lo.RangeFrom(float32(0), length)
+	x := r.Vector(values...)
+	g := capture(t, r, "g", pass.Config{Passes: append(pass.Default(), measure)}, step, x)
+	assert.Less(t, codeBytes, 100_000)
+
+	out, err := g.Replay(t.Context(), r.Stream, tensors{x}, nil)
+	require.NoError(t, err)
+	assert.Equal(t, slices.Concat(values[rolls:], values[:rolls]), r.Read(out[0]))
 }
