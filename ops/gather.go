@@ -28,21 +28,27 @@ func Gather(s *platform.Scope, table, indices *platform.Tensor) *platform.Tensor
 	return out
 }
 
-var gatherKernel = asserting(prebuiltMap("gather", gatherRow,
-	ofEveryType(result()), ofEveryType(operand("table")), operand("indices"), count("width"), count("n")))
+var gatherKernel = newGatherKernel()
 
-func asserting(k *kernel.Kernel) *kernel.Kernel {
+func newGatherKernel() *kernel.Kernel {
+	k := prebuilt("gather",
+		ofEveryType(result()), ofEveryType(operand("table")), operand("indices"), count("width"), count("n"))
 	k.Asserts = true
+	codegen.Define(k, gatherRows)
 	return k
 }
 
-func gatherRow(p *codegen.Program, at []index, args []ir.Arg) value {
+func gatherRows(p *codegen.Program, args []ir.Arg) {
+	rank := args[2].Ref.Layout.Rank()
+	shape := slices.Concat(args[2].Ref.Layout.Shape(), args[1].Ref.Layout.Shape()[1:])
+	at := p.Loops(codegen.Outer, shape...)
+	out := inRowMajorOrder(p, args[0].Ref, shape, at)
 	table, indices := p.Tensor(args[1].Ref), p.Tensor(args[2].Ref)
-	which, within := at[:indices.Layout().Rank()], at[indices.Layout().Rank():]
+	which, within := at[:rank], at[rank:]
 	row := indices.At(which...).Load()
 	ok := isBelow(p, row, table.Layout().Dim(0))
 	p.Assert(onceOver(p, within, ok), "row >= 0 && row < table.shape[0]", outOfRange)
-	return table.At(slices.Concat([]index{{}}, within)...).Along(0, row).If(ok).Load()
+	out.Store(table.At(slices.Concat([]index{{}}, within)...).Along(0, row).If(ok).Load())
 }
 
 // isBelow returns whether 0 ≤ i < length.

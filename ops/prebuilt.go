@@ -2,8 +2,7 @@ package ops
 
 import (
 	_ "embed"
-
-	"github.com/samber/lo"
+	"slices"
 
 	"github.com/reprise/reprise/internal/codegen"
 	"github.com/reprise/reprise/platform"
@@ -52,14 +51,34 @@ func prebuiltMap(
 	return k
 }
 
-// matchingElement returns the element of an operand that is as far into it, in row-major order, as at is into out. The
-// two differ in shape only if a user's pass has replaced one.
+// matchingElement returns the element of an operand that matches the one of out at those indices.
 func matchingElement(p *codegen.Program, operand, out ir.Arg, at []index) value {
-	ref := operand.Ref
-	if !ref.Layout.SameShape(out.Ref.Layout) {
-		ref.Layout = lo.Must(ref.Layout.Reshape(out.Ref.Layout.Shape()...))
+	return inRowMajorOrder(p, operand.Ref, out.Ref.Layout.Shape(), at).Load()
+}
+
+// inRowMajorOrder returns the element that is as far into a tensor, in row-major order, as at is into shape. The tensor
+// has another shape only if a user's pass has replaced an argument.
+func inRowMajorOrder(p *codegen.Program, ref ir.Ref, shape []int, at []index) codegen.Element {
+	if slices.Equal(ref.Layout.Shape(), shape) {
+		return p.Tensor(ref).At(at...)
 	}
-	return p.Tensor(ref).At(at...).Load()
+	if layout, err := ref.Layout.Reshape(shape...); err == nil {
+		ref.Layout = layout
+		return p.Tensor(ref).At(at...)
+	}
+
+	// No view has that shape, so the kernel works out each index.
+	var position index
+	for d, n := range shape {
+		position = position.Times(n).Plus(at[d])
+	}
+	rest := p.Position(position)
+	element := p.Tensor(ref).At(make([]index, ref.Layout.Rank())...)
+	for d, n := range slices.Backward(ref.Layout.Shape()) {
+		element = element.Along(d, codegen.Rem.Of(rest, p.Size(n)))
+		rest = rest.Div(p.Size(n))
+	}
+	return element
 }
 
 func result() kernel.Param { return kernel.Out("out", kernel.AnyDType).AsView() }

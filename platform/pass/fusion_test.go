@@ -142,3 +142,37 @@ func TestInliningDoesNotGrowExponentially(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, slices.Concat(values[rolls:], values[:rolls]), r.Read(out[0]))
 }
+
+func TestPassMayReshapeAnyOneTensor(t *testing.T) {
+	cast := func(s *platform.Scope, in tensors) *platform.Tensor {
+		return ops.Cast(s, s.View(in[0], platform.Transpose(0, 1)), platform.Float32)
+	}
+	gather := func(s *platform.Scope, in tensors) *platform.Tensor { return ops.Gather(s, in[0], in[1]) }
+	r := rig.New(t, sim.New(sim.Config{}))
+	x := r.View(r.Vector(1, 2, 3, 4), platform.Reshape(2, 2))
+	indices := lo.Must(platform.FromSlice(t.Context(), r.Stream, []int32{1, 0, 0, 1}, 2, 2))
+	for name, c := range map[string]struct {
+		op   func(*platform.Scope, tensors) *platform.Tensor
+		arg  int
+		want []float32
+	}{
+		"the result of a strided copy": {cast, 0, []float32{1, 3, 2, 4}},
+		"the result of a gather":       {gather, 0, []float32{3, 4, 1, 2, 1, 2, 3, 4}},
+		"the indices of a gather":      {gather, 2, []float32{3, 4, 1, 2, 1, 2, 3, 4}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			flatten := pass.New("flatten", func(g *ir.Graph, _ pass.Env) (err error) {
+				ref := &g.Nodes[0].Args[c.arg].Ref
+				ref.Layout, err = ref.Layout.Reshape(-1)
+				return err
+			})
+			step := func(s *platform.Scope, in tensors) (tensors, error) { return tensors{c.op(s, in)}, nil }
+			for _, passes := range [][]pass.Pass{{flatten}, append([]pass.Pass{flatten}, pass.Default()...)} {
+				g := capture(t, r, "g", pass.Config{Passes: passes}, step, x, indices)
+				out, err := g.Replay(t.Context(), r.Stream, tensors{x, indices}, nil)
+				require.NoError(t, err)
+				assert.Equal(t, c.want, r.Read(out[0]))
+			}
+		})
+	}
+}
