@@ -24,8 +24,8 @@ type fuser struct {
 	env   Env
 	fast  bool
 	usage []ir.Usage
-	// excluded has the kernels whose expressions do not compile.
-	excluded map[*kernel.Kernel]bool
+	// excluded has the indices of the nodes whose groups do not compile.
+	excluded map[int]bool
 	groups   []*group
 }
 
@@ -46,7 +46,7 @@ func (gr *group) setProgram(p *codegen.Program) {
 
 func (f *fuser) run() error {
 	f.usage = f.g.Usage()
-	f.excluded = map[*kernel.Kernel]bool{}
+	f.excluded = map[int]bool{}
 	for {
 		f.formGroups()
 		nodes := f.emit()
@@ -135,7 +135,7 @@ func (f *fuser) excludeFaulty(nodes []ir.Node, cause error) error {
 		f.env.Config.Logger.Warn("kernels were left unfused",
 			"graph", f.g.Name, "kernels", nodes[i].Label(), "error", err)
 		for _, member := range gr.members {
-			f.excluded[f.g.Nodes[member].Kernel] = true
+			f.excluded[member] = true
 		}
 	}
 	if len(f.excluded) == before {

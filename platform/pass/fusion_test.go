@@ -1,6 +1,9 @@
 package pass_test
 
 import (
+	"bytes"
+	"errors"
+	"log/slog"
 	"math"
 	"slices"
 	"testing"
@@ -175,4 +178,29 @@ func TestPassMayReshapeAnyOneTensor(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestFaultyExpressionLeavesOnlyItsOwnGroupUnfused(t *testing.T) {
+	faulty := *fusable
+	faulty.Name = "faulty"
+	faulty.Elementwise = &kernel.Elementwise{Expr: "undeclared(x)"}
+	b := irtest.New(t)
+	for i, second := range []*kernel.Kernel{&faulty, fusable} {
+		length := 7 + i // which keeps the two chains apart
+		between, out := b.Temporary(length), b.Temporary(length)
+		b.LaunchKernel(fusable, write(between), read(b.Input(length)))
+		b.LaunchKernel(second, write(out), read(between))
+		b.Return(out)
+	}
+	load := func(k *kernel.Kernel) error {
+		if bytes.Contains(k.Code[0].Data, []byte("undeclared")) {
+			return errors.New("it does not compile")
+		}
+		return nil
+	}
+	g := b.Graph()
+	manager := lo.Must(pass.NewManager(pass.Config{Logger: slog.New(slog.DiscardHandler)}))
+	_, err := manager.Run(g, pass.Target{Load: load})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"fusable", "faulty", "fused[2: fusable]"}, labels(g))
 }

@@ -25,7 +25,7 @@ func (f *fuser) lift(index int) *group {
 	n := &f.g.Nodes[index]
 	gr := &group{members: []int{index}, accesses: n.Args}
 	isPinned := func(arg ir.Arg) bool { return arg.Access != 0 && f.g.Buffers[arg.Ref.Buffer].Pinned }
-	if f.excluded[n.Kernel] || slices.ContainsFunc(n.Args, isPinned) {
+	if f.excluded[index] || slices.ContainsFunc(n.Args, isPinned) {
 		return gr
 	}
 	if p := codegen.Lift(n); p != nil {
