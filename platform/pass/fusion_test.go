@@ -1,9 +1,14 @@
 package pass_test
 
 import (
+	"bytes"
+	"errors"
+	"log/slog"
 	"math"
+	"slices"
 	"testing"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -111,4 +116,91 @@ func TestPassMayReshapeAnOperand(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []float32{1, 0, 3, 0}, r.Read(out[0]))
 	}
+}
+
+// Each roll loads the one before it twice, so inlining them all would double the code every time.
+func TestInliningDoesNotGrowExponentially(t *testing.T) {
+	const rolls, length = 12, 16
+	step := func(s *platform.Scope, in tensors) (tensors, error) {
+		y := in[0]
+		for range rolls {
+			y = ops.Concat(s, 0, s.View(y, platform.Slice(0, 1, length)), s.View(y, platform.Slice(0, 0, 1)))
+		}
+		return tensors{y}, nil
+	}
+	codeBytes := 0
+	measure := pass.New("measure", func(g *ir.Graph, _ pass.Env) error {
+		for _, n := range g.Nodes {
+			codeBytes += len(n.Kernel.Code[0].Data)
+		}
+		return nil
+	})
+	r := rig.New(t, sim.New(sim.Config{}))
+	values := lo.RangeFrom(float32(0), length)
+	x := r.Vector(values...)
+	g := capture(t, r, "g", pass.Config{Passes: append(pass.Default(), measure)}, step, x)
+	assert.Less(t, codeBytes, 100_000)
+
+	out, err := g.Replay(t.Context(), r.Stream, tensors{x}, nil)
+	require.NoError(t, err)
+	assert.Equal(t, slices.Concat(values[rolls:], values[:rolls]), r.Read(out[0]))
+}
+
+func TestPassMayReshapeAnyOneTensor(t *testing.T) {
+	cast := func(s *platform.Scope, in tensors) *platform.Tensor {
+		return ops.Cast(s, s.View(in[0], platform.Transpose(0, 1)), platform.Float32)
+	}
+	gather := func(s *platform.Scope, in tensors) *platform.Tensor { return ops.Gather(s, in[0], in[1]) }
+	r := rig.New(t, sim.New(sim.Config{}))
+	x := r.View(r.Vector(1, 2, 3, 4), platform.Reshape(2, 2))
+	indices := lo.Must(platform.FromSlice(t.Context(), r.Stream, []int32{1, 0, 0, 1}, 2, 2))
+	for name, c := range map[string]struct {
+		op   func(*platform.Scope, tensors) *platform.Tensor
+		arg  int
+		want []float32
+	}{
+		"the result of a strided copy": {cast, 0, []float32{1, 3, 2, 4}},
+		"the result of a gather":       {gather, 0, []float32{3, 4, 1, 2, 1, 2, 3, 4}},
+		"the indices of a gather":      {gather, 2, []float32{3, 4, 1, 2, 1, 2, 3, 4}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			flatten := pass.New("flatten", func(g *ir.Graph, _ pass.Env) (err error) {
+				ref := &g.Nodes[0].Args[c.arg].Ref
+				ref.Layout, err = ref.Layout.Reshape(-1)
+				return err
+			})
+			step := func(s *platform.Scope, in tensors) (tensors, error) { return tensors{c.op(s, in)}, nil }
+			for _, passes := range [][]pass.Pass{{flatten}, append([]pass.Pass{flatten}, pass.Default()...)} {
+				g := capture(t, r, "g", pass.Config{Passes: passes}, step, x, indices)
+				out, err := g.Replay(t.Context(), r.Stream, tensors{x, indices}, nil)
+				require.NoError(t, err)
+				assert.Equal(t, c.want, r.Read(out[0]))
+			}
+		})
+	}
+}
+
+func TestFaultyExpressionLeavesOnlyItsOwnGroupUnfused(t *testing.T) {
+	faulty := *fusable
+	faulty.Name = "faulty"
+	faulty.Elementwise = &kernel.Elementwise{Expr: "undeclared(x)"}
+	b := irtest.New(t)
+	for i, second := range []*kernel.Kernel{&faulty, fusable} {
+		length := 7 + i // which keeps the two chains apart
+		between, out := b.Temporary(length), b.Temporary(length)
+		b.LaunchKernel(fusable, write(between), read(b.Input(length)))
+		b.LaunchKernel(second, write(out), read(between))
+		b.Return(out)
+	}
+	load := func(k *kernel.Kernel) error {
+		if bytes.Contains(k.Code[0].Data, []byte("undeclared")) {
+			return errors.New("it does not compile")
+		}
+		return nil
+	}
+	g := b.Graph()
+	manager := lo.Must(pass.NewManager(pass.Config{Logger: slog.New(slog.DiscardHandler)}))
+	_, err := manager.Run(g, pass.Target{Load: load})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"fusable", "faulty", "fused[2: fusable]"}, labels(g))
 }
