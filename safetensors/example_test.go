@@ -10,7 +10,7 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/reprise/reprise/backends"
+	"github.com/reprise/reprise/backends/cpu"
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
 	"github.com/reprise/reprise/safetensors"
@@ -21,7 +21,7 @@ func Example() {
 	defer func() { lo.Must0(os.RemoveAll(dir)) }()
 
 	ctx := context.Background()
-	p := lo.Must(backends.Open())
+	p := lo.Must(platform.New(cpu.New(), platform.Config{}))
 	defer func() { lo.Must0(p.Close(ctx)) }()
 	stream := lo.Must(lo.Must(p.Device(0)).NewStream())
 
