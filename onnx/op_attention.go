@@ -80,7 +80,9 @@ func (c *call) joinHeads(y, given *tensor) *tensor {
 }
 
 func (at attender) compute(c *call) *tensor {
-	q, k, v := c.splitHeads(c.in[0], at.queryHeads), c.splitHeads(c.in[1], at.keyHeads), c.splitHeads(c.in[2], at.keyHeads)
+	q := c.splitHeads(c.in[0], at.queryHeads)
+	k := c.splitHeads(c.in[1], at.keyHeads)
+	v := c.splitHeads(c.in[2], at.keyHeads)
 	if past := c.optional(pastKeysInput); past != nil {
 		at.Past = past.Dim(2)
 		k = ops.Concat(c.s, 2, past, k)

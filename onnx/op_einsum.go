@@ -32,7 +32,8 @@ func einsum(a *attributes) compute {
 	equation := strings.ReplaceAll(a.text("equation", ""), " ", "")
 	left, result, explicit := strings.Cut(equation, "->")
 	terms := strings.Split(left, ",")
-	if len(terms) != len(a.node.inputs) || !lo.EveryBy(terms, einsumTerm.MatchString) || !einsumTerm.MatchString(result) {
+	wellFormed := lo.EveryBy(terms, einsumTerm.MatchString) && einsumTerm.MatchString(result)
+	if !wellFormed || len(terms) != len(a.node.inputs) {
 		a.fail("the equation %s does not suit %d inputs", quoted(equation), len(a.node.inputs))
 		return identity
 	}
@@ -128,7 +129,8 @@ func (c *call) summed(x labelled, keep func(rune) bool) labelled {
 // contracted multiplies two operands as batches of matrices, and sums over the labels that are no longer needed.
 func (c *call) contracted(a, b labelled, needed func(rune) bool) labelled {
 	rows, columns := lo.Difference(a.labels, b.labels)
-	batches, terms := lo.FilterReject(lo.Without(a.labels, rows...), func(label rune, _ int) bool { return needed(label) })
+	common := lo.Without(a.labels, rows...)
+	batches, terms := lo.FilterReject(common, func(label rune, _ int) bool { return needed(label) })
 	lengthsIn := func(x labelled, labels []rune) []int {
 		return lo.Map(labels, func(label rune, _ int) int { return x.length(label) })
 	}

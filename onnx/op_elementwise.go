@@ -53,7 +53,7 @@ func elementwiseOperators() map[string]*operator {
 		"Softsign":        {inputs: 1, build: always(inFloat32(softsign))},
 		"Sum":             {inputs: 1, optional: variadic, build: always(combined(ops.Add))},
 		"ThresholdedRelu": {inputs: 1, build: thresholdedReLU},
-		"Where":           {inputs: 3, build: always(func(c *call) *tensor { return ops.Where(c.s, c.in[0], c.in[1], c.in[2]) })},
+		"Where":           {inputs: 3, build: always(choose)},
 	}
 	table["Dropout"].changedAtOldest = true
 	for name, f := range unaries {
@@ -69,6 +69,8 @@ func elementwiseOperators() map[string]*operator {
 }
 
 func identity(c *call) *tensor { return c.in[0] }
+
+func choose(c *call) *tensor { return ops.Where(c.s, c.in[0], c.in[1], c.in[2]) }
 
 func applying(f unaryFunc) compute { return func(c *call) *tensor { return f(c.s, c.in[0]) } }
 
@@ -91,7 +93,8 @@ func mean(c *call) *tensor {
 
 func bitShift(a *attributes) compute {
 	a.require("direction")
-	return combined(choice(a, "direction", "LEFT", map[string]binaryFunc{"LEFT": ops.ShiftLeft, "RIGHT": ops.ShiftRight}))
+	shifts := map[string]binaryFunc{"LEFT": ops.ShiftLeft, "RIGHT": ops.ShiftRight}
+	return combined(choice(a, "direction", "LEFT", shifts))
 }
 
 func mod(a *attributes) compute { return combined(lo.Ternary(a.flag("fmod", false), ops.Rem, ops.Mod)) }

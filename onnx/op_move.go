@@ -47,7 +47,8 @@ func slice(a *attributes) compute {
 		if len(steps) == 0 {
 			steps = slices.Repeat([]int{1}, len(starts))
 		}
-		if len(ends) != len(starts) || len(axes) != len(starts) || len(steps) != len(starts) || slices.Contains(steps, 0) {
+		n := len(starts)
+		if len(ends) != n || len(axes) != n || len(steps) != n || slices.Contains(steps, 0) {
 			return c.fail("the starts, ends, axes and steps must be equally many, and no step 0")
 		}
 		for i, axis := range c.axes(axes, rankOf(x)) {
@@ -85,7 +86,8 @@ func split(a *attributes) compute {
 			lengths = lo.Times(c.outputs, func(i int) int { return min(each, max(n-i*each, 0)) })
 		}
 		if len(lengths) != c.outputs || lo.Sum(lengths) != n {
-			return c.fail("%d lengths that sum to %d do not split %d in %d", len(lengths), lo.Sum(lengths), n, c.outputs)
+			return c.fail("%d lengths that sum to %d do not split %d in %d",
+				len(lengths), lo.Sum(lengths), n, c.outputs)
 		}
 		start := 0
 		parts := lo.Map(lengths, func(length, _ int) *tensor {

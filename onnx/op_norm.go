@@ -112,7 +112,8 @@ func groupNorm(a *attributes) compute {
 			}
 			return ops.Reshape(c.s, c.s.View(t, platform.Unsqueeze(1), platform.Broadcast(groups, x.Dim(1)/groups)), -1)
 		}
-		return ops.GroupNorm(c.s, x, groups, ops.Norm{Weight: byChannel(c.in[1]), Bias: byChannel(c.in[2]), Epsilon: eps})
+		norm := ops.Norm{Weight: byChannel(c.in[1]), Bias: byChannel(c.in[2]), Epsilon: eps}
+		return ops.GroupNorm(c.s, x, groups, norm)
 	}
 }
 

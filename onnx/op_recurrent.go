@@ -85,7 +85,8 @@ func rnn(a *attributes) compute {
 		y := s.Empty(x.DType(), fromInput.Shape()...)
 		for i := 0; i < x.Dim(0) && y.Len() > 0 && s.Err() == nil; i++ {
 			now := platform.Index(0, lo.Ternary(layer.Reverse, x.Dim(0)-1-i, i))
-			h = activation(s, ops.Add(s, s.View(fromInput, now), ops.Linear(s, h, layer.HiddenWeight, layer.HiddenBias, nil)))
+			fromHidden := ops.Linear(s, h, layer.HiddenWeight, layer.HiddenBias, nil)
+			h = activation(s, ops.Add(s, s.View(fromInput, now), fromHidden))
 			ops.Copy(s, s.View(y, now), h)
 		}
 		return y, []*tensor{h}

@@ -41,12 +41,13 @@ func reducingOperators() map[string]*operator {
 		"ReduceSum":       plain(ops.ReduceSum),
 		"ReduceSumSquare": reduceSumSquare,
 	} {
-		axesAreInput := lo.Ternary(name == "ReduceSum", 13, 18)
-		table[name] = &operator{inputs: 1, optional: 1, onHost: []int{1}, precision: widening, build: reducing(f, axesAreInput)}
+		build := reducing(f, lo.Ternary(name == "ReduceSum", 13, 18))
+		table[name] = &operator{inputs: 1, optional: 1, onHost: []int{1}, precision: widening, build: build}
 	}
 	return table
 }
 
+// reducing builds an operator whose axes are an input from the given opset on.
 func reducing(f reduction, axesAreInput int) func(*attributes) compute {
 	return func(a *attributes) compute {
 		axesOf := a.intsFrom("axes", 1, axesAreInput)

@@ -174,7 +174,7 @@ func (r *resizer) along(c *call, x *tensor, d int, s stretch) *tensor {
 		}
 		return r.transform(s, float64(i))
 	}
-	// Resize takes the last dimensions. In a graph the swap costs nothing, since the layout that follows is fused in.
+	// Resize takes the last dimensions. In a graph, the copy that swaps them back becomes a part of its kernel.
 	swap := platform.Transpose(d, -1)
 	resized := ops.Resize(c.s, c.s.View(x, swap), ops.ResizeConfig{Size: []int{s.to}, Mode: r.mode, Position: position})
 	return ops.Cast(c.s, c.s.View(resized, swap), resized.DType())

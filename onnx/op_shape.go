@@ -101,7 +101,10 @@ func unsqueeze(a *attributes) compute {
 
 // unsqueezed inserts dimensions of length 1, at those places of the result.
 func (c *call) unsqueezed(x *tensor, axes []int) *tensor {
-	views := lo.Map(slices.Sorted(slices.Values(axes)), func(axis, _ int) platform.View { return platform.Unsqueeze(axis) })
+	var views []platform.View
+	for _, axis := range slices.Sorted(slices.Values(axes)) {
+		views = append(views, platform.Unsqueeze(axis))
+	}
 	return c.s.View(x, views...)
 }
 

@@ -39,7 +39,8 @@ func readWindow(a *attributes) windowAttributes {
 	w := windowAttributes{
 		size: a.ints("kernel_shape"), strides: a.ints("strides"), dilations: a.ints("dilations"), pads: a.ints("pads"),
 		auto: choice(a, "auto_pad", "NOTSET", map[string]autoPad{
-			"NOTSET": padAsGiven, "": padAsGiven, "VALID": padNone, "SAME_UPPER": padMoreAfter, "SAME_LOWER": padMoreBefore,
+			"NOTSET": padAsGiven, "": padAsGiven, "VALID": padNone,
+			"SAME_UPPER": padMoreAfter, "SAME_LOWER": padMoreBefore,
 		}),
 	}
 	if len(w.size) > 3 {
@@ -96,7 +97,7 @@ func convTranspose(a *attributes) compute {
 			cfg.Padding, cfg.PaddingAfter = w.padding(x, size)
 			return ops.ConvTranspose(c.s, x, c.in[1], c.optional(2), cfg)
 		}
-		// The result's size is given, and the padding is what must go to leave that. If it is too short, it grows at its end.
+		// The result's size is given. The padding is what must go to leave that, and any shortfall is added at the end.
 		cfg.OutputPadding = nil
 		for d := range size {
 			wanted := x.Dim(2+d) * w.stride(d)
@@ -118,7 +119,9 @@ func pooling(a *attributes, pool func(*scope, *tensor, ops.PoolConfig) *tensor, 
 	a.require("kernel_shape")
 	w, ceil := readWindow(a), a.flag("ceil_mode", false)
 	return func(c *call) *tensor {
-		cfg := ops.PoolConfig{Size: w.size, Stride: w.strides, Dilation: w.dilations, Ceil: ceil, CountPadding: countPadding}
+		cfg := ops.PoolConfig{
+			Size: w.size, Stride: w.strides, Dilation: w.dilations, Ceil: ceil, CountPadding: countPadding,
+		}
 		if len(cfg.Stride) == 0 {
 			cfg.Stride = []int{1}
 		}
