@@ -62,8 +62,8 @@ type resizer struct {
 	axes      []int
 	// fit chooses one scale from those of the sizes. It is nil if each dimension keeps its own.
 	fit func([]float64) float64
-	// scalesInput is the number of that input.
-	scalesInput int
+	// early marks opset 10, whose scales are its second input, and which rounds up to shrink.
+	early bool
 
 	cubic, outside                  float64
 	antialias, excludeOutside, crop bool
@@ -83,7 +83,7 @@ func resize(a *attributes) compute {
 		fit: choice(a, "keep_aspect_ratio_policy", "stretch", map[string]func([]float64) float64{
 			"stretch": nil, "not_larger": lo.Min[float64], "not_smaller": lo.Max[float64],
 		}),
-		scalesInput:    lo.Ternary(early, 1, 2),
+		early:          early,
 		cubic:          a.float("cubic_coeff_a", -0.75),
 		outside:        a.float("extrapolation_value", 0),
 		antialias:      a.flag("antialias", false),
@@ -130,7 +130,7 @@ func (r *resizer) stretches(c *call) []stretch {
 	if len(axes) == 0 {
 		axes = lo.Range(rankOf(x))
 	}
-	scales, sizes, region := c.floats(r.scalesInput), c.ints(3), c.floats(1)
+	scales, sizes, region := c.floats(lo.Ternary(r.early, 1, 2)), c.ints(3), c.floats(1)
 	oneOfThem := len(scales) == len(axes) && len(sizes) == 0 || len(sizes) == len(axes) && len(scales) == 0
 	if !oneOfThem || r.crop && len(region) != 2*len(axes) || c.failed() {
 		c.fail("for each of %d axes it takes a scale or a size, and to crop, a start and an end", len(axes))
@@ -169,10 +169,15 @@ func (r *resizer) along(c *call, x *tensor, d int, s stretch) *tensor {
 		x = c.widened(c.asFloat(x))
 	}
 	position := func(_, i int) float64 {
-		if r.mode == ops.ResizeNearest {
-			return r.round(r.transform(s, float64(i)))
+		exact := r.transform(s, float64(i))
+		switch {
+		case r.mode != ops.ResizeNearest:
+			return exact
+		case r.early && s.scale < 1:
+			return math.Ceil(exact)
+		default:
+			return r.round(exact)
 		}
-		return r.transform(s, float64(i))
 	}
 	// Resize takes the last dimensions. In a graph, the copy that swaps them back becomes a part of its kernel.
 	swap := platform.Transpose(d, -1)
