@@ -13,14 +13,20 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reprise/reprise/backends"
+	"github.com/reprise/reprise/backends/sim"
 	"github.com/reprise/reprise/cli"
 	"github.com/reprise/reprise/conformance"
+	"github.com/reprise/reprise/platform/driver"
 )
 
-// The suite runs this binary again for the cases that kill a context.
+// The suite runs this binary again for the cases that kill a context, and so does onnx test once a GPU is lost.
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == "conformance" {
 		os.Exit(cli.Main(context.Background(), cli.Config{}))
+	}
+	if len(os.Args) > 1 && os.Args[1] == "onnx" {
+		healthy := fakeGPU{sim.New(sim.Config{})}
+		os.Exit(cli.Main(context.Background(), cli.Config{Drivers: []driver.Driver{healthy}}))
 	}
 	os.Exit(m.Run())
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
+	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/runner"
 )
 
@@ -75,11 +76,7 @@ func (a *app) onnxTest(ctx context.Context, dirs []string, f onnxTestFlags) (err
 		return err
 	}
 	defer func() { err = errors.Join(err, t.close(ctx)) }()
-	probe, err := runner.New(t.stream.Device().Platform(), runner.Config{Logger: a.logger()})
-	if err != nil {
-		return asUsageError(err)
-	}
-	if err := probe.Close(ctx); err != nil {
+	if err := checkRunnerSettings(ctx, t.stream.Device().Platform()); err != nil {
 		return err
 	}
 	if f.child {
@@ -102,6 +99,15 @@ func (a *app) onnxTest(ctx context.Context, dirs []string, f onnxTestFlags) (err
 		return fmt.Errorf("%d of %d cases did not pass", len(cases)-report.Passed, len(cases))
 	}
 	return nil
+}
+
+// checkRunnerSettings reports a wrong value of a variable such as REPRISE_CAPTURE, which only a new runner reads.
+func checkRunnerSettings(ctx context.Context, p platform.Platform) error {
+	r, err := runner.New(p, runner.Config{})
+	if err != nil {
+		return asUsageError(err)
+	}
+	return r.Close(ctx)
 }
 
 func selectCases(dirs []string, pattern string) ([]testCase, error) {
