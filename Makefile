@@ -44,6 +44,7 @@ test-rocm: ## the rocm backend on real releases of HIP, over a stand-in for the 
 		if [ $$hip = 6.1.0 ]; then warps=STANDIN_ARCH=gfx1100; else warps=; fi; \
 		env $$warps $$go run ./cmd/reprise conformance --min-devices 2 --timeout 5m && \
 		$$go test -count=1 ./backends/rocm ./examples/llama && \
+		$$go test -count=1 -run ONNXModels ./cli && \
 		$$go test -count=1 -run StandIn ./conformance || exit 1; done
 
 test-vendor: vendor-packages ## all that the vendors' real headers and libraries can show without a GPU
