@@ -11,48 +11,45 @@ import (
 // blockLength is how many points Go computes at a time.
 const blockLength = 256
 
-// An evaluator runs a program in Go. Each node is computed for a block of points at once, as 64 bits for each.
+// An evaluator runs one launch of a plan. Each node is computed for a block of points at once, as 64 bits for each.
+// Evaluators are pooled, so that a small launch need not allocate.
 type evaluator struct {
-	*Program
+	*plan
 	call *kernel.Call
 	// data has the bytes of each tensor.
 	data [][]byte
-	// tables has the results of the reductions and products that have been worked out.
-	tables map[nodeID]table
+	// tables has, by node, the results of the reductions and products that have been worked out.
+	tables [][]uint64
+	// a, b and product hold the matrices of the current product.
+	a, b, product []float32
 
-	*scratch
-	// length is the number of points in the current block.
-	length int
-}
-
-// A table has a node's value at every point, at the given index.
-type table struct {
-	values []uint64
-	at     Index
-}
-
-type scratch struct {
+	pointBlock
 	blocks  [][blockLength]uint64 // by node
 	offsets [blockLength]int
 	args    [][]uint64
 }
 
-var scratches = sync.Pool{New: func() any { return new(scratch) }}
+var evaluators = sync.Pool{New: func() any { return new(evaluator) }}
 
 // canEvaluate reports whether every user's kernel in the program has a Go function.
 func (p *Program) canEvaluate() bool {
 	return !slices.ContainsFunc(p.nodes, func(n node) bool { return n.kind == callNode && p.formOf(&n).eval == nil })
 }
 
-// evaluateLaunch is a generated kernel's Go body.
-func (p *Program) evaluateLaunch(call *kernel.Call) {
-	// The scalars come from the call, since a later pass may have changed them.
-	current := p.withScalars(func(i int) uint64 { return bitsOf(&call.Args[i]) })
-	data := make([][]byte, len(p.tensors))
-	for i := range data {
-		data[i] = call.Args[i].Data
-	}
-	current.evaluate(call, data)
+// body returns a generated kernel's Go body. It makes its plan at the first launch, which on a GPU never comes.
+func (p *Program) body() func(*kernel.Call) {
+	planned := sync.OnceValue(func() *plan {
+		pl := newPlan(p)
+		for i := range p.tensors {
+			pl.tensorArgs = append(pl.tensorArgs, i)
+		}
+		// The scalars come from the call, since a later pass may have changed them.
+		for i, id := range p.find(scalarNode) {
+			pl.steps[id] = scalarStep(id, len(p.tensors)+i)
+		}
+		return pl
+	})
+	return func(call *kernel.Call) { planned().evaluate(call) }
 }
 
 func bitsOf(scalar *kernel.Arg) uint64 {
@@ -77,15 +74,20 @@ func (p *Program) withScalars(bits func(arg int) uint64) *Program {
 	return result
 }
 
-func (p *Program) evaluate(call *kernel.Call, data [][]byte) {
-	e := &evaluator{Program: p, call: call, data: data, tables: map[nodeID]table{}, scratch: scratches.Get().(*scratch)}
-	defer scratches.Put(e.scratch)
-	e.blocks = slices.Grow(e.blocks[:0], len(p.nodes))[:len(p.nodes)]
-	switch p.family {
-	case mapFamily:
-		e.carryOut(e.find(checkNode, storeNode), e.everyPoint(Outer))
-	case reduceFamily:
-		e.evaluateReduce()
+func (pl *plan) evaluate(call *kernel.Call) {
+	e := evaluators.Get().(*evaluator)
+	defer e.release()
+	e.plan = pl
+	e.call = call
+	e.data = e.data[:0]
+	for _, arg := range pl.tensorArgs {
+		e.data = append(e.data, call.Args[arg].Data)
+	}
+	e.blocks = slices.Grow(e.blocks[:0], len(pl.nodes))[:len(pl.nodes)]
+	e.tables = slices.Grow(e.tables[:0], len(pl.nodes))[:len(pl.nodes)]
+	switch pl.family {
+	case mapFamily, reduceFamily:
+		e.evaluateRows()
 	case productFamily:
 		e.evaluateProduct()
 	case attentionFamily:
@@ -93,151 +95,125 @@ func (p *Program) evaluate(call *kernel.Call, data [][]byte) {
 	}
 }
 
-// A span is the points from first up to end, counting through some loops in row-major order.
-type span struct {
-	loops      []int
-	first, end int
+// evaluateAlone returns the value of a node that depends on no loop and no tensor.
+func (p *Program) evaluateAlone(id nodeID) uint64 {
+	e := &evaluator{plan: newPlan(p), blocks: make([][blockLength]uint64, len(p.nodes))}
+	e.sweep(p.newSweep([]nodeID{id}, nil, 1), 0, func() {})
+	return e.blocks[id][0]
 }
 
-func (p *Program) everyPoint(roles ...Role) span {
-	return span{p.loopsOf(roles...), 0, p.count(roles...)}
-}
-
-// batch returns the points of some roles at one point of the Outer loops.
-func (p *Program) batch(outer int, roles ...Role) span {
-	count := p.count(roles...)
-	return span{append(p.loopsOf(Outer), p.loopsOf(roles...)...), outer * count, (outer + 1) * count}
+// release returns the evaluator to the pool, where it must keep no tensor's memory alive.
+func (e *evaluator) release() {
+	e.plan = nil
+	e.call = nil
+	clear(e.data)
+	evaluators.Put(e)
 }
 
 func (e *evaluator) values(id nodeID) []uint64 { return e.blocks[id][:e.length] }
 
-// sweep computes the roots for each block of a span, and then calls visit with the block.
-func (e *evaluator) sweep(roots []nodeID, points span, visit func(block span)) {
-	var steps []func(span)
-	for _, id := range e.needed(roots) {
-		steps = append(steps, e.step(id))
-	}
-	for first := points.first; first < points.end; first += blockLength {
-		e.length = min(blockLength, points.end-first)
-		block := span{points.loops, first, first + e.length}
-		for _, step := range steps {
-			step(block)
-		}
-		visit(block)
-	}
-}
-
-// needed lists what the roots are computed from. It ends at the nodes that have tables.
-func (e *evaluator) needed(roots []nodeID) []nodeID {
-	hasTable := func(id nodeID) bool {
-		_, ok := e.tables[id]
-		return ok
-	}
-	computed := e.needs(roots, hasTable)
-	var list []nodeID
-	for _, id := range append(e.argsOf(computed), roots...) {
-		if hasTable(id) && !slices.Contains(list, id) {
-			list = append(list, id)
-		}
-	}
-	return append(list, computed...)
-}
-
-// step returns the function that computes one node for a block.
-func (e *evaluator) step(id nodeID) func(span) {
-	n := &e.nodes[id]
-	if t, ok := e.tables[id]; ok {
-		return func(block span) {
-			for i, offset := range e.indexValues(&t.at, block) {
-				e.blocks[id][i] = t.values[offset]
+// sweep computes a sweep's nodes for each block of one batch, and calls visit after each block.
+func (e *evaluator) sweep(s *sweep, batch int, visit func()) {
+	start := batch * s.points
+	end := start + s.points
+	for first := start; first < end; first += blockLength {
+		e.moveTo(s, first, min(blockLength, end-first))
+		if first == start { // no later block is longer
+			for _, id := range s.uniform {
+				e.steps[id](e)
 			}
 		}
+		for _, id := range s.varying {
+			e.steps[id](e)
+		}
+		visit()
 	}
+}
+
+// A step computes one node for the current block.
+type step func(e *evaluator)
+
+func (p *Program) step(id nodeID) step {
+	n := &p.nodes[id]
 	switch n.kind {
+	case reduceNode, dotNode, attendNode:
+		at := p.tableIndex(n)
+		return func(e *evaluator) {
+			table, out := e.tables[id], e.values(id)
+			for i, offset := range e.indexValues(&at) {
+				out[i] = table[offset]
+			}
+		}
 	case positionNode:
-		return func(block span) {
-			for i, position := range e.indexValues(n.at, block) {
-				e.blocks[id][i] = uint64(position)
-			}
-		}
+		return func(e *evaluator) { writeIndex(&e.pointBlock, n.at, e.values(id)) }
 	case loadNode:
-		return func(block span) { e.load(id, block) }
+		return func(e *evaluator) { e.load(n, e.values(id)) }
 	case castNode:
-		cast := convert(e.nodes[n.args[0]].dtype, n.dtype)
-		return func(span) {
-			for i, bits := range e.values(n.args[0]) {
-				e.blocks[id][i] = cast(bits)
-			}
-		}
+		cast := blockCast(p.nodes[n.args[0]].dtype, n.dtype)
+		return func(e *evaluator) { cast(e.values(id), e.values(n.args[0])) }
 	case callNode:
-		return func(span) { e.callFunction(id) }
+		return p.callStep(id)
 	default:
-		for i := range e.blocks[id] { // a constant or a scalar is the same in every block
-			e.blocks[id][i] = n.bits
-		}
-		return func(span) {}
+		return func(e *evaluator) { setAll(e.values(id), n.bits) }
 	}
 }
 
-func (e *evaluator) callFunction(id nodeID) {
-	n := &e.nodes[id]
-	e.args = e.args[:0]
-	for _, arg := range n.args {
-		e.args = append(e.args, e.values(arg))
+// scalarStep returns the step for a scalar that is one of the launch's arguments.
+func scalarStep(id nodeID, arg int) step {
+	return func(e *evaluator) { setAll(e.values(id), extend(e.nodes[id].dtype, bitsOf(&e.call.Args[arg]))) }
+}
+
+func (p *Program) callStep(id nodeID) step {
+	n := &p.nodes[id]
+	if n.function == choose {
+		return func(e *evaluator) {
+			chooseBlock(e.values(id), e.values(n.args[0]), e.values(n.args[1]), e.values(n.args[2]))
+		}
 	}
-	e.formOf(n).eval(e.values(id), e.args)
-	if !n.dtype.IsFloat() && n.dtype != kernel.Bool {
-		extendAll(n.dtype, e.values(id))
+	direct := p.directLoopOf(n)
+	if direct != nil {
+		x, y := n.args[0], n.args[len(n.args)-1]
+		return func(e *evaluator) { direct(e.values(id), e.values(x), e.values(y)) }
+	}
+	eval := p.formOf(n).eval
+	isInteger := !n.dtype.IsFloat() && n.dtype != kernel.Bool
+	return func(e *evaluator) {
+		e.args = e.args[:0]
+		for _, arg := range n.args {
+			e.args = append(e.args, e.values(arg))
+		}
+		eval(e.values(id), e.args)
+		if isInteger {
+			extendAll(n.dtype, e.values(id))
+		}
+	}
+}
+
+func setAll(values []uint64, bits uint64) {
+	for i := range values {
+		values[i] = bits
 	}
 }
 
 // extendAll is [extend] for a block.
 func extendAll(dtype kernel.DType, values []uint64) {
-	unused := 64 - 8*dtype.Size()
-	signed := dtype.IsSigned()
-	for i, bits := range values {
-		if signed {
-			values[i] = uint64(int64(bits<<unused) >> unused)
-		} else {
+	unused := unusedBits(dtype)
+	switch {
+	case unused == 0:
+	case dtype.IsSigned():
+		for i, bits := range values {
+			values[i] = extendSign(bits, unused)
+		}
+	default:
+		for i, bits := range values {
 			values[i] = bits << unused >> unused
 		}
 	}
 }
 
-// indexValues returns the value of x at each point of a block. The result lasts until the next call.
-func (e *evaluator) indexValues(x *Index, block span) []int {
-	values := e.offsets[:block.end-block.first]
-	if len(block.loops) == 0 {
-		values[0] = x.offset
-		return values
-	}
-	var counters [maxLoops]int
-	value := x.offset
-	rest := block.first
-	for _, l := range slices.Backward(block.loops) {
-		counters[l] = rest % e.loops[l].length
-		rest /= e.loops[l].length
-		value += counters[l] * x.strides[l]
-	}
+func unusedBits(dtype kernel.DType) uint { return uint(64 - 8*dtype.Size()) }
 
-	last := len(block.loops) - 1
-	inner := block.loops[last]
-	for left := values; len(left) > 0; {
-		run := min(len(left), e.loops[inner].length-counters[inner])
-		stride := x.strides[inner]
-		for i := range left[:run] {
-			left[i] = value
-			value += stride
-		}
-		left = left[run:]
-		counters[inner] += run
-		// Carry into the outer loops.
-		for i := last; i > 0 && counters[block.loops[i]] == e.loops[block.loops[i]].length; i-- {
-			full, next := block.loops[i], block.loops[i-1]
-			value += x.strides[next] - counters[full]*x.strides[full]
-			counters[full] = 0
-			counters[next]++
-		}
-	}
-	return values
+// extendSign masks the count, which spares each shift a test for 64 or more.
+func extendSign(bits uint64, unused uint) uint64 {
+	return uint64(int64(bits<<(unused&63)) >> (unused & 63))
 }

@@ -7,46 +7,57 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-func (e *evaluator) evaluateReduce() {
-	for _, id := range e.find(reduceNode) {
-		e.tables[id] = table{e.reduce(&e.nodes[id]), e.rowMajor(e.loopsOf(Outer))}
+// evaluateRows runs a map or a reduction.
+func (e *evaluator) evaluateRows() {
+	for i := range e.reductions {
+		e.reduce(&e.reductions[i])
 	}
-	dependence := e.dependence()
-	var perElement, perRow []nodeID
-	for _, id := range e.find(checkNode, storeNode) {
-		if dependence[id]&e.loopSetOf(Inner) != 0 {
-			perElement = append(perElement, id)
-		} else {
-			perRow = append(perRow, id)
-		}
-	}
-	e.carryOut(perElement, e.everyPoint(Outer, Inner))
-	e.carryOut(perRow, e.everyPoint(Outer))
+	e.carryOut(0)
 }
 
-// reduce returns a reduction's result for each row. It takes a row in order, and sums float32 in float64.
-func (e *evaluator) reduce(n *node) []uint64 {
-	wide := n.function == Add && n.dtype == kernel.Float32
-	combine := e.combiner(n)
-	results := slices.Repeat([]uint64{identity(n)}, e.count(Outer))
-	length := e.count(Inner)
-	e.sweep(n.args, e.everyPoint(Outer, Inner), func(block span) {
-		values := e.values(n.args[0])
-		for point := block.first; point < block.end; {
-			row := point / length
-			run := values[point-block.first : min((row+1)*length, block.end)-block.first]
-			if wide {
-				results[row] = addWide(results[row], run)
-			} else {
-				results[row] = fold(results[row], run, combine)
+// reduce works out a reduction's table of rows. It takes a row in order, and sums float32 in float64.
+func (e *evaluator) reduce(r *rowReduction) {
+	n := &e.nodes[r.id]
+	results := e.newTable(r.id, e.count(Outer))
+	setAll(results, r.identity)
+	if n.function != Add || n.dtype != kernel.Float32 {
+		combine := e.combiner(n)
+		e.sweep(r.terms, 0, func() {
+			terms := e.values(n.args[0])
+			for i, row := range e.indexValues(&r.row) {
+				results[row] = combine(results[row], terms[i])
 			}
-			point += len(run)
-		}
-	})
-	for row := 0; wide && row < len(results); row++ {
-		results[row] = toFloat32(math.Float64frombits(results[row]))
+		})
+		return
 	}
-	return results
+	e.sweep(r.terms, 0, func() { e.addToRows(results, &r.row, e.values(n.args[0])) })
+	for row, sum := range results {
+		results[row] = toFloat32(math.Float64frombits(sum))
+	}
+}
+
+// newTable gives a node a table, which the caller must fill.
+func (e *evaluator) newTable(id nodeID, length int) []uint64 {
+	e.tables[id] = slices.Grow(e.tables[id][:0], length)[:length]
+	return e.tables[id]
+}
+
+// addToRows adds each float32 term of a block to the float64 sum of its row.
+func (e *evaluator) addToRows(sums []uint64, row *Index, terms []uint64) {
+	var c cursor
+	c.start(&e.pointBlock, row)
+	for _, r := range e.runs {
+		at := c.value
+		if c.stride == 0 {
+			sums[at] = addWide(sums[at], terms[r.first:r.end])
+		} else {
+			for _, term := range terms[r.first:r.end] {
+				sums[at] = math.Float64bits(math.Float64frombits(sums[at]) + fromFloat32(term))
+				at += c.stride
+			}
+		}
+		c.pass(r)
+	}
 }
 
 func addWide(start uint64, terms []uint64) uint64 {
@@ -57,75 +68,77 @@ func addWide(start uint64, terms []uint64) uint64 {
 	return math.Float64bits(sum)
 }
 
-func fold(result uint64, values []uint64, combine func(x, y uint64) uint64) uint64 {
-	for _, v := range values {
-		result = combine(result, v)
+// resized returns a matrix with that many elements, in the old one's memory if that is large enough.
+func resized(old []float32, length int) []float32 {
+	if length <= cap(old) {
+		return old[:length]
 	}
-	return result
-}
-
-// matrix returns one batch of a node's values over two roles, as float32.
-func (e *evaluator) matrix(id nodeID, outer int, down, across Role) []float32 {
-	points := e.batch(outer, down, across)
 	// A vectorized sum may start at the first aligned element, so its bits depend on where the matrix lies. Go aligns
 	// anything of 32 bytes or more to 16.
-	matrix := make([]float32, 0, max(points.end-points.first, 8))
+	return make([]float32, length, max(length, 8))
+}
+
+// matrix returns one batch of a node's values, as float32. It may overwrite old.
+func (e *evaluator) matrix(old []float32, id nodeID, s *sweep, batch int) []float32 {
+	matrix := resized(old, s.points)
 	dtype := e.nodes[id].dtype
 	widen := convert(dtype, kernel.Float32)
-	e.sweep([]nodeID{id}, points, func(span) {
-		for _, bits := range e.values(id) {
+	e.sweep(s, batch, func() {
+		out := matrix[e.first-batch*s.points:]
+		for i, bits := range e.values(id) {
 			if dtype != kernel.Float32 {
 				bits = widen(bits)
 			}
-			matrix = append(matrix, math.Float32frombits(uint32(bits)))
+			out[i] = asFloat32(bits)
 		}
 	})
 	return matrix
 }
 
-// setProduct makes a × bᵀ the value of a node, for the current batch.
-func (e *evaluator) setProduct(id nodeID, a, b []float32, down, across, summed Role) {
-	product := make([]float32, e.count(down, across))
-	if len(product) > 0 && e.count(summed) > 0 {
-		e.multiply(product, a, b, e.count(down), e.count(across), e.count(summed))
-	}
-	values := make([]uint64, len(product))
-	for i, v := range product {
-		values[i] = uint64(math.Float32bits(v))
-	}
-	e.tables[id] = table{values, e.rowMajor(e.loopsOf(down, across))}
+// operands returns one batch of a product's two matrices. They last until the next call.
+func (e *evaluator) operands(m matrixProduct, batch int) (a, b []float32) {
+	args := e.nodes[m.id].args
+	e.a = e.matrix(e.a, args[0], m.a, batch)
+	e.b = e.matrix(e.b, args[1], m.b, batch)
+	return e.a, e.b
 }
 
-func (e *evaluator) setDot(dot nodeID, outer int, across Role) {
-	args := e.nodes[dot].args
-	a := e.matrix(args[0], outer, Row, Inner)
-	b := e.matrix(args[1], outer, across, Inner)
-	e.setProduct(dot, a, b, Row, across, Inner)
+// setProduct makes a × bᵀ the value of a node, for the current batch.
+func (e *evaluator) setProduct(id nodeID, a, b []float32, across, summed Role) {
+	e.product = resized(e.product, e.count(Row, across))
+	product := e.product
+	clear(product)
+	if len(product) > 0 && e.count(summed) > 0 {
+		e.multiply(product, a, b, e.count(Row), e.count(across), e.count(summed))
+	}
+	values := e.newTable(id, len(product))
+	for i, v := range product {
+		values[i] = float32Bits(v)
+	}
 }
 
 func (e *evaluator) evaluateProduct() {
-	dot := e.find(dotNode)[0]
-	for outer := range e.count(Outer) {
-		e.setDot(dot, outer, Column)
-		e.carryOut(e.find(storeNode), e.batch(outer, Row, Column))
+	for batch := range e.count(Outer) {
+		a, b := e.operands(e.dot, batch)
+		e.setProduct(e.dot.id, a, b, Column, Inner)
+		e.carryOut(batch)
 	}
 }
 
 func (e *evaluator) evaluateAttention() {
-	dot, attend := e.find(dotNode)[0], e.find(attendNode)[0]
-	args := e.nodes[attend].args
-	keys := e.count(Key)
-	for outer := range e.count(Outer) {
-		e.setDot(dot, outer, Key)
-		weights := e.matrix(args[0], outer, Row, Key)
+	keyCount := e.count(Key)
+	for batch := range e.count(Outer) {
+		queries, keys := e.operands(e.dot, batch)
+		e.setProduct(e.dot.id, queries, keys, Key, Inner)
+		weights, values := e.operands(e.attend, batch)
 		for query := range e.count(Row) {
-			row := weights[query*keys:][:keys]
-			visible := min(max(query+e.horizon(), 0), keys)
+			row := weights[query*keyCount:][:keyCount]
+			visible := min(max(query+e.horizon(), 0), keyCount)
 			softmax(row[:visible])
 			clear(row[visible:])
 		}
-		e.setProduct(attend, weights, e.matrix(args[1], outer, Column, Key), Row, Column, Key)
-		e.carryOut(e.find(storeNode), e.batch(outer, Row, Column))
+		e.setProduct(e.attend.id, weights, values, Column, Key)
+		e.carryOut(batch)
 	}
 }
 

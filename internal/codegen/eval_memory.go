@@ -3,6 +3,7 @@ package codegen
 import (
 	"encoding/binary"
 	"math"
+	"unsafe"
 
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -10,37 +11,106 @@ import (
 // skipped stands for the element of a load or a store whose guard is false.
 const skipped = math.MinInt
 
-// elements returns the element that a load or a store touches at each point of a block.
-func (e *evaluator) elements(n *node, block span) []int {
-	elements := e.indexValues(n.at, block)
+// elements returns the element that a load or a store touches at each point of the current block.
+func (e *evaluator) elements(n *node) []int {
+	elements := e.indexValues(n.at)
 	if offset := n.args[offsetArg]; offset != none {
-		for i, distance := range e.values(offset) {
+		for i, distance := range e.values(offset)[:len(elements)] {
 			elements[i] += int(distance)
 		}
 	}
 	if guard := n.args[guardArg]; guard != none {
-		for i, holds := range e.values(guard) {
+		for i, holds := range e.values(guard)[:len(elements)] {
+			element := elements[i] // in this form the loop has no branch to mispredict
 			if holds == 0 {
-				elements[i] = skipped
+				element = skipped
 			}
+			elements[i] = element
 		}
 	}
 	return elements
 }
 
-func (e *evaluator) load(id nodeID, block span) {
-	n := &e.nodes[id]
-	data, size, out := e.data[n.tensor], n.dtype.Size(), e.values(id)
-	for i, element := range e.elements(n, block) {
-		if element == skipped {
-			out[i] = 0
-		} else {
-			out[i] = read(data, element, size)
+func (e *evaluator) load(n *node, out []uint64) {
+	data, size := e.data[n.tensor], n.dtype.Size()
+	if n.plain() {
+		var c cursor
+		c.start(&e.pointBlock, n.at)
+		for _, r := range e.runs {
+			readRun(out[r.first:r.end], data, c.value, c.stride, size)
+			c.pass(r)
 		}
+	} else {
+		readEach(out, data, e.elements(n), size)
 	}
 	if n.dtype.IsSigned() {
 		extendAll(n.dtype, out)
 	}
+}
+
+// readRun reads elements that are a stride apart.
+func readRun(out []uint64, data []byte, element, stride, size int) {
+	switch {
+	case stride == 0:
+		setAll(out, read(data, element, size))
+	case size == 4:
+		words := wordsOf[uint32](data)
+		for i := range out {
+			out[i] = uint64(words[element])
+			element += stride
+		}
+	case size == 8:
+		words := wordsOf[uint64](data)
+		for i := range out {
+			out[i] = words[element]
+			element += stride
+		}
+	default:
+		for i := range out {
+			out[i] = read(data, element, size)
+			element += stride
+		}
+	}
+}
+
+// readEach reads the listed elements, and gives zero for those that are skipped.
+func readEach(out []uint64, data []byte, elements []int, size int) {
+	var words []uint32
+	if size == 4 {
+		words = wordsOf[uint32](data)
+	}
+	for i, element := range elements {
+		switch {
+		case element == skipped:
+			out[i] = 0
+		case size == 4:
+			out[i] = uint64(words[element])
+		default:
+			out[i] = read(data, element, size)
+		}
+	}
+}
+
+// writeRun writes elements that are a stride apart.
+func writeRun(values []uint64, data []byte, element, stride, size int) {
+	if size == 4 {
+		words := wordsOf[uint32](data)
+		for _, bits := range values {
+			words[element] = uint32(bits)
+			element += stride
+		}
+		return
+	}
+	for _, bits := range values {
+		write(data, element, size, bits)
+		element += stride
+	}
+}
+
+// wordsOf returns a tensor's bytes as elements, in place. Like [kernel.Bytes], it needs a little-endian host.
+func wordsOf[T uint32 | uint64](data []byte) []T {
+	var word T
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/int(unsafe.Sizeof(word)))
 }
 
 func read(data []byte, element, size int) uint64 {
@@ -69,29 +139,38 @@ func write(data []byte, element, size int, bits uint64) {
 	}
 }
 
-// carryOut does some stores and checks at every point of a span.
-func (e *evaluator) carryOut(effects []nodeID, points span) {
-	if len(effects) == 0 {
-		return
-	}
-	e.sweep(e.argsOf(effects), points, func(block span) {
-		for _, id := range effects {
-			if n := &e.nodes[id]; n.kind == storeNode {
-				e.store(n, block)
-			} else {
-				e.check(n, block)
+// carryOut does the program's stores and checks, for one batch.
+func (e *evaluator) carryOut(batch int) {
+	for _, s := range e.effects {
+		e.sweep(s, batch, func() {
+			for _, id := range s.effects {
+				n := &e.nodes[id]
+				if n.kind == storeNode {
+					e.store(n)
+				} else {
+					e.check(n)
+				}
 			}
-		}
-	})
+		})
+	}
 }
 
-func (e *evaluator) store(n *node, block span) {
+func (e *evaluator) store(n *node) {
 	data, size, values := e.data[n.tensor], n.dtype.Size(), e.values(n.args[storedArg])
+	if n.plain() {
+		var c cursor
+		c.start(&e.pointBlock, n.at)
+		for _, r := range e.runs {
+			writeRun(values[r.first:r.end], data, c.value, c.stride, size)
+			c.pass(r)
+		}
+		return
+	}
 	var combine func(x, y uint64) uint64
 	if n.function != nil {
 		combine = e.combiner(n)
 	}
-	for i, element := range e.elements(n, block) {
+	for i, element := range e.elements(n) {
 		switch {
 		case element == skipped:
 		case combine != nil:
@@ -116,13 +195,13 @@ func (p *Program) combiner(n *node) func(x, y uint64) uint64 {
 }
 
 // check lays a failure to the thread that a loop over the launch's grid would give its point to.
-func (e *evaluator) check(n *node, block span) {
+func (e *evaluator) check(n *node) {
 	threads, blocks := e.call.Grid.Threads.Count(), e.call.Grid.Blocks.Count()
 	for i, holds := range e.values(n.args[0]) {
 		if holds != 0 {
 			continue
 		}
-		point := block.first + i
+		point := e.first + i
 		failure := *n.assertion
 		failure.Thread = kernel.Dim3{X: point % threads}
 		failure.Block = kernel.Dim3{X: point / threads % blocks}

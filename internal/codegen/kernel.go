@@ -62,7 +62,7 @@ func (p *Program) Compile() ir.Node {
 	k.Code = Handwritten("", source)
 	k.Definition = compiled{k, p}
 	if p.canEvaluate() {
-		k.Body = p.evaluateLaunch
+		k.Body = p.body()
 	}
 	return ir.Node{Op: ir.Launch, Kernel: k, Grid: grid, Args: args}
 }

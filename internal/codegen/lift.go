@@ -63,23 +63,8 @@ func (g general) String() string {
 func Define(k *kernel.Kernel, template Template) {
 	definition := general{k, template}
 	k.Definition = definition
-	k.Body = func(call *kernel.Call) {
-		args := make([]ir.Arg, len(call.Args))
-		for i := range args {
-			args[i].Access = k.Params[i].Access
-			if args[i].Access == 0 {
-				args[i].Bits = bitsOf(&call.Args[i])
-			} else {
-				args[i].Ref = ir.Ref{Buffer: ir.BufferID(i), Layout: call.Args[i].Layout}
-			}
-		}
-		p := definition.program(args)
-		data := make([][]byte, len(p.tensors))
-		for i, ref := range p.tensors {
-			data[i] = call.Args[ref.Buffer].Data
-		}
-		p.evaluate(call, data)
-	}
+	body := &generalBody{general: definition}
+	k.Body = body.evaluate
 }
 
 // IsGenerated reports whether a kernel is already the code for its own layouts.
@@ -185,12 +170,11 @@ func Elementwise(names []string, define func(args ...Value) Value) *kernel.Eleme
 		return "(" + p.arithmetic(n, text) + ")"
 	}
 	eval := func(values []float32) float32 {
-		e := &evaluator{Program: p.clone(), scratch: &scratch{blocks: make([][blockLength]uint64, len(p.nodes))}}
+		q := p.clone()
 		for i, v := range values[:len(names)] {
-			e.nodes[i].bits = uint64(math.Float32bits(v))
+			q.nodes[i].bits = float32Bits(v)
 		}
-		e.sweep([]nodeID{result}, e.everyPoint(), func(span) {})
-		return math.Float32frombits(uint32(e.blocks[result][0]))
+		return asFloat32(q.evaluateAlone(result))
 	}
 	return &kernel.Elementwise{Expr: p.arithmetic(&p.nodes[result], text), Func: eval}
 }
