@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/reprise/reprise/internal/codegen"
 	"github.com/reprise/reprise/platform"
@@ -22,6 +23,15 @@ type (
 type program struct {
 	*codegen.Program
 	tensors []*platform.Tensor
+}
+
+// programs lets each eager operation write its program in the memory of an earlier one.
+var programs = sync.Pool{New: func() any { return &program{Program: codegen.New("")} }}
+
+func (p *program) release() {
+	clear(p.tensors)
+	p.tensors = p.tensors[:0]
+	programs.Put(p)
 }
 
 // tensor makes t an operand.
@@ -70,9 +80,15 @@ func (o *operation) enqueue(out *platform.Tensor, write func(p *program, out cod
 	if o.s.Err() != nil {
 		return
 	}
-	p := &program{Program: codegen.New("ops_" + strings.ToLower(o.name))}
+	p := programs.Get().(*program)
+	defer p.release()
+	p.Reset("ops_" + strings.ToLower(o.name))
 	write(p, p.tensor(out))
 	node := p.CompileCached()
+	if o.held != nil {
+		*o.held = append(*o.held, p.hold(node))
+		return
+	}
 	args := make([]any, len(node.Args))
 	for i, arg := range node.Args {
 		switch {

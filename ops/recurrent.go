@@ -23,7 +23,7 @@ type Recurrent struct {
 // LSTM runs a layer over x, which is steps × batch × inputs. Its gates are input, forget, cell and output. The states
 // h and c are batch × hidden, and nil stands for zeros. It returns h after every step, and both states after the last.
 //
-// It launches two kernels for each step.
+// On a GPU it launches two kernels for each step.
 func LSTM(
 	s *platform.Scope, x *platform.Tensor, layer Recurrent, h, c *platform.Tensor,
 ) (y, lastH, lastC *platform.Tensor) {
@@ -70,7 +70,7 @@ func (o *operation) takeRecurrent(x *platform.Tensor, layer Recurrent, gates int
 }
 
 // A recurrence takes one step. It is given the input's share of the gates, and returns the new states, of which it
-// writes the first to h.
+// writes the first to h. It launches only generated kernels, and only through o, so that they can be held.
 type recurrence func(o *operation, h, fromInput *platform.Tensor, states []*platform.Tensor) []*platform.Tensor
 
 func (o *operation) recur(
@@ -85,6 +85,9 @@ func (o *operation) recur(
 	}
 	y = o.empty(x.DType(), steps, batch, layer.hidden())
 	fromInput := Linear(s, x, layer.InputWeight, layer.InputBias, nil)
+	if steps > 1 && y.Len() > 0 && s.Err() == nil && o.runsWholeRecurrences() {
+		return y, o.recurWhole(y, fromInput, states, layer.Reverse, step)
+	}
 	for i := 0; i < steps && y.Len() > 0 && s.Err() == nil; i++ {
 		now := platform.Index(0, i)
 		if layer.Reverse {
@@ -108,7 +111,7 @@ func (layer Recurrent) gate(p *program, gates *platform.Tensor, gate int, at []i
 func (layer Recurrent) lstmStep(
 	o *operation, h, fromInput *platform.Tensor, states []*platform.Tensor,
 ) []*platform.Tensor {
-	fromHidden := Linear(o.s, states[0], layer.HiddenWeight, layer.HiddenBias, nil)
+	fromHidden := o.stepProduct(states[0], layer.HiddenWeight, layer.HiddenBias)
 	c := o.empty(h.DType(), h.Shape()...)
 	o.launch(h, func(p *program, out codegen.Tensor) {
 		input, forget, cell, output := 0, 1, 2, 3
@@ -137,7 +140,7 @@ func (layer Recurrent) gruStep(
 	if layer.ResetFirst {
 		ahead = 2
 	}
-	fromHidden := layer.hiddenGates(o.s, old, 0, ahead)
+	fromHidden := layer.hiddenGates(o, old, 0, ahead)
 	gate := func(p *program, g int, at []index) value {
 		return sigmoid(layer.gate(p, fromInput, g, at).Add(layer.gate(p, fromHidden, g, at)))
 	}
@@ -148,7 +151,7 @@ func (layer Recurrent) gruStep(
 		gated := o.generate(h.DType(), h.Shape(), func(p *program, at []index) value {
 			return gate(p, reset, at).Mul(p.read(old, at...))
 		})
-		fromGated := layer.hiddenGates(o.s, gated, fresh, fresh+1)
+		fromGated := layer.hiddenGates(o, gated, fresh, fresh+1)
 		remembered = func(p *program, at []index) value { return p.read(fromGated, at...) }
 	}
 	o.launch(h, func(p *program, out codegen.Tensor) {
@@ -160,11 +163,18 @@ func (layer Recurrent) gruStep(
 }
 
 // hiddenGates returns the state's share of the gates from first up to end.
-func (layer Recurrent) hiddenGates(s *platform.Scope, state *platform.Tensor, first, end int) *platform.Tensor {
+func (layer Recurrent) hiddenGates(o *operation, state *platform.Tensor, first, end int) *platform.Tensor {
+	s := o.s
 	rows := platform.Slice(0, first*layer.hidden(), end*layer.hidden())
 	bias := layer.HiddenBias
 	if bias != nil {
 		bias = s.View(bias, rows)
 	}
-	return Linear(s, state, s.View(layer.HiddenWeight, rows), bias, nil)
+	return o.stepProduct(state, s.View(layer.HiddenWeight, rows), bias)
+}
+
+// stepProduct is [Linear] for operands that have been checked. Its kernel is held if those of o are.
+func (o *operation) stepProduct(state, weight, bias *platform.Tensor) *platform.Tensor {
+	linear := &operation{s: o.s, name: "Linear", held: o.held}
+	return linear.multiply(state, o.s.View(weight, platform.Transpose(0, 1)), bias, false)
 }

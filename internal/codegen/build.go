@@ -14,6 +14,11 @@ import (
 // New returns an empty program. Its name begins its kernel's.
 func New(name string) *Program { return &Program{names: []string{name}} }
 
+// Reset makes p what [New] returns, but keeps its memory.
+func (p *Program) Reset(name string) {
+	*p = Program{names: append(p.names[:0], name), loops: p.loops[:0], tensors: p.tensors[:0], nodes: p.nodes[:0]}
+}
+
 // Loops adds a loop for each length, and returns their counters.
 func (p *Program) Loops(role Role, lengths ...int) []Index {
 	counters := make([]Index, len(lengths))
@@ -119,13 +124,14 @@ func (t Tensor) At(indices ...Index) Element {
 // Broadcast is [Tensor.At], but a dimension of length 1 ignores its index.
 func (t Tensor) Broadcast(indices ...Index) Element {
 	layout := t.Layout()
-	own := make([]Index, layout.Rank())
-	for d := range own {
+	e := Element{tensor: t}
+	for d := range layout.Rank() {
 		if layout.Dim(d) != 1 {
-			own[d] = indices[len(indices)-len(own)+d]
+			x := indices[len(indices)-layout.Rank()+d]
+			e.at = e.at.Plus(x.Times(layout.Stride(d)))
 		}
 	}
-	return t.At(own...)
+	return e
 }
 
 // An Element is a place in a tensor.

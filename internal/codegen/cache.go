@@ -18,7 +18,7 @@ var cache struct {
 }
 
 // CompileCached is [Program.Compile] for a program that calls no user's kernel. The launch is shared, and must not be
-// changed.
+// changed. It does not refer to p, which may be reset.
 func (p *Program) CompileCached() *ir.Node {
 	key := p.appendKey(make([]byte, 0, 1024))
 	cache.Lock()
@@ -31,7 +31,7 @@ func (p *Program) CompileCached() *ir.Node {
 
 	launch = older
 	if launch == nil {
-		launch = new(p.Compile())
+		launch = new(p.clone().Compile())
 	}
 	cache.Lock()
 	defer cache.Unlock()
