@@ -83,7 +83,7 @@ func clipFromSpectra(spectra [][]float32) []float64 {
 			return complex128(complex(parts[0], parts[1]))
 		})
 		for i, sample := range fft.Sequence(nil, bins) {
-			samples[hop*spectrumHop+i] += sample / spectrumWindow * rootHann(i) // gonum leaves the scaling to its caller
+			samples[hop*spectrumHop+i] += sample / spectrumWindow * rootHann(i) // gonum does not scale it
 		}
 	}
 	return samples[spectrumHop : len(samples)-spectrumHop]

@@ -45,7 +45,7 @@ func run(ctx context.Context, backend, model string, paths []string, stdout io.W
 		if err != nil {
 			return err
 		}
-		defer file.Close()
+		defer func() { _ = file.Close() }() // it is only read
 		sources = append(sources, &source{file: file, report: stdout})
 	}
 
@@ -82,7 +82,10 @@ func listen(ctx context.Context, d *detector, sources []*source) error {
 			return err
 		}
 		for i, src := range sources {
-			src.observe(probabilities[i])
+			err = src.observe(probabilities[i])
+			if err != nil {
+				return err
+			}
 		}
 	}
 }
@@ -104,28 +107,32 @@ func (src *source) read(frame []float32) error {
 	err := binary.Read(src.file, binary.LittleEndian, frame)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		src.ended = true
-		src.endSpeech()
-		return nil
+		return src.endSpeech()
 	}
 	src.frames++
 	return err
 }
 
 // observe takes the probability that the last frame was speech.
-func (src *source) observe(probability float32) {
+func (src *source) observe(probability float32) error {
 	if probability < endsUnder {
-		src.endSpeech()
-	} else if probability >= startsAt && !src.speaking && !src.ended {
+		return src.endSpeech()
+	}
+	if probability >= startsAt && !src.speaking && !src.ended {
 		src.speaking = true
 		src.speechStart = src.frames - 1
 	}
+	return nil
 }
 
-func (src *source) endSpeech() {
-	if src.speaking {
-		fmt.Fprintf(src.report, "%s: %.3f to %.3f s\n", src.file.Name(), seconds(src.speechStart), seconds(src.frames))
+func (src *source) endSpeech() error {
+	if !src.speaking {
+		return nil
 	}
 	src.speaking = false
+	start, end := seconds(src.speechStart), seconds(src.frames)
+	_, err := fmt.Fprintf(src.report, "%s: %.3f to %.3f s\n", src.file.Name(), start, end)
+	return err
 }
 
 func seconds(frames int) float64 { return float64(frames*frameLength) / sampleRate }

@@ -2,8 +2,8 @@ package codegen
 
 import "slices"
 
-// A pointBlock is the points that are computed together. It is cut into runs, within which only the innermost loop counts.
-// An index therefore changes by one stride all along a run.
+// A pointBlock is the points that are computed together. It is cut into runs, within which only the innermost loop
+// counts. An index therefore changes by one stride all along a run.
 type pointBlock struct {
 	// loops has the order in which the points are taken, the outermost loop first. It is empty for a single point.
 	loops   []int

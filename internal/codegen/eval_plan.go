@@ -26,7 +26,7 @@ type sweep struct {
 	loops, lengths []int
 	// points counts those of one batch. Only products and attention have more than one batch.
 	points int
-	// The uniform nodes have one value at all points, so they are computed once. The varying ones follow, for each block.
+	// The uniform nodes have one value at all points, so they are computed once. The rest are varying.
 	uniform, varying []nodeID
 	// effects lists the stores and the checks that are then carried out.
 	effects []nodeID
@@ -93,7 +93,9 @@ func (pl *plan) addEffects(effects []nodeID, roles ...Role) {
 	}
 	loops := pl.loopsOf(roles...)
 	// A check reports its point's number, and any store but a plain one may land on an element twice.
-	anyOrder := lo.EveryBy(effects, func(id nodeID) bool { return pl.nodes[id].kind == storeNode && pl.nodes[id].plain() })
+	anyOrder := lo.EveryBy(effects, func(id nodeID) bool {
+		return pl.nodes[id].kind == storeNode && pl.nodes[id].plain()
+	})
 	if anyOrder {
 		loops = pl.withLongRuns(loops)
 	}

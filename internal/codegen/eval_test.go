@@ -25,7 +25,8 @@ func TestDirectLoopsGiveWhatTheFormsGive(t *testing.T) {
 			got, want := make([]uint64, 1), make([]uint64, 1)
 			loop(got, x, y)
 			key.function.forms[classOf(key.dtype)].eval(want, [][]uint64{x, y})
-			assert.Equal(t, extend(key.dtype, want[0]), got[0], "%s of %v %#x and %#x", key.function.name, key.dtype, x, y)
+			assert.Equal(t, extend(key.dtype, want[0]), got[0],
+				"%s of %v %#x and %#x", key.function.name, key.dtype, x, y)
 		}
 	}
 }
