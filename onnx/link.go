@@ -10,8 +10,8 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// Linking turns the file's messages into a graph: names become numbers, functions are written out where they are called,
-// and each node's attributes are read.
+// Linking turns the file's messages into a graph: names become numbers, functions are written out where they are
+// called, and each node's attributes are read.
 
 // A valueID is an index into [Model.values].
 type valueID int
@@ -34,7 +34,8 @@ type node struct {
 	// unsupported says why it cannot run. That matters only if an output needs it.
 	unsupported []string
 
-	// The rest comes from analysis. A constant node depends only on weights. One that is onHost decides a shape or a branch.
+	// The rest comes from analysis. A constant node depends only on weights. One that is onHost decides a shape or a
+	// branch.
 	constant, onHost bool
 	// lastUses lists the values of its own graph that no later node needs.
 	lastUses []valueID
@@ -51,13 +52,13 @@ func (n *node) String() string {
 type linker struct {
 	*Model
 	dir       *folder
-	functions map[[3]string]*functionProto
-	nodes     int
-	// edges counts the inputs and the attributes of the nodes.
-	edges int
+	functions map[functionID]*functionProto
+	budget    budget
 	// ifDepth counts the branches that are being linked, one within another.
 	ifDepth int
 }
+
+type functionID struct{ domain, name, overload string }
 
 // A namespace is the names of one graph, or of one call of a function.
 type namespace struct {
@@ -76,7 +77,9 @@ type boundAttribute struct {
 }
 
 func (ns *namespace) inner() *namespace {
-	return &namespace{values: map[string]valueID{}, outer: ns, opset: ns.opset, arguments: ns.arguments, depth: ns.depth + 1}
+	return &namespace{
+		values: map[string]valueID{}, outer: ns, opset: ns.opset, arguments: ns.arguments, depth: ns.depth + 1,
+	}
 }
 
 func (ns *namespace) find(name string) (valueID, error) {
@@ -101,10 +104,10 @@ func (ns *namespace) findAll(names []string) (ids []valueID, err error) {
 
 func link(file *modelProto, dir *folder) (*Model, error) {
 	l := &linker{Model: &Model{info: Info{Opset: file.opsets[""]}}, dir: dir}
-	l.functions = lo.KeyBy(file.functions, func(f *functionProto) [3]string { return [3]string{f.domain, f.name, f.overload} })
-	if l.info.Opset > newestOpset {
-		l.refuse("opset %d; the newest that is known is %d", l.info.Opset, newestOpset)
-	}
+	l.functions = lo.KeyBy(file.functions, func(f *functionProto) functionID {
+		return functionID{f.domain, f.name, f.overload}
+	})
+	l.checkOpset(l.info.Opset)
 	names := &namespace{values: map[string]valueID{}, opset: l.info.Opset}
 	if err := l.linkPorts(file.graph, names); err != nil {
 		return nil, err
@@ -112,6 +115,12 @@ func link(file *modelProto, dir *folder) (*Model, error) {
 	var err error
 	l.graph, err = l.linkGraph(file.graph, names)
 	return l.Model, err
+}
+
+func (l *linker) checkOpset(opset int) {
+	if opset > newestOpset {
+		l.refuse("opset %d; the newest that is known is %d", opset, newestOpset)
+	}
 }
 
 func (m *Model) refuse(format string, args ...any) {
@@ -166,7 +175,9 @@ func (l *linker) define(names *namespace, name string) (valueID, error) {
 }
 
 func (l *linker) linkGraph(proto *graphProto, names *namespace) (*graph, error) {
-	l.edges += len(proto.outputs)
+	if err := l.budget.spend(0, proto.parts()); err != nil {
+		return nil, err
+	}
 	for _, t := range proto.initializers {
 		id, err := l.define(names, t.name)
 		if err == nil {
@@ -194,7 +205,6 @@ func (l *linker) store(id valueID, t *tensorProto) error {
 		return nil
 	}
 	l.values[id].stored = t
-	l.edges++
 	return l.dir.locate(t)
 }
 
@@ -205,11 +215,8 @@ func (l *linker) linkNodes(g *graph, protos []*nodeProto, names *namespace) erro
 	}
 	nodes := make([]*node, len(protos))
 	for i, proto := range protos {
-		l.nodes++
-		l.edges += len(proto.inputs) + len(proto.outputs) + len(proto.attributes)
-		if l.nodes > maxNodes || l.edges > maxParts {
-			return fmt.Errorf("with its functions written out, it has over %d nodes or %d inputs, outputs and attributes",
-				maxNodes, maxParts)
+		if err := l.budget.spend(1, proto.parts()); err != nil {
+			return err
 		}
 		nodes[i] = &node{name: proto.name, operator: proto.operator}
 		for _, name := range proto.outputs {
@@ -234,10 +241,13 @@ func (l *linker) linkNode(g *graph, n *node, proto *nodeProto, names *namespace)
 		return err
 	}
 	given := bind(proto.attributes, names)
-	if f := l.functions[[3]string{proto.domain, proto.operator, proto.overload}]; f != nil {
+	if f := l.functions[functionID{proto.domain, proto.operator, proto.overload}]; f != nil {
 		return l.writeOut(g, n, f, given, names)
 	}
 
+	if err := l.budget.spend(0, lo.SumBy(lo.Values(given), boundAttribute.valueParts)); err != nil {
+		return err
+	}
 	n.spec = operators[proto.operator]
 	a := &attributes{node: n, opset: names.opset, unread: given}
 	switch {
@@ -275,12 +285,19 @@ func bind(protos []*attributeProto, names *namespace) map[string]boundAttribute 
 }
 
 // writeOut adds the nodes of a function in place of a call.
-func (l *linker) writeOut(g *graph, call *node, f *functionProto, given map[string]boundAttribute, caller *namespace) error {
+func (l *linker) writeOut(
+	g *graph, call *node, f *functionProto, given map[string]boundAttribute, caller *namespace,
+) error {
 	if len(call.inputs) > len(f.inputs) || len(call.outputs) > len(f.outputs) {
 		return fmt.Errorf("the function has only %d inputs and %d outputs", len(f.inputs), len(f.outputs))
 	}
-	l.edges += len(f.inputs) + len(f.defaults)
-	names := &namespace{values: map[string]valueID{}, opset: lo.ValueOr(f.opsets, "", caller.opset), depth: caller.depth + 1}
+	// Each output becomes a node of Identity.
+	if err := l.budget.spend(len(call.outputs), f.parts()); err != nil {
+		return err
+	}
+	opset := lo.ValueOr(f.opsets, "", caller.opset)
+	l.checkOpset(opset)
+	names := &namespace{values: map[string]valueID{}, opset: opset, depth: caller.depth + 1}
 	names.arguments = lo.Assign(bind(f.defaults, names), given)
 	for i, name := range f.inputs {
 		names.values[name] = lo.NthOr(call.inputs, i, absent)
@@ -332,7 +349,8 @@ func (l *linker) linkIf(a *attributes) error {
 func (l *linker) linkConstant(g *graph, a *attributes) error {
 	n := a.node
 	if len(n.outputs) != 1 || len(a.unread) != 1 {
-		return fmt.Errorf("it has %d outputs and %d attributes, and must have one of each", len(n.outputs), len(a.unread))
+		return fmt.Errorf("it has %d outputs and %d attributes, and must have one of each",
+			len(n.outputs), len(a.unread))
 	}
 	toFloat32 := func(v float64, _ int) float32 { return float32(v) }
 	var array Array
@@ -357,7 +375,6 @@ func (l *linker) linkConstant(g *graph, a *attributes) error {
 	if a.err != nil {
 		return a.err
 	}
-	l.edges += array.layout.Len()
 	return l.store(n.outputs[0], &tensorProto{layout: array.layout, data: array.data})
 }
 
