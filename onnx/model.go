@@ -52,8 +52,8 @@ type Port struct {
 	Shape []Dim
 	// AnyShape says that the model gives no shape.
 	AnyShape bool
-	// OnHost marks an input whose value decides a shape or a branch. It must be given as an [Array], and each value gets
-	// a graph of its own.
+	// OnHost marks an input whose value decides a shape or a branch. It must be given as an [Array], and each value
+	// gets a graph of its own.
 	OnHost bool
 }
 
@@ -159,7 +159,25 @@ func parse(data []byte, dir *folder) (*Model, error) {
 		m.fileBytes += int(file.size)
 	}
 	m.info.Unsupported = lo.Uniq(m.info.Unsupported)
-	return m, nil
+	return m, m.checkWeightBytes()
+}
+
+// constantBytesLimit bounds the model's weights, and also what is computed from them.
+func (m *Model) constantBytesLimit() int { return foldedBytes + foldedPerFileByte*m.fileBytes }
+
+// checkWeightBytes refuses a model that names the same bytes so often that a small file would fill the memory.
+func (m *Model) checkWeightBytes() error {
+	total := 0
+	for _, v := range m.values {
+		if v.stored != nil {
+			total += v.stored.layout.Span()
+		}
+	}
+	if total > m.constantBytesLimit() {
+		return fmt.Errorf("its weights take %d bytes, and the limit for files of its size is %d",
+			total, m.constantBytesLimit())
+	}
+	return nil
 }
 
 // readFile reads a file that holds one message.
@@ -187,7 +205,7 @@ func refuseLFSPointer(path string) error {
 	}
 	defer func() { _ = file.Close() }()
 	start, _ := io.ReadAll(io.LimitReader(file, 64))
-	if bytes.Contains(start, []byte("version https://git-lfs")) {
+	if bytes.HasPrefix(start, []byte("version https://git-lfs")) {
 		return errors.New("it is a Git LFS pointer, not the file itself; run `git lfs pull`")
 	}
 	return nil

@@ -1,16 +1,17 @@
 package onnx
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strconv"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
@@ -85,6 +86,9 @@ func (d *decoder) tensor(message []byte) *tensorProto {
 	if err != nil {
 		d.fail(fmt.Errorf("tensor %s: %w", quoted(t.name), err))
 	}
+	if t.layout.Len() == 1 {
+		t.data = bytes.Clone(t.data) // an operator may keep it, and would keep the whole file with it
+	}
 	return t
 }
 
@@ -126,6 +130,9 @@ func parseExternal(entries map[string]string, layout kernel.Layout) (*externalDa
 		}
 		e.offset = int64(offset)
 	}
+	if layout.Span() > maxWeightBytes {
+		return nil, fmt.Errorf("%v takes over %d bytes, which is the limit", layout, maxWeightBytes)
+	}
 	if length := entries["length"]; length != "" && length != strconv.Itoa(layout.Span()) {
 		return nil, fmt.Errorf("%v takes %d bytes, and its length is %s", layout, layout.Span(), quoted(length))
 	}
@@ -135,8 +142,8 @@ func parseExternal(entries map[string]string, layout kernel.Layout) (*externalDa
 // A folder finds the files that hold a model's external data.
 type folder struct {
 	path string
-	// allowed has where those may really be: the model's folder and, if the model is a link, the folder that it leads to.
-	// Hugging Face's cache keeps every file as a link into one such folder.
+	// allowed has where those may really be: the model's folder and, if the model is a link, the folder that it
+	// leads to. Hugging Face's cache keeps every file as a link into one such folder.
 	allowed []string
 	found   map[string]externalFile
 }
@@ -159,7 +166,7 @@ func folderOf(modelPath string) (*folder, error) {
 
 // locate checks that a tensor's external data is all there.
 func (f *folder) locate(t *tensorProto) error {
-	if t.external == nil {
+	if t.external == nil || t.external.path != "" {
 		return nil
 	}
 	location := t.external.location
@@ -167,7 +174,6 @@ func (f *folder) locate(t *tensorProto) error {
 	end := t.external.offset + int64(t.layout.Span())
 	if err == nil && end > file.size {
 		err = fmt.Errorf("it has %d bytes, and the tensor ends at %d", file.size, end)
-		err = errors.Join(refuseLFSPointer(file.path), err)
 	}
 	if err != nil {
 		return fmt.Errorf("the data of tensor %s is in %s: %w", quoted(t.name), quoted(location), err)
@@ -198,6 +204,9 @@ func (f *folder) find(location string) (externalFile, error) {
 	if !info.Mode().IsRegular() {
 		return externalFile{}, errors.New("that is not a regular file")
 	}
+	if err := refuseLFSPointer(path); err != nil {
+		return externalFile{}, err
+	}
 	f.found[location] = externalFile{path, info.Size()}
 	return f.found[location], nil
 }
@@ -217,15 +226,33 @@ func (t *tensorProto) array() (Array, error) {
 	if t.external == nil {
 		return Array{layout: t.layout, data: t.data}, nil
 	}
-	file, err := os.Open(t.external.path)
+	data, err := t.external.read(t.layout.Span())
 	if err != nil {
-		return Array{}, err
-	}
-	defer func() { _ = file.Close() }()
-	data := make([]byte, t.layout.Span())
-	_, err = io.ReadFull(io.NewSectionReader(file, t.external.offset, int64(len(data))), data)
-	if err != nil {
-		return Array{}, fmt.Errorf("reading tensor %s from %s: %w", quoted(t.name), t.external.path, err)
+		return Array{}, fmt.Errorf("%w: reading tensor %s from %s: %w",
+			platform.ErrInvalid, quoted(t.name), quoted(t.external.location), err)
 	}
 	return Array{layout: t.layout, data: data}, nil
+}
+
+// read checks the file again, since it may have been replaced after Load.
+func (e *externalData) read(length int) ([]byte, error) {
+	target, err := filepath.EvalSymlinks(e.path)
+	if err != nil {
+		return nil, err
+	}
+	info, err := os.Stat(target)
+	if err != nil {
+		return nil, err
+	}
+	if target != e.path || !info.Mode().IsRegular() || info.Size() < e.offset+int64(length) {
+		return nil, errors.New("the file has changed since the model was loaded")
+	}
+	file, err := os.Open(e.path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data := make([]byte, length)
+	_, err = file.ReadAt(data, e.offset)
+	return data, err
 }
