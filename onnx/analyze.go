@@ -19,7 +19,11 @@ type valueInfo struct {
 	decides *node
 	// onDevice says that a kernel may read it, multiplied that a product does, and folded that a constant node does.
 	onDevice, multiplied, folded bool
+	// inspected says that a node asks for its shape or its type.
+	inspected bool
 }
+
+func (v *valueInfo) isUsed() bool { return v.onDevice || v.folded || v.inspected || v.decides != nil }
 
 // analyze finds what can be computed at Open, what must be computed on the host, and all that is not supported.
 func (m *Model) analyze() error {
@@ -37,7 +41,7 @@ func (m *Model) analyze() error {
 	m.checkHostInputs()
 	m.checkNodes()
 	for _, v := range m.values {
-		if v.stored != nil && v.stored.lacking != "" && (v.onDevice || v.folded || v.decides != nil) {
+		if v.stored != nil && v.stored.lacking != "" && v.isUsed() {
 			m.refuse("tensor %s has %s", quoted(v.name), v.stored.lacking)
 		}
 	}
@@ -92,6 +96,7 @@ func (m *Model) markUses(g *graph) {
 func (v *valueInfo) addUses(other valueInfo) {
 	v.decides = lo.CoalesceOrEmpty(v.decides, other.decides)
 	v.onDevice = v.onDevice || other.onDevice
+	v.inspected = v.inspected || other.inspected
 }
 
 func (m *Model) markInput(n *node, i int, result valueInfo) {
@@ -101,6 +106,7 @@ func (m *Model) markInput(n *node, i int, result valueInfo) {
 	case n.constant:
 		v.folded = true
 	case slices.Contains(n.spec.layoutOnly, i):
+		v.inspected = true
 	case slices.Contains(n.spec.onHost, i):
 		v.decides = n
 	case n.onHost:

@@ -3,6 +3,7 @@ package onnx
 import (
 	"context"
 	"fmt"
+	"unsafe"
 
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
@@ -60,6 +61,15 @@ func elementsOf[T kernel.Element](a Array) []T {
 	elements := make([]T, a.layout.Len())
 	copy(kernel.Bytes(elements), a.data)
 	return elements
+}
+
+// borrowElements is elementsOf for a caller that neither keeps nor changes them. It copies only misaligned data.
+func borrowElements[T kernel.Element](a Array) []T {
+	start := unsafe.Pointer(unsafe.SliceData(a.data))
+	if len(a.data) == 0 || uintptr(start)%uintptr(a.layout.DType().Size()) != 0 {
+		return elementsOf[T](a)
+	}
+	return unsafe.Slice((*T)(start), a.layout.Len())
 }
 
 func (a Array) arg() *kernel.Arg { return &kernel.Arg{Layout: a.layout, Data: a.data} }
@@ -147,10 +157,10 @@ func elementTypeFor[T kernel.Element]() elementType {
 			return s.View(platform.Const(s, elementsOf[T](a)), platform.Reshape(a.layout.Shape()...))
 		},
 		upload: func(ctx context.Context, stream *platform.Stream, t *platform.Tensor, a Array) error {
-			return platform.Upload(ctx, stream, t, elementsOf[T](a))
+			return platform.Upload(ctx, stream, t, borrowElements[T](a))
 		},
 		startUpload: func(ctx context.Context, stream *platform.Stream, t *platform.Tensor, a Array) error {
-			return platform.StartUpload(ctx, stream, t, elementsOf[T](a))
+			return platform.StartUpload(ctx, stream, t, borrowElements[T](a))
 		},
 		download: func(ctx context.Context, stream *platform.Stream, t *platform.Tensor) ([]byte, error) {
 			elements := make([]T, t.Len())

@@ -21,6 +21,8 @@ type value struct {
 	tensor *tensor
 	// dtype is the model's type for it. The tensor may be narrower.
 	dtype platform.DType
+	// dims is the shape of a constant whose elements nothing reads, which has neither an array nor a tensor.
+	dims []int
 	// mild is the answer of isMild for a weight, whose array may be gone.
 	mild bool
 	// err is set for a constant that could not be computed. That matters only if a call comes to need it.
@@ -35,7 +37,10 @@ func (v value) shape() []int {
 	if v.array != nil {
 		return v.array.layout.Shape()
 	}
-	return v.tensor.Shape()
+	if v.tensor != nil {
+		return v.tensor.Shape()
+	}
+	return v.dims
 }
 
 func (v value) isSmall() bool { return v.array != nil && v.array.layout.Len() <= smallArray }
@@ -43,7 +48,7 @@ func (v value) isSmall() bool { return v.array != nil && v.array.layout.Len() <=
 func (v value) isMild() bool { return v.mild || v.isSmall() && isMild(*v.array) }
 
 func (v value) String() string {
-	if v.array == nil && v.tensor == nil {
+	if v.dtype == 0 {
 		return "none"
 	}
 	return fmt.Sprint(v.dtype, v.shape())
@@ -225,11 +230,12 @@ func evaluate(
 }
 
 func (c *call) run(n *node, narrow platform.DType) (outputs []*tensor, err error) {
-	// The checks of an operator cover what a sound model can get wrong. A hostile one must not end the process either.
+	// The checks of an operator cover what a sound model can get wrong. A hostile one must not end the process.
 	defer func() {
 		if cause := recover(); cause != nil {
 			outputs = nil
-			err = lo.CoalesceOrEmpty(c.s.Err(), invalid("they do not suit the operator or its attributes (%v)", cause))
+			unsuited := invalid("they do not suit the operator or its attributes (%v)", cause)
+			err = lo.CoalesceOrEmpty(c.s.Err(), unsuited)
 		}
 	}()
 	for i, v := range c.values {
@@ -244,6 +250,9 @@ func (c *call) run(n *node, narrow platform.DType) (outputs []*tensor, err error
 	}
 	if narrowResult && !c.staysWide && first.DType() == platform.Float32 {
 		first = c.as(first, narrow)
+	}
+	if first.Len() > maxElements {
+		return nil, invalid("its output %v has over %d elements, which is the limit", first.Shape(), maxElements)
 	}
 	outputs = append([]*tensor{first}, c.more...)
 	isWanted := func(id valueID) bool { return id != absent }

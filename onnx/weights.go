@@ -3,6 +3,7 @@ package onnx
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/samber/lo"
 
@@ -17,11 +18,13 @@ type folding struct {
 	host   *host
 	// room is how many more bytes may be computed.
 	room int
+	// readers counts, for each value, the constant nodes that have yet to read it.
+	readers []int
 }
 
 func (session *Session) loadConstants(ctx context.Context) (err error) {
 	m := session.model
-	f := &folding{Session: session, room: foldedBytes + foldedPerFileByte*m.fileBytes}
+	f := &folding{Session: session, room: m.constantBytesLimit(), readers: m.countConstantReaders()}
 	f.host, err = newHost(f.room)
 	if err != nil {
 		return err
@@ -36,12 +39,36 @@ func (session *Session) loadConstants(ctx context.Context) (err error) {
 	if err := f.fold(ctx, m.graph, true); err != nil {
 		return err
 	}
-	for id := range m.values {
+	for id, info := range m.values {
+		if info.stored == nil {
+			continue
+		}
 		if err := f.place(ctx, valueID(id)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (m *Model) countConstantReaders() []int {
+	readers := make([]int, len(m.values))
+	m.graph.walk(func(n *node) {
+		for _, id := range n.inputs {
+			if n.constant && id != absent {
+				readers[id]++
+			}
+		}
+	})
+	return readers
+}
+
+// layoutOf returns a constant without its elements, which it does not read.
+func (f *folding) layoutOf(id valueID) value {
+	if stored := f.model.values[id].stored; stored != nil {
+		return value{dtype: stored.layout.DType(), dims: stored.layout.Shape()}
+	}
+	v := f.constants[id]
+	return value{dtype: v.dtype, dims: v.shape(), err: v.err}
 }
 
 // constant returns a weight, or a value that has been computed from weights.
@@ -81,6 +108,27 @@ func (f *folding) fold(ctx context.Context, g *graph, alwaysRuns bool) error {
 				f.constants[id].err = err
 			}
 		}
+		if err := f.placeFinished(ctx, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// placeFinished places the computed values that no constant node after n reads, so that few are on the host at once.
+func (f *folding) placeFinished(ctx context.Context, n *node) error {
+	for _, id := range n.inputs {
+		if id != absent {
+			f.readers[id]--
+		}
+	}
+	for _, id := range lo.Union(n.inputs, n.outputs) {
+		if id == absent || f.readers[id] > 0 || f.model.values[id].stored != nil {
+			continue
+		}
+		if err := f.place(ctx, id); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -89,7 +137,11 @@ func (f *folding) compute(n *node) ([]value, error) {
 	inputs := make([]value, len(n.inputs))
 	for i, id := range n.inputs {
 		var err error
-		inputs[i], err = f.constant(id)
+		if id != absent && slices.Contains(n.spec.layoutOnly, i) {
+			inputs[i] = f.layoutOf(id)
+		} else {
+			inputs[i], err = f.constant(id)
+		}
 		if err := errors.Join(err, inputs[i].err); err != nil {
 			return nil, err
 		}
@@ -108,14 +160,11 @@ func (f *folding) compute(n *node) ([]value, error) {
 // place leaves a constant where calls need it: on the device, on the host, or nowhere.
 func (f *folding) place(ctx context.Context, id valueID) error {
 	info := f.model.values[id]
-	if !info.constant || f.constants[id].err != nil {
+	if f.constants[id].err != nil {
 		return nil
 	}
 	if !info.onDevice && info.decides == nil {
-		f.constants[id] = value{dtype: f.constants[id].dtype} // CastLike may still ask for its type
-		if info.stored != nil {
-			f.constants[id].dtype = info.stored.layout.DType()
-		}
+		f.constants[id] = f.layoutOf(id)
 		return nil
 	}
 	v, err := f.constant(id)
