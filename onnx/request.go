@@ -144,7 +144,8 @@ func (m *Model) bucketAxis(name string, b Buckets) (runner.Buckets, error) {
 	var padded []string
 	for i, port := range lo.Reject(m.info.Inputs, func(p Port, _ int) bool { return p.OnHost }) {
 		for _, d := range port.dimsNamed(name) {
-			axis.Inputs = append(axis.Inputs, runner.Padding{Axis: runner.Axis{Index: i, Dim: d}, Fill: b.Fill[port.Name]})
+			padding := runner.Padding{Axis: runner.Axis{Index: i, Dim: d}, Fill: b.Fill[port.Name]}
+			axis.Inputs = append(axis.Inputs, padding)
 			padded = append(padded, port.Name)
 		}
 	}

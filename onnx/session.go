@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/samber/lo"
@@ -21,13 +22,14 @@ type Config struct {
 	// it, while sums, norms and softmax are worked out in float32, and so is whatever involves a constant that float16
 	// cannot hold. Inputs and outputs keep the model's types.
 	Precision platform.DType
-	// Concurrency is how many calls may be on the device at once, if they come from different streams. It defaults to 1.
+	// Concurrency is how many calls may be on the device at once, if they come from different streams. It defaults
+	// to 1.
 	Concurrency int
 	// Buckets pads the inputs along some of the model's named dimensions, so that calls of many lengths share a few
 	// graphs. Padding can change a model's results, so there is none unless it is asked for.
 	Buckets map[string]Buckets
-	// Runner has the other settings of the session's runner. Its name defaults to "onnx", and its passes to [pass.Fast].
-	// It always records first.
+	// Runner has the other settings of the session's runner. Its name defaults to "onnx", and its passes to
+	// [pass.Fast]. It always records first.
 	Runner runner.Config
 }
 
@@ -43,23 +45,37 @@ type Session struct {
 	// constants is by value, and weights lists the tensors among them.
 	constants []value
 	weights   []*tensor
+	life      lifecycle
 	closing   sync.Once
 }
 
 // Open computes what depends only on the model's weights, and puts the results on a device. It waits for that, and the
 // sync gate allows it.
 func (m *Model) Open(ctx context.Context, device *platform.Device, cfg Config) (*Session, error) {
-	if m == nil || ctx == nil || device == nil {
-		return nil, fmt.Errorf("onnx: %w", invalid("the model, the context or the device is nil"))
+	session, err := m.NewSession(device, cfg)
+	if err != nil {
+		return nil, err
 	}
-	session := &Session{model: m, device: device, constants: make([]value, len(m.values))}
-	if err := session.open(ctx, cfg); err != nil {
-		return nil, errors.Join(fmt.Errorf("onnx: %w", err), session.Close(context.WithoutCancel(ctx)))
+	if err := session.Open(ctx); err != nil {
+		return nil, err
 	}
 	return session, nil
 }
 
-func (session *Session) open(ctx context.Context, cfg Config) (err error) {
+// NewSession is the first half of [Model.Open], for an application that builds its parts before it starts them. It
+// checks the settings and acquires nothing. The session has its runner, but refuses calls until [Session.Open].
+func (m *Model) NewSession(device *platform.Device, cfg Config) (*Session, error) {
+	if m == nil || device == nil {
+		return nil, fmt.Errorf("onnx: %w", invalid("the model or the device is nil"))
+	}
+	session := &Session{model: m, device: device, constants: make([]value, len(m.values))}
+	if err := session.configure(cfg); err != nil {
+		return nil, fmt.Errorf("onnx: %w", err)
+	}
+	return session, nil
+}
+
+func (session *Session) configure(cfg Config) (err error) {
 	switch cfg.Precision {
 	case platform.Float16, platform.BFloat16:
 		session.precision = cfg.Precision
@@ -80,14 +96,45 @@ func (session *Session) open(ctx context.Context, cfg Config) (err error) {
 		settings.Passes.Passes = pass.Fast()
 	}
 	session.runner, err = runner.New(session.device.Platform(), settings)
-	if err != nil {
-		return err
+	return err
+}
+
+// Open is the second half of [Model.Open], for a session from [Model.NewSession]. If it cannot put the weights on the
+// device, it closes the session.
+func (session *Session) Open(ctx context.Context) error {
+	if ctx == nil {
+		return fmt.Errorf("onnx: %w", invalid("the context is nil"))
 	}
+	if err := session.life.beginOpening(); err != nil {
+		return fmt.Errorf("onnx: %w", err)
+	}
+	if err := session.open(ctx); err != nil {
+		return errors.Join(fmt.Errorf("onnx: %w", err), session.Close(context.WithoutCancel(ctx)))
+	}
+	return nil
+}
+
+func (session *Session) open(ctx context.Context) (err error) {
+	defer session.life.leave()
 	session.host, err = newHost(maxHostBytes)
 	if err != nil {
 		return err
 	}
-	return session.loadConstants(syncgate.Allow(ctx))
+	if err := session.loadConstants(syncgate.Allow(ctx)); err != nil {
+		return err
+	}
+	session.model = session.model.withoutWeights()
+	return session.life.finishOpening()
+}
+
+// withoutWeights returns a copy of the model that does not keep its file in memory.
+func (m *Model) withoutWeights() *Model {
+	light := *m
+	light.values = slices.Clone(m.values)
+	for id := range light.values {
+		light.values[id].stored = nil
+	}
+	return &light
 }
 
 // Runner returns the runner that keeps the session's graphs, for its statistics and metrics, or to freeze it.
@@ -96,10 +143,14 @@ func (session *Session) Runner() *runner.Runner { return session.runner }
 // Close refuses new calls, waits for those under way, and frees the graphs and the weights. Outputs stay valid. If ctx
 // ends first, call it again.
 func (session *Session) Close(ctx context.Context) (err error) {
-	if session.runner != nil {
-		if err := session.runner.Close(ctx); err != nil {
-			return err
-		}
+	if ctx == nil {
+		return fmt.Errorf("onnx: %w", invalid("the context is nil"))
+	}
+	if err := session.life.close(ctx); err != nil {
+		return fmt.Errorf("onnx: %w", err)
+	}
+	if err := session.runner.Close(ctx); err != nil {
+		return fmt.Errorf("onnx: %w", err)
 	}
 	session.closing.Do(func() {
 		err = platform.Free(session.weights...)
@@ -125,6 +176,10 @@ func (out Outputs) Free() error { return platform.Free(lo.Values(out)...) }
 // The first call with new shapes, or with new values of an input that is [Port.OnHost], captures a graph. An index that
 // is out of range, such as a bad token id, fails an assertion, which is reported when this call's outputs are read.
 func (session *Session) Run(ctx context.Context, stream *platform.Stream, inputs Inputs) (Outputs, error) {
+	if err := session.life.enter(); err != nil {
+		return nil, fmt.Errorf("onnx: %w", err)
+	}
+	defer session.life.leave()
 	r, err := session.newRequest(ctx, stream, inputs)
 	if err != nil {
 		return nil, err
@@ -171,6 +226,10 @@ func (session *Session) Infer(ctx context.Context, stream *platform.Stream, inpu
 // Prepare captures graphs ahead of traffic, by running the model on examples. With buckets, an example stands for every
 // size that it fits in, so give the shortest.
 func (session *Session) Prepare(ctx context.Context, stream *platform.Stream, examples ...Inputs) error {
+	if err := session.life.enter(); err != nil {
+		return fmt.Errorf("onnx: %w", err)
+	}
+	defer session.life.leave()
 	var calls []runner.Call
 	for _, inputs := range examples {
 		r, err := session.newRequest(ctx, stream, inputs)
@@ -193,6 +252,11 @@ func (session *Session) Call(s *platform.Scope, inputs Inputs) Outputs {
 	if s.Err() != nil {
 		return nil
 	}
+	if err := session.life.enter(); err != nil {
+		s.Fail(fmt.Errorf("onnx: %w", err))
+		return nil
+	}
+	defer session.life.leave()
 	values, err := session.check(s.Stream(), inputs)
 	var outputs []*tensor
 	if err == nil {
