@@ -51,7 +51,7 @@ func (v value) String() string {
 	if v.dtype == 0 {
 		return "none"
 	}
-	return fmt.Sprint(v.dtype, v.shape())
+	return fmt.Sprintf("%v%v", v.dtype, v.shape())
 }
 
 // in returns the value as a tensor of a step.
