@@ -28,6 +28,7 @@ func requireKnownKind(t testing.TB, err error) {
 }
 
 func addModels(f *testing.F) {
+	f.Helper()
 	for _, file := range [][]byte{
 		doubling, lookup, withFunctions, nestedIfs, shapeArithmetic, attention, normInParts, addingExternal("data", 4),
 	} {

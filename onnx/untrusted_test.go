@@ -22,7 +22,7 @@ const lfsPointer = "version https://git-lfs.github.com/spec/v1\noid sha256:01234
 
 func TestCutFile(t *testing.T) {
 	dir := t.TempDir()
-	for length := range len(withFunctions) {
+	for length := range withFunctions {
 		_, err := onnx.Load(writeFile(t, dir, "model.onnx", withFunctions[:length]))
 		if length == len(callsOfFunctions) { // a cut between two messages leaves a sound file with unknown operators
 			require.ErrorIs(t, err, platform.ErrUnsupported)
