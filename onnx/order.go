@@ -48,19 +48,22 @@ func (s *sorter) sort(g *graph) (free []valueID, err error) {
 			s.free[n] = append(s.free[n], taken...)
 		}
 	}
+	// The file's own order usually frees values soonest, so that is kept where it can run.
+	g.nodes, _, err = s.search(g, true)
+	if err != nil {
+		return nil, err
+	}
 	needed, free, err := s.search(g, false)
 	if err != nil {
 		return nil, err
 	}
-	// The file's own order usually frees values soonest, so that is kept where it can run.
 	isNeeded := map[*node]bool{}
 	for _, n := range needed {
 		isNeeded[n] = true
 	}
 	g.nodes = slices.DeleteFunc(g.nodes, func(n *node) bool { return !isNeeded[n] })
-	g.nodes, _, err = s.search(g, true)
 	s.markLastUses(g)
-	return free, err
+	return free, nil
 }
 
 // search lists nodes after all that they need. It starts from the graph's outputs, or from each of its nodes in turn.

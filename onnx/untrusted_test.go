@@ -60,11 +60,12 @@ func TestUnsoundModels(t *testing.T) {
 		file []byte
 		want string
 	}{
-		"empty":       {nil, "no graph"},
-		"text":        {[]byte("<html>Not found</html>"), "not ONNX"},
-		"LFS pointer": {[]byte(lfsPointer), "git lfs pull"},
-		"no outputs":  {b.Model(inputX), "no outputs"},
-		"cycle":       {graph(b.Node("Add", "x z", "y"), b.Node("Neg", "y", "z")), "cycle"},
+		"empty":        {nil, "no graph"},
+		"text":         {[]byte("<html>Not found</html>"), "not ONNX"},
+		"LFS pointer":  {[]byte(lfsPointer), "git lfs pull"},
+		"no outputs":   {b.Model(inputX), "no outputs"},
+		"cycle":        {graph(b.Node("Add", "x z", "y"), b.Node("Neg", "y", "z")), "cycle"},
+		"unused cycle": {graph(negate, b.Node("Neg", "p", "q"), b.Node("Neg", "q", "p")), "cycle"},
 		"cycle through a branch": {graph(b.Node("Neg", "y", "z"),
 			b.Node("If", "c", "y", b.Then(b.Node("Abs", "z", "t"), b.Outputs("t")), b.Else(b.Outputs("x")))), "cycle"},
 		"undefined value":  {graph(b.Node("Neg", "z", "y")), `nothing defines the value "z"`},

@@ -42,11 +42,15 @@ func recallSite(own *stackFrame) (_ Site, known bool) {
 // rememberSites shares out the results of [runtime.Callers] among the frames from that of Here outward, up to the
 // user's.
 //
-// It stops at the runtime's own frames, so those are never remembered. Beyond them, as in a callback from C, frame
-// pointers may lead anywhere.
+// It stops at the runtime's own frames, and remembers only the one that ends a stack. Beyond the others, as in a
+// callback from C, frame pointers may lead anywhere.
 func rememberSites(own *stackFrame, calls []uintptr) {
 	for f := own; f != nil && len(calls) > 0; f = f.caller {
-		if packageOf(frameAt(f.returnPC).Function) == "runtime" {
+		function := frameAt(f.returnPC).Function
+		if function == "runtime.goexit" {
+			frameSites.Store(frameKey(f, f == own), onlyPlumbing) // the stack ends here
+		}
+		if packageOf(function) == "runtime" {
 			return
 		}
 		count := callsInFrame(f, calls)
