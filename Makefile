@@ -82,6 +82,7 @@ bench: ## Reprise beside PyTorch and C, on an NVIDIA GPU; where there is no Go, 
 	python3 bench/compare.py dist/reprise $(BENCHFLAGS)
 	python3 bench/llama.py dist/llama.test
 	python3 bench/encoder.py dist/encoder.test
+	python3 bench/onnx_check.py dist/reprise
 	python3 bench/ops.py dist/bench.test
 	python3 bench/matmul.py dist/bench.test
 	python3 bench/request.py dist/bench.test
