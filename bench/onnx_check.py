@@ -63,9 +63,7 @@ def export(case: Case, small: bool, exporter: str, path: Path) -> None:
         options |= {"opset_version": 17, "dynamic_axes": {name: case.dynamic for name in example}}
     elif case.dynamic:
         options |= {"dynamic_shapes": tuple(dict(case.dynamic) for _ in example)}
-    torch.onnx.export(
-        case.model(small), tuple(example.values()), path, input_names=list(example), **options
-    )
+    torch.onnx.export(case.model(small), tuple(example.values()), path, input_names=list(example), **options)
 
 
 class Export:

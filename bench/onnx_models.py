@@ -159,7 +159,7 @@ BATCH, BATCH_AND_LENGTH = {0: "batch"}, {0: "batch", 1: "length"}
 
 # The slowest to export come first.
 CASES = {
-    "swin-t-backbone": Case(swin, (2, 3, 224, 224), (2, 3, 40, 40), BATCH),
+    "swin-t-backbone": Case(swin, (2, 3, 224, 224), (2, 3, 40, 40)),  # a dynamic batch is far slower to export
     "wav2vec2-base": Case(wav2vec2, (2, 16000), (2, 2000), BATCH_AND_LENGTH),
     "deeplabv3-mobilenet": Case(deeplab, (2, 3, 256, 256), (1, 3, 48, 48), BATCH),
     "distilgpt2": Case(distilgpt2, (2, 64), (2, 8), BATCH_AND_LENGTH, text=True),
