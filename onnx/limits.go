@@ -31,7 +31,7 @@ const (
 )
 
 // The operator sets whose operators are known. An older model loads if its operators have not changed since.
-const oldestOpset, newestOpset = 7, 27
+const oldestOpset, newestOpset = 7, 28
 
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", platform.ErrInvalid, fmt.Sprintf(format, args...))

@@ -51,6 +51,9 @@ func attention(a *attributes) compute {
 		softcap:         a.float("softcap", 0),
 		shown:           a.int("qk_matmul_output_mode", afterProduct),
 	}
+	if a.int("left_window_size", -1) != -1 || a.int("right_window_size", -1) != -1 {
+		a.refuse("a sliding window")
+	}
 	if at.shown < afterProduct || at.shown > afterSoftmax {
 		a.fail("qk_matmul_output_mode is %d", at.shown)
 	}
