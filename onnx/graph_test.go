@@ -151,8 +151,8 @@ func TestUnsupportedThingsAreNamedTogether(t *testing.T) {
 	var refusal *onnx.UnsupportedError
 	require.ErrorAs(t, err, &refusal)
 	assert.ElementsMatch(t, []string{
-		"opset 99; the newest that is known is 27",
-		"opset 98; the newest that is known is 27",
+		"opset 99; the newest that is known is 28",
+		"opset 98; the newest that is known is 28",
 		`input "text" has the element type string`,
 		`node "fit" (Reshape), whose output's shape depends on the data of input "x" f32[n m]`,
 		`operator NonZero, whose output's shape depends on the data, in node "find"`,
