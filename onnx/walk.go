@@ -149,7 +149,11 @@ func (w *walk) runNode(n *node, inputs []value) (outputs []value, err error) {
 			err = invalid("the model computes over %d bytes on the host in one call, which is the limit", maxHostBytes)
 		}
 	default:
-		outputs, err = evaluate(w.s.Context(), w.s.Stream(), n, inputs, w.precision)
+		ctx := w.s.Context()
+		if platform.Recording(ctx) {
+			ctx = platform.WithOrigin(ctx, n.String())
+		}
+		outputs, err = evaluate(ctx, w.s.Stream(), n, inputs, w.precision)
 	}
 	if err != nil {
 		return nil, nodeError(n, inputs, err)

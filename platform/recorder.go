@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/reprise/reprise/internal/callctx"
 	"github.com/reprise/reprise/internal/comm"
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/record"
@@ -149,8 +150,12 @@ func (r *recorder) newTensor(_ *Scope, layout kernel.Layout) (*Tensor, error) {
 
 func (r *recorder) resolve(t *Tensor) *Tensor { return r.placeholder(r.refer(t), t.space) }
 
-func (r *recorder) add(_ *Scope, op *operation) error {
+func (r *recorder) add(s *Scope, op *operation) error {
 	n := r.node(op)
+	n.Origins = originsOf(s.Context())
+	if n.Op == ir.Library {
+		n.Definition = callctx.Definition(s.Context())
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.recording.Add(n)

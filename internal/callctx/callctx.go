@@ -8,6 +8,8 @@ package callctx
 import (
 	"context"
 	"sync/atomic"
+
+	"github.com/reprise/reprise/platform/kernel"
 )
 
 type (
@@ -16,6 +18,7 @@ type (
 	shieldKey     struct{}
 	forbiddenKey  struct{}
 	saveMemoryKey struct{}
+	definitionKey struct{}
 )
 
 // BeginPriming returns the context for the eager run before a capture. A runner that is called within that run needs no
@@ -92,3 +95,14 @@ func SaveMemory(ctx context.Context) context.Context {
 
 // SavesMemory reports whether ctx comes from [SaveMemory].
 func SavesMemory(ctx context.Context) bool { return ctx.Value(saveMemoryKey{}) != nil }
+
+// Define returns the context for a step whose one node is a library's work, and which computes that.
+func Define(ctx context.Context, definition kernel.Definition) context.Context {
+	return context.WithValue(ctx, definitionKey{}, definition)
+}
+
+// Definition returns what was given to [Define], or nil.
+func Definition(ctx context.Context) kernel.Definition {
+	definition, _ := ctx.Value(definitionKey{}).(kernel.Definition)
+	return definition
+}

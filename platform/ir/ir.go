@@ -75,6 +75,9 @@ type Node struct {
 	Site kernel.Site
 	// Stack is that code's whole stack, if the platform keeps stacks.
 	Stack []uintptr
+	// Origins has the label that the step gave to the node's work, if any, such as a node of a model's file. A node that
+	// replaces several has all of theirs.
+	Origins []string
 
 	// Kernel and Grid are set for a Launch.
 	Kernel *kernel.Kernel
@@ -83,6 +86,8 @@ type Node struct {
 	// Name labels a Foreign or Library node, and may label a Launch. Func is set for the first two.
 	Name string
 	Func kernel.Foreign
+	// Definition says what a Library node computes, if that is known, so that a pass can put a kernel in its place.
+	Definition kernel.Definition
 }
 
 // Tensors yields the arguments that are tensors, with their indices.

@@ -94,8 +94,21 @@ func (f *fuser) emit() []ir.Node {
 		nodes[i].Name = gr.program.Label()
 		nodes[i].Site = first.Site
 		nodes[i].Stack = first.Stack
+		nodes[i].Origins = f.origins(gr)
 	}
 	return nodes
+}
+
+// origins lists those of a group's members, once each.
+func (f *fuser) origins(gr *group) (origins []string) {
+	for _, member := range slices.Sorted(slices.Values(gr.members)) {
+		for _, origin := range f.g.Nodes[member].Origins {
+			if !slices.Contains(origins, origin) {
+				origins = append(origins, origin)
+			}
+		}
+	}
+	return origins
 }
 
 // load readies the generated kernels, all in one module if it can.
