@@ -1,10 +1,6 @@
 package codegen
 
-import (
-	"slices"
-
-	"github.com/samber/lo"
-)
+import "slices"
 
 // A plan is all that Go can work out about a program ahead of a launch. Launches share it, and do not change it.
 type plan struct {
@@ -79,7 +75,7 @@ func (pl *plan) planReduce() {
 		pl.reductions = append(pl.reductions, rowReduction{id, terms, identity(n), pl.tableIndex(n)})
 	}
 	dependence := pl.dependence()
-	perElement, perRow := lo.FilterReject(pl.find(checkNode, storeNode), func(id nodeID, _ int) bool {
+	perElement, perRow := partition(pl.find(checkNode, storeNode), func(id nodeID) bool {
 		return dependence[id]&pl.loopSetOf(Inner) != 0
 	})
 	pl.addEffects(perElement, Outer, Inner)
@@ -93,10 +89,8 @@ func (pl *plan) addEffects(effects []nodeID, roles ...Role) {
 	}
 	loops := pl.loopsOf(roles...)
 	// A check reports its point's number, and any store but a plain one may land on an element twice.
-	anyOrder := lo.EveryBy(effects, func(id nodeID) bool {
-		return pl.nodes[id].kind == storeNode && pl.nodes[id].plain()
-	})
-	if anyOrder {
+	needsOrder := func(id nodeID) bool { return pl.nodes[id].kind != storeNode || !pl.nodes[id].plain() }
+	if !slices.ContainsFunc(effects, needsOrder) {
 		loops = pl.withLongRuns(loops)
 	}
 	s := pl.newSweep(pl.argsOf(effects), loops, pl.count(roles...))
@@ -112,12 +106,13 @@ func (p *Program) withLongRuns(loops []int) []int {
 	if len(outer) == 0 {
 		return loops
 	}
-	longest := lo.MaxBy(outer, func(a, b int) bool { return p.loops[a].length > p.loops[b].length })
+	longest := slices.MaxFunc(outer, func(a, b int) int { return p.loops[a].length - p.loops[b].length })
 	current := p.loops[loops[len(loops)-1]].length
 	if current >= longEnough || current >= p.loops[longest].length {
 		return loops
 	}
-	return append(lo.Without(loops, longest), longest)
+	others := slices.DeleteFunc(slices.Clone(loops), func(l int) bool { return l == longest })
+	return append(others, longest)
 }
 
 // planProduct plans the only node of a kind. Its first matrix is Row × summed, and its second across × summed.
@@ -138,12 +133,24 @@ func (p *Program) newSweep(roots []nodeID, loops []int, points int) *sweep {
 		s.lengths = append(s.lengths, p.loops[l].length)
 	}
 	computed := p.needs(roots, p.hasTable)
-	tables := lo.Filter(append(p.argsOf(computed), roots...), func(id nodeID, _ int) bool { return p.hasTable(id) })
+	tables, _ := partition(append(p.argsOf(computed), roots...), p.hasTable)
+	slices.Sort(tables)
 	dependence := p.dependence()
-	s.uniform, s.varying = lo.FilterReject(append(lo.Uniq(tables), computed...), func(id nodeID, _ int) bool {
-		return dependence[id] == 0
-	})
+	isUniform := func(id nodeID) bool { return dependence[id] == 0 }
+	s.uniform, s.varying = partition(append(slices.Compact(tables), computed...), isUniform)
 	return s
+}
+
+// partition returns the nodes that pass a test, and then the others.
+func partition(ids []nodeID, test func(nodeID) bool) (passed, others []nodeID) {
+	for _, id := range ids {
+		if test(id) {
+			passed = append(passed, id)
+		} else {
+			others = append(others, id)
+		}
+	}
+	return passed, others
 }
 
 // hasTable reports whether a node is worked out at all its points first, and is then looked up.
