@@ -30,6 +30,7 @@ func attentionTables() []opTable {
 		table("attention-tiles-in-f32", attentionTilesInF32),
 		table("attention-tiles-in-f16", func() []attentionCall { return attentionTilesIn16Bits(f16) }),
 		table("attention-tiles-in-bf16", func() []attentionCall { return attentionTilesIn16Bits(bf16) }),
+		table("attention-over-many-keys", attentionOverManyKeys),
 		table("attention-masks", attentionMasks),
 		table("attention-in-steps", attentionInSteps),
 	}
@@ -45,7 +46,7 @@ func attentionTilesInF32() []attentionCall {
 		{dtype: f32, how: aligned, q: []int{1, 70, 64}, v: []int{1, 75, 64}, cfg: causalAfter(5)},
 		{dtype: f32, q: []int{1, 37, 90}, v: []int{1, 67, 96}},
 		{dtype: f32, how: aligned, q: []int{1, 37, 128}, v: []int{1, 37, 128}, cfg: causalAfter(0)},
-		{dtype: f32, how: aligned, q: []int{1, 19, 224}, v: []int{1, 35, 224}},
+		{dtype: f32, how: aligned, q: []int{1, 19, 240}, v: []int{1, 35, 240}},
 	}
 }
 
@@ -57,6 +58,15 @@ func attentionTilesIn16Bits(dtype platform.DType) []attentionCall {
 		{dtype: dtype, q: []int{1, 37, 185}, v: []int{1, 67, 191}},
 		{dtype: dtype, how: aligned, q: []int{1, 37, 256}, v: []int{1, 37, 256}, cfg: causalAfter(0)},
 		{dtype: dtype, how: aligned, q: []int{1, 19, 512}, v: []int{1, 35, 8}},
+	}
+}
+
+// With few blocks and over 256 keys, two warps share each query's. The last has blocks of 80 queries.
+func attentionOverManyKeys() []attentionCall {
+	return []attentionCall{
+		{dtype: f16, how: aligned, q: []int{1, 70, 64}, v: []int{1, 300, 64}, cfg: causalAfter(100)},
+		{dtype: bf16, q: []int{2, 9, 19}, v: []int{1, 261, 7}, maskType: boolean, mask: []int{9, 261}},
+		{dtype: f16, how: aligned, q: []int{65, 67, 8}, v: []int{1, 257, 8}},
 	}
 }
 

@@ -22,6 +22,10 @@ func productTables() []opTable {
 		rows := func() []opRow { return tiledProducts(dtype) }
 		tables = append(tables, opTable{name: "product-tiles-in-" + dtype.String(), rows: rows, hide: hideBLAS})
 	}
+	for _, dtype := range []platform.DType{f16, bf16} {
+		rows := func() []opRow { return directProducts(dtype) }
+		tables = append(tables, opTable{name: "direct-products-in-" + dtype.String(), rows: rows, hide: hideBLAS})
+	}
 	return tables
 }
 
@@ -68,6 +72,18 @@ func tiledProducts(dtype platform.DType) []opRow {
 		// With 96 tiles or more, long sums get square tiles too.
 		matMulRow[float64](dtype, laid(aligned, 97, 5, 72), laid(columnMajor, 97, 72, 6)),
 	}
+}
+
+// A small product of 16-bit operands goes straight to registers, if both have their terms adjacent. These have tiles of
+// 16×8, 32×8, 32×16, 32×32 and 32×64 in turn, with ragged edges. Some have more terms than a block loads at once.
+func directProducts(dtype platform.DType) []opRow {
+	row := func(rows, terms, columns int) opRow {
+		return matMulRow[float64](dtype, laid(aligned, rows, terms), laid(columnMajor, terms, columns))
+	}
+	if dtype == bf16 {
+		return []opRow{row(5, 8, 7), row(65, 72, 372)}
+	}
+	return []opRow{row(19, 1576, 13), row(65, 200, 187), row(65, 40, 372), row(130, 24, 360), row(260, 264, 328)}
 }
 
 // A product with fewer than four rows, columns or terms is a reduction, and so is one of f64 or integers.

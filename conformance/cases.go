@@ -50,6 +50,7 @@ func allCases() []testCase {
 		cloneCases(), orderCases(), keyCases(), poolCases(), captureCases(), failureCases(),
 		syncCases(), deviceCases(), capabilityCases(), opsCases(), passCases(), assertCases(),
 		fusionCases(),
+		fastCases(),
 		bucketCases(), evictCases(), breakCases(), randomCases(), wrapCases(), blasCases(), collectiveCases(),
 		branchCases(), codeCases(), blameCases(), memoryCases(), waitCases(), stridedCases(),
 		dtypeCases(), bucketAxesCases(), batchedBLASCases(),

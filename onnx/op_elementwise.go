@@ -70,7 +70,16 @@ func elementwiseOperators() map[string]*operator {
 
 func identity(c *call) *tensor { return c.in[0] }
 
-func choose(c *call) *tensor { return ops.Where(c.s, c.in[0], c.in[1], c.in[2]) }
+func choose(c *call) *tensor { return ops.Where(c.s, c.in[0], c.visible(1), c.visible(2)) }
+
+// visible returns an input. If that is one float which the host knows, it comes from a fill, so that passes see it.
+func (c *call) visible(i int) *tensor {
+	x, a := c.in[i], c.known(i)
+	if a == nil || x.Len() != 1 || a.layout.Len() != 1 || !x.DType().IsFloat() {
+		return x
+	}
+	return ops.Full(c.s, x.DType(), a.Float64s()[0], x.Shape()...)
+}
 
 func applying(f unaryFunc) compute { return func(c *call) *tensor { return f(c.s, c.in[0]) } }
 

@@ -27,7 +27,7 @@ type AttentionConfig struct {
 // … × heads × queries × width. The number of groups divides that of heads, and adjacent heads share a group. The
 // leading dimensions of k and v are broadcast to those of q.
 //
-// One kernel does it all and stores no scores, if depth and width are at most 256 for f16 and bf16, or 224 for f32. On
+// One kernel does it all and stores no scores, if depth and width are at most 256 for f16 and bf16, or 240 for f32. On
 // a GPU the weights are rounded to the operands' type before they multiply v.
 func Attention(s *platform.Scope, q, k, v *platform.Tensor, cfg AttentionConfig) *platform.Tensor {
 	o := begin(s, "Attention")

@@ -6,6 +6,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
+	"github.com/reprise/reprise/internal/callctx"
+	"github.com/reprise/reprise/internal/codegen"
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
@@ -19,13 +23,15 @@ func (o *operation) multiplyWithLibrary(m matrixProduct) *platform.Tensor {
 	}
 	if m.bias != nil {
 		p.Bias = m.bias.Layout().Contiguous() && m.bias.Alignment() == kernel.MaxAlign && !m.bias.IsPinned()
-		if p.Bias && o.callLibrary(p, m.out, m.a, m.b, m.bias) {
+		if p.Bias && o.callLibrary(p, m) {
 			return m.out
 		}
 		p.Bias = false
 	}
+	unbiased := m
+	unbiased.bias = nil
 	switch {
-	case !o.callLibrary(p, m.out, m.a, m.b):
+	case !o.callLibrary(p, unbiased):
 		return nil
 	case m.bias != nil:
 		return Add(o.s, m.out, m.bias)
@@ -114,7 +120,7 @@ func matrixOf(l kernel.Layout, alignment int) (_ driver.Matrix, ok bool) {
 }
 
 // callLibrary enqueues the product, unless the library cannot compute it.
-func (o *operation) callLibrary(p driver.BatchedProduct, out *platform.Tensor, reads ...*platform.Tensor) (done bool) {
+func (o *operation) callLibrary(p driver.BatchedProduct, m matrixProduct) (done bool) {
 	s := o.s
 	plan, err := planProduct(s.Stream(), p)
 	if errors.Is(err, platform.ErrUnsupported) {
@@ -124,15 +130,33 @@ func (o *operation) callLibrary(p driver.BatchedProduct, out *platform.Tensor, r
 		s.Fail(fmt.Errorf("ops.%s at %v: %w", o.name, kernel.Here(), err))
 	}
 
-	writes := []*platform.Tensor{out}
+	reads := lo.Compact([]*platform.Tensor{m.a, m.b, m.bias})
+	writes := []*platform.Tensor{m.out}
 	if plan.Workspace > 0 {
 		workspace := s.Empty(platform.Uint8, plan.Workspace)
 		// Free it now. Otherwise an eager step would hold a workspace for each product until it ends.
 		defer func() { s.Fail(platform.Free(workspace)) }()
 		writes = append(writes, workspace)
 	}
-	s.Library("ops."+o.name, reads, writes, plan.Enqueue)
+	if !platform.Recording(s.Context()) || s.Err() != nil {
+		s.Library("ops."+o.name, reads, writes, plan.Enqueue)
+		return true
+	}
+	// The node keeps the product's program, so that a pass can find attention in it.
+	ctx := callctx.Define(s.Context(), m.definition(reads))
+	_, err = s.Stream().Run(ctx, func(s *platform.Scope, _ []*platform.Tensor) ([]*platform.Tensor, error) {
+		s.Library("ops."+o.name, reads, writes, plan.Enqueue)
+		return nil, nil
+	})
+	s.Fail(err)
 	return true
+}
+
+// definition describes a library's call, whose arguments are the given tensors and then the result.
+func (m matrixProduct) definition(reads []*platform.Tensor) kernel.Definition {
+	p := &program{Program: codegen.New("ops_matmul"), tensors: slices.Clone(reads)}
+	m.write(p, p.tensor(m.out))
+	return p.Describe()
 }
 
 // planProduct asks the library for a plan, with the device's context current.

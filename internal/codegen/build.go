@@ -87,6 +87,10 @@ func (p *Program) Size(n int) Value { return p.Position(Index{offset: n}) }
 // Within returns whether 0 ≤ x < length. It is none if that always holds.
 func (p *Program) Within(x Index, length int) (inside Value) {
 	least, greatest := p.bounds(x)
+	if least < 0 && greatest >= length && p.isNarrow(x) {
+		// A negative number is then a large one.
+		return p.Position(x).Cast(kernel.Uint32).Less(p.Size(length).Cast(kernel.Uint32))
+	}
 	if least < 0 {
 		position := p.Position(x)
 		inside = LessEqual.Of(position.Like(0), position)

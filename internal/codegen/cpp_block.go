@@ -20,6 +20,8 @@ type block struct {
 	defined map[Index]bool
 	// vectorLoop is -1 if width is 1.
 	vectorLoop, width int
+	// condition, if it is not empty, guards every load.
+	condition string
 }
 
 func (w *writer) newBlock() *block {
@@ -86,8 +88,7 @@ func (b *block) define(id nodeID) {
 	name := fmt.Sprint("v", id)
 	switch {
 	case n.kind == loadNode && b.movesWhole(n):
-		whole := fmt.Sprintf("gen::load<%d>(t%d + %s)", b.width, n.tensor, b.address(n, false))
-		b.line("const auto %s = %s;", name, b.guarded(n, whole, b.typeOf(id)+"{}"))
+		b.line("const auto %s = %s;", name, b.wholeLoad(n))
 	case b.isVector(id):
 		value := b.expression(id)
 		b.line("%s %s;", b.typeOf(id), name)
@@ -96,6 +97,14 @@ func (b *block) define(id nodeID) {
 		b.line("const %s %s = %s;", b.typeOf(id), name, b.expression(id))
 	}
 	b.names[id] = name
+}
+
+func (b *block) wholeLoad(n *node) string {
+	place := fmt.Sprintf("t%d + %s", n.tensor, b.address(n, false))
+	if guard := b.loadGuard(n); guard != "" {
+		return fmt.Sprintf("gen::load_if<%d>(%s, %s)", b.width, guard, place)
+	}
+	return fmt.Sprintf("gen::load<%d>(%s)", b.width, place)
 }
 
 // expression returns the C++ for a node at point j.
@@ -110,7 +119,7 @@ func (b *block) expression(id nodeID) string {
 	case positionNode:
 		return strings.Join(b.position(*n.at, true), " + ")
 	case loadNode:
-		return b.guarded(n, fmt.Sprintf("t%d[%s]", n.tensor, b.address(n, true)), "0")
+		return b.guarded(n, fmt.Sprintf("t%d[%s]", n.tensor, b.address(n, true)))
 	default:
 		return b.arithmetic(n, b.element)
 	}
@@ -192,9 +201,21 @@ func (b *block) address(n *node, perPoint bool) string {
 	return strings.Join(terms, " + ")
 }
 
-func (b *block) guarded(n *node, value, otherwise string) string {
-	if guard := n.args[guardArg]; guard != none {
-		return fmt.Sprintf("%s ? %s : %s", b.element(guard), value, otherwise)
+// loadGuard returns the condition for a load, which is empty if there is none.
+func (b *block) loadGuard(n *node) string {
+	switch guard := n.args[guardArg]; {
+	case guard == none:
+		return b.condition
+	case b.condition == "":
+		return b.element(guard)
+	default:
+		return b.condition + " & " + b.element(guard)
+	}
+}
+
+func (b *block) guarded(n *node, value string) string {
+	if guard := b.loadGuard(n); guard != "" {
+		return fmt.Sprintf("%s ? %s : 0", guard, value)
 	}
 	return value
 }

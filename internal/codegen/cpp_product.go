@@ -2,6 +2,7 @@ package codegen
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -21,31 +22,33 @@ func (a access) String() string {
 }
 
 // chooseAccess goes along the second role, unless the first tensor that the roots touch is laid out along the first.
-func (w *writer) chooseAccess(roots []nodeID, first, second Role, widest int) access {
+func (p *Program) chooseAccess(roots []nodeID, first, second Role, widest int) access {
 	a := access{first: first, second: second, along: second}
-	stride := func(n *node, role Role) int {
-		if l := w.innermost(role); l >= 0 {
-			return abs(n.at.strides[l])
-		}
-		return 0
-	}
 	for _, id := range roots {
-		n := &w.nodes[id]
+		n := &p.nodes[id]
 		if !n.accessesMemory() {
 			continue
 		}
-		if stride(n, first) == 1 {
+		if abs(p.innermostStride(n, first)) == 1 {
 			a.along = first
 		}
 		break
 	}
-	a.width = w.widthOf(a.along, widest)
+	a.width = p.widthOf(a.along, widest)
 	return a
 }
 
-func (w *writer) readAccess(operand nodeID, first, second Role) access {
-	widest := kernel.MaxAlign / w.nodes[operand].dtype.Size()
-	return w.chooseAccess(w.needs([]nodeID{operand}, nothingKnown), first, second, widest)
+// innermostStride returns how far a load or a store moves from one point of a role to the next.
+func (p *Program) innermostStride(n *node, role Role) int {
+	if l := p.innermost(role); l >= 0 {
+		return n.at.strides[l]
+	}
+	return 0
+}
+
+func (p *Program) readAccess(operand nodeID, first, second Role) access {
+	widest := kernel.MaxAlign / p.nodes[operand].dtype.Size()
+	return p.chooseAccess(p.needs([]nodeID{operand}, nothingKnown), first, second, widest)
 }
 
 // fixedAccess goes along the given role, whatever the layout.
@@ -64,20 +67,36 @@ func (w *writer) openFunction(name string, a access, moreParams string) *block {
 }
 
 func (w *writer) writeReader(name string, operand nodeID, a access) {
-	b := w.openFunction(name, a, "")
+	var b *block
+	if w.tiling.direct {
+		b = w.openFunction(name, a, ", bool wanted")
+		b.condition = "wanted"
+	} else {
+		b = w.openFunction(name, a, "")
+	}
 	b.compute(operand)
 	w.line("return %s;", b.vector(operand))
 	w.close(";")
 }
 
-// writeFinish writes the function that is given the sums, and stores what the program makes of them.
+// writeFinish writes the function that loads all that the stores need apart from the sums. It returns another, which is
+// given the sums and stores what the program makes of them.
 func (w *writer) writeFinish(sums nodeID, a access) {
-	b := w.openFunction("finish", a, fmt.Sprintf(", gen::Vector<float, %d> sums", a.width))
+	b := w.openFunction("finish", a, "")
+	stores := w.find(storeNode)
+	isSums := func(id nodeID) bool { return id == sums }
+	for _, id := range w.needs(w.argsOf(stores), isSums) {
+		if w.nodes[id].kind == loadNode && !slices.Contains(w.needs([]nodeID{id}, nothingKnown), sums) {
+			b.compute(id)
+		}
+	}
+	w.open("return [=](gen::Vector<float, %d> sums) __attribute__((always_inline))", a.width)
 	b.names[sums] = "sums[0]"
 	if b.isVector(sums) {
 		b.names[sums] = "sums"
 	}
-	b.writeEffects(w.find(storeNode))
+	b.writeEffects(stores)
+	w.close(";")
 	w.close(";")
 }
 
@@ -92,15 +111,19 @@ func (w *writer) writeProduct() kernel.Grid {
 	dtype := w.nodes[left].dtype
 	a := w.readAccess(left, Row, Inner)
 	b := w.readAccess(right, Column, Inner)
-	out := w.chooseAccess(w.find(storeNode), Row, Column, 4)
+	t := w.tiling
+	out := w.chooseAccess(w.find(storeNode), Row, Column, t.widestFinish())
 	w.writeReader("a", left, a)
 	w.writeReader("b", right, b)
 	w.writeFinish(dot, out)
 
-	t := w.chooseTiling(dtype)
 	w.line("typedef gen::Tiling<%d, %d, %d, %d, %d, %d> Tiling;",
-		t.rows, t.columns, t.depthBytes/dtype.Size(), t.warpsDown, t.warpsAcross, t.warpsAlongSum)
-	w.line("gen::product<%s, Tiling, %v, %v, %v>(", typeName(dtype), a, b, out)
+		t.rows, t.columns, t.depth, t.warpsDown, t.warpsAcross, t.warpsAlongSum)
+	if t.direct {
+		w.line("gen::direct_product<%s, Tiling, %v, %t, %t>(", typeName(dtype), out, w.count(Inner) > t.depth, w.readsEarly)
+	} else {
+		w.line("gen::product<%s, Tiling, %v, %v, %v>(", typeName(dtype), a, b, out)
+	}
 	w.line("    %s, %s, %s, %s, a, b, finish);", w.countOf(Outer), w.countOf(Row), w.countOf(Column), w.countOf(Inner))
 	return gridOf(t.blocks(w.Program), t.threads())
 }
@@ -125,13 +148,13 @@ func (w *writer) writeAttention() kernel.Grid {
 	w.close(";")
 	w.writeFinish(attend, out)
 
-	t, _ := chooseAttentionTiling(dtype, w.count(Inner), w.count(Column))
-	w.line("typedef gen::AttentionTiling<%d, %d, %d, %d> Tiling;", t.queries, t.keys, t.depth, t.width)
+	t := w.chooseAttentionTiling(dtype)
+	w.line("typedef gen::AttentionTiling<%d, %d, %d, %d, %d> Tiling;", t.queries, t.keys, t.depth, t.width, t.parts)
 	w.line("const gen::AttentionSizes<I> sizes = {%s, %s, %s, %s, %s, %s};", w.countOf(Outer),
 		w.countOf(Row), w.countOf(Key), w.countOf(Inner), w.countOf(Column), w.size("horizon", w.horizon()))
-	w.line("gen::attention<%s, Tiling, %v, %v, %v, %v>(", typeName(dtype), q, k, v, out)
+	w.line("gen::attention<%s, Tiling, gen::ZeroRows::%v, %v, %v, %v, %v>(", typeName(dtype), w.zeroRows, q, k, v, out)
 	w.line("    sizes, q, k, v, score, finish);")
-	return gridOf(w.count(Outer)*ceilDiv(w.count(Row), t.queries), 2*t.queries)
+	return gridOf(t.blocks(w.Program), t.threads())
 }
 
 // horizon returns the h for which query i of attention sees the keys before i + h.

@@ -118,6 +118,7 @@ func (r *reduction) writePass(roots, later []nodeID) {
 			r.row.compute(id)
 		}
 	}
+	own = r.withLaterLoads(own, later)
 	chunk := r.row.vectorized(Inner, r.split.width)
 	for id := range r.kept {
 		chunk.names[id] = fmt.Sprintf("kept%d[k]", id)
@@ -147,6 +148,21 @@ func (r *reduction) writePass(roots, later []nodeID) {
 	if reduces {
 		r.finishReductions(roots)
 	}
+}
+
+// withLaterLoads adds the plain loads of later passes, such as a norm's weights, to what a pass computes. With few rows
+// nothing hides a wait for memory, and there is then only one.
+func (r *reduction) withLaterLoads(own, later []nodeID) []nodeID {
+	if !r.keeps || r.count(Outer)*r.split.lanes >= busyThreads {
+		return own
+	}
+	for _, id := range r.needs(later, func(id nodeID) bool { return r.kept[id] || r.row.knows(id) }) {
+		n := &r.nodes[id]
+		if n.kind == loadNode && n.plain() && r.variesAlongRow(id) && !slices.Contains(own, id) {
+			own = append(own, id)
+		}
+	}
+	return own
 }
 
 // worthKeeping returns those of a pass's nodes that later passes take directly.

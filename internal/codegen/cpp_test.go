@@ -67,6 +67,13 @@ var examples = map[string]func(b builder, n int){
 		window := x.At(input, source).If(b.Within(source, n)).Load()
 		out.At(output, place).Store(b.Dot(window, w.At(output, input, tap).Load(), nil))
 	},
+	"small_product": func(b builder, n int) {
+		out, x := b.tensor(kernel.Float16, n/256, 1152), b.tensor(kernel.Float16, n/256, 384)
+		w, bias := b.tensor(kernel.Float16, 1152, 384), b.tensor(kernel.Float16, 1152)
+		row, column, term := b.Loop(codegen.Row, n/256), b.Loop(codegen.Column, 1152), b.Loop(codegen.Inner, 384)
+		sum := b.Dot(x.At(row, term).Load(), w.At(column, term).Load(), nil)
+		out.At(row, column).Store(sum.Add(bias.At(column).Load().Widen()))
+	},
 	"attention": func(b builder, n int) {
 		out, x := b.tensor(kernel.Float16, n, 32), b.tensor(kernel.Float16, n, 32)
 		query, key := b.Loop(codegen.Row, n), b.Loop(codegen.Key, n)
@@ -127,8 +134,16 @@ func TestSourceAwaitsItsInputsBeforeUsingMemory(t *testing.T) {
 	for _, name := range []string{"product.h", "attention.h"} {
 		template, err := os.ReadFile(filepath.Join("prelude", name))
 		require.NoError(t, err)
-		expectAwaitFirst(name, string(template), regexp.MustCompile(`\.read\(|  (finish|score)\(`))
+		expectAwaitFirst(name, string(template), regexp.MustCompile(`\.read\(|= score\(|finish_from\(0|\) finish\(`))
 	}
+
+	template, err := os.ReadFile(filepath.Join("prelude", "direct.h"))
+	require.NoError(t, err)
+	call := regexp.MustCompile(`if constexpr \(!?EarlyB\) await_inputs|read_[ab]\(|prepare\(`)
+	want := []string{
+		"if constexpr (!EarlyB) await_inputs", "read_b(", "if constexpr (EarlyB) await_inputs", "read_a(", "prepare(",
+	}
+	assert.Equal(t, want, call.FindAllString(string(template), len(want)))
 }
 
 func TestDefinitionCanBeRead(t *testing.T) {

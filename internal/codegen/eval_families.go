@@ -134,7 +134,7 @@ func (e *evaluator) evaluateAttention() {
 		for query := range e.count(Row) {
 			row := weights[query*keyCount:][:keyCount]
 			visible := min(max(query+e.horizon(), 0), keyCount)
-			softmax(row[:visible])
+			softmax(row[:visible], e.zeroRows)
 			clear(row[visible:])
 		}
 		e.setProduct(e.attend.id, weights, values, Column, Key)
@@ -142,13 +142,14 @@ func (e *evaluator) evaluateAttention() {
 	}
 }
 
-// softmax turns scores into weights, which are all zero if every score is −∞.
-func softmax(scores []float32) {
+// softmax turns scores into weights.
+func softmax(scores []float32, zeros zeroRows) {
 	if len(scores) == 0 {
 		return
 	}
 	peak := float64(slices.Max(scores))
-	if math.IsInf(peak, -1) {
+	undefined := math.IsInf(peak, 0) || math.IsNaN(peak)
+	if zeros == hiddenRows && math.IsInf(peak, -1) || zeros == undefinedRows && undefined {
 		clear(scores)
 		return
 	}

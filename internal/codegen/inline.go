@@ -45,6 +45,9 @@ func worthInlining(producer, consumer *Program, loads int, shared bool) bool {
 		return false
 	}
 	onlyMoves := len(producer.find(callNode)) == 0
+	if consumer.family == attentionFamily && !shared && producer.onlyScales() {
+		return true
+	}
 	if onlyMoves || shared || consumer.family > reduceFamily {
 		return onlyMoves
 	}
@@ -66,8 +69,12 @@ func (p *Program) inlineLoad(load nodeID, producer *Program, store *node) bool {
 	} else {
 		counters, ok = p.solveGuarded(&n, producer, store)
 	}
-	if !ok {
+	sums := producer.loopsOf(Inner)
+	if !ok || len(p.loops)+len(sums) > maxLoops {
 		return false
+	}
+	for _, l := range sums { // only attention takes a producer that has any
+		counters[l] = p.Loop(Inner, producer.loops[l].length)
 	}
 	moved := producer.clone()
 	moved.reindex(p.loops, counters)

@@ -47,7 +47,8 @@ func (p *Program) IsMap() bool { return p.family == mapFamily }
 func (p *Program) ifValid() *Program {
 	p.coalesce()
 	chunksAreWhole := p.family != reduceFamily || p.widthOf(Inner, p.split.width) == p.split.width
-	if !chunksAreWhole || !p.keepsToItsOwnElements() || p.mostParams() > kernel.MaxParams {
+	suitsTiling := !p.tiling.direct || p.readsAlongSum()
+	if !chunksAreWhole || !suitsTiling || !p.keepsToItsOwnElements() || p.mostParams() > kernel.MaxParams {
 		return nil
 	}
 	return p

@@ -18,7 +18,8 @@ var preludeFiles embed.FS
 // prelude is the C++ that every generated kernel follows.
 var prelude = sync.OnceValue(func() string {
 	var text strings.Builder
-	for _, name := range []string{"values.h", "rows.h", "tiles.h", "product.h", "attention.h"} {
+	names := []string{"values.h", "rows.h", "nvidia.h", "tiles.h", "sums.h", "product.h", "direct.h", "attention.h"}
+	for _, name := range names {
 		data, _ := preludeFiles.ReadFile("prelude/" + name) // they are embedded
 		fmt.Fprintf(&text, "#line 1 %q\n%s", name, data)
 	}
@@ -73,6 +74,9 @@ func (p *Program) finish() {
 	p.coalesce()
 	if p.family == reduceFamily && p.split.lanes == 0 {
 		p.split = p.chooseSplit()
+	}
+	if p.family == productFamily && p.tiling.rows == 0 {
+		p.tiling = p.chooseTiling()
 	}
 }
 

@@ -90,6 +90,39 @@ func Lift(n *ir.Node) *Program {
 	return p
 }
 
+// libraryWork is the definition of a library's work. A tensor's buffer is its place among the node's arguments.
+type libraryWork struct{ *Program }
+
+// Describe returns a definition for a library's work that does what p does. p must have declared its tensors with their
+// places among that work's arguments as their buffers.
+func (p *Program) Describe() kernel.Definition {
+	q := p.clone()
+	q.finish()
+	return libraryWork{q}
+}
+
+// LiftLibrary is [Lift] for a library's work. The program may round differently.
+func LiftLibrary(n *ir.Node) *Program {
+	work, ok := n.Definition.(libraryWork)
+	if !ok {
+		return nil
+	}
+	p := work.clone()
+	for i, ref := range p.tensors {
+		p.tensors[i] = n.Args[ref.Buffer].Ref
+	}
+	p.prune() // two arguments may be one tensor
+	return p
+}
+
+// IsProduct reports whether a node's program would be of the product family.
+func IsProduct(n *ir.Node) bool {
+	if work, ok := n.Definition.(libraryWork); ok {
+		return work.family == productFamily
+	}
+	return n.Op == ir.Launch && IsGenerated(n.Kernel) && n.Kernel.Definition.(compiled).family == productFamily
+}
+
 func hasOneShape(n *ir.Node) bool {
 	for _, arg := range n.Tensors() {
 		if !arg.Ref.Layout.SameShape(n.Args[0].Ref.Layout) {

@@ -27,12 +27,29 @@ type Program struct {
 
 	// split says how threads share the row of a reduction.
 	split rowSplit
+	// tiling says how blocks and warps share a product.
+	tiling tiling
+	// readsEarly says that a product may load its right operand before the kernel ahead of it has finished.
+	readsEarly bool
 	// multiply is how Go multiplies the matrices of a product or of attention.
 	multiply Multiply
 	// causal lets a query of attention see only the keys up to its own index plus causalOffset.
 	causal       bool
 	causalOffset int
+	zeroRows     zeroRows
 }
+
+// zeroRows says which queries of attention give zeros where a softmax would give NaN.
+type zeroRows uint8
+
+const (
+	hiddenRows    zeroRows = iota // those whose scores are all −∞
+	noRows                        // none
+	undefinedRows                 // all of them
+)
+
+// String returns the name in C++.
+func (z zeroRows) String() string { return [...]string{"Hidden", "None", "Undefined"}[z] }
 
 // A family is a kind of kernel.
 type family uint8

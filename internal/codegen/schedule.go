@@ -7,16 +7,15 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// This file decides how a program's work is dealt out to threads. Whatever decides the order of a sum follows from the
-// operation's shapes and strides alone, so every run gives the same bits.
+// This file decides how a map or a reduction is dealt out to threads. Whatever decides the order of a sum follows
+// from the operation's shapes and strides alone, so every run gives the same bits.
 
 const (
 	blockThreads = 256
 	// Beyond maxThreads a kernel loops. HIP takes no more than twice that.
 	maxThreads = 1 << 31
-	// busyThreads is about how many threads keep a large GPU busy, and busyBlocks how many blocks.
+	// busyThreads is about how many threads keep a large GPU busy.
 	busyThreads = 1 << 16
-	busyBlocks  = 96
 )
 
 func ceilDiv(n, d int) int { return (n + d - 1) / d }
@@ -118,54 +117,3 @@ func (p *Program) rowsAreCloser() bool {
 }
 
 func abs(n int) int { return max(n, -n) }
-
-// A tiling is the part of a product that one block computes, and how its warps share that.
-type tiling struct {
-	rows, columns int
-	// depthBytes is how much of each row of an operand is in shared memory at once.
-	depthBytes                            int
-	warpsDown, warpsAcross, warpsAlongSum int
-}
-
-var (
-	squareTiling = tiling{rows: 64, columns: 64, depthBytes: 128, warpsDown: 2, warpsAcross: 2, warpsAlongSum: 1}
-	// deepTiling is for a small result with long sums, which would leave most of the GPU idle.
-	deepTiling = tiling{rows: 32, columns: 16, depthBytes: 512, warpsDown: 1, warpsAcross: 1, warpsAlongSum: 8}
-)
-
-func (t tiling) threads() int { return 32 * t.warpsDown * t.warpsAcross * t.warpsAlongSum }
-
-func (t tiling) blocks(p *Program) int {
-	return p.count(Outer) * ceilDiv(p.count(Row), t.rows) * ceilDiv(p.count(Column), t.columns)
-}
-
-func (p *Program) chooseTiling(dtype kernel.DType) tiling {
-	if squareTiling.blocks(p) < busyBlocks && p.count(Inner)*dtype.Size() > squareTiling.depthBytes {
-		return deepTiling
-	}
-	return squareTiling
-}
-
-// An attentionTiling is how many queries a block of attention takes, and how many keys at a time. depth and width are
-// the lengths of a key and of a value, rounded up to whole steps of the tensor cores.
-type attentionTiling struct{ queries, keys, depth, width int }
-
-func chooseAttentionTiling(dtype kernel.DType, depth, width int) (_ attentionTiling, fits bool) {
-	const step, widest = 16, 256
-	t := attentionTiling{depth: ceilDiv(max(depth, 1), step) * step, width: ceilDiv(width, step) * step}
-	for _, size := range [][2]int{{64, 64}, {64, 32}, {32, 32}, {32, 16}, {16, 16}} {
-		t.queries, t.keys = size[0], size[1]
-		tileBytes := func(rows, length int) int { return rows * (length*dtype.Size() + kernel.MaxAlign) }
-		bytes := tileBytes(t.queries+t.keys, t.depth) + tileBytes(t.keys, t.width) + tileBytes(t.queries, t.keys)
-		if bytes <= kernel.PortableSharedBytes && t.width <= widest {
-			return t, true
-		}
-	}
-	return t, false
-}
-
-// AttentionFits reports whether one kernel can attend with keys and values of those lengths.
-func AttentionFits(dtype kernel.DType, depth, width int) bool {
-	_, fits := chooseAttentionTiling(dtype, depth, width)
-	return fits && dtype.IsBasicFloat()
-}

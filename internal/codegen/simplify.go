@@ -189,8 +189,11 @@ func (p *Program) MoveToFront(chosen func(ir.BufferID) bool) {
 }
 
 // SkipRoundings leaves out the roundings that fusion would otherwise imitate: that of a float32 to 16 bits and back,
-// and that of a product which is then added.
+// that of a product which is then added, and that of attention's queries and keys once they are scaled.
 func (p *Program) SkipRoundings() {
+	if p.family == attentionFamily {
+		p.scaleScoresInstead()
+	}
 	old := p.nodes
 	p.rebuild(p.live(), func(id nodeID, copies []nodeID) nodeID {
 		n := &old[id]

@@ -76,12 +76,19 @@ func (f *fuser) isScratch(id ir.BufferID) bool {
 	return f.g.Buffers[id].Kind == ir.Temporary && !f.isPerCall(id)
 }
 
+// isUnchanging reports whether a buffer is complete before a replay begins, as weights are. An input is not, since the
+// graph may start by copying it.
+func (f *fuser) isUnchanging(id ir.BufferID) bool {
+	return f.g.Buffers[id].Kind == ir.Captured && f.usage[id].Written.Len() == 0
+}
+
 // emit returns a node for each group.
 func (f *fuser) emit() []ir.Node {
 	nodes := make([]ir.Node, len(f.groups))
 	for i, gr := range f.groups {
 		first := &f.g.Nodes[slices.Min(gr.members)]
-		if gr.program == nil || len(gr.members) == 1 && codegen.IsGenerated(first.Kernel) && !f.fast {
+		changed := gr.program != nil && gr.program.ReadEarly(f.isUnchanging)
+		if gr.program == nil || len(gr.members) == 1 && codegen.IsGenerated(first.Kernel) && !f.fast && !changed {
 			nodes[i] = *first
 			continue
 		}
@@ -94,15 +101,15 @@ func (f *fuser) emit() []ir.Node {
 		nodes[i].Name = gr.program.Label()
 		nodes[i].Site = first.Site
 		nodes[i].Stack = first.Stack
-		nodes[i].Origins = f.origins(gr)
+		nodes[i].Origins = originsOf(f.g, gr.members)
 	}
 	return nodes
 }
 
-// origins lists those of a group's members, once each.
-func (f *fuser) origins(gr *group) (origins []string) {
-	for _, member := range slices.Sorted(slices.Values(gr.members)) {
-		for _, origin := range f.g.Nodes[member].Origins {
+// originsOf lists the origins of some nodes, once each.
+func originsOf(g *ir.Graph, members []int) (origins []string) {
+	for _, member := range slices.Sorted(slices.Values(members)) {
+		for _, origin := range g.Nodes[member].Origins {
 			if !slices.Contains(origins, origin) {
 				origins = append(origins, origin)
 			}

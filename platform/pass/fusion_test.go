@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/samber/lo"
@@ -203,4 +204,35 @@ func TestFaultyExpressionLeavesOnlyItsOwnGroupUnfused(t *testing.T) {
 	_, err := manager.Run(g, pass.Target{Load: load})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"fusable", "faulty", "fused[2: fusable]"}, labels(g))
+}
+
+// Only an sm_90 GPU would show a mistake here, and then only now and then.
+func TestProductReadsEarlyOnlyWhatTheGraphNeverWrites(t *testing.T) {
+	r := rig.New(t, sim.New(sim.Config{}))
+	out, err := r.Stream.Run(t.Context(), func(s *platform.Scope, _ tensors) (tensors, error) {
+		return tensors{ops.Full(s, platform.Float16, 1, 8, 8), ops.Full(s, platform.Float16, 2, 8, 8)}, nil
+	})
+	require.NoError(t, err)
+	x, weight := out[0], out[1]
+	readsEarly := func(right func(s *platform.Scope, input *platform.Tensor) *platform.Tensor) (early bool) {
+		look := pass.New("look", func(g *ir.Graph, _ pass.Env) error {
+			source := string(g.Nodes[len(g.Nodes)-1].Kernel.Code[0].Data)
+			require.Contains(t, source, "direct_product")
+			early = strings.Contains(source, ", true>(\n")
+			return nil
+		})
+		step := func(s *platform.Scope, in tensors) (tensors, error) {
+			return tensors{ops.Linear(s, in[0], right(s, in[0]), nil, nil)}, nil
+		}
+		capture(t, r, "g", pass.Config{Passes: append(pass.Default(), look)}, step, x)
+		return early
+	}
+
+	assert.True(t, readsEarly(func(*platform.Scope, *platform.Tensor) *platform.Tensor { return weight }))
+	assert.False(t, readsEarly(func(_ *platform.Scope, input *platform.Tensor) *platform.Tensor { return input }))
+	assert.False(t, readsEarly(func(s *platform.Scope, _ *platform.Tensor) *platform.Tensor { return ops.Exp(s, weight) }))
+	assert.False(t, readsEarly(func(s *platform.Scope, input *platform.Tensor) *platform.Tensor {
+		ops.Copy(s, weight, ops.Exp(s, input))
+		return weight
+	}))
 }

@@ -24,14 +24,17 @@ func (f *fuser) formGroups() {
 func (f *fuser) lift(index int) *group {
 	n := &f.g.Nodes[index]
 	gr := &group{members: []int{index}, accesses: n.Args}
-	isPinned := func(arg ir.Arg) bool { return arg.Access != 0 && f.g.Buffers[arg.Ref.Buffer].Pinned }
-	if f.excluded[index] || slices.ContainsFunc(n.Args, isPinned) {
+	if f.excluded[index] || touchesPinned(f.g, n) {
 		return gr
 	}
 	if p := codegen.Lift(n); p != nil {
 		gr.setProgram(p)
 	}
 	return gr
+}
+
+func touchesPinned(g *ir.Graph, n *ir.Node) bool {
+	return slices.ContainsFunc(n.Args, func(arg ir.Arg) bool { return arg.Access != 0 && g.Buffers[arg.Ref.Buffer].Pinned })
 }
 
 // A history says which groups, by their place in a list, were the last to use each buffer. -1 means none.
@@ -180,10 +183,12 @@ func (gr *group) inline(producer *group, shared bool) {
 	}
 }
 
-// buffers lists, once each, those that the group accesses in that way.
-func (gr *group) buffers(access kernel.Access) []ir.BufferID {
+func (gr *group) buffers(access kernel.Access) []ir.BufferID { return buffersOf(gr.accesses, access) }
+
+// buffersOf lists, once each, the buffers that the arguments access in that way.
+func buffersOf(args []ir.Arg, access kernel.Access) []ir.BufferID {
 	var ids []ir.BufferID
-	for _, arg := range gr.accesses {
+	for _, arg := range args {
 		if arg.Access&access != 0 {
 			ids = append(ids, arg.Ref.Buffer)
 		}

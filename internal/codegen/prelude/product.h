@@ -1,43 +1,111 @@
 // Batched matrix products. Convolution is one too: the generated functions that read its operands find the windows.
 namespace gen {
 
-template <int Rows, int Columns, int Depth, int WarpsDown, int WarpsAcross, int WarpsAlongSum>
-struct Tiling {
-  static constexpr int rows = Rows, columns = Columns, depth = Depth;
-  static constexpr int down = WarpsDown, across = WarpsAcross, along_sum = WarpsAlongSum;
-  static constexpr int threads = 32 * down * across * along_sum;
+// A Place is where a tile of the result begins.
+template <class I>
+struct Place {
+  I batch, row, column;
 };
 
-// product calls finish(batch, row, column, sums) for all of a × bᵀ. It reads them by a(batch, row, term) and
+// A Tiling is the tile of the result that a block computes, how many terms it takes at once, and how its warps share
+// them.
+template <int Rows, int Columns, int Depth, int WarpsDown, int WarpsAcross, int WarpsAlongSum>
+struct Tiling {
+  static constexpr int rows = Rows, columns = Columns, depth = Depth, along_sum = WarpsAlongSum;
+  static constexpr int warp_rows = Rows / WarpsDown, warp_columns = Columns / WarpsAcross;
+  static constexpr int threads = 32 * WarpsDown * WarpsAcross * WarpsAlongSum;
+
+  static GEN_INLINE int warp_row() { return threadIdx.x / 32 % WarpsDown * warp_rows; }
+  static GEN_INLINE int warp_column() { return threadIdx.x / (32 * WarpsDown) % WarpsAcross * warp_columns; }
+  // part says which share of the terms the warp takes.
+  static GEN_INLINE int part() { return threadIdx.x / (32 * WarpsDown * WarpsAcross); }
+
+  template <class I>
+  static GEN_INLINE I count(I batches, I rows, I columns) {
+    return batches * ((rows + Rows - 1) / Rows) * ((columns + Columns - 1) / Columns);
+  }
+
+  template <class I>
+  static GEN_INLINE Place<I> place(I tile, I rows, I columns) {
+    const I down = (rows + Rows - 1) / Rows, across = (columns + Columns - 1) / Columns;
+    return {tile / (down * across), tile / across % down * Rows, tile % across * Columns};
+  }
+};
+
+// Results takes the warps' sums through shared memory, so that adjacent threads finish adjacent elements. A thread
+// finishes Out::width of them at a time, which is called an item.
+template <class T, class Out>
+struct Results {
+  typedef Tile<Float32, T::rows, T::columns, Out::along_second> Part;
+  typedef Fetch<Part, Out::width, T::threads> Items;
+
+  Part parts[T::along_sum];
+
+  // The whole block must call put, and then finish_from.
+  template <class WarpSums>
+  GEN_INLINE void put(const WarpSums& sums) {
+    EACH(i, WarpSums::rows) EACH(j, WarpSums::columns) {
+      parts[T::part()].at(T::warp_row() + sums.row(i), T::warp_column() + sums.column(j)) = sums.at[i][j];
+    }
+    __syncthreads();
+  }
+
+  template <class I, class Finish>
+  GEN_INLINE void finish_from(int first, Place<I> place, I rows, I columns, Finish finish) {
+#pragma unroll 2
+    for (int item = first; item < Items::count; item++) {
+      if (has(item, place, rows, columns)) prepare(item, place, rows, columns, finish)(total(item));
+    }
+    __syncthreads();
+  }
+
+  template <class I>
+  static GEN_INLINE bool has(int item, Place<I> place, I rows, I columns) {
+    return Items::has(item) && place.row + Items::line(item) < rows && place.column + Items::term(item) < columns;
+  }
+
+  // prepare loads what an item needs apart from its sums, and returns the function that takes those.
+  template <class I, class Finish>
+  static GEN_INLINE auto prepare(int item, Place<I> place, I rows, I columns, Finish finish) {
+    const bool inside = has(item, place, rows, columns);
+    const I row = place.row + (inside ? Items::line(item) : 0);
+    const I column = place.column + (inside ? Items::term(item) : 0);
+    return finish(place.batch, row, column);
+  }
+
+  GEN_INLINE Vector<float, Out::width> total(int item) {
+    const int row = Items::line(item), column = Items::term(item);
+    Vector<float, Out::width> sums = load<Out::width>(&parts[0].at(row, column));
+    EACH(other, T::along_sum - 1) {
+      const Vector<float, Out::width> more = load<Out::width>(&parts[other + 1].at(row, column));
+      EACH(j, Out::width) sums[j] += more[j];
+    }
+    return sums;
+  }
+};
+
+// product calls finish(batch, row, column)(sums) for all of a × bᵀ. It reads them by a(batch, row, term) and
 // b(batch, column, term). A block takes one tile of the result at a time.
 template <int Type, class T, class A, class B, class Out, class I, class ReadA, class ReadB, class Finish>
 GEN_INLINE void product(I batches, I rows, I columns, I terms, ReadA a, ReadB b, Finish finish) {
   typedef Tile<Type, T::rows, T::depth, A::along_second> TileA;
   typedef Tile<Type, T::columns, T::depth, B::along_second> TileB;
-  typedef Tile<Float32, T::rows, T::columns, Out::along_second> TileOut;
-  typedef Sums<T::rows / T::down, T::columns / T::across> WarpSums;
   struct Operands {
     TileA a;
     TileB b;
   };
   union Shared {
     Operands operands;
-    TileOut parts[T::along_sum];
+    Results<T, Out> results;
   };
   __shared__ Shared shared;
 
-  const int warp = threadIdx.x / 32, part = warp / (T::down * T::across);
-  const int warp_row = warp % T::down * (T::rows / T::down);
-  const int warp_column = warp / T::down % T::across * (T::columns / T::across);
-  const I down = (rows + T::rows - 1) / T::rows, across = (columns + T::columns - 1) / T::columns;
-
 #pragma unroll 1
-  for (I tile = blockIdx.x; tile < batches * down * across; tile += gridDim.x) {
-    const I batch = tile / (down * across);
-    const I first_row = tile / across % down * T::rows, first_column = tile % across * T::columns;
+  for (I tile = blockIdx.x; tile < T::count(batches, rows, columns); tile += gridDim.x) {
+    const Place<I> place = T::place(tile, rows, columns);
     Fetch<TileA, A::width, T::threads> next_a;
     Fetch<TileB, B::width, T::threads> next_b;
-    WarpSums sums = {};
+    Sums<T::warp_rows, T::warp_columns> sums = {};
     await_inputs();
 
     // Each turn fetches one tile of each operand, and multiplies those that the turn before it fetched.
@@ -45,13 +113,14 @@ GEN_INLINE void product(I batches, I rows, I columns, I terms, ReadA a, ReadB b,
     for (I first_term = 0; first_term < terms + T::depth; first_term += T::depth) {
       const bool more = first_term < terms;
       if (more) {
-        next_a.read(a, batch, first_row, rows, first_term, terms);
-        next_b.read(b, batch, first_column, columns, first_term, terms);
+        next_a.read(a, place.batch, place.row, rows, first_term, terms);
+        next_b.read(b, place.batch, place.column, columns, first_term, terms);
       }
       if (first_term > 0) {
         constexpr int share = T::depth / T::along_sum;
         EACH(step, share / 16) {
-          sums.add(shared.operands.a, warp_row, shared.operands.b, warp_column, part * share + step * 16);
+          const int term = T::part() * share + step * 16;
+          sums.add_tiles(shared.operands.a, T::warp_row(), shared.operands.b, T::warp_column(), term);
         }
         __syncthreads();
       }
@@ -61,25 +130,8 @@ GEN_INLINE void product(I batches, I rows, I columns, I terms, ReadA a, ReadB b,
         __syncthreads();
       }
     }
-
-    // The sums pass through shared memory, so that adjacent threads finish adjacent elements.
-    EACH(i, WarpSums::rows) EACH(j, WarpSums::columns) {
-      shared.parts[part].at(warp_row + sums.row(i), warp_column + sums.column(j)) = sums.at[i][j];
-    }
-    __syncthreads();
-    typedef Fetch<TileOut, Out::width, T::threads> Share;
-#pragma unroll 2
-    for (int i = 0; i < Share::count; i++) {
-      const int row = Share::line(i), column = Share::term(i);
-      if (!Share::has(i) || first_row + row >= rows || first_column + column >= columns) continue;
-      Vector<float, Out::width> total = load<Out::width>(&shared.parts[0].at(row, column));
-      EACH(other, T::along_sum - 1) {
-        const Vector<float, Out::width> more = load<Out::width>(&shared.parts[other + 1].at(row, column));
-        EACH(j, Out::width) total[j] += more[j];
-      }
-      finish(batch, first_row + row, first_column + column, total);
-    }
-    __syncthreads();
+    shared.results.put(sums);
+    shared.results.finish_from(0, place, rows, columns, finish);
   }
 }
 

@@ -11,6 +11,16 @@ GEN_INLINE T exchange(T v, int step) {
 #endif
 }
 
+// from_thread returns the value of one of the 32 threads in this one's run.
+template <class T>
+GEN_INLINE T from_thread(T v, int thread) {
+#ifdef __HIP__
+  return __shfl(v, thread, 32);
+#else
+  return __shfl_sync(~0u, v, thread);
+#endif
+}
+
 // combine_run combines a run of Count threads, a power of two up to 32, and gives them all the same bits.
 template <int Count, class T, class Combine>
 GEN_INLINE T combine_run(T v, Combine combine) {

@@ -20,9 +20,56 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector {
   GEN_INLINE const T& operator[](int i) const { return items[i]; }
 };
 
+template <class T, int N, bool Fills = sizeof(T) * N % 4 == 0>
+struct WordsOf {
+  typedef Vector<unsigned, sizeof(T) * N / 4> Type;
+};
+
+template <class T, int N>
+struct WordsOf<T, N, false> {
+  typedef Vector<T, N> Type;
+};
+
+// Words holds a vector as 32-bit words, if it fills some. Narrower elements would each get a register, and the thread
+// would have to wait for a load at once in order to unpack it.
+template <class T, int N>
+using Words = typename WordsOf<T, N>::Type;
+
+template <class To, class From>
+GEN_INLINE To same_bytes(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+template <class T, int N>
+GEN_INLINE Words<T, N> to_words(const Vector<T, N>& v) {
+  return same_bytes<Words<T, N>>(v);
+}
+
 template <int N, class T>
 GEN_INLINE Vector<T, N> load(const T* at) {
   return *(const Vector<T, N>*)at;
+}
+
+// load_if gives zeros, and leaves memory alone, unless the condition holds.
+template <int N, class T>
+GEN_INLINE Vector<T, N> load_if(bool condition, const T* at) {
+  Words<T, N> words = {};
+#ifndef __HIP__
+  // Written in C++, the address would be worked out under the condition, anew for each load.
+  if constexpr (sizeof words == 16) {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %4, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%5]; }"
+                 : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
+                 : "r"((int)condition), "l"(__cvta_generic_to_global(at))
+                 : "memory");
+  } else
+#endif
+  {
+    if (condition) words = *(const Words<T, N>*)at;
+  }
+  return same_bytes<Vector<T, N>>(words);
 }
 
 template <int N, class T>
