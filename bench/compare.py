@@ -14,6 +14,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from chart import BLUE, DARK_GREY, LIGHT_GREY, Bar, bar_chart
+
 HERE = Path(__file__).parent
 
 
@@ -97,19 +99,12 @@ def show(table: Table) -> None:
 
 
 def chart(table: Table) -> str:
-    """Steady times as bars, with each workload scaled to its slowest."""
-    series = [("PyTorch", "graph", "#b0b7bf"), ("Reprise", "replay", "#0072b2"), ("C", "rebound", "#55606b")]
-    parts = ['<rect width="640" height="390" fill="white"/>', '<text x="10" y="22" font-weight="bold">Steady time per call, µs</text>']
-    for row, workload in enumerate(dict.fromkeys(t.workload for t in TARGETS)):
-        times = [table[program, workload, mode].steady for program, mode, _ in series]
-        parts.append(f'<text x="10" y="{80 + 86 * row}" font-weight="bold">{workload}</text>')
-        for i, ((program, mode, colour), time) in enumerate(zip(series, times)):
-            y, width = 42 + 86 * row + 24 * i, 390 * time / max(times)
-            parts.append(f'<text x="182" y="{y + 14}" text-anchor="end">{program} {mode}</text>')
-            parts.append(f'<rect x="190" y="{y}" width="{width:.0f}" height="19" fill="{colour}"/>')
-            parts.append(f'<text x="{196 + width:.0f}" y="{y + 14}">{time:.1f}</text>')
-    head = '<svg xmlns="http://www.w3.org/2000/svg" width="640" height="390" font-family="sans-serif" font-size="13">'
-    return "\n".join([head, *parts, "</svg>\n"])
+    series = [("PyTorch", "graph", LIGHT_GREY), ("Reprise", "replay", BLUE), ("C", "rebound", DARK_GREY)]
+    groups = {
+        workload: [Bar(f"{who} {mode}", table[who, workload, mode].steady, colour) for who, mode, colour in series]
+        for workload in dict.fromkeys(t.workload for t in TARGETS)
+    }
+    return bar_chart("Steady time per call, µs", groups)
 
 
 def main() -> None:

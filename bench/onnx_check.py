@@ -16,7 +16,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 import traceback
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
@@ -27,8 +26,9 @@ from pathlib import Path
 import numpy
 import onnxscript.optimizer  # noqa: F401 (the dynamo exporter needs it, and it is imported once for all the exports)
 import torch
+from onnx_export import export
 from onnx_models import CASES, Case
-from turns import describe, distance
+from turns import describe, distance, print_headings, print_row
 
 EXPORTERS = ("dynamo", "traced")
 MOST_ERROR = {"f32": 0.05, "f16": 3.0}  # as multiples of PyTorch's distance in float16
@@ -53,17 +53,6 @@ def make_reference(case: Case, small: bool, device: str) -> Reference:
     output = run(torch.float32)
     signal = distance(run(torch.float32, seed=1), output)
     return Reference(output, distance(run(torch.float16), output), signal)
-
-
-def export(case: Case, small: bool, exporter: str, path: Path) -> None:
-    # The example is not the shape that is run, so that the file's own arithmetic on shapes is put to work.
-    example = case.inputs(small, longer_by=2)
-    options: dict[str, object] = {"dynamo": exporter == "dynamo"}
-    if exporter == "traced":
-        options |= {"opset_version": 17, "dynamic_axes": {name: case.dynamic for name in example}}
-    elif case.dynamic:
-        options |= {"dynamic_shapes": tuple(dict(case.dynamic) for _ in example)}
-    torch.onnx.export(case.model(small), tuple(example.values()), path, input_names=list(example), **options)
 
 
 class Export:
@@ -135,14 +124,6 @@ def fault(ours: float, reference: Reference, precision: str) -> str:
     return "" if ours <= most else f"the limit is {most:.1e}"
 
 
-PRINTING = threading.Lock()
-
-
-def print_row(*cells: str) -> None:
-    with PRINTING:
-        print("|", " | ".join(cells), "|", flush=True)
-
-
 def check(
     args: argparse.Namespace, file: Export, precision: str, exported: Future[None], awaited: Future[Reference]
 ) -> bool:
@@ -160,7 +141,7 @@ def check(
     except Exception as error:
         failure = " ".join(str(error).replace("|", "/").split())[:500] or repr(error)
     verdict = f"**failed**: {failure}" if failure else "right"
-    print_row(file.name, file.exporter, precision, *numbers, f"{file.seconds:.0f}", verdict)
+    print_row([file.name, file.exporter, precision, *numbers, f"{file.seconds:.0f}", verdict])
     return not failure
 
 
@@ -171,8 +152,7 @@ def check_all(args: argparse.Namespace, files: list[Export]) -> list[bool]:
     print(f"ONNX models on {args.backend}, beside {describe(device)}.\n")
     headings = ["model", "exporter", "precision", "Reprise's distance", "PyTorch's in float16", "signal"]
     headings += ["run, s", "export, s", "values"]
-    print_row(*headings)
-    print_row(*["---"] * len(headings))
+    print_headings(headings)
 
     # The references take turns, since a model's seed is the whole process's.
     with (

@@ -16,7 +16,18 @@ from pathlib import Path
 
 import torch
 from ops_rows import BASIC, FURTHER, Row
-from turns import Benchmark, capture, describe, distance, pytorch_device, pytorch_timer, take_turns, verdict
+from turns import (
+    Benchmark,
+    capture,
+    describe,
+    distance,
+    print_headings,
+    print_row,
+    pytorch_device,
+    pytorch_timer,
+    take_turns,
+    verdict,
+)
 
 MOST_RATIO, MOST_MEAN_RATIO = 1.25, 1.0
 # Float32's is far below what TF32 would give, and float16's is four times its rounding.
@@ -66,10 +77,6 @@ def measure(row: Row, reprise: Benchmark, settings: Settings) -> Outcome:
     return Outcome(reply.nodes, our_error, their_error, right, times)
 
 
-def print_row(cells: list[str]) -> None:
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
 def cells_of(row: Row, outcome: Outcome) -> list[str]:
     error = f"{outcome.our_error:.1e}" + ("" if outcome.right else " **wrong**")
     cells = [row.name, row.description, error, f"{outcome.their_error:.1e}", str(outcome.nodes)]
@@ -85,8 +92,7 @@ def compare(rows: list[Row], reprise: Benchmark, settings: Settings) -> list[str
     header = ["operation", "size", "Reprise's error", "PyTorch's", "Reprise's nodes"]
     if settings.rounds:
         header += ["Reprise, µs", "PyTorch, µs", "ratio"]
-    print_row(header)
-    print_row(["---"] * len(header))
+    print_headings(header)
 
     problems = []
     ratios = []
