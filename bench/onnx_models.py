@@ -1,4 +1,4 @@
-"""The models that onnx_check.py exports: stock architectures, with seeded weights.
+"""The models that onnx_check.py and models.py export: stock architectures, with seeded weights.
 
 Each has a small form too, with the same operators, for a machine that has no GPU.
 """
