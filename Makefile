@@ -84,6 +84,7 @@ bench: ## Reprise beside PyTorch and C, on an NVIDIA GPU; where there is no Go, 
 	python3 bench/llama.py dist/llama.test
 	python3 bench/encoder.py dist/encoder.test
 	python3 bench/onnx_check.py dist/reprise
+	python3 bench/models.py dist/bench.test $(MODELSFLAGS)
 	python3 bench/ops.py dist/bench.test
 	python3 bench/matmul.py dist/bench.test
 	python3 bench/request.py dist/bench.test
@@ -93,6 +94,7 @@ bench: ## Reprise beside PyTorch and C, on an NVIDIA GPU; where there is no Go, 
 	dist/bench.test -test.bench Preparing -test.benchtime 1x -test.v
 	dist/llama.test -test.run '^$$' -test.bench Serving -test.benchtime 20x -test.v
 ifdef REPRISE_TEST_ONNX
+	python3 bench/streaming.py dist/bench.test $(REPRISE_TEST_ONNX)/models
 	REPRISE_BACKEND=cpu dist/onnx.test -test.run '^$$' -test.bench RealTime -test.cpu 1
 	REPRISE_BACKEND=cuda dist/onnx.test -test.run '^$$' -test.bench RealTime
 endif
