@@ -46,6 +46,7 @@ EXPORTERS = ("dynamo", "traced")
 COMPILED_PEERS = ("frozen", "compiled")
 DYNAMIC_MODEL, LENGTHS = "minilm-32x128", (32, 40, 57, 128)
 TURN_MICROSECONDS = 20_000
+TURN_PATIENCE_SECONDS, COUNT_PATIENCE_SECONDS = 10, 15
 # These are from the data sheets: the memory's bytes a second, and the tensor cores' dense float16 operations a second.
 PEAKS = {"H100": (3.35e12, 989e12), "H200": (4.8e12, 989e12)}
 
@@ -170,7 +171,7 @@ class Report:
         )
         for contest in self.contests:
             entrants = working(contest.entrants())
-            timers = [e.guard(e.server.timer(e.name, self.args.patience / 4, self.args.small)) for e in entrants]
+            timers = [e.guard(e.server.timer(e.name, TURN_PATIENCE_SECONDS, self.args.small)) for e in entrants]
             for entrant, median in zip(entrants, take_turns(timers, self.args.rounds, TURN_MICROSECONDS), strict=True):
                 entrant.microseconds = median
 
@@ -205,7 +206,7 @@ class Report:
         peers = working([peer for contest in self.contests for peer in contest.peers.values()])
         for peer in peers:
             peer.server.send("count", peer.name)
-        deadline = time.monotonic() + self.args.patience / 2
+        deadline = time.monotonic() + COUNT_PATIENCE_SECONDS
         for contest in self.contests:
             for peer in working(list(contest.peers.values())):
                 with self.attempt(f"counting the kernels of {peer.label}").trying():

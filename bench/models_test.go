@@ -19,15 +19,16 @@ import (
 
 // BenchmarkModel runs the file that REPRISE_BENCH_MODEL names, in float16, whenever models.py asks. It has two more
 // actions than turns.py describes. "load" reads the file and creates the device's context, and "open" is Model.Open.
-// The replies to "open" and "prepare" say how long Open and the first call took.
+// Their replies say how long they took, and the reply to "prepare" has the time of the first call.
 func BenchmarkModel(b *testing.B) {
 	files := openExchange(b, "models.py")
 	m := newTimedModel(b)
 	inputs := map[string]onnx.Inputs{}
 	answerRequests(b, m.platform.Name(), map[string]func(turnRequest) turnReply{
 		"load": func(turnRequest) turnReply {
+			start := time.Now()
 			m.load()
-			return turnReply{}
+			return turnReply{Microseconds: microsecondsSince(start)}
 		},
 		"open": func(turnRequest) turnReply {
 			start := time.Now()
