@@ -42,6 +42,7 @@ func wrongOperands(t *caseEnv) {
 		conv    = ops.ConvConfig{}
 		pool    = ops.PoolConfig{Size: ints(5)}
 		layer   = ops.Recurrent{InputWeight: m, HiddenWeight: m}
+		twoWay  = ops.Recurrent{InputWeight: m, HiddenWeight: m, Bidirectional: true, Reverse: true}
 		reflect = ops.PadConfig{Before: ints(1), Mode: ops.PadReflect}
 		cubic   = ops.ResizeConfig{Size: ints(3), Mode: ops.ResizeCubic}
 	)
@@ -101,6 +102,7 @@ func wrongOperands(t *caseEnv) {
 		refused("AvgPool", "f32[2 3] is not batch", func(s *scope) { ops.AvgPool(s, m, pool) }),
 		refused("LSTM", "the hidden weight is f32[2 3]", func(s *scope) { ops.LSTM(s, cube, layer, nil, nil) }),
 		refused("GRU", "f32[2 3] is not steps", func(s *scope) { ops.GRU(s, m, layer, nil) }),
+		refused("GRU", "a layer cannot be both", func(s *scope) { ops.GRU(s, cube, twoWay, nil) }),
 	} {
 		err := t.do(t.stream, c.step)
 		t.errorIs(err, platform.ErrInvalid, "ops."+c.op+" at ", c.site)

@@ -30,8 +30,8 @@ func recurrentOperators() map[string]*operator {
 	return map[string]*operator{"RNN": recurrent(3, 1, rnn), "GRU": recurrent(3, 1, gru), "LSTM": recurrent(5, 2, lstm)}
 }
 
-// A layerFunc runs one direction over steps × batch × inputs. It returns the first state after each step, and all the
-// states after the last. A state that is nil is zeros.
+// A layerFunc runs a layer over steps × batch × inputs, as [ops.LSTM] does. It returns the first state after each step,
+// and all the states after the last. A state that is nil is zeros.
 type layerFunc func(s *scope, x *tensor, layer ops.Recurrent, states []*tensor) (y *tensor, last []*tensor)
 
 func lstm(a *attributes) compute {
@@ -76,7 +76,7 @@ func rnn(a *attributes) compute {
 	if activation == nil || len(names) > 1 {
 		a.refuse("the activations %s", quoted(strings.Join(names, ", ")))
 	}
-	return recurrence(a, 1, func(s *scope, x *tensor, layer ops.Recurrent, states []*tensor) (*tensor, []*tensor) {
+	oneWay := func(s *scope, x *tensor, layer ops.Recurrent, states []*tensor) (*tensor, []*tensor) {
 		h := states[0]
 		if h == nil {
 			h = ops.Full(s, x.DType(), 0, x.Dim(1), layer.HiddenWeight.Dim(1))
@@ -90,73 +90,100 @@ func rnn(a *attributes) compute {
 			ops.Copy(s, s.View(y, now), h)
 		}
 		return y, []*tensor{h}
+	}
+	return recurrence(a, 1, func(s *scope, x *tensor, layer ops.Recurrent, states []*tensor) (*tensor, []*tensor) {
+		if !layer.Bidirectional {
+			return oneWay(s, x, layer, states)
+		}
+		var outputs, last []*tensor
+		for d := range 2 {
+			own := platform.Index(0, d)
+			y, h := oneWay(s, x, oneDirection(s, layer, d, d == 1), viewsOf(s, states, own))
+			outputs = append(outputs, y)
+			last = append(last, s.View(h[0], platform.Unsqueeze(0)))
+		}
+		return ops.Concat(s, 2, outputs...), []*tensor{ops.Concat(s, 0, last...)}
 	})
 }
 
-// recurrence runs each direction, and puts the results together.
+// recurrence turns ONNX's tensors into those of a layer, and back.
 func recurrence(a *attributes, stateCount int, run layerFunc) compute {
 	a.ignore("hidden_size") // the weights give it
 	reversed := choice(a, "direction", "forward", map[string][]bool{
 		"forward": {false}, "reverse": {true}, "bidirectional": {false, true},
 	})
 	// With layout=1 the batch comes first, in the sequence and in the states.
-	var swap, batchFirst platform.View
+	var swap platform.View
+	outputOrder := platform.Transpose(1, 2)
 	if a.flag("layout", false) {
-		swap, batchFirst = platform.Transpose(0, 1), platform.Permute(2, 0, 1, 3)
+		swap = platform.Transpose(0, 1)
+		outputOrder = swap
 	}
 	return func(c *call) *tensor {
-		s := c.s
+		s, directions := c.s, len(reversed)
 		x := s.View(c.in[sequenceInput], swap)
-		if rankOf(x) != 3 || c.in[inputWeightInput].Dim(0) != len(reversed) {
-			return c.fail("it takes a sequence with three dimensions, and weights for %d directions", len(reversed))
+		if rankOf(x) != 3 || c.in[inputWeightInput].Dim(0) != directions {
+			return c.fail("it takes a sequence with three dimensions, and weights for %d directions", directions)
 		}
-		var outputs []*tensor
-		lastStates := make([][]*tensor, stateCount)
-		for d, reverse := range reversed {
-			states := lo.Times(stateCount, func(i int) *tensor {
-				if given := c.optional(firstStateInput + i); given != nil {
-					return s.View(given, swap, platform.Index(0, d))
-				}
-				return nil
-			})
-			y, last := c.toEachLength(run, x, c.layer(d, reverse), states)
-			if c.failed() {
-				return nil
-			}
-			outputs = append(outputs, y)
-			for i, state := range last {
-				lastStates[i] = append(lastStates[i], state)
-			}
+		layer := c.layer()
+		states := viewsOf(s, lo.Times(stateCount, func(i int) *tensor { return c.optional(firstStateInput + i) }), swap)
+		var withDirection platform.View
+		if directions == 1 {
+			layer = oneDirection(s, layer, 0, reversed[0])
+			states = viewsOf(s, states, platform.Index(0, 0))
+			withDirection = platform.Unsqueeze(0)
 		}
-		for _, directions := range lastStates {
-			c.also(s.View(c.stacked(0, directions), swap))
+		y, last := c.toEachLength(run, x, layer, states)
+		if c.failed() {
+			return nil
 		}
-		return s.View(c.stacked(1, outputs), batchFirst)
+		c.also(viewsOf(s, last, withDirection, swap)...)
+		return s.View(y, platform.Reshape(y.Dim(0), y.Dim(1), directions, y.Dim(2)/directions), outputOrder)
 	}
 }
 
 // stacked joins tensors along a new dimension.
 func (c *call) stacked(axis int, parts []*tensor) *tensor {
-	parts = lo.Map(parts, func(t *tensor, _ int) *tensor { return c.s.View(t, platform.Unsqueeze(axis)) })
+	parts = viewsOf(c.s, parts, platform.Unsqueeze(axis))
 	if len(parts) == 1 {
 		return parts[0]
 	}
 	return ops.Concat(c.s, axis, parts...)
 }
 
-func (c *call) layer(direction int, reverse bool) ops.Recurrent {
-	own := platform.Index(0, direction)
+// viewsOf returns a view of each tensor that is not nil.
+func viewsOf(s *scope, tensors []*tensor, views ...platform.View) []*tensor {
+	return lo.Map(tensors, func(t *tensor, _ int) *tensor {
+		if t == nil {
+			return nil
+		}
+		return s.View(t, views...)
+	})
+}
+
+// layer returns the node's weights, which have the direction as their first dimension even if there is only one.
+func (c *call) layer() ops.Recurrent {
 	layer := ops.Recurrent{
-		InputWeight:  c.s.View(c.in[inputWeightInput], own),
-		HiddenWeight: c.s.View(c.in[hiddenWeightInput], own),
-		ONNXOrder:    true,
-		Reverse:      reverse,
+		InputWeight:   c.in[inputWeightInput],
+		HiddenWeight:  c.in[hiddenWeightInput],
+		ONNXOrder:     true,
+		Bidirectional: true,
 	}
 	if biases := c.optional(biasInput); biases != nil {
-		layer.InputBias = c.s.View(biases, own, platform.Reshape(2, -1), platform.Index(0, 0))
-		layer.HiddenBias = c.s.View(biases, own, platform.Reshape(2, -1), platform.Index(0, 1))
+		halves := platform.Reshape(biases.Dim(0), 2, -1)
+		layer.InputBias = c.s.View(biases, halves, platform.Index(1, 0))
+		layer.HiddenBias = c.s.View(biases, halves, platform.Index(1, 1))
 	}
 	return layer
+}
+
+func oneDirection(s *scope, layer ops.Recurrent, direction int, reverse bool) ops.Recurrent {
+	all := []*tensor{layer.InputWeight, layer.HiddenWeight, layer.InputBias, layer.HiddenBias}
+	own := viewsOf(s, all, platform.Index(0, direction))
+	return ops.Recurrent{
+		InputWeight: own[0], HiddenWeight: own[1], InputBias: own[2], HiddenBias: own[3],
+		ONNXOrder: layer.ONNXOrder, Reverse: reverse,
+	}
 }
 
 // toEachLength runs the batch together if every sequence is whole. Otherwise it runs each alone, and its output is zero
@@ -172,18 +199,13 @@ func (c *call) toEachLength(run layerFunc, x *tensor, layer ops.Recurrent, state
 	var outputs []*tensor
 	lastStates := make([][]*tensor, len(states))
 	for b, length := range lengths {
-		own := lo.Map(states, func(state *tensor, _ int) *tensor {
-			if state == nil {
-				return nil
-			}
-			return s.View(state, platform.Slice(0, b, b+1))
-		})
+		own := viewsOf(s, states, platform.Slice(-2, b, b+1))
 		y, last := run(s, s.View(x, platform.Slice(0, 0, length), platform.Slice(1, b, b+1)), layer, own)
 		outputs = append(outputs, ops.Pad(s, y, ops.PadConfig{After: []int{steps - length, 0, 0}}))
 		for i, state := range last {
 			lastStates[i] = append(lastStates[i], state)
 		}
 	}
-	last := lo.Map(lastStates, func(parts []*tensor, _ int) *tensor { return ops.Concat(s, 0, parts...) })
+	last := lo.Map(lastStates, func(parts []*tensor, _ int) *tensor { return ops.Concat(s, -2, parts...) })
 	return ops.Concat(s, 1, outputs...), last
 }

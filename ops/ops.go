@@ -28,8 +28,6 @@ type operation struct {
 	// refused says that the arguments are wrong. The scope may have failed for other reasons, and the operation then
 	// still works out its result's shape, for the step to go on with.
 	refused bool
-	// held, if it is set, collects the operation's generated kernels, which are then not enqueued.
-	held *[]heldLaunch
 }
 
 func begin(s *platform.Scope, name string) *operation { return &operation{s: s, name: name} }

@@ -85,10 +85,6 @@ func (o *operation) enqueue(out *platform.Tensor, write func(p *program, out cod
 	p.Reset("ops_" + strings.ToLower(o.name))
 	write(p, p.tensor(out))
 	node := p.CompileCached()
-	if o.held != nil {
-		*o.held = append(*o.held, p.hold(node))
-		return
-	}
 	args := make([]any, len(node.Args))
 	for i, arg := range node.Args {
 		switch {

@@ -1,180 +1,155 @@
 package ops
 
 import (
-	"slices"
+	_ "embed"
+	"fmt"
+	"strings"
 	"sync"
 
+	"github.com/samber/lo"
+
+	"github.com/reprise/reprise/internal/codegen"
 	"github.com/reprise/reprise/platform"
-	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// A step of a recurrence is often so small that writing and launching its kernels costs far more than running them.
-// On a GPU a graph saves that cost. Where there are no graphs and kernels are Go functions, as on cpu, the kernels of
-// one step are written once, and a single launch calls them for every step. The results have the same bits.
+// A step of a small recurrence costs far less than a launch, so this form takes them all in one kernel.
 
-// A heldLaunch is a generated kernel that has been written, but not enqueued.
-type heldLaunch struct {
-	node *ir.Node
-	// tensors has the arguments that are tensors. They come before the scalars.
-	tensors []*platform.Tensor
-}
+//go:embed recurrent.cu
+var recurrentSource string
 
-func (p *program) hold(node *ir.Node) heldLaunch {
-	launch := heldLaunch{node: node}
-	for _, arg := range node.Args {
-		if arg.Access != 0 {
-			launch.tensors = append(launch.tensors, p.tensors[arg.Ref.Buffer])
-		}
-	}
-	return launch
-}
-
-// runsWholeRecurrences reports whether the device is of that kind. A library's product could not be held.
-func (o *operation) runsWholeRecurrences() bool {
-	caps := o.s.Stream().Capabilities()
-	return caps.GoBodies && caps.Graphs == nil && caps.BLAS == nil && caps.BatchedBLAS == nil
-}
-
-// The first arguments of a whole recurrence's kernel. Each state follows, before and after a step, and then the tensors
-// of each held launch.
+// recurrent.cu defines these terms, and has the same numbers.
 const (
-	reverseArg = iota // 1 to take the steps from the last to the first
-	outputsArg        // the first state after every step
-	inputsArg         // the input's share of the gates, for every step
-	inputArg          // that share for the current step
+	columnsPerLane = 8
+	mostLanes      = 8
+	mostSequences  = 16
+	// widestRow is the most columns of a weight that fit in registers.
+	widestRow = columnsPerLane * mostLanes
+)
+
+// projects reports whether the kernel has room for the input weight too. Otherwise a product comes ahead of it.
+func (r *recurrence) projects() bool { return r.x.Dim(2) <= widestRow }
+
+// lanes returns how many threads share a row of the weights.
+func (r *recurrence) lanes() int {
+	columns := r.layer.hidden()
+	if r.projects() {
+		columns = max(columns, r.x.Dim(2))
+	}
+	lanes := 1
+	for lanes*columnsPerLane < columns {
+		lanes *= 2
+	}
+	return lanes
+}
+
+func (r *recurrence) suitsOneKernel() bool {
+	if !r.x.DType().IsBasicFloat() || r.x.Len() == 0 || r.y.Len() == 0 || r.layer.hidden() > widestRow {
+		return false
+	}
+	// Each sequence has its own copy of the weights. A large GPU holds about half this many of the threads at once.
+	// Beyond that, a product over the whole batch is the better use of it.
+	const mostThreads = 1 << 17
+	return r.last[0].Len()*r.lanes() <= mostThreads
+}
+
+// The kernel's arguments. Each state follows, before the first step and after the last.
+const (
+	sequenceArg = iota
+	inputWeightArg
+	hiddenWeightArg
+	inputBiasArg
+	hiddenBiasArg
+	lanesArg
+	sequencesArg
+	reverseArg
+	onnxOrderArg
+	outputArg
 	firstStateArg
 )
 
-// recurWhole takes every step with one launch. It fills y, and returns the last states.
-func (o *operation) recurWhole(
-	y, fromInput *platform.Tensor, states []*platform.Tensor, reverse bool, step recurrence,
-) []*platform.Tensor {
-	s := o.s
-	var before []*platform.Tensor
-	for _, state := range states {
-		before = append(before, clone(s, state))
-	}
-	input := o.empty(y.DType(), fromInput.Shape()[1:]...)
-	var held []heldLaunch
-	holding := &operation{s: s, name: o.name, held: &held}
-	after := step(holding, o.empty(y.DType(), y.Shape()[1:]...), input, before)
-	if s.Err() != nil {
-		return before
+func (r *recurrence) runWhole() {
+	s, layer := r.s, r.layer
+	absent := s.View(layer.HiddenWeight, platform.Slice(0, 0, 0))
+	x, inputWeight := r.x, layer.InputWeight
+	if !r.projects() {
+		x = Linear(s, x, Reshape(s, inputWeight, -1, x.Dim(2)), nil, nil)
+		inputWeight = absent
 	}
 
-	args := []any{reverseArg: 0, outputsArg: y, inputsArg: fromInput, inputArg: input}
-	if reverse {
-		args[reverseArg] = 1
+	// A barrier is quickest in a small block. Its threads come in whole runs of 32, for the shuffles.
+	const smallBlock, run = 128, 32
+	batch, threadsEach := x.Dim(1), layer.hidden()*r.lanes()
+	sequences := max(min(smallBlock/threadsEach, mostSequences, batch), 1)
+	grid := kernel.Grid{
+		Blocks:  kernel.Dim3{X: (batch + sequences - 1) / sequences, Y: layer.directions()},
+		Threads: kernel.Dim3{X: (sequences*threadsEach + run - 1) / run * run},
 	}
-	for i := range before {
-		args = append(args, before[i], after[i])
+
+	args := []any{
+		sequenceArg:     x,
+		inputWeightArg:  inputWeight,
+		hiddenWeightArg: layer.HiddenWeight,
+		inputBiasArg:    lo.CoalesceOrEmpty(layer.InputBias, absent),
+		hiddenBiasArg:   lo.CoalesceOrEmpty(layer.HiddenBias, absent),
+		lanesArg:        r.lanes(),
+		sequencesArg:    sequences,
+		reverseArg:      lo.Ternary(layer.Reverse, 1, 0),
+		onnxOrderArg:    lo.Ternary(layer.ONNXOrder, 1, 0),
+		outputArg:       r.y,
 	}
-	whole := wholeRecurrence{states: len(states)}
-	for i, launch := range held {
-		whole.launches[i] = launch.node
-		for _, t := range launch.tensors {
-			args = append(args, t)
+	for i, state := range r.first {
+		args = append(args, lo.CoalesceOrEmpty(state, absent), r.last[i])
+	}
+	s.Launch(wholeKernels()[wholeVariant{r.cell, x.DType(), r.projects()}], grid, args...)
+}
+
+// A wholeVariant is what is compiled into a kernel.
+type wholeVariant struct {
+	cell     cell
+	dtype    platform.DType
+	projects bool
+}
+
+var wholeKernels = sync.OnceValue(func() map[wholeVariant]*kernel.Kernel {
+	kernels := map[wholeVariant]*kernel.Kernel{}
+	for _, kind := range []cell{lstmCell, gruCell, resetFirstGRUCell} {
+		for _, dtype := range []platform.DType{platform.Float32, platform.Float16, platform.BFloat16} {
+			for _, projects := range []bool{false, true} {
+				variant := wholeVariant{kind, dtype, projects}
+				kernels[variant] = variant.kernel()
+			}
 		}
 	}
-	s.Launch(whole.kernel(), cover(1), args...)
-	return before
-}
+	return kernels
+})
 
-// A wholeRecurrence is all that its kernel depends on.
-type wholeRecurrence struct {
-	states int
-	// launches has those of one step, and then nil. A GRU that resets first has the most.
-	launches [4]*ir.Node
-}
-
-// maxWholeKernels bounds wholeKernels. At that number they are all dropped.
-const maxWholeKernels = 256
-
-// wholeKernels keeps the kernels, since a device checks and remembers each new one.
-var wholeKernels struct {
-	sync.Mutex
-	known map[wholeRecurrence]*kernel.Kernel
-}
-
-func (w wholeRecurrence) kernel() *kernel.Kernel {
-	wholeKernels.Lock()
-	defer wholeKernels.Unlock()
-	k := wholeKernels.known[w]
-	if k != nil {
-		return k
-	}
-	if wholeKernels.known == nil || len(wholeKernels.known) == maxWholeKernels {
-		wholeKernels.known = map[wholeRecurrence]*kernel.Kernel{}
-	}
-	k = &kernel.Kernel{Name: "ops_recurrence", Params: w.params(), Body: w.run}
-	wholeKernels.known[w] = k
-	return k
-}
-
-func (w wholeRecurrence) stepLaunches() []*ir.Node {
-	return slices.DeleteFunc(w.launches[:], func(node *ir.Node) bool { return node == nil })
-}
-
-func (w wholeRecurrence) params() []kernel.Param {
-	dtype := w.launches[0].Kernel.Params[0].DType
+func (v wholeVariant) kernel() *kernel.Kernel {
+	view := func(name string) kernel.Param { return kernel.In(name, v.dtype).AsView() }
 	params := []kernel.Param{
-		reverseArg: count("reverse"),
-		outputsArg: kernel.Out("outputs", dtype),
-		inputsArg:  kernel.In("inputs", dtype),
-		inputArg:   kernel.Out("input", dtype),
+		sequenceArg:     view("x"),
+		inputWeightArg:  view("input_weight"),
+		hiddenWeightArg: view("hidden_weight"),
+		inputBiasArg:    view("input_bias"),
+		hiddenBiasArg:   view("hidden_bias"),
+		lanesArg:        kernel.Scalar("lanes", kernel.Int32),
+		sequencesArg:    kernel.Scalar("sequences", kernel.Int32),
+		reverseArg:      kernel.Scalar("reverse", kernel.Int32),
+		onnxOrderArg:    kernel.Scalar("onnx_order", kernel.Int32),
+		outputArg:       kernel.Out("y", v.dtype),
 	}
-	for range w.states {
-		params = append(params, kernel.InOut("before", dtype), kernel.Out("after", dtype))
+	params = append(params, view("first_h"), kernel.Out("last_h", v.dtype))
+	macro := "GRU_KERNEL"
+	if v.cell == lstmCell {
+		params = append(params, view("first_c"), kernel.Out("last_c", v.dtype))
+		macro = "LSTM_KERNEL"
 	}
-	for _, node := range w.stepLaunches() {
-		for _, param := range node.Kernel.Params {
-			if param.Access != 0 {
-				params = append(params, param)
-			}
-		}
-	}
-	return params
-}
 
-// run is the kernel's body.
-func (w wholeRecurrence) run(call *kernel.Call) {
-	launches := w.stepLaunches()
-	states := call.Args[firstStateArg:][:2*w.states]
-	calls := callsOf(launches, call.Args[firstStateArg+len(states):])
-	outputs, output := call.Args[outputsArg].Data, states[1].Data
-	inputs, input := call.Args[inputsArg].Data, call.Args[inputArg].Data
-	steps := call.Args[outputsArg].Layout.Dim(0)
-	for i := range steps {
-		now := i
-		if call.Int(reverseArg) == 1 {
-			now = steps - 1 - i
-		}
-		copy(input, inputs[now*len(input):])
-		for j, node := range launches {
-			node.Kernel.Body(&calls[j])
-		}
-		copy(outputs[now*len(output):], output)
-		for j := 0; j < len(states); j += 2 {
-			copy(states[j].Data, states[j+1].Data)
-		}
+	name := fmt.Sprintf("ops_%s_%v", strings.ToLower(string(v.cell)), v.dtype)
+	if !v.projects {
+		name += "_after_product"
 	}
-}
-
-// callsOf gives each launch its own scalars, and as many of the tensors as it takes.
-func callsOf(launches []*ir.Node, tensors []kernel.Arg) []kernel.Call {
-	calls := make([]kernel.Call, len(launches))
-	for i, node := range launches {
-		args := make([]kernel.Arg, len(node.Args))
-		for j, param := range node.Kernel.Params {
-			if param.Access == 0 {
-				args[j] = kernel.ScalarArg(param.DType, node.Args[j].Bits)
-				continue
-			}
-			args[j] = tensors[0]
-			tensors = tensors[1:]
-		}
-		calls[i] = kernel.Call{Grid: node.Grid, Args: args}
-	}
-	return calls
+	source := fmt.Sprintf("%s%s(%s, %s, %d, %t)\n", recurrentSource, macro, name, v.cell, v.dtype, v.projects)
+	code := codegen.Handwritten("ops/recurrent.cu", source)
+	return &kernel.Kernel{Name: name, Params: params, Code: code, Body: v.body}
 }
