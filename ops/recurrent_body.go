@@ -10,7 +10,7 @@ import (
 func (v wholeVariant) body(call *kernel.Call) {
 	x, y := &call.Args[sequenceArg], &call.Args[outputArg]
 	steps, batch := x.Layout.Dim(0), x.Layout.Dim(1)
-	directions := call.Args[hiddenWeightArg].Layout.Dim(0)
+	directions := call.Grid.Blocks.Y
 	stateArgs := call.Args[firstStateArg:]
 	input := make([]float32, x.Layout.Dim(2))
 	for direction := range directions {
@@ -65,8 +65,8 @@ type hostLayer struct {
 	wholeVariant
 	direction int
 	order     [4]int
-	// The weights are by row.
-	inputWeight, hiddenWeight [][]float32
+
+	inputWeight, hiddenWeight []float32
 	inputBias, hiddenBias     []float32
 	h, c                      []float32
 	// A step works in these. The first two are the input's and the state's shares of the gates.
@@ -74,14 +74,13 @@ type hostLayer struct {
 }
 
 func (v wholeVariant) newHostLayer(call *kernel.Call, direction int) *hostLayer {
-	layout := call.Args[hiddenWeightArg].Layout
-	rows, hidden := layout.Dim(1), layout.Dim(2)
+	rows, hidden := v.cell.gates()*v.hidden, v.hidden
 	l := &hostLayer{
 		wholeVariant: v,
 		direction:    direction,
 		order:        v.cell.gateOrder(call.Int(onnxOrderArg) != 0),
-		inputWeight:  loadMatrix(&call.Args[inputWeightArg], direction),
-		hiddenWeight: loadMatrix(&call.Args[hiddenWeightArg], direction),
+		inputWeight:  loadMatrix(&call.Args[inputWeightArg], direction, rows, v.inputs),
+		hiddenWeight: loadMatrix(&call.Args[hiddenWeightArg], direction, rows, hidden),
 		inputBias:    make([]float32, rows),
 		hiddenBias:   make([]float32, rows),
 		h:            make([]float32, hidden),
@@ -95,24 +94,23 @@ func (v wholeVariant) newHostLayer(call *kernel.Call, direction int) *hostLayer 
 	return l
 }
 
-func loadMatrix(t *kernel.Arg, direction int) [][]float32 {
-	rows, columns := make([][]float32, t.Layout.Dim(1)), t.Layout.Dim(2)
-	elements := make([]float32, len(rows)*columns)
-	for i := range rows {
-		rows[i] = elements[i*columns:][:columns]
-		loadRow(rows[i], t, direction, i)
+// loadMatrix reads one direction of a contiguous weight.
+func loadMatrix(t *kernel.Arg, direction, rows, columns int) []float32 {
+	matrix := make([]float32, rows*columns)
+	for i := range matrix {
+		matrix[i] = t.Load(direction*len(matrix) + i)
 	}
-	return rows
+	return matrix
 }
 
 func (l *hostLayer) step(x []float32) {
 	for row, bias := range l.inputBias {
-		if l.projects {
-			l.fromInput[row] = bias + dot(l.inputWeight[row], x)
+		if l.inputs > 0 {
+			l.fromInput[row] = bias + rowTimes(l.inputWeight, row, x)
 		} else {
 			l.fromInput[row] = bias + x[l.direction*len(l.fromInput)+row]
 		}
-		l.fromState[row] = l.hiddenBias[row] + dot(l.hiddenWeight[row], l.h)
+		l.fromState[row] = l.hiddenBias[row] + rowTimes(l.hiddenWeight, row, l.h)
 	}
 	if l.cell == lstmCell {
 		l.finishLSTMStep()
@@ -148,7 +146,7 @@ func (l *hostLayer) finishGRUStep() {
 		row := l.row(fresh, unit)
 		var recalled float32
 		if l.cell == resetFirstGRUCell {
-			recalled = l.hiddenBias[row] + dot(l.hiddenWeight[row], l.scaled)
+			recalled = l.hiddenBias[row] + rowTimes(l.hiddenWeight, row, l.scaled)
 		} else {
 			recalled = sigmoid32(l.gate(reset, unit)) * l.fromState[row]
 		}
@@ -157,9 +155,10 @@ func (l *hostLayer) finishGRUStep() {
 	}
 }
 
-func dot(a, b []float32) (sum float32) {
-	for i, v := range a {
-		sum += v * b[i]
+// rowTimes returns the product of one of a matrix's rows and a vector.
+func rowTimes(matrix []float32, row int, vector []float32) (sum float32) {
+	for i, weight := range matrix[row*len(vector):][:len(vector)] {
+		sum += weight * vector[i]
 	}
 	return sum
 }
