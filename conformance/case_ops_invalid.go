@@ -66,6 +66,7 @@ func wrongOperands(t *caseEnv) {
 		refused("Cast", "cannot have dtype", func(s *scope) { ops.Cast(s, x, 99) }),
 		refused("Reshape", "f32[2 3] do not fill the shape [4 -1]", func(s *scope) { ops.Reshape(s, m, 4, -1) }),
 		refused("Flip", "of f32[2 3] twice", func(s *scope) { ops.Flip(s, m, 1, -1) }),
+		refused("SlidingWindows", "has no windows of 4", func(s *scope) { ops.SlidingWindows(s, m, 1, 4, 1) }),
 		refused("Concat", "f32[2 3] and f32[2] differ", func(s *scope) { ops.Concat(s, 0, m, x) }),
 		refused("Concat", "no tensors", func(s *scope) { ops.Concat(s, 0) }),
 		refused("Pad", "f32[0] has no elements", func(s *scope) { ops.Pad(s, none, reflect) }),
@@ -199,6 +200,9 @@ func callsWithArgument(x, indices *tensor, n int) map[string][]func(*scope) {
 	add("Range", func(s *scope) { ops.Range(s, f32, 0, 1, n) })
 	add("Normal", func(s *scope) { ops.Normal(s, ops.Seed(s, 1), f32, n, n) })
 	add("Concat", func(s *scope) { ops.Concat(s, n, x, x) })
+	add("SlidingWindows", func(s *scope) { ops.SlidingWindows(s, x, n, 1, 1) })
+	add("SlidingWindows", func(s *scope) { ops.SlidingWindows(s, x, 0, n, 1) })
+	add("SlidingWindows", func(s *scope) { ops.SlidingWindows(s, x, 0, 1, n) })
 	add("TopK", func(s *scope) { ops.TopK(s, x, n, 0) })
 	add("TopK", func(s *scope) { ops.TopK(s, x, 1, n) })
 	add("Take", func(s *scope) { ops.Take(s, x, n, indices) })

@@ -18,6 +18,7 @@ func moveTables() []opTable {
 		{name: "reshape", rows: reshapeRows, driverAlone: true},
 		{name: "known-draws", rows: knownDraws, driverAlone: true},
 		{name: "flip-and-concat", rows: flipAndConcatRows},
+		{name: "sliding-windows", rows: slidingWindowRows},
 		{name: "pad", rows: padRows},
 	}
 }
@@ -203,6 +204,21 @@ func concatRow[T number](dtype platform.DType, how placement, shape []int, dim i
 	want := func() outcome { return concatenated(dim, parts).exactly(dtype) }
 	operands := lo.Map(parts, func(part grid[T], _ int) operand { return part.as(dtype, how) })
 	return newRow("Concat", run, want, operands...)
+}
+
+func slidingWindowRows() []opRow {
+	return []opRow{
+		slidingWindowRow[float64](f32, dense, ints(3, 35), -1, 33, 1),
+		slidingWindowRow[float64](f16, aligned, ints(249, 262), 1, 8, 3),
+		slidingWindowRow[int64](i64, scattered, ints(2, 11, 3), 1, 2, 4),
+	}
+}
+
+func slidingWindowRow[T number](dtype platform.DType, how placement, shape []int, dim, size, step int) opRow {
+	x := randomGrid[T](dtype, 1, shape...).withSpecials()
+	run := func(s *scope, x *tensor) *tensor { return ops.SlidingWindows(s, x, dim, size, step) }
+	want := func() outcome { return slidingWindows(x, dim, size, step).exactly(dtype) }
+	return unaryRow("SlidingWindows", run, x.as(dtype, how), want)
 }
 
 func padRows() []opRow {

@@ -18,6 +18,15 @@ func flipped[T number](x grid[T], dims []int) grid[T] {
 	return x
 }
 
+func slidingWindows[T number](x grid[T], dim, size, step int) grid[T] {
+	dim = x.axis(dim)
+	starts := lo.RangeWithSteps(0, x.shape[dim]-size+1, step)
+	joined := mapLanes(x, dim, len(starts)*size, func(lane []T) []T {
+		return lo.FlatMap(starts, func(start, _ int) []T { return lane[start : start+size] })
+	})
+	return joined.reshaped(slices.Concat(x.shape[:dim], ints(len(starts), size), x.shape[dim+1:])...)
+}
+
 func concatenated[T number](dim int, parts []grid[T]) grid[T] {
 	dim = parts[0].axis(dim)
 	length := lo.SumBy(parts, func(part grid[T]) int { return part.shape[dim] })

@@ -119,6 +119,27 @@ func Flip(s *platform.Scope, x *platform.Tensor, dims ...int) *platform.Tensor {
 	})
 }
 
+// SlidingWindows returns each run of size elements along a dimension of x, where a run begins at every step-th element.
+// Two dimensions take that one's place: one for the runs, and then one for a run's elements.
+func SlidingWindows(s *platform.Scope, x *platform.Tensor, dim, size, step int) *platform.Tensor {
+	o := begin(s, "SlidingWindows")
+	o.take("x", x, everyType)
+	axis := o.axis(x, dim)
+	n := x.Dim(axis)
+	if size < 1 || size > n || step < 1 {
+		o.refuse("dimension %d of %v has no windows of %d elements, %d apart", dim, x, size, step)
+	}
+	if o.refused {
+		return nil
+	}
+	step = min(step, n) // which changes nothing, and cannot overflow an index
+	shape := slices.Replace(x.Shape(), axis, axis+1, (n-size)/step+1, size)
+	return o.generate(x.DType(), shape, func(p *program, at []index) value {
+		place := at[axis].Times(step).Plus(at[axis+1])
+		return p.tensor(x).At(slices.Concat(at[:axis], []index{place}, at[axis+2:])...).Load()
+	})
+}
+
 // Concat joins tensors of any one type along a dimension. Their other dimensions must agree.
 func Concat(s *platform.Scope, dim int, parts ...*platform.Tensor) *platform.Tensor {
 	o := begin(s, "Concat")
