@@ -23,6 +23,9 @@ func gather(a *attributes) compute {
 	return func(c *call) *tensor {
 		x, known := c.in[0], c.known(1)
 		if known == nil || known.layout.Rank() > 0 || known.layout.DType().IsFloat() {
+			if taken := c.takeRegular(x, axis, known); taken != nil {
+				return taken
+			}
 			return ops.Take(c.s, x, axis, c.in[1])
 		}
 		// One index that the host knows is only a view.
@@ -58,7 +61,15 @@ func scatterElements(a *attributes) compute {
 
 func scatterND(a *attributes) compute {
 	mode := scatterMode(a)
-	return func(c *call) *tensor { return ops.ScatterND(c.s, c.in[0], c.in[1], c.in[2], mode) }
+	return func(c *call) *tensor {
+		x, updates := c.in[0], c.in[2]
+		if mode == ops.ScatterReplace {
+			if box := boxOf(x, c.known(1), updates); box != nil {
+				return c.replaced(x, box, updates)
+			}
+		}
+		return ops.ScatterND(c.s, x, c.in[1], updates, mode)
+	}
 }
 
 // oneHot gives all "off" for an index that is out of range. From opset 11 a negative one counts from the end.

@@ -134,6 +134,11 @@ func Int(name string, value int) Fields {
 	return message(5, text(1, name), numbers(20, 2), numbers(3, value))
 }
 
+// Text is a node's attribute.
+func Text(name, value string) Fields {
+	return message(5, text(1, name), numbers(20, 3), text(4, value))
+}
+
 // Ints is a node's attribute.
 func Ints(name string, values ...int) Fields {
 	return message(5, text(1, name), numbers(20, 7), numbers(8, values...))
