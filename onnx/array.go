@@ -103,6 +103,8 @@ type elementType struct {
 	upload      func(context.Context, *platform.Stream, *platform.Tensor, Array) error
 	startUpload func(context.Context, *platform.Stream, *platform.Tensor, Array) error
 	download    func(context.Context, *platform.Stream, *platform.Tensor) ([]byte, error)
+
+	startDownload func(context.Context, *platform.Stream, *platform.Tensor) (pendingBytes, error)
 }
 
 // elementTypes is by ONNX's number for each.
@@ -167,6 +169,7 @@ func elementTypeFor[T kernel.Element]() elementType {
 			err := platform.Download(ctx, stream, t, elements)
 			return kernel.Bytes(elements), err
 		},
+		startDownload: startDownload[T],
 	}
 }
 

@@ -28,21 +28,17 @@ func (session *Session) newRequest(ctx context.Context, stream *platform.Stream,
 	}
 	ports := session.model.info.Inputs
 	r := &request{call: runner.Call{Op: "model", Buckets: session.buckets}}
+	if err := r.upload(ctx, stream, ports, values); err != nil {
+		r.free()
+		return nil, err
+	}
 	var key []byte
 	for i, v := range values {
 		if ports[i].OnHost {
 			key = fmt.Appendf(key, "%v %x;", v.shape(), v.array.data)
-			continue
+		} else {
+			r.call.Inputs = append(r.call.Inputs, v.tensor)
 		}
-		if v.array != nil {
-			v.tensor, err = Upload(ctx, stream, *v.array)
-			if err != nil {
-				r.free()
-				return nil, fmt.Errorf("onnx: input %s: %w", quoted(ports[i].Name), err)
-			}
-			r.uploaded = append(r.uploaded, v.tensor)
-		}
-		r.call.Inputs = append(r.call.Inputs, v.tensor)
 	}
 	if key != nil {
 		r.call.Constants = string(key)

@@ -212,15 +212,7 @@ func (session *Session) Infer(ctx context.Context, stream *platform.Stream, inpu
 		return nil, err
 	}
 	defer func() { _ = outputs.Free() }() // it fails only if they have been freed
-	arrays := make(map[string]Array, len(outputs))
-	allowed := syncgate.Allow(ctx)
-	for name, t := range outputs {
-		arrays[name], err = Download(allowed, stream, t)
-		if err != nil {
-			return nil, fmt.Errorf("onnx: output %s: %w", quoted(name), err)
-		}
-	}
-	return arrays, nil
+	return outputs.download(syncgate.Allow(ctx), stream)
 }
 
 // Prepare captures graphs ahead of traffic, by running the model on examples. With buckets, an example stands for every
