@@ -42,6 +42,7 @@ func wrongOperands(t *caseEnv) {
 		conv    = ops.ConvConfig{}
 		pool    = ops.PoolConfig{Size: ints(5)}
 		layer   = ops.Recurrent{InputWeight: m, HiddenWeight: m}
+		twoWay  = ops.Recurrent{InputWeight: m, HiddenWeight: m, Bidirectional: true, Reverse: true}
 		reflect = ops.PadConfig{Before: ints(1), Mode: ops.PadReflect}
 		cubic   = ops.ResizeConfig{Size: ints(3), Mode: ops.ResizeCubic}
 	)
@@ -65,6 +66,7 @@ func wrongOperands(t *caseEnv) {
 		refused("Cast", "cannot have dtype", func(s *scope) { ops.Cast(s, x, 99) }),
 		refused("Reshape", "f32[2 3] do not fill the shape [4 -1]", func(s *scope) { ops.Reshape(s, m, 4, -1) }),
 		refused("Flip", "of f32[2 3] twice", func(s *scope) { ops.Flip(s, m, 1, -1) }),
+		refused("SlidingWindows", "has no windows of 4", func(s *scope) { ops.SlidingWindows(s, m, 1, 4, 1) }),
 		refused("Concat", "f32[2 3] and f32[2] differ", func(s *scope) { ops.Concat(s, 0, m, x) }),
 		refused("Concat", "no tensors", func(s *scope) { ops.Concat(s, 0) }),
 		refused("Pad", "f32[0] has no elements", func(s *scope) { ops.Pad(s, none, reflect) }),
@@ -101,6 +103,7 @@ func wrongOperands(t *caseEnv) {
 		refused("AvgPool", "f32[2 3] is not batch", func(s *scope) { ops.AvgPool(s, m, pool) }),
 		refused("LSTM", "the hidden weight is f32[2 3]", func(s *scope) { ops.LSTM(s, cube, layer, nil, nil) }),
 		refused("GRU", "f32[2 3] is not steps", func(s *scope) { ops.GRU(s, m, layer, nil) }),
+		refused("GRU", "a layer cannot be both", func(s *scope) { ops.GRU(s, cube, twoWay, nil) }),
 	} {
 		err := t.do(t.stream, c.step)
 		t.errorIs(err, platform.ErrInvalid, "ops."+c.op+" at ", c.site)
@@ -197,6 +200,9 @@ func callsWithArgument(x, indices *tensor, n int) map[string][]func(*scope) {
 	add("Range", func(s *scope) { ops.Range(s, f32, 0, 1, n) })
 	add("Normal", func(s *scope) { ops.Normal(s, ops.Seed(s, 1), f32, n, n) })
 	add("Concat", func(s *scope) { ops.Concat(s, n, x, x) })
+	add("SlidingWindows", func(s *scope) { ops.SlidingWindows(s, x, n, 1, 1) })
+	add("SlidingWindows", func(s *scope) { ops.SlidingWindows(s, x, 0, n, 1) })
+	add("SlidingWindows", func(s *scope) { ops.SlidingWindows(s, x, 0, 1, n) })
 	add("TopK", func(s *scope) { ops.TopK(s, x, n, 0) })
 	add("TopK", func(s *scope) { ops.TopK(s, x, 1, n) })
 	add("Take", func(s *scope) { ops.Take(s, x, n, indices) })
