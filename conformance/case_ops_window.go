@@ -15,6 +15,7 @@ func windowTables() []opTable {
 		{name: "conv", rows: convRows},
 		{name: "conv-transpose", rows: convTransposeRows},
 		{name: "pool", rows: poolRows},
+		{name: "channels-last", rows: channelsLastRows},
 		{name: "resize", rows: resizeRows},
 	}
 }
@@ -88,19 +89,61 @@ func convTransposeRows() []opRow {
 	}
 }
 
+// The shapes here have their channels first, as the references take them. The rows move them for the operation.
+func channelsLastRows() []opRow {
+	type config = ops.ConvConfig
+	last := func(cfg config) config {
+		cfg.ChannelsLast = true
+		return cfg
+	}
+	padded := last(config{Padding: ints(1)})
+	uneven := last(config{Stride: ints(2, 3), Dilation: ints(1, 2), Padding: ints(1, 0), PaddingAfter: ints(0, 3)})
+	pool := ops.PoolConfig{Size: ints(3), Stride: ints(2), Padding: ints(1), Ceil: true, ChannelsLast: true}
+	return []opRow{
+		convCall{dtype: f16, how: aligned, x: ints(2, 16, 7, 9), weight: ints(24, 16, 3, 3)}.forward(padded),
+		convCall{dtype: bf16, how: aligned, x: ints(2, 40, 5, 7), weight: ints(72, 40, 1, 1)}.forward(last(config{})),
+		convCall{dtype: f16, how: aligned, x: ints(1, 32, 70), weight: ints(16, 16, 7), unbiased: true}.
+			forward(last(config{Dilation: ints(3), Padding: ints(9), Groups: 2})),
+		convCall{dtype: f16, x: ints(2, 3, 9, 11), weight: ints(13, 3, 3, 2)}.forward(uneven),
+		convCall{dtype: f32, how: scattered, x: ints(1, 5, 4, 3, 5), weight: ints(7, 5, 2, 3, 2)}.forward(padded),
+		convCall{dtype: f16, how: aligned, x: ints(2, 16, 5, 6), weight: ints(16, 1, 3, 3)}.
+			forward(last(config{Padding: ints(1), Groups: 16})),
+		convCall{dtype: bf16, how: aligned, x: ints(2, 16, 21), weight: ints(1, 16, 7)}.forward(padded),
+		convCall{dtype: f16, x: ints(0, 3, 9), weight: ints(5, 3, 3)}.forward(padded),
+
+		// The first three have padding of half a stride.
+		convCall{dtype: f16, how: aligned, x: ints(2, 16, 19), weight: ints(16, 24, 8)}.
+			transposed(last(config{Stride: ints(4), Padding: ints(2)})),
+		convCall{dtype: bf16, how: aligned, x: ints(2, 16, 4, 5), weight: ints(16, 8, 3, 3), finite: true}.
+			transposed(last(config{Stride: ints(2), Padding: ints(1), OutputPadding: ints(1, 0), Groups: 2})),
+		convCall{dtype: f32, x: ints(2, 5, 7), weight: ints(5, 1, 4), finite: true}.
+			transposed(last(config{Stride: ints(2), Dilation: ints(3), Padding: ints(3), Groups: 5})),
+		convCall{dtype: f16, how: scattered, x: ints(2, 9, 5, 4), weight: ints(9, 5, 3, 3), finite: true}.
+			transposed(uneven),
+		convCall{dtype: f16, x: ints(2, 10, 3, 2, 3), weight: ints(10, 5, 4, 4, 4), unbiased: true}.
+			transposed(last(config{Stride: ints(2), Padding: ints(1), Groups: 2})),
+
+		maxPoolRow[float64](f16, aligned, pool, 2, 16, 6, 5),
+		maxPoolRow[int64](i8, scattered, pool, 2, 3, 11),
+		avgPoolRow(bf16, aligned, pool, 2, 8, 6, 5),
+		avgPoolRow(f32, dense, pool, 1, 5, 3, 4, 5),
+	}
+}
+
 func (c convCall) forward(cfg ops.ConvConfig) opRow {
-	return c.row("Conv", ops.Conv, convolved, cfg, c.weight[0])
+	return c.row("Conv", ops.Conv, convolved, cfg, 1, c.weight[0])
 }
 
 func (c convCall) transposed(cfg ops.ConvConfig) opRow {
-	return c.row("ConvTranspose", ops.ConvTranspose, convolvedTransposed, cfg, c.weight[1]*max(cfg.Groups, 1))
+	return c.row("ConvTranspose", ops.ConvTranspose, convolvedTransposed, cfg, 0, c.weight[1]*max(cfg.Groups, 1))
 }
 
+// row takes the weights' dimension of input channels, and the number of output channels.
 func (c convCall) row(
 	name string,
 	op func(s *scope, x, weight, bias *tensor, cfg ops.ConvConfig) *tensor,
 	reference func(x, weight, bias array, cfg ops.ConvConfig) array,
-	cfg ops.ConvConfig, outputs int,
+	cfg ops.ConvConfig, inputDim, outputs int,
 ) opRow {
 	x := randomGrid[float64](c.dtype, 1, c.x...)
 	if !c.finite {
@@ -110,8 +153,11 @@ func (c convCall) row(
 	bias := optionalGrid[float64](c.dtype, 3, lo.Ternary(c.unbiased, nil, ints(outputs)))
 	run := func(s *scope, in []*tensor) *tensor { return op(s, in[0], in[1], in[2], cfg) }
 	terms := size(c.weight)/outputs + 1
-	want := func() outcome { return reference(x, weight, bias, cfg).within(productTolerance(terms), c.dtype) }
-	return newRow(name, run, want, x.as(c.dtype, c.how), weight.as(c.dtype, c.how), bias.as(c.dtype, c.how))
+	want := func() outcome {
+		return reference(x, weight, bias, cfg).lastIf(cfg.ChannelsLast, 1).within(productTolerance(terms), c.dtype)
+	}
+	return newRow(name, run, want, x.lastIf(cfg.ChannelsLast, 1).as(c.dtype, c.how),
+		weight.lastIf(cfg.ChannelsLast, inputDim).as(c.dtype, c.how), bias.as(c.dtype, c.how))
 }
 
 func poolRows() []opRow {
@@ -146,8 +192,9 @@ func poolRows() []opRow {
 func maxPoolRow[T number](dtype platform.DType, how placement, cfg ops.PoolConfig, shape ...int) opRow {
 	x := randomGrid[T](dtype, 1, shape...).withSpecials()
 	op := func(s *scope, x *tensor) *tensor { return ops.MaxPool(s, x, cfg) }
-	return unaryRow("MaxPool", op, x.as(dtype, how), func() outcome {
-		return pooled(x, cfg, func(inside []T, _ int) T { return slices.Max(inside) }).exactly(dtype)
+	return unaryRow("MaxPool", op, x.lastIf(cfg.ChannelsLast, 1).as(dtype, how), func() outcome {
+		largest := func(inside []T, _ int) T { return slices.Max(inside) }
+		return pooled(x, cfg, largest).lastIf(cfg.ChannelsLast, 1).exactly(dtype)
 	})
 }
 
@@ -157,8 +204,9 @@ func avgPoolRow(dtype platform.DType, how placement, cfg ops.PoolConfig, shape .
 	mean := func(inside []float64, padding int) float64 {
 		return lo.Sum(inside) / float64(len(inside)+lo.Ternary(cfg.CountPadding, padding, 0))
 	}
-	want := func() outcome { return pooled(x, cfg, mean).within(sumTolerance(1, 4), dtype) }
-	return unaryRow("AvgPool", op, x.as(dtype, how), want)
+	return unaryRow("AvgPool", op, x.lastIf(cfg.ChannelsLast, 1).as(dtype, how), func() outcome {
+		return pooled(x, cfg, mean).lastIf(cfg.ChannelsLast, 1).within(sumTolerance(1, 4), dtype)
+	})
 }
 
 func resizeRows() []opRow {

@@ -59,6 +59,16 @@ func (a grid[T]) plane(i, j int) grid[T] {
 	return grid[T]{a.shape[2:], a.values[(i*a.shape[1]+j)*n:][:n]}
 }
 
+// lastIf moves one dimension to the end, if that is wanted.
+func (a grid[T]) lastIf(wanted bool, dim int) grid[T] {
+	if !wanted {
+		return a
+	}
+	last := len(a.shape) - 1
+	shape := slices.Concat(a.shape[:dim], a.shape[dim+1:], a.shape[dim:dim+1])
+	return tabulate(shape, func(i []int) T { return a.at(slices.Concat(i[:dim], i[last:], i[dim:last])...) })
+}
+
 // convolved is PyTorch's conv1d, conv2d and conv3d.
 func convolved(x, weight, bias array, cfg ops.ConvConfig) array {
 	slides := convSlides(weight, cfg)

@@ -18,6 +18,9 @@ type PoolConfig struct {
 	Ceil bool
 	// CountPadding has [AvgPool] count the padding among its terms, as zeros. That is PyTorch's default.
 	CountPadding bool
+	// ChannelsLast says that x and the result are batch × spatial dimensions × channels. An error describes x with its
+	// channels moved back.
+	ChannelsLast bool
 }
 
 // MaxPool returns the largest value in each window of a batch × channels × … tensor, which has one to three spatial
@@ -52,6 +55,9 @@ func (o *operation) pool(
 	if len(cfg.Stride) == 0 {
 		cfg.Stride = cfg.Size
 	}
+	if cfg.ChannelsLast {
+		x = o.moveLast(x, 1)
+	}
 	windows := o.windows(x, cfg.Size, cfg.Stride, cfg.Dilation, cfg.Padding, cfg.PaddingAfter)
 	if o.refused {
 		return nil
@@ -66,7 +72,16 @@ func (o *operation) pool(
 		}
 	}
 	shape := slices.Concat(x.Shape()[:2], o.slide(x, extended))
-	return o.generate(x.DType(), shape, func(p *program, at []index) value {
+	if o.refused {
+		return nil
+	}
+	result, channelsFirst := o.emptyImages(x.DType(), shape, cfg.ChannelsLast)
+	o.launch(channelsFirst, func(p *program, out codegen.Tensor) {
+		at := p.Loops(codegen.Outer, result.Shape()...)
+		if cfg.ChannelsLast {
+			last := len(at) - 1
+			at = slices.Concat(at[:1], at[last:], at[1:last])
+		}
 		source := slices.Clone(at)
 		var withinPadding value
 		for d, w := range windows {
@@ -75,6 +90,7 @@ func (o *operation) pool(
 		}
 		inside := p.inside(source, x.Shape())
 		v := p.tensor(x).At(source...).If(inside).Load().Cast(sumType(x.DType()))
-		return combine(p, v, inside, withinPadding)
+		out.At(at...).Store(combine(p, v, inside, withinPadding))
 	})
+	return result
 }

@@ -3,6 +3,8 @@ package ops
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/reprise/reprise/platform"
 )
 
@@ -75,4 +77,38 @@ func (o *operation) slide(x *platform.Tensor, windows []window) (shape []int) {
 		shape = append(shape, w.places(length))
 	}
 	return shape
+}
+
+// moveLast returns a view of t whose last dimension has moved to another place. It leaves alone a tensor with too few
+// dimensions for a window, which is refused later.
+func (o *operation) moveLast(t *platform.Tensor, to int) *platform.Tensor {
+	last := rankOf(t) - 1
+	if last < 2 {
+		return t
+	}
+	return o.s.View(t, platform.Permute(slices.Insert(lo.Range(last), to, last)...))
+}
+
+// emptyImages takes a shape of batch × channels × spatial dimensions. It returns a result, which has its channels last
+// if that is asked for, and a view of it that has the given shape.
+func (o *operation) emptyImages(
+	dtype platform.DType, shape []int, channelsLast bool,
+) (result, channelsFirst *platform.Tensor) {
+	if !channelsLast {
+		result = o.empty(dtype, shape...)
+		return result, result
+	}
+	result = o.empty(dtype, slices.Concat(shape[:1], shape[2:], shape[1:2])...)
+	return result, o.moveLast(result, 1)
+}
+
+// inMemoryOrder calls two functions that add loops, so that those over adjacent elements come innermost.
+func inMemoryOrder(channelsLast bool, overChannels, overSpace func()) {
+	if channelsLast {
+		overSpace()
+		overChannels()
+	} else {
+		overChannels()
+		overSpace()
+	}
 }
