@@ -21,23 +21,17 @@ type valueInfo struct {
 	onDevice, multiplied, folded bool
 	// inspected says that a node asks for its shape or its type.
 	inspected bool
+	// role is what all the kernels that read it take it for. It is zero if they differ.
+	role weightRole
 }
 
 func (v *valueInfo) isUsed() bool { return v.onDevice || v.folded || v.inspected || v.decides != nil }
 
 // analyze finds what can be computed at Open, what must be computed on the host, and all that is not supported.
 func (m *Model) analyze() error {
-	if err := sortNodes(m.graph, len(m.values)); err != nil {
+	if err := m.markValues(); err != nil {
 		return err
 	}
-	for id := range m.values {
-		m.values[id].constant = m.values[id].stored != nil
-	}
-	m.graph.walk(m.markConstant)
-	for _, id := range m.graph.outputs {
-		m.values[id].onDevice = true
-	}
-	m.markUses(m.graph)
 	m.checkHostInputs()
 	m.checkNodes()
 	for _, v := range m.values {
@@ -45,6 +39,22 @@ func (m *Model) analyze() error {
 			m.refuse("tensor %s has %s", quoted(v.name), v.stored.lacking)
 		}
 	}
+	return nil
+}
+
+// markValues sorts the nodes, and works out anew what is known of each value.
+func (m *Model) markValues() error {
+	if err := sortNodes(m.graph, len(m.values)); err != nil {
+		return err
+	}
+	for id, v := range m.values {
+		m.values[id] = valueInfo{name: v.name, stored: v.stored, constant: v.stored != nil}
+	}
+	m.graph.walk(m.markConstant)
+	for _, id := range m.graph.outputs {
+		m.values[id].onDevice = true
+	}
+	m.markUses(m.graph)
 	return nil
 }
 
@@ -112,8 +122,10 @@ func (m *Model) markInput(n *node, i int, result valueInfo) {
 	case n.onHost:
 		v.decides = result.decides
 	default:
+		role := n.roleOf(i)
+		v.role = lo.Ternary(v.onDevice && v.role != role, weightRole{}, role)
 		v.onDevice = true
-		v.multiplied = v.multiplied || n.spec.narrows(i)
+		v.multiplied = v.multiplied || n.spec.narrows(i) || n.spec == linearOperator
 	}
 }
 

@@ -34,6 +34,15 @@ type node struct {
 	// unsupported says why it cannot run. That matters only if an output needs it.
 	unsupported []string
 
+	// These come from the attributes, for rewriting and for laying out weights. summed is the dimension of a product's
+	// weights that is summed over. scalesOrTurns marks a Gemm that has factors, or that transposes its first input.
+	// permutation is a Transpose's.
+	summed        int
+	scalesOrTurns bool
+	permutation   []int
+	// hiddenInputs counts the last inputs, which rewriting has put there. Errors leave them out.
+	hiddenInputs int
+
 	// The rest comes from analysis. A constant node depends only on weights. One that is onHost decides a shape or a
 	// branch.
 	constant, onHost bool

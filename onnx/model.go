@@ -159,7 +159,10 @@ func parse(data []byte, dir *folder) (*Model, error) {
 		m.fileBytes += int(file.size)
 	}
 	m.info.Unsupported = lo.Uniq(m.info.Unsupported)
-	return m, m.checkWeightBytes()
+	if len(m.info.Unsupported) == 0 {
+		err = m.rewrite()
+	}
+	return m, errors.Join(err, m.checkWeightBytes())
 }
 
 // constantBytesLimit bounds the model's weights, and also what is computed from them.

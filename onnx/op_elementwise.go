@@ -65,6 +65,9 @@ func elementwiseOperators() map[string]*operator {
 	for name, f := range binaries {
 		table[name] = &operator{inputs: 2, build: always(combined(f))}
 	}
+	for _, op := range lo.OmitByKeys(table, []string{"Dropout", "Identity"}) { // those give back their input
+		op.ordering = elementwise
+	}
 	return table
 }
 

@@ -11,7 +11,7 @@ import (
 
 func normOperators() map[string]*operator {
 	return map[string]*operator{
-		"BatchNormalization":    {inputs: 5, changedAtOldest: true, build: batchNorm},
+		"BatchNormalization":    {inputs: 5, changedAtOldest: true, ordering: byAxis, build: batchNorm},
 		"GroupNormalization":    {inputs: 3, build: groupNorm},
 		"InstanceNormalization": {inputs: 3, build: instanceNorm},
 		"LayerNormalization":    {inputs: 2, optional: 1, moreOutputs: 2, build: layerNorm},
@@ -84,6 +84,9 @@ func batchNorm(a *attributes) compute {
 		x := c.in[0]
 		if rankOf(x) == 1 { // it has one channel
 			x = c.s.View(x, platform.Unsqueeze(1))
+		}
+		if c.channelsLast {
+			x = c.matrix(x, rankOf(x)-1)
 		}
 		y := ops.BatchNorm(c.s, x, c.in[3], c.in[4], ops.Norm{Weight: c.in[1], Bias: c.in[2], Epsilon: eps})
 		return ops.Reshape(c.s, y, c.in[0].Shape()...)

@@ -3,14 +3,16 @@ package onnx
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/reprise/reprise/ops"
 	"github.com/reprise/reprise/platform"
 )
 
 func productOperators() map[string]*operator {
 	return map[string]*operator{
-		"Gemm":   {inputs: 2, optional: 1, precision: narrowing, build: gemm},
-		"MatMul": {inputs: 2, precision: narrowing, build: always(combined(ops.MatMul))},
+		"Gemm":   {inputs: 2, optional: 1, precision: narrowing, weights: matrixWeights, build: gemm},
+		"MatMul": {inputs: 2, precision: narrowing, weights: matrixWeights, build: always(combined(ops.MatMul))},
 	}
 }
 
@@ -18,6 +20,8 @@ func productOperators() map[string]*operator {
 func gemm(a *attributes) compute {
 	alpha, beta := a.float("alpha", 1), a.float("beta", 1)
 	transposeA, transposeB := a.flag("transA", false), a.flag("transB", false)
+	a.node.summed = lo.Ternary(transposeB, 1, 0)
+	a.node.scalesOrTurns = alpha != 1 || beta != 1 || transposeA
 	return func(c *call) *tensor {
 		s, x, weight, bias := c.s, c.in[0], c.in[1], c.optional(2)
 		if rankOf(x) != 2 || rankOf(weight) != 2 {

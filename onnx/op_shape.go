@@ -54,16 +54,16 @@ func sizeOf(c *call) *tensor {
 func reshape(a *attributes) compute {
 	allowZero := a.flag("allowzero", false)
 	return func(c *call) *tensor {
-		x, shape := c.in[0], c.ints(1)
+		given, shape := c.values[0].shape(), c.ints(1)
 		for d, length := range shape {
 			if length == 0 && !allowZero {
-				if d >= rankOf(x) {
+				if d >= len(given) {
 					return c.fail("there is no dimension %d for the shape's 0 to copy", d)
 				}
-				shape[d] = x.Dim(d)
+				shape[d] = given[d]
 			}
 		}
-		return ops.Reshape(c.s, x, shape...)
+		return ops.Reshape(c.s, c.in[0], shape...)
 	}
 }
 
@@ -110,6 +110,7 @@ func (c *call) unsqueezed(x *tensor, axes []int) *tensor {
 
 func transpose(a *attributes) compute {
 	given := a.ints("perm")
+	a.node.permutation = given
 	return func(c *call) *tensor {
 		order := given
 		if order == nil {

@@ -9,10 +9,13 @@ import (
 )
 
 func windowOperators() map[string]*operator {
+	convolution := func(build func(*attributes) compute) *operator {
+		return &operator{inputs: 2, optional: 1, precision: narrowing, weights: windowWeights, grows: true, build: build}
+	}
 	return map[string]*operator{
 		"AveragePool":       {inputs: 1, build: averagePool},
-		"Conv":              {inputs: 2, optional: 1, precision: narrowing, grows: true, build: conv},
-		"ConvTranspose":     {inputs: 2, optional: 1, precision: narrowing, grows: true, build: convTranspose},
+		"Conv":              convolution(conv),
+		"ConvTranspose":     convolution(convTranspose),
 		"GlobalAveragePool": {inputs: 1, build: always(globalPool(ops.ReduceMean))},
 		"GlobalMaxPool":     {inputs: 1, build: always(globalPool(ops.ReduceMax))},
 		"MaxPool":           {inputs: 1, moreOutputs: 1, build: maxPool},
@@ -78,16 +81,39 @@ func (w windowAttributes) halves(total int) (before, after int) {
 	return total - total/2, total / 2
 }
 
+// convolve runs a convolution in either direction, with its channels last if it is in 16 bits. summed is the weights'
+// dimension of input channels.
+func (c *call) convolve(
+	op func(s *scope, x, weight, bias *tensor, cfg ops.ConvConfig) *tensor, summed int, cfg ops.ConvConfig,
+) *tensor {
+	s, x, weight, bias := c.s, c.in[0], c.in[1], c.optional(2)
+	if !is16Bit(x.DType()) || rankOf(x) < 3 || rankOf(weight) < 3 {
+		return op(s, x, weight, bias, cfg)
+	}
+	// A kernel reads eight channels at once if they are adjacent. With any other number, a copy would gain nothing.
+	const together = 8
+	x = moveDim(s, x, 1, -1)
+	if x.Dim(-1)%together == 0 && x.Layout().Stride(-1) > 1 {
+		x = ops.Cast(s, x, x.DType())
+	}
+	cfg.ChannelsLast = true
+	return moveDim(s, op(s, x, moveDim(s, weight, summed, -1), bias, cfg), -1, 1)
+}
+
 func conv(a *attributes) compute {
+	const summed = 1
+	a.node.summed = summed
 	w, groups := readWindow(a), a.int("group", 1)
 	return func(c *call) *tensor {
 		cfg := ops.ConvConfig{Stride: w.strides, Dilation: w.dilations, Groups: groups}
 		cfg.Padding, cfg.PaddingAfter = w.padding(c.in[0], lo.Drop(c.in[1].Shape(), 2))
-		return ops.Conv(c.s, c.in[0], c.in[1], c.optional(2), cfg)
+		return c.convolve(ops.Conv, summed, cfg)
 	}
 }
 
 func convTranspose(a *attributes) compute {
+	const summed = 0
+	a.node.summed = summed
 	w, groups := readWindow(a), a.int("group", 1)
 	extra, outputShape := a.ints("output_padding"), a.ints("output_shape")
 	return func(c *call) *tensor {
@@ -95,7 +121,7 @@ func convTranspose(a *attributes) compute {
 		cfg := ops.ConvConfig{Stride: w.strides, Dilation: w.dilations, Groups: groups, OutputPadding: extra}
 		if len(outputShape) == 0 && w.auto < padMoreAfter {
 			cfg.Padding, cfg.PaddingAfter = w.padding(x, size)
-			return ops.ConvTranspose(c.s, x, c.in[1], c.optional(2), cfg)
+			return c.convolve(ops.ConvTranspose, summed, cfg)
 		}
 		// The result's size is given. The padding is what must go to leave that, and any shortfall is added at the end.
 		cfg.OutputPadding = nil
@@ -111,7 +137,7 @@ func convTranspose(a *attributes) compute {
 			cfg.PaddingAfter = append(cfg.PaddingAfter, after)
 			cfg.OutputPadding = append(cfg.OutputPadding, added+max(-surplus, 0))
 		}
-		return ops.ConvTranspose(c.s, x, c.in[1], c.optional(2), cfg)
+		return c.convolve(ops.ConvTranspose, summed, cfg)
 	}
 }
 
@@ -126,6 +152,10 @@ func pooling(a *attributes, pool func(*scope, *tensor, ops.PoolConfig) *tensor, 
 			cfg.Stride = []int{1}
 		}
 		cfg.Padding, cfg.PaddingAfter = w.padding(c.in[0], w.size)
+		cfg.ChannelsLast = is16Bit(c.in[0].DType()) && hasChannelsLast(c.in[0])
+		if cfg.ChannelsLast {
+			return moveDim(c.s, pool(c.s, moveDim(c.s, c.in[0], 1, -1), cfg), -1, 1)
+		}
 		return pool(c.s, c.in[0], cfg)
 	}
 }

@@ -25,6 +25,9 @@ type operator struct {
 	precision          precision
 	// keptWide lists the inputs that a narrowing operator takes as they are.
 	keptWide []int
+	ordering ordering
+	// weights says what its second input is, if that is summed over.
+	weights weightKind
 	// grows says that a small input may give a large output.
 	grows bool
 	// changedAtOldest says that it meant something else before the oldest opset that is known.
@@ -75,6 +78,8 @@ type call struct {
 	dtype platform.DType
 	// staysWide is set by an operator whose result may not fit a 16-bit float, though its inputs do.
 	staysWide bool
+	// channelsLast says that dimension 1 of the inputs has been moved to the end, and that of the result must be there.
+	channelsLast bool
 }
 
 // optional returns an input, or nil.
@@ -148,6 +153,9 @@ func (c *call) like(x *tensor, number float64) *tensor { return ops.Full(c.s, x.
 func (c *call) as(x *tensor, dtype platform.DType) *tensor {
 	if x == nil || x.DType() == dtype {
 		return x
+	}
+	if hasChannelsLast(x) && (is16Bit(dtype) || is16Bit(x.DType())) {
+		return moveDim(c.s, ops.Cast(c.s, moveDim(c.s, x, 1, -1), dtype), -1, 1)
 	}
 	return ops.Cast(c.s, x, dtype)
 }

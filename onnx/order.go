@@ -121,6 +121,7 @@ func (s *sorter) markLastUses(g *graph) {
 		usedLater[id] = true
 	}
 	for _, n := range slices.Backward(g.nodes) {
+		n.lastUses = nil
 		for _, id := range slices.Concat(n.outputs, s.uses(n)) {
 			if id != absent && s.homes[id] == g && !usedLater[id] {
 				usedLater[id] = true

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"encoding/binary"
 	"math"
 	"slices"
 
@@ -33,14 +34,31 @@ func (op *operator) narrows(input int) bool {
 // isMild reports whether float16 can stand for an array of float32s: none overflows, and the largest is not tiny.
 func isMild(a Array) bool {
 	const least, greatest = 1e-4, 6e4
-	peak := 0.0
-	arg := a.arg()
-	for i := range a.layout.Len() {
-		if v := math.Abs(float64(arg.Load(i))); v > peak && !math.IsInf(v, 0) {
-			peak = v
+	peak := float64(finitePeak(a.data))
+	return peak == 0 || peak >= least && peak <= greatest
+}
+
+// finitePeak returns the largest finite magnitude among float32s. Magnitudes are in the same order as their bits.
+func finitePeak(data []byte) float32 {
+	const sign, infinity = 1 << 31, 0xff << 23
+	var peak uint32
+	for ; len(data) >= 4; data = data[4:] {
+		magnitude := binary.LittleEndian.Uint32(data) &^ sign
+		if magnitude > peak && magnitude < infinity {
+			peak = magnitude
 		}
 	}
-	return peak == 0 || peak >= least && peak <= greatest
+	return math.Float32frombits(peak)
+}
+
+// inPrecision computes a node's first output. If narrow is set, it is the type that stands in for float32.
+func (c *call) inPrecision(n *node, narrow platform.DType) *tensor {
+	narrowResult := narrow != 0 && c.matchPrecision(n, narrow)
+	first := n.compute(c)
+	if narrowResult && !c.failed() && !c.staysWide && first.DType() == platform.Float32 {
+		return c.as(first, narrow)
+	}
+	return first
 }
 
 // matchPrecision casts a call's inputs to suit its operator. It returns whether a float32 result is to be made narrow.

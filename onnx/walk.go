@@ -177,6 +177,7 @@ func suitsHost(n *node, inputs []value) bool {
 
 func nodeError(n *node, inputs []value, err error) error {
 	const shown = 8
+	inputs = inputs[:len(inputs)-n.hiddenInputs]
 	described := lo.Map(inputs[:min(len(inputs), shown)], func(v value, _ int) string { return v.String() })
 	return fmt.Errorf("%v, with the inputs %s: %w", n, strings.Join(described, ", "), err)
 }
@@ -247,13 +248,9 @@ func (c *call) run(n *node, narrow platform.DType) (outputs []*tensor, err error
 			c.in[i] = v.in(c.s)
 		}
 	}
-	narrowResult := narrow != 0 && c.matchPrecision(n, narrow)
-	first := n.compute(c)
+	first := c.inMemoryOrder(n.spec.ordering, narrow, func() *tensor { return c.inPrecision(n, narrow) })
 	if c.failed() || c.array != nil {
 		return nil, c.s.Err()
-	}
-	if narrowResult && !c.staysWide && first.DType() == platform.Float32 {
-		first = c.as(first, narrow)
 	}
 	if first.Len() > maxElements {
 		return nil, invalid("its output %v has over %d elements, which is the limit", first.Shape(), maxElements)

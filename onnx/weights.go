@@ -7,7 +7,6 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/reprise/reprise/ops"
 	"github.com/reprise/reprise/platform"
 )
 
@@ -20,6 +19,8 @@ type folding struct {
 	room int
 	// readers counts, for each value, the constant nodes that have yet to read it.
 	readers []int
+	// aligned is memory for [folding.send] to reuse.
+	aligned []uint64
 }
 
 func (session *Session) loadConstants(ctx context.Context) (err error) {
@@ -146,7 +147,13 @@ func (f *folding) compute(n *node) ([]value, error) {
 			return nil, err
 		}
 	}
-	outputs, err := f.host.run(n, inputs)
+	var err error
+	outputs := inputs
+	if n.operator == "Identity" { // exporters write one for each weight that is equal to an earlier one
+		outputs = []value{hostValue(*inputs[0].array)}
+	} else {
+		outputs, err = f.host.run(n, inputs)
+	}
 	if err != nil {
 		return nil, nodeError(n, inputs, err)
 	}
@@ -173,7 +180,8 @@ func (f *folding) place(ctx context.Context, id valueID) error {
 	}
 	if info.onDevice {
 		v.mild = f.precision != 0 && v.dtype == platform.Float32 && isMild(*v.array)
-		v.tensor, err = f.upload(ctx, *v.array, v.mild && worthNarrowing(info, *v.array))
+		dtype := lo.Ternary(v.mild && worthNarrowing(info, *v.array), f.precision, v.dtype)
+		v.tensor, err = f.upload(ctx, *v.array, dtype, info.role)
 		if v.tensor != nil {
 			f.weights = append(f.weights, v.tensor)
 		}
@@ -192,16 +200,4 @@ func worthNarrowing(info valueInfo, a Array) bool {
 	const large = 1 << 16
 	isOuterOperand := a.layout.Rank() > 1 && a.layout.Len() == max(a.layout.Dim(-1), a.layout.Dim(-2))
 	return info.multiplied && !isOuterOperand || a.layout.Len() >= large
-}
-
-func (f *folding) upload(ctx context.Context, a Array, narrow bool) (*tensor, error) {
-	t, err := upload(ctx, f.stream, a, transfersOf(a.layout.DType()).upload)
-	if err != nil || !narrow {
-		return t, err
-	}
-	cast := func(s *scope, in []*tensor) ([]*tensor, error) {
-		return []*tensor{ops.Cast(s, in[0], f.precision)}, nil
-	}
-	out, err := f.stream.Run(ctx, cast, t)
-	return lo.FirstOrEmpty(out), errors.Join(err, platform.Free(t))
 }
