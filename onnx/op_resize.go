@@ -11,7 +11,7 @@ import (
 )
 
 func resizeOperator() *operator {
-	return &operator{inputs: 1, optional: 3, onHost: []int{1, 2, 3}, grows: true, build: resize}
+	return &operator{inputs: 1, optional: 3, onHost: []int{1, 2, 3}, ordering: byAxis, grows: true, build: resize}
 }
 
 // A stretch is what happens to one dimension.
@@ -103,7 +103,8 @@ func (r *resizer) compute(c *call) *tensor {
 		return nil
 	}
 	weighsAsOpsDoes := !r.antialias && !r.excludeOutside && (r.mode != ops.ResizeCubic || r.cubic == -0.75)
-	for d, s := range slices.Backward(stretches) {
+	for axis, s := range slices.Backward(stretches) {
+		d := c.placeOf(axis)
 		switch {
 		case s.from == s.to && s.scale == 1 && s.start == 0 && s.end == 1:
 			continue
@@ -124,11 +125,11 @@ const maxResized = 1 << 22
 
 // stretches works out each dimension's, from either the scales or the sizes.
 func (r *resizer) stretches(c *call) []stretch {
-	x := c.in[0]
-	stretches := lo.Map(x.Shape(), func(n, _ int) stretch { return stretch{from: n, to: n, scale: 1, end: 1} })
-	axes := c.axes(r.axes, rankOf(x))
+	shape := c.values[0].shape()
+	stretches := lo.Map(shape, func(n, _ int) stretch { return stretch{from: n, to: n, scale: 1, end: 1} })
+	axes := c.axes(r.axes, len(shape))
 	if len(axes) == 0 {
-		axes = lo.Range(rankOf(x))
+		axes = lo.Range(len(shape))
 	}
 	scales, sizes, region := c.floats(lo.Ternary(r.early, 1, 2)), c.ints(3), c.floats(1)
 	oneOfThem := len(scales) == len(axes) && len(sizes) == 0 || len(sizes) == len(axes) && len(scales) == 0
@@ -139,7 +140,7 @@ func (r *resizer) stretches(c *call) []stretch {
 	round := math.Floor
 	if len(sizes) > 0 {
 		round = math.Round
-		scales = lo.Map(axes, func(d, i int) float64 { return float64(sizes[i]) / float64(x.Dim(d)) })
+		scales = lo.Map(axes, func(d, i int) float64 { return float64(sizes[i]) / float64(shape[d]) })
 		if r.fit != nil {
 			scales = slices.Repeat([]float64{r.fit(scales)}, len(axes))
 		}

@@ -49,6 +49,7 @@ var operators = lo.Assign(
 	map[string]*operator{
 		"Resize": resizeOperator(),
 		"Einsum": einsumOperator(),
+		"Gather": viewingRegularIndices(*indexingOperators()["Gather"]),
 		"If":     {inputs: 1, moreOutputs: variadic, onHost: []int{0}},
 	},
 )

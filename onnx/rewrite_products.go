@@ -135,7 +135,7 @@ func (r *rewriter) storedBehind(id valueID) (found storedValue) {
 			return lo.Ternary(needsMatrix && stored.layout.Rank() != 2, storedValue{}, found)
 		}
 		switch n := r.producers[id]; {
-		case n == nil:
+		case n == nil || r.readers[id] > 1: // another reader would need the copy on the device too
 			return storedValue{}
 		case n.operator == "Transpose" && (n.permutation == nil || slices.Equal(n.permutation, []int{1, 0})):
 			found.transposed = !found.transposed

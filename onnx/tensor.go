@@ -221,12 +221,12 @@ func (f *folder) allows(path string) bool {
 	return false
 }
 
-// array returns the tensor's elements, which it reads anew if they are external.
-func (t *tensorProto) array() (Array, error) {
+// array returns the tensor's elements. If they are external it reads them anew, into the buffer if that has room.
+func (t *tensorProto) array(buffer []byte) (Array, error) {
 	if t.external == nil {
 		return Array{layout: t.layout, data: t.data}, nil
 	}
-	data, err := t.external.read(t.layout.Span())
+	data, err := t.external.read(buffer, t.layout.Span())
 	if err != nil {
 		return Array{}, fmt.Errorf("%w: reading tensor %s from %s: %w",
 			platform.ErrInvalid, quoted(t.name), quoted(t.external.location), err)
@@ -235,7 +235,7 @@ func (t *tensorProto) array() (Array, error) {
 }
 
 // read checks the file again, since it may have been replaced after Load.
-func (e *externalData) read(length int) ([]byte, error) {
+func (e *externalData) read(buffer []byte, length int) ([]byte, error) {
 	target, err := filepath.EvalSymlinks(e.path)
 	if err != nil {
 		return nil, err
@@ -252,7 +252,10 @@ func (e *externalData) read(length int) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	data := make([]byte, length)
+	if cap(buffer) < length {
+		buffer = make([]byte, length)
+	}
+	data := buffer[:length]
 	_, err = file.ReadAt(data, e.offset)
 	return data, err
 }

@@ -23,7 +23,9 @@ type value struct {
 	dtype platform.DType
 	// dims is the shape of a constant whose elements nothing reads, which has neither an array nor a tensor.
 	dims []int
-	// mild is the answer of isMild for a weight, whose array may be gone.
+	// repeats is set for a tensor that is a broadcast of this small array.
+	repeats *Array
+	// mild is the answer of isMild for a weight, whose array may be gone, and for what is picked out of one.
 	mild bool
 	// err is set for a constant that could not be computed. That matters only if a call comes to need it.
 	err error
@@ -58,6 +60,11 @@ func (v value) String() string {
 func (v value) in(s *scope) *tensor {
 	if v.tensor != nil || v.array == nil {
 		return v.tensor
+	}
+	if platform.Recording(s.Context()) {
+		if t := generated(s, *v.array); t != nil {
+			return t
+		}
 	}
 	return transfersOf(v.dtype).constant(s, *v.array)
 }
@@ -143,22 +150,41 @@ func (w *walk) runNode(n *node, inputs []value) (outputs []value, err error) {
 	case n.branches != nil:
 		return w.runIf(n, inputs[0])
 	case n.onHost || suitsHost(n, inputs):
-		outputs, err = w.host.run(n, inputs)
-		w.hostBytes += bytesOf(outputs)
-		if err == nil && w.hostBytes > maxHostBytes {
-			err = invalid("the model computes over %d bytes on the host in one call, which is the limit", maxHostBytes)
-		}
+		outputs, err = w.runOnHost(n, inputs)
 	default:
-		ctx := w.s.Context()
-		if platform.Recording(ctx) {
-			ctx = platform.WithOrigin(ctx, n.String())
-		}
-		outputs, err = evaluate(ctx, w.s.Stream(), n, inputs, w.precision)
+		outputs, err = w.runOnDevice(n, inputs)
 	}
 	if err != nil {
 		return nil, nodeError(n, inputs, err)
 	}
 	return outputs, nil
+}
+
+func (w *walk) runOnHost(n *node, inputs []value) ([]value, error) {
+	outputs, err := w.host.run(n, inputs)
+	w.hostBytes += bytesOf(outputs)
+	if err == nil && w.hostBytes > maxHostBytes {
+		err = invalid("the model computes over %d bytes on the host in one call, which is the limit", maxHostBytes)
+	}
+	return outputs, err
+}
+
+func (w *walk) runOnDevice(n *node, inputs []value) ([]value, error) {
+	ctx := w.s.Context()
+	if platform.Recording(ctx) {
+		ctx = platform.WithOrigin(ctx, n.String())
+	}
+	outputs, err := evaluate(ctx, w.s.Stream(), n, inputs, w.precision)
+	if err != nil {
+		return nil, err
+	}
+	if n.operator == "Gather" {
+		outputs[0].mild = inputs[0].mild
+	}
+	if n.operator == "Expand" {
+		err = w.noteExpanded(n, inputs, &outputs[0])
+	}
+	return outputs, err
 }
 
 func bytesOf(values []value) int {

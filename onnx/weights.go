@@ -19,8 +19,9 @@ type folding struct {
 	room int
 	// readers counts, for each value, the constant nodes that have yet to read it.
 	readers []int
-	// aligned is memory for [folding.send] to reuse.
-	aligned []uint64
+	// Fresh memory costs more than copying into it, so [folding.place] reuses external, and [folding.send] aligned.
+	external []byte
+	aligned  []uint64
 }
 
 func (session *Session) loadConstants(ctx context.Context) (err error) {
@@ -72,8 +73,8 @@ func (f *folding) layoutOf(id valueID) value {
 	return value{dtype: v.dtype, dims: v.shape(), err: v.err}
 }
 
-// constant returns a weight, or a value that has been computed from weights.
-func (f *folding) constant(id valueID) (value, error) {
+// constant returns a weight, or a value that has been computed from weights. It may use the buffer.
+func (f *folding) constant(id valueID, buffer []byte) (value, error) {
 	if id == absent {
 		return value{}, nil
 	}
@@ -81,7 +82,7 @@ func (f *folding) constant(id valueID) (value, error) {
 	if stored == nil {
 		return f.constants[id], nil
 	}
-	a, err := stored.array()
+	a, err := stored.array(buffer)
 	return hostValue(a), err
 }
 
@@ -141,7 +142,7 @@ func (f *folding) compute(n *node) ([]value, error) {
 		if id != absent && slices.Contains(n.spec.layoutOnly, i) {
 			inputs[i] = f.layoutOf(id)
 		} else {
-			inputs[i], err = f.constant(id)
+			inputs[i], err = f.constant(id, nil)
 		}
 		if err := errors.Join(err, inputs[i].err); err != nil {
 			return nil, err
@@ -174,9 +175,12 @@ func (f *folding) place(ctx context.Context, id valueID) error {
 		f.constants[id] = f.layoutOf(id)
 		return nil
 	}
-	v, err := f.constant(id)
+	v, err := f.constant(id, f.external)
 	if err != nil {
 		return err
+	}
+	if info.stored != nil && info.stored.external != nil {
+		f.external = v.array.data
 	}
 	if info.onDevice {
 		v.mild = f.precision != 0 && v.dtype == platform.Float32 && isMild(*v.array)

@@ -66,10 +66,23 @@ func Resize(s *platform.Scope, x *platform.Tensor, cfg ResizeConfig) *platform.T
 		}
 	}
 	o.launch(result, func(p *program, out codegen.Tensor) {
-		at := p.Loops(codegen.Outer, shape...)
+		at := make([]index, len(shape))
+		for _, d := range dimsInMemoryOrder(x) {
+			at[d] = p.Loop(codegen.Outer, shape[d])
+		}
 		out.At(at...).Store(p.resampled(x, tables, at))
 	})
 	return result
+}
+
+// dimsInMemoryOrder lists the dimensions from the longest stride to the shortest, so that adjacent threads can read
+// adjacent elements. A broadcast has no such order.
+func dimsInMemoryOrder(x *platform.Tensor) []int {
+	dims, layout := lo.Range(rankOf(x)), x.Layout()
+	if !layout.Repeats() {
+		slices.SortStableFunc(dims, func(a, b int) int { return layout.Stride(b) - layout.Stride(a) })
+	}
+	return dims
 }
 
 // samples says, for each index along one dimension of the result, which of the input's to take and how to weigh them.
