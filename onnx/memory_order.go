@@ -12,14 +12,12 @@ import (
 // model's shape, batch × channels × spatial dimensions, as a view. Any operator can read that. Those that usually come
 // between convolutions also keep the order, so that no copy is needed and a graph can join them to the convolution.
 
-// An ordering says how an operator can keep the channels last.
+// An ordering says how an operator can keep the channels last. It is zero for one that cannot.
 type ordering uint8
 
 const (
-	// unordered leaves the result's order to the operator.
-	unordered ordering = iota
 	// elementwise gives the same result whatever the order of the dimensions. The operands are broadcast.
-	elementwise
+	elementwise ordering = iota + 1
 	// byAxis finds each of the model's dimensions with [call.placeOf].
 	byAxis
 )

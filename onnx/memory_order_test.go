@@ -39,8 +39,10 @@ func TestChannelsStayLastBetweenConvolutions(t *testing.T) {
 			b.Node("AveragePool", "m", "c", window)), 2},
 		"depthwise": {betweenConvolutions(8, variedWeights("w", 8, 1, 3, 3),
 			b.Node("Conv", "a w", "c", b.Int("group", 8))), 1},
+		"odd channels": {betweenConvolutions(3, variedWeights("w", 3, 8, 1, 2), b.Node("Conv", "a w", "c")), 1},
 		"transposed": {betweenConvolutions(8, variedWeights("w", 8, 8, 4, 4),
-			b.Node("ConvTranspose", "a w bias", "up", padding(1), b.Ints("strides", 2, 2)), b.Node("Tanh", "up", "c")), 1},
+			b.Node("ConvTranspose", "a w bias", "up", padding(1), b.Ints("strides", 2, 2)),
+			b.Node("Tanh", "up", "c")), 1},
 		"resize": {betweenConvolutions(8, b.Floats("scales", []float32{1, 1, 2, 3}, 4),
 			b.Node("Resize", "a _ scales", "c")), 4},
 	} {

@@ -10,7 +10,9 @@ import (
 
 func windowOperators() map[string]*operator {
 	convolution := func(build func(*attributes) compute) *operator {
-		return &operator{inputs: 2, optional: 1, precision: narrowing, weights: windowWeights, grows: true, build: build}
+		return &operator{
+			inputs: 2, optional: 1, precision: narrowing, weights: windowWeights, grows: true, build: build,
+		}
 	}
 	return map[string]*operator{
 		"AveragePool":       {inputs: 1, build: averagePool},

@@ -145,10 +145,11 @@ func TestProductsOfOneValueMerge(t *testing.T) {
 func TestSharedWeightsAreOnTheDeviceOnce(t *testing.T) {
 	const side = 64
 	product := b.Node("MatMul", "x other", "z")
+	turned := append(b.Node("Transpose", "w", "t"), b.Node("MatMul", "x t", "p")...)
 	for name, nodes := range map[string][]b.Fields{
 		"in two products": {product, b.Node("MatMul", "x w", "p"), b.Node("MatMul", "p w", "y")},
-		"tied":            {product, b.Node("Transpose", "w", "t"), b.Node("MatMul", "x t", "p"), b.Node("Add", "p w", "y")},
-		"transposed":      {product, b.Node("Transpose", "w", "t"), b.Node("MatMul", "x t", "p"), b.Node("Add", "p t", "y")},
+		"tied":            {product, turned, b.Node("Add", "p w", "y")},
+		"transposed":      {product, turned, b.Node("Add", "p t", "y")},
 	} {
 		file := b.Model(append(nodes, b.Input("x", b.F32, "64 64"), b.Outputs("y z"),
 			variedWeights("w", side, side), variedWeights("other", side, side))...)

@@ -149,7 +149,7 @@ func (f *folding) compute(n *node) ([]value, error) {
 		}
 	}
 	var err error
-	outputs := inputs
+	var outputs []value
 	if n.operator == "Identity" { // exporters write one for each weight that is equal to an earlier one
 		outputs = []value{hostValue(*inputs[0].array)}
 	} else {
