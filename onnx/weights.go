@@ -7,7 +7,6 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/reprise/reprise/ops"
 	"github.com/reprise/reprise/platform"
 )
 
@@ -20,6 +19,9 @@ type folding struct {
 	room int
 	// readers counts, for each value, the constant nodes that have yet to read it.
 	readers []int
+	// Fresh memory costs more than copying into it, so [folding.place] reuses external, and [folding.send] aligned.
+	external []byte
+	aligned  []uint64
 }
 
 func (session *Session) loadConstants(ctx context.Context) (err error) {
@@ -71,8 +73,8 @@ func (f *folding) layoutOf(id valueID) value {
 	return value{dtype: v.dtype, dims: v.shape(), err: v.err}
 }
 
-// constant returns a weight, or a value that has been computed from weights.
-func (f *folding) constant(id valueID) (value, error) {
+// constant returns a weight, or a value that has been computed from weights. It may use the buffer.
+func (f *folding) constant(id valueID, buffer []byte) (value, error) {
 	if id == absent {
 		return value{}, nil
 	}
@@ -80,7 +82,7 @@ func (f *folding) constant(id valueID) (value, error) {
 	if stored == nil {
 		return f.constants[id], nil
 	}
-	a, err := stored.array()
+	a, err := stored.array(buffer)
 	return hostValue(a), err
 }
 
@@ -140,13 +142,19 @@ func (f *folding) compute(n *node) ([]value, error) {
 		if id != absent && slices.Contains(n.spec.layoutOnly, i) {
 			inputs[i] = f.layoutOf(id)
 		} else {
-			inputs[i], err = f.constant(id)
+			inputs[i], err = f.constant(id, nil)
 		}
 		if err := errors.Join(err, inputs[i].err); err != nil {
 			return nil, err
 		}
 	}
-	outputs, err := f.host.run(n, inputs)
+	var err error
+	var outputs []value
+	if n.operator == "Identity" { // exporters write one for each weight that is equal to an earlier one
+		outputs = []value{hostValue(*inputs[0].array)}
+	} else {
+		outputs, err = f.host.run(n, inputs)
+	}
 	if err != nil {
 		return nil, nodeError(n, inputs, err)
 	}
@@ -167,13 +175,17 @@ func (f *folding) place(ctx context.Context, id valueID) error {
 		f.constants[id] = f.layoutOf(id)
 		return nil
 	}
-	v, err := f.constant(id)
+	v, err := f.constant(id, f.external)
 	if err != nil {
 		return err
 	}
+	if info.stored != nil && info.stored.external != nil {
+		f.external = v.array.data
+	}
 	if info.onDevice {
 		v.mild = f.precision != 0 && v.dtype == platform.Float32 && isMild(*v.array)
-		v.tensor, err = f.upload(ctx, *v.array, v.mild && worthNarrowing(info, *v.array))
+		dtype := lo.Ternary(v.mild && worthNarrowing(info, *v.array), f.precision, v.dtype)
+		v.tensor, err = f.upload(ctx, *v.array, dtype, info.role)
 		if v.tensor != nil {
 			f.weights = append(f.weights, v.tensor)
 		}
@@ -192,16 +204,4 @@ func worthNarrowing(info valueInfo, a Array) bool {
 	const large = 1 << 16
 	isOuterOperand := a.layout.Rank() > 1 && a.layout.Len() == max(a.layout.Dim(-1), a.layout.Dim(-2))
 	return info.multiplied && !isOuterOperand || a.layout.Len() >= large
-}
-
-func (f *folding) upload(ctx context.Context, a Array, narrow bool) (*tensor, error) {
-	t, err := upload(ctx, f.stream, a, transfersOf(a.layout.DType()).upload)
-	if err != nil || !narrow {
-		return t, err
-	}
-	cast := func(s *scope, in []*tensor) ([]*tensor, error) {
-		return []*tensor{ops.Cast(s, in[0], f.precision)}, nil
-	}
-	out, err := f.stream.Run(ctx, cast, t)
-	return lo.FirstOrEmpty(out), errors.Join(err, platform.Free(t))
 }
