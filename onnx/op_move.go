@@ -12,9 +12,9 @@ import (
 func movingOperators() map[string]*operator {
 	second := []int{1}
 	return map[string]*operator{
-		"Concat":       {inputs: 1, optional: variadic, build: concat},
+		"Concat":       {inputs: 1, optional: variadic, ordering: byAxis, build: concat},
 		"DepthToSpace": {inputs: 1, build: depthToSpace},
-		"Pad":          {inputs: 1, optional: 3, onHost: []int{1, 2, 3}, grows: true, build: pad},
+		"Pad":          {inputs: 1, optional: 3, onHost: []int{1, 2, 3}, ordering: byAxis, grows: true, build: pad},
 		"Slice":        {inputs: 1, optional: 4, onHost: []int{1, 2, 3, 4}, build: slice},
 		"SpaceToDepth": {inputs: 1, build: spaceToDepth},
 		"Split":        {inputs: 1, optional: 1, moreOutputs: variadic, onHost: second, build: split},
@@ -32,7 +32,7 @@ func concat(a *attributes) compute {
 		if len(parts) == 0 {
 			parts = c.in
 		}
-		return ops.Concat(c.s, axis, parts...)
+		return ops.Concat(c.s, c.placeOf(axis), parts...)
 	}
 }
 
@@ -120,8 +120,8 @@ func pad(a *attributes) compute {
 		cfg := ops.PadConfig{Before: make([]int, rankOf(x)), After: make([]int, rankOf(x)), Mode: mode}
 		cfg.Value = lo.FirstOr(c.floats(2), fill)
 		for i, axis := range axes {
-			cfg.Before[axis] = pads[i]
-			cfg.After[axis] = pads[len(axes)+i]
+			cfg.Before[c.placeOf(axis)] = pads[i]
+			cfg.After[c.placeOf(axis)] = pads[len(axes)+i]
 		}
 		if x.DType() != c.values[0].dtype && !isMild(Scalar(float32(cfg.Value))) {
 			x = c.widened(x)
