@@ -43,6 +43,8 @@ var (
 	// ErrInterrupted marks a failed replay of a graph with breaks. What came before the
 	// failure has been enqueued, and its writes stand.
 	ErrInterrupted = exec.ErrInterrupted
+	// ErrNotReady marks an event that has not passed yet. Wait for it, and ask again.
+	ErrNotReady = order.ErrNotReady
 	// ErrMismatch marks tensors that need another graph than the one asked.
 	ErrMismatch = exec.ErrMismatch
 )

@@ -2,6 +2,8 @@ package platform
 
 import (
 	"context"
+	"runtime"
+	"time"
 
 	"github.com/reprise/reprise/internal/order"
 )
@@ -10,7 +12,11 @@ import (
 type Event struct {
 	stream *Stream
 	fence  order.Fence
+	timing *timing // nil unless it comes from RecordTimed
 }
+
+// A timing holds a timestamp until the garbage collector finds that no copy of its Event is left.
+type timing struct{ stamp *order.Timestamp }
 
 // Record returns an event that stands for the stream's work so far.
 func (s *Stream) Record(ctx context.Context) (*Event, error) {
@@ -21,7 +27,42 @@ func (s *Stream) Record(ctx context.Context) (*Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Event{s, fence}, nil
+	return &Event{stream: s, fence: fence}, nil
+}
+
+// RecordTimed is [Stream.Record] for an event that also notes when the device reaches it, for [Event.Since]. That
+// costs the host and the device a little more. The error is [ErrUnsupported] if the backend cannot time events.
+func (s *Stream) RecordTimed(ctx context.Context) (*Event, error) {
+	if err := s.checkNotRecording(ctx, "recorded an event"); err != nil {
+		return nil, err
+	}
+	stamp, err := s.core.Order.RecordTime(ctx, order.Job{RecordEvent: true})
+	if err != nil {
+		return nil, err
+	}
+	e := &Event{stream: s, fence: stamp.Fence, timing: &timing{stamp}}
+	runtime.AddCleanup(e.timing, (*order.Timestamp).Release, stamp)
+	return e, nil
+}
+
+// Since returns the device's time from start to e, which is negative if e passed first. It includes any time in which
+// the device waited for the host. Both events must come from [Stream.RecordTimed], on any streams of one device.
+//
+// It never blocks: unless both have passed, the error is [ErrNotReady]. On cpu and sim the time is the host's, and says
+// nothing about a GPU.
+func (e *Event) Since(start *Event) (time.Duration, error) {
+	switch {
+	case !e.valid() || !start.valid():
+		return 0, errNoEvent
+	case e.stream.device != start.stream.device:
+		return 0, invalid("an event of %v cannot be timed from one of %v", e.stream, start.stream)
+	case e.timing == nil || start.timing == nil:
+		return 0, invalid("an event from Record has no time; use RecordTimed")
+	}
+	elapsed, err := e.timing.stamp.Since(start.timing.stamp)
+	runtime.KeepAlive(e.timing)
+	runtime.KeepAlive(start.timing)
+	return elapsed, err
 }
 
 // After holds the stream's later work back until e has passed. It does not block

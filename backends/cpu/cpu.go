@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"time"
 
 	"github.com/reprise/reprise/backends/internal/host"
 	"github.com/reprise/reprise/platform/driver"
@@ -56,7 +57,7 @@ type device struct {
 
 func (*device) Capabilities() driver.Capabilities {
 	return driver.Capabilities{
-		GoBodies: true, MappedMemory: true, StridedCopy: true,
+		GoBodies: true, MappedMemory: true, StridedCopy: true, Timer: timer{},
 		DTypes: kernel.NewDTypeSet(kernel.DTypes()...),
 	}
 }
@@ -93,12 +94,31 @@ type event struct{ idle }
 
 func (event) Done() (bool, error) { return true, nil }
 
+// A timedEvent is reached as soon as it is recorded.
+type timedEvent struct {
+	event
+	reached time.Time
+}
+
+type timer struct{}
+
+func (timer) NewTimedEvent() (driver.Event, error) { return new(timedEvent), nil }
+
+func (timer) Elapsed(start, end driver.Event) (time.Duration, error) {
+	return end.(*timedEvent).reached.Sub(start.(*timedEvent).reached), nil
+}
+
 type stream struct {
 	idle
 	memory *host.Memory
 }
 
-func (stream) Record(driver.Event) error { return nil }
+func (stream) Record(e driver.Event) error {
+	if timed, ok := e.(*timedEvent); ok {
+		timed.reached = time.Now()
+	}
+	return nil
+}
 
 func (stream) Wait(driver.Event) error { return nil }
 

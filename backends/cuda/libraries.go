@@ -74,6 +74,7 @@ func runtimeLibrary() gpu.Library {
 			"exec_launch":        "cuGraphLaunch",
 		},
 		Optional: map[string]string{
+			"event_elapsed":  "cuEventElapsedTime",
 			"function_get":   "cuFuncGetAttribute",
 			"graph_nodes":    "cuGraphGetNodes",
 			"node_type":      "cuGraphNodeGetType",

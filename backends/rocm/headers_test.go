@@ -27,6 +27,7 @@ func checkRuntime(include string, tooNew ...string) *gputest.Check {
 	c.That("sizeof(hipUUID) == 16")
 	c.Equal(map[string]string{
 		"GPU_STREAM_NON_BLOCKING":       "hipStreamNonBlocking",
+		"GPU_EVENT_TIMING":              "hipEventDefault",
 		"GPU_EVENT_NO_TIMING":           "hipEventDisableTiming",
 		"GPU_HOST_PORTABLE":             "hipHostMallocPortable",
 		"GPU_HOST_MAPPED":               "hipHostMallocMapped",

@@ -71,6 +71,7 @@ func runtimeLibrary() gpu.Library {
 		Optional: map[string]string{
 			"pointer_attributes": "hipDrvPointerGetAttributes",
 			"function_get":       "hipFuncGetAttribute",
+			"event_elapsed":      "hipEventElapsedTime",
 			"stream_sync":        "hipStreamSynchronize",
 			"graph_nodes":        "hipGraphGetNodes",
 			"node_type":          "hipGraphNodeGetType",

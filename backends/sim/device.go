@@ -104,9 +104,9 @@ func (d *device) violation(format string, args ...any) error {
 
 func (d *device) Capabilities() driver.Capabilities {
 	return driver.Capabilities{
-		Async: true, GoBodies: true, MappedMemory: true, NodeUpdate: true, Poison: true,
+		Async: true, GoBodies: true, MappedMemory: true, NodeUpdate: true, Poison: true, Simulated: true,
 		StridedCopy: true, EarlyStart: true, QueueDepth: queueDepth, DTypes: kernel.NewDTypeSet(kernel.DTypes()...),
-		Graphs: d, Checker: d, Importer: d, Watcher: watcher{d.driver}, Collectives: d,
+		Graphs: d, Checker: d, Importer: d, Watcher: watcher{d.driver}, Collectives: d, Timer: d,
 		BLAS: blas{d.driver}, BatchedBLAS: blas{d.driver},
 	}
 }

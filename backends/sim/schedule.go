@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"slices"
+	"time"
 
 	"github.com/reprise/reprise/backends/internal/host"
 	"github.com/reprise/reprise/platform/driver"
@@ -15,11 +16,12 @@ const queueDepth = 896
 // Past this many queued tasks, some run even though nobody is waiting.
 const maxBacklog = 1 << 13
 
-// A task is an entry in a queue: a command, or else a wait.
+// A task is an entry in a queue: a command, a timed event, or else a wait.
 type task struct {
 	cmd     driver.Command
 	foreign foreignWork   // set if cmd is a *driver.Foreign
 	member  *communicator // set if it is a collective
+	stamp   *event
 	after   point
 }
 
@@ -74,7 +76,10 @@ func (d *device) advance(budget int) {
 }
 
 func (d *device) run(t task) (again bool, err error) {
-	if t.cmd == nil { // a wait has nothing to run
+	if t.stamp != nil {
+		t.stamp.reached = time.Now()
+	}
+	if t.cmd == nil {
 		return false, nil
 	}
 	if c, ok := t.cmd.(*driver.Fill); ok && c.Value == driver.PoisonByte {

@@ -3,6 +3,7 @@ package sim
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/reprise/reprise/backends/internal/host"
 	"github.com/reprise/reprise/platform/driver"
@@ -90,6 +91,9 @@ func (s *stream) Record(e driver.Event) error {
 }
 
 func (s *stream) record(e *event) {
+	if e.timed {
+		s.stamp(e)
+	}
 	maps.DeleteFunc(s.clock, func(other *stream, tick uint64) bool { return point{other, tick}.observed() })
 	e.at = point{s, s.enqueued}
 	e.clock = maps.Clone(s.clock)
@@ -126,6 +130,9 @@ type event struct {
 	device *device
 	at     point
 	clock  clock
+
+	timed   bool
+	reached time.Time // zero until the stream has reached a timed event
 }
 
 func (d *device) NewEvent() (created driver.Event, err error) {

@@ -4,7 +4,7 @@
 //
 //   -DVERSION=n     the version that it reports
 //   -DINIT=code     what initialisation returns
-//   -DOLD           leaves out cuFuncGetParamInfo; -DBARE leaves out the graph calls too
+//   -DOLD           leaves out cuFuncGetParamInfo and the timing of events; -DBARE leaves out the graph calls too
 //   -DSIGNALS       installs signal handlers, as LLVM does
 //   -DLATE_SIGNALS  installs one for SIGINT at the first stream, module, launch and replay, and so on
 //   -DNVRTC=n       is NVRTC too, and knows sm_n and sm_90
@@ -60,6 +60,7 @@ void (*fake_observer)(unsigned id, const uintptr_t *params);
 
 typedef struct { char *dst, *src; int64_t size; } transfer;
 typedef struct { transfer list[16]; unsigned count; int type; } node;
+enum { DISABLE_TIMING = 2 };
 enum { ALLOC_NODE = 10, FREE_NODE = 11 };
 
 // One type stands for streams, events, modules and graphs.
@@ -71,6 +72,7 @@ typedef struct object {
   const char *image;      // a module's code, which HIP keeps a pointer to, and its first byte
   char first_byte;
   const int *capturer;  // the capturing thread's own variable
+  int timed, time;      // an event's: whether it has a time, and which recording that is
   int count, patches;
   node nodes[32];
   uintptr_t frontier;
@@ -227,14 +229,30 @@ API(cuStreamWaitEvent, hipStreamWaitEvent)(object *stream, object *event, unsign
   FOLLOW(event);
   return 0;
 }
-API(cuEventCreate, hipEventCreateWithFlags)(object **event, unsigned flags) { return create(event, NULL); }
+API(cuEventCreate, hipEventCreateWithFlags)(object **event, unsigned flags) {
+  return create(event, &(object){.timed = !(flags & DISABLE_TIMING)});
+}
 API(cuEventDestroy_v2, hipEventDestroy)(object *event) { return destroy(event); }
 API(cuEventRecord, hipEventRecord)(object *event, object *stream) {
   OURS(stream);
   OURS(event);
+  static atomic_int timings;
+  if (event->timed) event->time = ++timings;
   event->stream = stream;
   return 0;
 }
+#ifndef OLD
+// Each timed event is reached a quarter of a millisecond after the one before.
+API(cuEventElapsedTime, hipEventElapsedTime)(float *milliseconds, object *start, object *end) {
+  OURS(start);
+  OURS(end);
+  FOLLOW(start);
+  FOLLOW(end);
+  if (!start->time || !end->time) return INVALID_HANDLE;
+  *milliseconds = (end->time - start->time) * 0.25f;
+  return 0;
+}
+#endif
 API(cuEventQuery, hipEventQuery)(object *event) { OURS(event); FOLLOW(event); FAIL("event_query"); return 0; }
 API(cuModuleLoadDataEx, hipModuleLoadDataEx)(object **module, const char *image) {
   FIRST_USE;

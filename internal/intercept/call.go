@@ -2,36 +2,42 @@
 // count them, change them or make them fail.
 package intercept
 
-import "github.com/reprise/reprise/platform/driver"
+import (
+	"time"
+
+	"github.com/reprise/reprise/platform/driver"
+)
 
 // A Method names a method of the driver contract.
 type Method string
 
 // The methods that are intercepted.
 const (
-	Devices      Method = "Driver.Devices"
-	Open         Method = "Driver.Open"
-	Alloc        Method = "Device.Alloc"
-	Free         Method = "Device.Free"
-	FreeMemory   Method = "Device.FreeMemory"
-	NewStream    Method = "Device.NewStream"
-	NewEvent     Method = "Device.NewEvent"
-	Load         Method = "Device.Load"
-	CloseDevice  Method = "Device.Close"
-	Submit       Method = "Stream.Submit"
-	Record       Method = "Stream.Record"
-	Wait         Method = "Stream.Wait"
-	CloseStream  Method = "Stream.Close"
-	Done         Method = "Event.Done"
-	CloseEvent   Method = "Event.Close"
-	Function     Method = "Module.Function"
-	CloseModule  Method = "Module.Close"
-	BeginCapture Method = "Graphs.BeginCapture"
-	Add          Method = "Capture.Add"
-	End          Method = "Capture.End"
-	Abort        Method = "Capture.Abort"
-	Launch       Method = "Graph.Launch"
-	CloseGraph   Method = "Graph.Close"
+	Devices       Method = "Driver.Devices"
+	Open          Method = "Driver.Open"
+	Alloc         Method = "Device.Alloc"
+	Free          Method = "Device.Free"
+	FreeMemory    Method = "Device.FreeMemory"
+	NewStream     Method = "Device.NewStream"
+	NewEvent      Method = "Device.NewEvent"
+	Load          Method = "Device.Load"
+	CloseDevice   Method = "Device.Close"
+	Submit        Method = "Stream.Submit"
+	Record        Method = "Stream.Record"
+	Wait          Method = "Stream.Wait"
+	CloseStream   Method = "Stream.Close"
+	Done          Method = "Event.Done"
+	CloseEvent    Method = "Event.Close"
+	NewTimedEvent Method = "Timer.NewTimedEvent"
+	Elapsed       Method = "Timer.Elapsed"
+	Function      Method = "Module.Function"
+	CloseModule   Method = "Module.Close"
+	BeginCapture  Method = "Graphs.BeginCapture"
+	Add           Method = "Capture.Add"
+	End           Method = "Capture.End"
+	Abort         Method = "Capture.Abort"
+	Launch        Method = "Graph.Launch"
+	CloseGraph    Method = "Graph.Close"
 )
 
 var lifetimes = []struct {
@@ -42,6 +48,7 @@ var lifetimes = []struct {
 	{"allocation", Alloc, Free},
 	{"stream", NewStream, CloseStream},
 	{"event", NewEvent, CloseEvent},
+	{"event", NewTimedEvent, CloseEvent},
 	{"module", Load, CloseModule},
 	{"capture", BeginCapture, End},
 	{"capture", BeginCapture, Abort},
@@ -81,6 +88,7 @@ type Call struct {
 	Replay       driver.Replay       // the argument of Launch
 	Memory       driver.Memory       // the result of Alloc, and the argument of Free
 	Done         bool                // the result of Done
+	Elapsed      time.Duration       // the result of Elapsed
 }
 
 // A Hook stands in for each call; do makes the real one.

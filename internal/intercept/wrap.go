@@ -1,6 +1,8 @@
 package intercept
 
 import (
+	"time"
+
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -53,6 +55,9 @@ func (d device) Capabilities() driver.Capabilities {
 	caps := *d.caps
 	if caps.Graphs != nil {
 		caps.Graphs = graphs{caps.Graphs, d.hook}
+	}
+	if caps.Timer != nil {
+		caps.Timer = timer{caps.Timer, d.hook}
 	}
 	return caps
 }
@@ -133,6 +138,27 @@ func (e event) Done() (bool, error) {
 }
 
 func (e event) Close() error { return e.hook.call(CloseEvent, e.inner.Close) }
+
+type timer struct {
+	inner driver.Timer
+	hook  Hook
+}
+
+func (t timer) NewTimedEvent() (driver.Event, error) {
+	return value(t.hook, &Call{Method: NewTimedEvent}, func() (driver.Event, error) {
+		e, err := t.inner.NewTimedEvent()
+		return event{e, t.hook}, err
+	})
+}
+
+func (t timer) Elapsed(start, end driver.Event) (time.Duration, error) {
+	c := &Call{Method: Elapsed}
+	err := t.hook(c, func() (err error) {
+		c.Elapsed, err = t.inner.Elapsed(start.(event).inner, end.(event).inner)
+		return err
+	})
+	return c.Elapsed, err
+}
 
 type module struct {
 	inner driver.Module

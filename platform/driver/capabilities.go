@@ -1,6 +1,10 @@
 package driver
 
-import "github.com/reprise/reprise/platform/kernel"
+import (
+	"time"
+
+	"github.com/reprise/reprise/platform/kernel"
+)
 
 // Capabilities says what a device can do beyond [Device]. A zero field
 // disclaims the ability.
@@ -42,6 +46,8 @@ type Capabilities struct {
 	// FaultsAbort means that a kernel's fault may end the process, instead of only
 	// losing the device.
 	FaultsAbort bool
+	// Simulated means that the device only imitates another, so its times say nothing. A profile then leaves them out.
+	Simulated bool
 
 	Graphs      Graphs
 	Compiler    Compiler
@@ -49,6 +55,7 @@ type Capabilities struct {
 	Checker     Checker
 	Watcher     Watcher
 	Tracer      Tracer
+	Timer       Timer
 	Importer    Importer
 	BLAS        BLAS
 	BatchedBLAS BatchedBLAS
@@ -109,6 +116,16 @@ type Tracer interface {
 
 // A Span is a driver's own handle to a stretch of time.
 type Span uint64
+
+// A Timer measures the device's time between two points in its streams.
+type Timer interface {
+	// NewTimedEvent returns an event that also notes when the device reaches it. It may cost more than another event,
+	// so it is made only when a time is wanted, and is recorded once.
+	NewTimedEvent() (Event, error)
+	// Elapsed returns the time from one timed event to another, which is negative if end was reached first. Both have
+	// reported that they are done.
+	Elapsed(start, end Event) (time.Duration, error)
+}
 
 // Graphs is the ability to capture work and replay it.
 type Graphs interface {

@@ -115,6 +115,7 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
   X(event_destroy, (gpu_handle))                                                                  \
   X(event_record, (gpu_handle, gpu_handle))                                                       \
   X(event_query, (gpu_handle))                                                                    \
+  X(event_elapsed, (float *, gpu_handle, gpu_handle))                                             \
   X(module_load, (gpu_handle *, const void *, unsigned, int *, void **))                          \
   X(module_unload, (gpu_handle))                                                                  \
   X(module_function, (gpu_handle *, gpu_handle, const char *))                                    \
@@ -238,6 +239,7 @@ typedef struct {
 // Numbers on which the vendors agree.
 enum {
   GPU_STREAM_NON_BLOCKING = 1,
+  GPU_EVENT_TIMING = 0,
   GPU_EVENT_NO_TIMING = 2,
   GPU_HOST_PORTABLE = 1,
   GPU_HOST_MAPPED = 2,

@@ -108,7 +108,9 @@ gpu_status gpu_stream_wait(const gpu_device *d, gpu_handle stream, gpu_handle ev
   FORWARD(stream_wait, stream, event, 0);
 }
 
-gpu_status gpu_event_create(const gpu_device *d, gpu_handle *event) { FORWARD(event_create, event, GPU_EVENT_NO_TIMING); }
+gpu_status gpu_event_create(const gpu_device *d, gpu_handle *event, unsigned flags) {
+  FORWARD(event_create, event, flags);
+}
 
 gpu_status gpu_event_destroy(const gpu_device *d, gpu_handle event) { FORWARD(event_destroy, event); }
 
@@ -117,6 +119,10 @@ gpu_status gpu_event_record(const gpu_device *d, gpu_handle event, gpu_handle st
 }
 
 gpu_status gpu_event_query(const gpu_device *d, gpu_handle event) { FORWARD(event_query, event); }
+
+gpu_status gpu_event_elapsed(const gpu_device *d, gpu_handle start, gpu_handle end, float *milliseconds) {
+  FORWARD(event_elapsed, milliseconds, start, end);
+}
 
 gpu_status gpu_copy(const gpu_device *d, gpu_handle stream, gpu_addr dst, gpu_addr src, size_t size) {
   BIND();

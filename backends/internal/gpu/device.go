@@ -156,6 +156,9 @@ func (d *device) Capabilities() driver.Capabilities {
 		Graphs: d, Compiler: d.compiler, Binder: d, Importer: d, Watcher: d.watcher, Tracer: d.tracer,
 		BLAS: d.blas, BatchedBLAS: d.blas, Collectives: d.collectives,
 	}
+	if d.has(C.GPU_event_elapsed) {
+		caps.Timer = d
+	}
 	if d.vendor.SingleChain {
 		caps.MaxLanes = 1
 	}

@@ -44,10 +44,11 @@ gpu_status gpu_stream_create(const gpu_device *d, gpu_handle *stream);
 gpu_status gpu_stream_destroy(const gpu_device *d, gpu_handle stream);
 gpu_status gpu_stream_sync(const gpu_device *d, gpu_handle stream);
 gpu_status gpu_stream_wait(const gpu_device *d, gpu_handle stream, gpu_handle event);
-gpu_status gpu_event_create(const gpu_device *d, gpu_handle *event);
+gpu_status gpu_event_create(const gpu_device *d, gpu_handle *event, unsigned flags);
 gpu_status gpu_event_destroy(const gpu_device *d, gpu_handle event);
 gpu_status gpu_event_record(const gpu_device *d, gpu_handle event, gpu_handle stream);
 gpu_status gpu_event_query(const gpu_device *d, gpu_handle event);
+gpu_status gpu_event_elapsed(const gpu_device *d, gpu_handle start, gpu_handle end, float *milliseconds);
 
 gpu_status gpu_copy(const gpu_device *d, gpu_handle stream, gpu_addr dst, gpu_addr src, size_t size);
 gpu_status gpu_fill(const gpu_device *d, gpu_handle stream, gpu_addr dst, unsigned char value, size_t size);

@@ -7,7 +7,9 @@ import "C"
 
 import (
 	"errors"
+	"math"
 	"sync/atomic"
+	"time"
 
 	"github.com/reprise/reprise/platform/driver"
 )
@@ -143,9 +145,19 @@ type event struct {
 	recordedOn streamRef
 }
 
-func (d *device) NewEvent() (driver.Event, error) {
+func (d *device) NewEvent() (driver.Event, error) { return d.newEvent(C.GPU_EVENT_NO_TIMING) }
+
+func (d *device) NewTimedEvent() (driver.Event, error) { return d.newEvent(C.GPU_EVENT_TIMING) }
+
+func (d *device) Elapsed(start, end driver.Event) (time.Duration, error) {
+	var milliseconds C.float
+	err := d.check(C.gpu_event_elapsed(d.c, start.(*event).handle, end.(*event).handle, &milliseconds))
+	return time.Duration(math.Round(float64(milliseconds) * float64(time.Millisecond))), err
+}
+
+func (d *device) newEvent(flags C.uint) (driver.Event, error) {
 	var handle C.gpu_handle
-	if err := d.check(C.gpu_event_create(d.c, &handle)); err != nil {
+	if err := d.check(C.gpu_event_create(d.c, &handle, flags)); err != nil {
 		return nil, err
 	}
 	return &event{device: d, handle: handle}, nil

@@ -77,6 +77,10 @@ void Signal::notify() {
   if (has_handler) wake_all(handlers.mutex, handlers.changed);
 }
 
+uint64_t standin::now_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 void standin::await(hsa_signal_t handle, hsa_signal_condition_t condition, hsa_signal_value_t operand,
                     hsa_signal_value_t mask) {
   if (!handle.handle) return;
@@ -86,7 +90,9 @@ void standin::await(hsa_signal_t handle, hsa_signal_condition_t condition, hsa_s
 }
 
 void standin::complete(hsa_signal_t signal) {
-  if (signal.handle) hsa_signal_subtract_relaxed(signal, 1);
+  if (!signal.handle) return;
+  Signal::of(signal).completed_ns = now_ns();
+  hsa_signal_subtract_relaxed(signal, 1);
 }
 
 hsa_status_t hsa_signal_create(hsa_signal_value_t value, uint32_t, const hsa_agent_t*, hsa_signal_t* out) {
@@ -96,6 +102,7 @@ hsa_status_t hsa_signal_create(hsa_signal_value_t value, uint32_t, const hsa_age
   recycler.destroyed.pop_front();
   signal->value = value;
   signal->has_handler = false;
+  signal->completed_ns = now_ns();
   return answer(out, signal);
 }
 

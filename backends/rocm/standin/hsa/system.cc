@@ -1,15 +1,7 @@
-// Starting the runtime, and its clock. The stand-in does not time work: everything takes a nanosecond.
-#include <chrono>
-
-#include "support.h"
+// Starting the runtime, and its clock. The stand-in notes only when work ends, and says that it took a nanosecond.
+#include "signals.h"
 
 using namespace standin;
-
-namespace {
-
-uint64_t now_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
-
-}  // namespace
 
 hsa_status_t hsa_init() { return HSA_STATUS_SUCCESS; }
 
@@ -43,14 +35,15 @@ hsa_status_t hsa_amd_profiling_async_copy_enable(bool) { return HSA_STATUS_SUCCE
 
 hsa_status_t hsa_amd_profiling_set_profiler_enabled(hsa_queue_t*, int) { return HSA_STATUS_SUCCESS; }
 
-hsa_status_t hsa_amd_profiling_get_dispatch_time(hsa_agent_t, hsa_signal_t, hsa_amd_profiling_dispatch_time_t* out) {
-  out->start = now_ns();
-  out->end = out->start + 1;
+hsa_status_t hsa_amd_profiling_get_dispatch_time(hsa_agent_t, hsa_signal_t signal,
+                                                 hsa_amd_profiling_dispatch_time_t* out) {
+  out->end = Signal::of(signal).completed_ns;
+  out->start = out->end - 1;
   return HSA_STATUS_SUCCESS;
 }
 
-hsa_status_t hsa_amd_profiling_get_async_copy_time(hsa_signal_t, hsa_amd_profiling_async_copy_time_t* out) {
-  out->start = now_ns();
-  out->end = out->start + 1;
+hsa_status_t hsa_amd_profiling_get_async_copy_time(hsa_signal_t signal, hsa_amd_profiling_async_copy_time_t* out) {
+  out->end = Signal::of(signal).completed_ns;
+  out->start = out->end - 1;
   return HSA_STATUS_SUCCESS;
 }
