@@ -105,7 +105,11 @@ func (e *AssertionError) launch(f AssertionFailure) string {
 		verb = "recorded"
 		fmt.Fprintf(&text, ", in a replay of %s", f.Graph)
 	}
+	for _, origin := range f.Launch.Origins {
+		fmt.Fprintf(&text, "\n  origin    %s", origin)
+	}
 	switch frame := f.Launch.Site.Frame(); {
+	case frame.File == "" && len(f.Launch.Origins) > 0: // the origin is all that is known
 	case f.Launch.Site != kernel.Site{}:
 		fmt.Fprintf(&text, "\n  %s  at %v, in %s", verb, f.Launch.Site, path.Base(frame.Function))
 		f.Launch.writeStack(&text, "            ")

@@ -19,10 +19,12 @@ type Launch struct {
 	Site kernel.Site
 	// Stack is empty unless [Debug.LaunchStacks] is on.
 	Stack []runtime.Frame
+	// Origins has the labels that [WithOrigin] gave to a launch in a graph, such as a node of an ONNX model.
+	Origins []string
 }
 
 func newLaunch(e launchlog.Entry) Launch {
-	l := Launch{Name: e.Name, Stream: e.Stream, Site: e.Site}
+	l := Launch{Name: e.Name, Stream: e.Stream, Site: e.Site, Origins: slices.Clone(e.Origins)}
 	frames := runtime.CallersFrames(e.Stack)
 	for more := len(e.Stack) > 0; more; {
 		var frame runtime.Frame

@@ -78,5 +78,5 @@ func (d *Device) CallStack() []uintptr {
 
 // LogEntry returns a node's entry for the launch log, with no stream yet.
 func LogEntry(n *ir.Node) launchlog.Entry {
-	return launchlog.Entry{Name: n.Label(), Site: n.Site, Stack: n.Stack}
+	return launchlog.Entry{Name: n.Label(), Site: n.Site, Stack: n.Stack, Origins: n.Origins}
 }

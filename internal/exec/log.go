@@ -35,7 +35,7 @@ func assertingLaunches(d *device.Device, g *ir.Graph) *assert.GraphLaunches {
 		switch n := &g.Nodes[i]; {
 		case !d.ReportsAssertions(n):
 		case d.Log == nil:
-			launches[i] = launchlog.Entry{Name: n.Label()}
+			launches[i] = launchlog.Entry{Name: n.Label(), Origins: n.Origins}
 		default:
 			launches[i] = device.LogEntry(n)
 		}

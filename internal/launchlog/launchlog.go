@@ -14,6 +14,8 @@ type Entry struct {
 	Stream string
 	Site   kernel.Site
 	Stack  []uintptr
+	// Origins is set only for a node of a graph.
+	Origins []string
 }
 
 // A Generation counts entries from 1, and so tells one from the later ones in its place.

@@ -31,8 +31,19 @@ func (n *Node) Scalar(i int) string {
 	return value.Text(0)
 }
 
+// source says on one line where the node comes from: its Go line and its origins, as far as they are known.
+func (n *Node) source() string {
+	parts := n.Origins
+	if len(parts) == 0 || n.Site.Frame().File != "" {
+		parts = append([]string{n.Site.String()}, parts...)
+	}
+	return strings.Map(controlToSpace, strings.Join(parts, "; "))
+}
+
+func controlToSpace(r rune) rune { return max(r, ' ') }
+
 // Text returns a verified graph with a line for each node: what it writes, its name, what
-// it only reads, and its Go line. Inputs are in0, in1…, captured tensors w…, and
+// it only reads, its Go line and its origins. Inputs are in0, in1…, captured tensors w…, and
 // temporaries t….
 func (g *Graph) Text() string {
 	var text strings.Builder
@@ -53,7 +64,7 @@ func (g *Graph) Text() string {
 		quoted := strconv.Quote(n.Label())
 		label := quoted[1 : len(quoted)-1] // escaped, so that a node takes one line
 		results, operands := strings.Join(writes, ", "), strings.Join(reads, ", ")
-		fmt.Fprintf(&text, "%4d  %s = %s(%s)  // %v\n", i, results, label, operands, n.Site)
+		fmt.Fprintf(&text, "%4d  %s = %s(%s)  // %v\n", i, results, label, operands, n.source())
 	}
 	for _, out := range g.Outputs {
 		fmt.Fprintf(&text, "return %s\n", g.refName(out))
@@ -78,7 +89,8 @@ func (g *Graph) DOT() string {
 	}
 	for i := range g.Nodes {
 		n, id := &g.Nodes[i], fmt.Sprint("n", i)
-		fmt.Fprintf(&text, "  %s [label=%s]\n", id, dotString(n.Label()+"\n"+filepath.Base(n.Site.String())))
+		lines := append([]string{n.Label(), filepath.Base(n.Site.String())}, n.Origins...)
+		fmt.Fprintf(&text, "  %s [label=%s]\n", id, dotString(strings.Join(lines, "\n")))
 		for _, arg := range n.Tensors() {
 			_, rewrites := writers[arg.Ref.Buffer]
 			if rewrites || arg.Access&kernel.Read != 0 || g.Buffers[arg.Ref.Buffer].Kind != Temporary {
@@ -101,6 +113,5 @@ func (g *Graph) DOT() string {
 func dotString(s string) string {
 	escaper := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "&", "&amp;")
 	escaped := escaper.Replace(strings.ToValidUTF8(s, "?"))
-	controlToSpace := func(r rune) rune { return max(r, ' ') }
 	return `"` + strings.Map(controlToSpace, escaped) + `"`
 }
