@@ -186,6 +186,10 @@ func TestEachBrokenDriverIsCaught(t *testing.T) {
 			declaring(func(c *driver.Capabilities) { c.Async, c.Checker = false, nil })},
 		{"it claims a format that it cannot load", "device/compiler-as-declared", "sim cannot load mute",
 			declaring(func(c *driver.Capabilities) { c.Compiler = mute{} })},
+		{"times are a thousand times too short", "device/events-time-the-device", "was held up for",
+			after(intercept.Elapsed, func(c *call, err error) error { c.Elapsed /= 1000; return err })},
+		{"times are a thousand times too long", "device/events-time-the-device", "the host saw",
+			after(intercept.Elapsed, func(c *call, err error) error { c.Elapsed *= 1000; return err })},
 		{"work never finishes", "key/second-call-hits", "did not end within 50ms",
 			after(intercept.Done, func(c *call, err error) error { c.Done = false; return err })},
 	} {

@@ -171,15 +171,23 @@ func (r *Runner) runInBucket(ctx context.Context, s *platform.Stream, call *Call
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.cfg.Name, err)
 	}
-	for number, axis := range call.Buckets.axes() {
-		bucket, _ := slices.BinarySearch(axis.Sizes, p.lengths[number])
-		if bucket == len(axis.Sizes) {
-			return r.runEagerly(ctx, s, call, Oversize)
-		}
-		p.sizes[number] = axis.Sizes[bucket]
+	if !p.chooseSizes() {
+		return r.runEagerly(ctx, s, call, Oversize)
 	}
 	r.countPadding(&p)
 	return p.run(ctx, r, s)
+}
+
+// chooseSizes puts the call in the smallest bucket that it fits in, and reports whether there is one.
+func (p *padded) chooseSizes() bool {
+	for number, axis := range p.Buckets.axes() {
+		bucket, _ := slices.BinarySearch(axis.Sizes, p.lengths[number])
+		if bucket == len(axis.Sizes) {
+			return false
+		}
+		p.sizes[number] = axis.Sizes[bucket]
+	}
+	return true
 }
 
 func (r *Runner) countPadding(p *padded) {

@@ -48,6 +48,13 @@ func TestZeroValuesAreErrors(t *testing.T) {
 		"Replay": func(ctx context.Context, s *platform.Stream) error {
 			return errorOf(graph.Replay(ctx, s, tensors{x}, nil))
 		},
+		"RecordTimed": func(ctx context.Context, s *platform.Stream) error { return errorOf(s.RecordTimed(ctx)) },
+		"Graph.Profile": func(ctx context.Context, s *platform.Stream) error {
+			return errorOf(graph.Profile(ctx, s, tensors{x}, nil))
+		},
+		"Runner.Profile": func(ctx context.Context, s *platform.Stream) error {
+			return errorOf(run.Profile(ctx, s, call))
+		},
 		"Item": func(ctx context.Context, s *platform.Stream) error {
 			return errorOf(platform.Item[float32](ctx, s, x))
 		},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/reprise/reprise/internal/device"
+	"github.com/reprise/reprise/internal/record"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
@@ -16,6 +17,8 @@ type builder struct {
 	l       *lowering
 	bases   []driver.Addr // by buffer
 	capture driver.Capture
+	// fixed has the bindings of a graph that is never patched, and is empty for any other.
+	fixed []record.Place
 }
 
 func (b *builder) build(capture driver.Capture) error {
@@ -37,7 +40,7 @@ func (b *builder) build(capture driver.Capture) error {
 		if len(after) == 0 {
 			after = roots
 		}
-		added[i], err = b.addNode(i, after)
+		added[i], err = b.addNode(i, after, b.startsEarly(i, parents))
 		if err != nil {
 			return err
 		}
@@ -58,7 +61,7 @@ func source(t *driver.Transfer) *driver.Addr { return &t.Src }
 func destination(t *driver.Transfer) *driver.Addr { return &t.Dst }
 
 // addNode adds the recording's i-th node.
-func (b *builder) addNode(i int, after []driver.Node) (driver.Node, error) {
+func (b *builder) addNode(i int, after []driver.Node, early bool) (driver.Node, error) {
 	g := b.g
 	n := &g.rec.Nodes[i]
 	cmd, err := device.Command(n, g.functions[i].Function, b.bases)
@@ -70,7 +73,7 @@ func (b *builder) addNode(i int, after []driver.Node) (driver.Node, error) {
 	case *driver.Foreign:
 		return b.addForeign(c, after)
 	case *driver.Launch:
-		c.Early = b.startsEarly(i)
+		c.Early = early
 		if n.Asserts() && g.counter != nil {
 			c.Asserts = g.counter.asserts[i]
 		}
@@ -96,12 +99,17 @@ func (b *builder) addNode(i int, after []driver.Node) (driver.Node, error) {
 
 // startsEarly reports whether a launch may start before the node that it follows has finished. Its code must wait for
 // its inputs itself, and that wait covers only a single kernel before it.
-func (b *builder) startsEarly(i int) bool {
-	parents := b.g.plan.After[i]
+func (b *builder) startsEarly(i int, parents []int) bool {
 	return b.g.functions[i].EarlyStart && len(parents) == 1 && b.g.rec.Nodes[parents[0]].Op == ir.Launch
 }
 
 func (b *builder) add(cmd driver.Command, after []driver.Node, fields []patchedField) (driver.Node, error) {
+	if len(b.fixed) > 0 {
+		for _, field := range fields {
+			*field.addr = field.addressIn(b.fixed)
+		}
+		return b.capture.Add(cmd, after)
+	}
 	node, err := b.capture.Add(cmd, after)
 	if len(fields) > 0 {
 		patch := driver.Patch{Node: node, Command: cmd}

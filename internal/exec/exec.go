@@ -35,6 +35,9 @@ type Executable interface {
 	// Replay enqueues the work, and sets the call's outputs, whose references the caller then owns. After an error the
 	// caller owns nothing.
 	Replay(context.Context, *Call) error
+	// Profile lists the nodes and times them, on the call's inputs and residents, which it leaves as they are. It waits
+	// for the device.
+	Profile(context.Context, *Call) (*Profile, error)
 	// Err returns why it can no longer be replayed, or nil.
 	Err() error
 	Info() Info

@@ -25,14 +25,18 @@ type patchedField struct {
 	binding, offset int
 }
 
+func (f patchedField) addressIn(bindings []record.Place) driver.Addr {
+	place := bindings[f.binding]
+	return place.Storage.Addr + driver.Addr(place.Offset+f.offset)
+}
+
 // update points the commands at the bindings, and returns those that the driver's graph does not hold yet.
 func (t *patchTable) update(bindings []record.Place) []driver.Patch {
 	t.changed = t.changed[:0]
 	for i := range t.nodes {
 		n := &t.nodes[i]
 		for _, field := range n.fields {
-			place := bindings[field.binding]
-			addr := place.Storage.Addr + driver.Addr(place.Offset+field.offset)
+			addr := field.addressIn(bindings)
 			if *field.addr != addr {
 				*field.addr = addr
 				n.current = false
