@@ -1,14 +1,15 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/reprise/reprise/backends/sim"
 	"github.com/reprise/reprise/onnx"
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/ir"
@@ -19,6 +20,8 @@ type onnxBenchFlags struct {
 	dims, inputs []string
 	precision    precisionFlag
 	json         bool
+	profile      bool
+	trace        string
 }
 
 type onnxBenchReport struct {
@@ -29,6 +32,8 @@ type onnxBenchReport struct {
 	// The times are nil on the simulator.
 	FirstCall *float64 `json:"first_call_ms"`
 	Steady    *float64 `json:"steady_us"`
+	// Profile is nil unless it was asked for.
+	Profile *platform.Profile `json:"profile,omitempty"`
 }
 
 func (a *app) onnxBenchCommand() *cobra.Command {
@@ -45,6 +50,8 @@ func (a *app) onnxBenchCommand() *cobra.Command {
 	flags.StringArrayVar(&f.inputs, "input", nil,
 		"an input, as `NAME=FILE` (.npy or .pb), or as NAME=NUMBER to fill it with that number")
 	flags.BoolVar(&f.json, "json", false, "print the results as JSON")
+	flags.BoolVar(&f.profile, "profile", false, "list the graph's nodes too, with the device's time for each")
+	flags.StringVar(&f.trace, "trace", "", "write the profile to `FILE`, as a trace for Perfetto")
 	f.precision.addTo(cmd)
 	return cmd
 }
@@ -71,18 +78,37 @@ func (a *app) onnxBench(ctx context.Context, path string, f onnxBenchFlags) erro
 		b := &modelBench{session: session, stream: stream, inputs: onnx.Inputs{}}
 		err := b.upload(ctx, ports, arrays)
 		if err == nil {
-			err = b.measure(ctx, &report)
+			err = b.measure(ctx, f, &report)
 		}
 		return errors.Join(err, platform.Free(b.uploaded...))
 	})
 	if err != nil {
 		return err
 	}
+	if f.trace != "" {
+		if err := writeTrace(f.trace, report.Profile); err != nil {
+			return err
+		}
+	}
+	if !f.profile {
+		report.Profile = nil
+	}
 	if f.json {
 		return writeJSON(a.Stdout, report)
 	}
 	a.writeBenchReport(report)
+	if f.profile {
+		printf(a.Stdout, "\n%v", report.Profile)
+	}
 	return nil
+}
+
+func writeTrace(path string, profile *platform.Profile) error {
+	var trace bytes.Buffer
+	if err := profile.WriteTrace(&trace); err != nil {
+		return err
+	}
+	return os.WriteFile(path, trace.Bytes(), 0o644)
 }
 
 func (a *app) writeBenchReport(report onnxBenchReport) {
@@ -122,16 +148,38 @@ func (b *modelBench) upload(ctx context.Context, ports []onnx.Port, arrays map[s
 	return b.stream.Sync(ctx)
 }
 
-func (b *modelBench) measure(ctx context.Context, report *onnxBenchReport) error {
+func (b *modelBench) measure(ctx context.Context, f onnxBenchFlags, report *onnxBenchReport) (err error) {
 	device := b.stream.Device()
 	report.Backend = device.Platform().Name()
 	report.Device = device.Info().Name
+	caps := b.stream.Capabilities()
+	wantsProfile := f.profile || f.trace != ""
+	switch {
+	case wantsProfile && caps.Graphs == nil:
+		return usageErrorf("%s has no graphs, so there is none to profile", report.Backend)
+	case f.trace != "" && (caps.Simulated || caps.Timer == nil):
+		return usageErrorf("%s has no times to make a trace of; --profile lists the nodes", report.Backend)
+	}
+
+	if !caps.Simulated {
+		if err := b.timeCalls(ctx, report); err != nil {
+			return err
+		}
+	}
+	// A simulator would take long to run the model. Its profile only records it, which is enough to count the nodes.
+	if wantsProfile || caps.Simulated {
+		report.Profile, err = b.session.Profile(ctx, b.stream, b.inputs)
+	}
+	if !wantsProfile && errors.Is(err, platform.ErrUnsupported) {
+		_, err = b.burst(ctx, 1) // the model may run eagerly
+	}
+	return err
+}
+
+func (b *modelBench) timeCalls(ctx context.Context, report *onnxBenchReport) error {
 	firstCall, err := b.burst(ctx, 1)
 	if err != nil {
 		return err
-	}
-	if report.Backend == sim.Name {
-		return nil
 	}
 	steady, err := b.steadyMicros(ctx)
 	if err != nil {

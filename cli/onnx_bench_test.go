@@ -15,6 +15,7 @@ func TestONNXBenchCountsAndGivesNoTimesOnSim(t *testing.T) {
 	require.Zero(t, code, stderr)
 	assert.Regexp(t, `"backend": "sim",\s+"device": ".+",\s+"kernels": 1,`, stdout, "the two operators are fused")
 	assert.Regexp(t, `"first_call_ms": null,\s+"steady_us": null`, stdout)
+	assert.NotContains(t, stdout, "profile")
 }
 
 func TestONNXBenchTimesAModelWithAHostValue(t *testing.T) {
@@ -32,10 +33,10 @@ func TestONNXBenchTimesAModelWithAHostValue(t *testing.T) {
 
 func TestONNXBenchMakesValidIndicesAndReportsBadOnes(t *testing.T) {
 	path := writeTemp(t, "m.onnx", gatherModel())
-	args := []string{"onnx", "bench", path, "--backend", "sim", "--dim", "rows=1", "--dim", "ids:0=16"}
+	args := []string{"onnx", "bench", path, "--backend", "cpu", "--dim", "rows=1", "--dim", "ids:0=16"}
 	code, stdout, stderr := reprise(t, args...)
 	require.Zero(t, code, stderr)
-	assert.Contains(t, stdout, "not measured")
+	assert.Contains(t, stdout, "µs a call")
 
 	code, stdout, stderr = reprise(t, append(args, "--input", "ids=5")...)
 	assert.Equal(t, 1, code)
