@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 	"time"
-
-	"github.com/samber/lo"
 )
 
 type profileJSON struct {
@@ -32,13 +30,17 @@ type nodeJSON struct {
 
 // MarshalJSON gives the times in microseconds, and as null unless the profile is timed.
 func (p *Profile) MarshalJSON() ([]byte, error) {
+	nodes := make([]nodeJSON, len(p.Nodes))
+	for i, n := range p.Nodes {
+		nodes[i] = p.nodeJSON(n)
+	}
 	return json.Marshal(profileJSON{
 		Graph:     p.Graph.Name,
 		Device:    p.Device,
 		Lanes:     p.Graph.Lanes,
 		CopyBytes: p.Graph.CopyBytes,
 		Replay:    p.microsOrNil(p.Replay),
-		Nodes:     lo.Map(p.Nodes, func(n ProfiledNode, _ int) nodeJSON { return p.nodeJSON(n) }),
+		Nodes:     nodes,
 	})
 }
 

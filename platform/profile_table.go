@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
-
-	"github.com/samber/lo"
 )
 
 // String returns the profile as text: a summary, a row for each node, and a row for each label.
@@ -47,9 +46,13 @@ func (p *Profile) writeNodes(w io.Writer) {
 
 // writeLabels sums the nodes by their labels, the slowest first.
 func (p *Profile) writeLabels(w io.Writer) {
-	groups := lo.PartitionBy(p.Nodes, func(n ProfiledNode) string { return n.Label })
-	slices.SortStableFunc(groups, func(a, b []ProfiledNode) int {
-		return cmp.Or(cmp.Compare(totalTime(b), totalTime(a)), cmp.Compare(len(b), len(a)))
+	byLabel := map[string][]ProfiledNode{}
+	for _, n := range p.Nodes {
+		byLabel[n.Label] = append(byLabel[n.Label], n)
+	}
+	groups := slices.SortedFunc(maps.Values(byLabel), func(a, b []ProfiledNode) int {
+		return cmp.Or(
+			cmp.Compare(totalTime(b), totalTime(a)), cmp.Compare(len(b), len(a)), cmp.Compare(a[0].Label, b[0].Label))
 	})
 	writeRow(w, "nodes", p.timeHeadings()+"label")
 	total := totalTime(p.Nodes)
@@ -59,7 +62,12 @@ func (p *Profile) writeLabels(w io.Writer) {
 }
 
 // timeHeadings and timeCells return two cells, or none if there are no times.
-func (p *Profile) timeHeadings() string { return lo.Ternary(p.Timed, "µs\tshare\t", "") }
+func (p *Profile) timeHeadings() string {
+	if !p.Timed {
+		return ""
+	}
+	return "µs\tshare\t"
+}
 
 func (p *Profile) timeCells(part, total time.Duration) string {
 	if !p.Timed {
@@ -86,8 +94,11 @@ func (n ProfiledNode) source() string {
 // oneLine turns tabs, line breaks and other control characters into spaces.
 func oneLine(text string) string { return strings.Map(func(r rune) rune { return max(r, ' ') }, text) }
 
-func totalTime(nodes []ProfiledNode) time.Duration {
-	return lo.SumBy(nodes, func(n ProfiledNode) time.Duration { return n.Time })
+func totalTime(nodes []ProfiledNode) (total time.Duration) {
+	for _, n := range nodes {
+		total += n.Time
+	}
+	return total
 }
 
 func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }

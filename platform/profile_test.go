@@ -86,6 +86,33 @@ func TestProfileTimesEachNodeOnTheDataOfARealReplay(t *testing.T) {
 	})
 }
 
+func TestProfileRunsLanesAndLibraries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rig.New(t, withAClock(sim.New(sim.Config{})))
+		counts := lo.Times(4, func(i int) *platform.Tensor { return r.Vector(float32(10 * i)) })
+		lowerings := 0
+		g := captureOn(t, r, func(s *platform.Scope, _ []*platform.Tensor) {
+			for _, count := range counts {
+				for range 4 {
+					s.Launch(tick, platform.Cover(1), count)
+				}
+			}
+			s.Library("nothing", nil, counts[:1], func(kernel.Native) error {
+				lowerings++
+				return nil
+			})
+		})
+		require.Greater(t, g.Info().Lanes, 1)
+
+		profile, err := g.Profile(t.Context(), r.Stream, nil, nil)
+		require.NoError(t, err)
+		require.Len(t, profile.Nodes, 17)
+		assert.Equal(t, 34*time.Microsecond, profile.Nodes[15].Time)
+		assert.Equal(t, "nothing", profile.Nodes[16].Label)
+		assert.Greater(t, lowerings, 1)
+	})
+}
+
 func TestProfileOnSimListsNodesAndRunsNothing(t *testing.T) {
 	r := rig.New(t, sim.New(sim.Config{Inject: func(call string) error {
 		return lo.Ternary(call == "Graph.Launch", errors.New("a graph was launched"), nil)

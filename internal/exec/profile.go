@@ -149,8 +149,11 @@ func (s *sandbox) timeWindow(ctx context.Context, first int, times []time.Durati
 	if err != nil {
 		return err
 	}
-	for i := range times {
-		times[i] = max(totals[i+1]-totals[i], 0)
+	// A probe that took longer than the next was disturbed. Lowering its time keeps the window's sum, which turning a
+	// negative difference into zero would not.
+	for i := range slices.Backward(times) {
+		totals[i] = min(totals[i], totals[i+1])
+		times[i] = totals[i+1] - totals[i]
 	}
 	return nil
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/samber/lo"
-
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/internal/record"
@@ -74,9 +72,10 @@ func (s *sandbox) open(ctx context.Context, inputs []*device.Operand) error {
 		s.bindings = append(s.bindings, place)
 	}
 
-	members := lo.MapToSlice(s.writes, func(storage *order.Storage, write bool) order.CapturedStorage {
-		return order.CapturedStorage{Storage: storage, Write: write}
-	})
+	var members []order.CapturedStorage
+	for storage, write := range s.writes {
+		members = append(members, order.CapturedStorage{Storage: storage, Write: write})
+	}
 	s.captured, err = g.device.Order.NewCapturedSet(members, nil)
 	return err
 }

@@ -75,8 +75,8 @@ type Node struct {
 	Site kernel.Site
 	// Stack is that code's whole stack, if the platform keeps stacks.
 	Stack []uintptr
-	// Origins has the label that the step gave to the node's work, if any, such as a node of a model's file. A node that
-	// replaces several has all of theirs.
+	// Origins has the label that the step gave to the node's work, if any, such as a node of a model's file. A node
+	// that replaces several has all of theirs.
 	Origins []string
 
 	// Kernel and Grid are set for a Launch.

@@ -50,11 +50,13 @@ func TestDOTDrawsEachBufferFromItsLastWriter(t *testing.T) {
 	assert.Equal(t, want, edges)
 }
 
+func callersSite() kernel.Site { return kernel.Here() }
+
 func TestDumpsShowOrigins(t *testing.T) {
 	g := sampleGraph(t)
 	g.Nodes[1].Origins = []string{`node "a" (Add)`, "two\nlines"}
 	g.Nodes[2].Origins = []string{"known"}
-	g.Nodes[2].Site = func() kernel.Site { return kernel.Here() }()
+	g.Nodes[2].Site = callersSite()
 	assert.Contains(t, g.Text(), `copy(in0+8:f32[2])  // node "a" (Add); two lines`+"\n")
 	assert.Regexp(t, `fill\(255\)  // .*print_test.go:\d+; known\n`, g.Text())
 	assert.Contains(t, g.DOT(), `\nnode \"a\" (Add)\n`)
