@@ -16,10 +16,19 @@ func timingCases() []testCase {
 	return []testCase{
 		define("device/timer-as-declared", timerAsDeclared),
 		define("device/timer-is-optional", timerAsDeclared).hiding(noTimer),
-		define("device/events-time-the-device", eventsTimeTheDevice, timer, async, mapped),
-		define("device/events-are-timed-on-one-device", eventsAreTimedOnOneDevice, timer, twoDevices),
-		define("device/profile-leaves-no-trace", profileLeavesNoTrace, graphs, timer, mapped).hiding(notSimulated),
+		define("device/events-time-the-device", eventsTimeTheDevice, async, mapped),
+		define("device/events-are-timed-on-one-device", eventsAreTimedOnOneDevice, twoDevices),
+		define("device/profile-leaves-no-trace", profileLeavesNoTrace, graphs, mapped).hiding(notSimulated),
 	}
+}
+
+// timesEvents reports whether the backend has a timer. It is optional, and without it the error must say so.
+func (t *caseEnv) timesEvents() bool {
+	if t.caps.Timer == nil {
+		_, err := t.stream.RecordTimed(t.ctx)
+		t.errorIs(err, platform.ErrUnsupported)
+	}
+	return t.caps.Timer != nil
 }
 
 func (t *caseEnv) recordTimed(s *platform.Stream) *platform.Event {
@@ -37,9 +46,7 @@ func (t *caseEnv) since(start, end *platform.Event) time.Duration {
 }
 
 func timerAsDeclared(t *caseEnv) {
-	if !timer.met(t) {
-		_, err := t.stream.RecordTimed(t.ctx)
-		t.errorIs(err, platform.ErrUnsupported)
+	if !t.timesEvents() {
 		return
 	}
 	x := t.vector(1)
@@ -63,6 +70,9 @@ func timerAsDeclared(t *caseEnv) {
 
 // The time must be the device's: the host records both events at once, and asks about them late.
 func eventsTimeTheDevice(t *caseEnv) {
+	if !t.timesEvents() {
+		return
+	}
 	const pause = 20 * time.Millisecond
 	b := t.newBarrier()
 	began := time.Now()
@@ -88,6 +98,9 @@ func eventsTimeTheDevice(t *caseEnv) {
 }
 
 func eventsAreTimedOnOneDevice(t *caseEnv) {
+	if !t.timesEvents() {
+		return
+	}
 	here := t.recordTimed(t.stream)
 	there := t.recordTimed(t.otherDevice())
 	_, err := there.Since(here)
@@ -114,7 +127,8 @@ func profileLeavesNoTrace(t *caseEnv) {
 	profile, err := r.Profile(t.allowed(), t.stream, call)
 	t.noError(err)
 
-	t.expect(profile.Timed && profile.Replay > 0, "the replay has no time:\n%v", profile)
+	timed := t.timesEvents()
+	t.expect(profile.Timed == timed && (profile.Replay > 0) == timed, "want times only with a timer:\n%v", profile)
 	t.expect(len(profile.Nodes) >= 4 && len(profile.Nodes) == profile.Graph.Nodes, "nodes are missing:\n%v", profile)
 	t.expect(strings.Contains(profile.String(), "case_timing.go:"), "the copy's line is missing:\n%v", profile)
 	t.noError(t.stream.Sync(t.allowed()))

@@ -72,7 +72,6 @@ var (
 	reportsAssertions = requirement{"mapped memory with atomics", func(t *caseEnv) bool {
 		return t.caps.MappedMemory && !t.caps.NoMappedAtomics
 	}}
-	timer      = requirement{"timed events", func(t *caseEnv) bool { return t.caps.Timer != nil }}
 	twoDevices = requirement{"a second device", func(t *caseEnv) bool { return t.platform.DeviceCount() > 1 }}
 	opsKernels = requirement{"PTX, C++ and Go bodies, which are all that ops has", func(t *caseEnv) bool {
 		return t.caps.GoBodies || t.caps.Compiler != nil || slices.Contains(t.caps.Formats, kernel.PTX)
