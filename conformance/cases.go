@@ -56,6 +56,7 @@ func allCases() []testCase {
 		dtypeCases(), bucketAxesCases(), batchedBLASCases(),
 		uploadCases(), pinnedCases(),
 		generatedCases(), earlyStartCases(), concurrencyCases(), recordFirstCases(),
+		timingCases(),
 	)
 }
 
