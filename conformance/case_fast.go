@@ -13,6 +13,7 @@ func fastCases() []testCase {
 	return []testCase{
 		define("pass/fast-finds-attention", fastFindsAttention, needs...),
 		define("pass/fast-keeps-what-is-not-attention", fastKeepsWhatIsNotAttention, needs...).hiding(hideBLAS),
+		define("pass/fast-removes-repeats", fastRemovesRepeats, needs...).hiding(hideBLAS),
 		define("pass/products-wait-for-new-weights", productsWaitForNewWeights, needs...).hiding(hideBLAS),
 	}
 }
@@ -130,6 +131,33 @@ func fastKeepsWhatIsNotAttention(t *caseEnv) {
 			w := ops.Softmax(s, dotProducts(s, a.q, k), -1)
 			ops.Copy(s, k, a.v)
 			return ops.MatMul(s, w, k)
+		}},
+	)
+}
+
+func fastRemovesRepeats(t *caseEnv) {
+	x, y := t.inexact(1, f32, 8, 8), t.inexact(2, f32, 8, 8)
+	square := func(s *scope, v *tensor) *tensor { return ops.MatMul(s, v, v) }
+	t.expectFast(
+		fusionExample{"the same product twice", 2, func(s *scope) *tensor {
+			return ops.MatMul(s, square(s, x), square(s, x))
+		}},
+		fusionExample{"products of other tensors", 3, func(s *scope) *tensor {
+			return ops.MatMul(s, square(s, x), square(s, y))
+		}},
+		fusionExample{"products with other scalars", 3, func(s *scope) *tensor {
+			return ops.MatMul(s, ops.AddScalar(s, square(s, x), 1), ops.AddScalar(s, square(s, x), 2))
+		}},
+		fusionExample{"an operand that changes meanwhile", 5, func(s *scope) *tensor {
+			v := ops.Sin(s, x)
+			before := square(s, v)
+			ops.Copy(s, v, y)
+			return ops.MatMul(s, before, square(s, v))
+		}},
+		fusionExample{"a result that changes later", 4, func(s *scope) *tensor {
+			first, second := square(s, x), square(s, x)
+			ops.Fill(s, s.View(first, platform.Slice(0, 0, 3)), 1)
+			return ops.MatMul(s, first, second)
 		}},
 	)
 }

@@ -47,6 +47,12 @@ func (v value) shape() []int {
 
 func (v value) isSmall() bool { return v.array != nil && v.array.layout.Len() <= smallArray }
 
+// mayBeIndices reports whether the host should keep a constant, since regular indices need no gather or scatter.
+func (v value) mayBeIndices() bool {
+	const most = 1 << 16
+	return v.dtype == platform.Int64 && v.array.layout.Len() <= most
+}
+
 func (v value) isMild() bool { return v.mild || v.isSmall() && isMild(*v.array) }
 
 func (v value) String() string {
@@ -149,8 +155,14 @@ func (w *walk) runNode(n *node, inputs []value) (outputs []value, err error) {
 	switch {
 	case n.branches != nil:
 		return w.runIf(n, inputs[0])
-	case n.onHost || suitsHost(n, inputs):
+	case n.onHost:
 		outputs, err = w.runOnHost(n, inputs)
+	case suitsHost(n, inputs):
+		outputs, err = w.runOnHost(n, inputs)
+		// Every replay would have to copy a large result to the device.
+		if err == nil && !lo.EveryBy(outputs, value.isSmall) {
+			outputs, err = w.runOnDevice(n, inputs)
+		}
 	default:
 		outputs, err = w.runOnDevice(n, inputs)
 	}

@@ -190,7 +190,7 @@ func (f *folding) place(ctx context.Context, id valueID) error {
 			f.weights = append(f.weights, v.tensor)
 		}
 	}
-	if v.isSmall() || info.decides != nil {
+	if v.isSmall() || v.mayBeIndices() || info.decides != nil {
 		v.array.data = append([]byte{}, v.array.data...) // so that the session does not keep the whole file
 	} else {
 		v.array = nil

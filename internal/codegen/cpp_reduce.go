@@ -29,6 +29,9 @@ func (w *writer) writeReduce() kernel.Grid {
 	r := &reduction{writer: w, row: w.newBlock(), kept: map[nodeID]bool{}}
 	passes := r.passes()
 	chunks := roundUp(ceilDiv(w.count(Inner), split.width*split.lanes))
+	if split.width == 1 && split.lanes >= 16 && chunks > 0 {
+		chunks = max(chunks, 4) // short rows then share their code too
+	}
 	r.batch = min(max(chunks, 1), max(4, 8/split.width))
 	r.keeps = chunks > 0 && (chunks == r.batch || len(passes) > 1 && chunks*split.width <= maxKept)
 	if r.keeps {

@@ -113,6 +113,12 @@ func TestLikeSizesShareTheirSource(t *testing.T) {
 	}
 }
 
+func TestShortSumsShareTheirSource(t *testing.T) {
+	for _, n := range []int{5, 19, 32, 63} {
+		assert.Equal(t, sourceOf(compile(t, "column_sums", 64)), sourceOf(compile(t, "column_sums", n)), n)
+	}
+}
+
 func TestIndicesAreWideOnlyIfTheyMustBe(t *testing.T) {
 	assert.Contains(t, sourceOf(compile(t, "bias", 1<<19)), "typedef int I;")
 	assert.Contains(t, sourceOf(compile(t, "bias", 1<<21)), "typedef long long I;")

@@ -44,16 +44,29 @@ func worthInlining(producer, consumer *Program, loads int, shared bool) bool {
 	if (loads-1)*len(producer.nodes) > mostRepeatedNodes {
 		return false
 	}
-	onlyMoves := len(producer.find(callNode)) == 0
+	// A small kernel's time is that of its launch, however often it repeats itself.
+	const small, fewTimes = 1 << 16, 2
+	onlyMoves := len(producer.find(callNode)) == 0 || producer.count(Outer) <= small && producer.onlyChooses()
 	if consumer.family == attentionFamily && !shared && producer.onlyScales() {
 		return true
 	}
 	if onlyMoves || shared || consumer.family > reduceFamily {
 		return onlyMoves
 	}
-	// A small kernel's time is that of its launch, however often it repeats itself.
-	const small, fewTimes = 1 << 16, 2
 	return loads*consumer.count(Outer, Inner) <= max(small, fewTimes*producer.count(Outer))
+}
+
+// onlyChooses reports whether a map computes only which element to load, as padding and joining do.
+func (p *Program) onlyChooses() bool {
+	isLoad := func(id nodeID) bool { return p.nodes[id].kind == loadNode }
+	return len(p.find(loadNode)) > 0 && !slices.ContainsFunc(p.find(callNode), func(id nodeID) bool {
+		n := &p.nodes[id]
+		computed := n.args
+		if n.function == choose {
+			computed = n.args[:1]
+		}
+		return slices.ContainsFunc(p.needs(computed, nothingKnown), isLoad)
+	})
 }
 
 // inlineLoad replaces one load with the value that the producer's store would have left there.

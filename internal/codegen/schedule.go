@@ -73,7 +73,11 @@ func (p *Program) chooseSplit() rowSplit {
 	if p.accumulates() {
 		return rowSplit{lanes: 1, width: 1}
 	}
-	if rows >= fewRows && p.rowsAreCloser() {
+	across := rows >= fewRows && p.rowsAreCloser()
+	if split, ok := p.splitForAnyLength(across); ok {
+		return split
+	}
+	if across {
 		split := rowSplit{lanes: 1, width: 1, across: true}
 		for split.lanes < warp && rows*split.lanes < 2*busyThreads && split.lanes*2*chunksPerLane <= length {
 			split.lanes *= 2
@@ -95,6 +99,21 @@ func (p *Program) chooseSplit() rowSplit {
 		split.lanes *= 2
 	}
 	return split
+}
+
+// splitForAnyLength returns the split of a small sum or extreme, whose time is that of its launch however it is split.
+// That does not depend on the length, so that a sum along a sequence needs no new code for each one.
+func (p *Program) splitForAnyLength(across bool) (_ rowSplit, ok bool) {
+	const shortest, longest = 5, 512
+	split := rowSplit{lanes: warpThreads, width: 1}
+	mostRows := 256
+	if across {
+		split = rowSplit{lanes: 16, width: 1, across: true}
+		mostRows = 2048
+	}
+	length := p.count(Inner)
+	isSmall := p.count(Outer) <= mostRows && length >= shortest && length <= longest
+	return split, isSmall && len(p.find(reduceNode)) == 1
 }
 
 func (p *Program) accumulates() bool {

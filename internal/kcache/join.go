@@ -1,24 +1,38 @@
 package kcache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"runtime"
+	"slices"
+	"sync"
 
 	"github.com/reprise/reprise/platform/kernel"
 )
 
+// A kernel takes about a quarter of a second to compile, and a module takes one core. So more than mostJoined kernels
+// become modules of sideBySide each.
+const mostJoined, sideBySide = 12, 8
+
 // LoadAll loads valid kernels. Each load waits for the whole device, so those that are new and share a prelude are
-// joined into one module.
+// joined.
 func (c *Cache) LoadAll(ctx context.Context, kernels []*kernel.Kernel) error {
-	for _, group := range c.joinable(kernels) {
-		if len(group) == 1 {
+	for _, parts := range c.joinable(kernels) {
+		if len(parts) == 1 {
 			continue
 		}
-		m, err := c.acquireJoined(ctx, group)
+		groups := [][]part{parts}
+		if len(parts) > mostJoined {
+			groups = slices.Collect(slices.Chunk(parts, sideBySide))
+		}
+		modules, err := c.acquireAll(ctx, groups)
+		for _, m := range modules {
+			defer c.modules.release(m) // the kernels hold it by then
+		}
 		if err != nil {
 			return err
 		}
-		defer c.modules.release(m) // the kernels hold it by then
 	}
 	for _, k := range kernels {
 		if _, err := c.Function(ctx, k); err != nil {
@@ -54,6 +68,22 @@ func (c *Cache) joinable(kernels []*kernel.Kernel) map[string][]part {
 		}
 	}
 	return parts
+}
+
+// acquireAll compiles the groups on as many cores as there are. It returns the modules that it got, and the first error.
+func (c *Cache) acquireAll(ctx context.Context, groups [][]part) ([]*module, error) {
+	modules, errs := make([]*module, len(groups)), make([]error, len(groups))
+	cores := make(chan struct{}, runtime.GOMAXPROCS(0))
+	var compiling sync.WaitGroup
+	for i, group := range groups {
+		cores <- struct{}{}
+		compiling.Go(func() {
+			modules[i], errs[i] = c.acquireJoined(ctx, group)
+			<-cores
+		})
+	}
+	compiling.Wait()
+	return slices.DeleteFunc(modules, func(m *module) bool { return m == nil }), cmp.Or(errs...)
 }
 
 func (c *Cache) acquireJoined(ctx context.Context, parts []part) (*module, error) {

@@ -30,6 +30,19 @@ func TestKernelsThatShareAPreludeBecomeOneModule(t *testing.T) {
 	require.NoError(t, cache.Close())
 }
 
+func TestManyKernelsBecomeSeveralModules(t *testing.T) {
+	c := &toolchain{}
+	cache := c.cache("")
+	var kernels []*kernel.Kernel
+	for _, letter := range "abcdefghijklmnopq" {
+		kernels = append(kernels, behind("p", string(letter)))
+	}
+	require.NoError(t, cache.LoadAll(t.Context(), kernels))
+	want := []string{"cubin P\nA\nB\nC\nD\nE\nF\nG\nH\n", "cubin P\nI\nJ\nK\nL\nM\nN\nO\nP\n", "cubin P\nQ\n"}
+	assert.ElementsMatch(t, want, c.loaded)
+	require.NoError(t, cache.Close())
+}
+
 func TestJoinedModuleThatDoesNotCompileIsNotKept(t *testing.T) {
 	c := &toolchain{broken: errors.New("syntax error")}
 	cache := c.cache("")

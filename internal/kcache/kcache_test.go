@@ -30,6 +30,7 @@ type toolchain struct {
 	broken   error
 	compiled int
 	loaded   []string
+	mu       sync.Mutex
 }
 
 func (c *toolchain) Capabilities() driver.Capabilities {
@@ -39,11 +40,15 @@ func (c *toolchain) Capabilities() driver.Capabilities {
 func (c *toolchain) Fingerprint() (string, error) { return c.version, nil }
 
 func (c *toolchain) Compile(source []byte) (kernel.Code, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.compiled++
 	return kernel.Code{Format: kernel.Cubin, Data: bytes.ToUpper(source)}, c.broken
 }
 
 func (c *toolchain) Load(code kernel.Code) (driver.Module, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.loaded = append(c.loaded, string(code.Format)+" "+string(code.Data))
 	return lo.Must(rig.Null().Open(0)).Load(code)
 }

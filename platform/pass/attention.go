@@ -19,13 +19,7 @@ func recognizeAttention(g *ir.Graph, _ Env) error {
 			f.replaceFrom(first)
 		}
 	}
-	var kept []ir.Node
-	for i := range g.Nodes {
-		if !f.removed[i] {
-			kept = append(kept, g.Nodes[i])
-		}
-	}
-	g.Nodes = kept
+	removeNodes(g, f.removed)
 	return nil
 }
 

@@ -87,8 +87,11 @@ const (
 	Fusion   = "fusion"
 )
 
-// Attention is the name of the pass that only [Fast] has.
-const Attention = "attention"
+// The names of the passes that only [Fast] has.
+const (
+	Attention = "attention"
+	Repeats   = "repeats"
+)
 
 // Default returns the default pipeline, for an application to add to.
 func Default() []Pass {
@@ -102,13 +105,14 @@ func Default() []Pass {
 // Fast is [Default], but its fusion also changes rounding, so a replay may differ from the eager run in its last bits.
 // Values that pass between fused operations stay float32 instead of being rounded to f16 or bf16, and a product that is
 // then added becomes one fused multiply-add. Attention that is written as two products and a softmax becomes one
-// kernel. Every replay still gives the same bits.
+// kernel, and a kernel that repeats an earlier one is removed. Every replay still gives the same bits.
 func Fast() []Pass {
 	return []Pass{
 		New(Copies, removeCopies),
 		New(DeadCode, removeDeadCode),
 		New(Attention, recognizeAttention),
 		New(Fusion, fuseFast),
+		New(Repeats, removeRepeats),
 	}
 }
 
