@@ -36,7 +36,7 @@ func Generated(t *testing.T) []byte {
 		}
 		return do()
 	}
-	cases := cmp.Or(os.Getenv("REPRISE_TEST_GENERATED"), "^pass/fusion-(enters|follows)|^ops/cumsum")
+	cases := cmp.Or(os.Getenv("REPRISE_TEST_GENERATED"), "^pass/fusion-(enters|follows)|^ops/(cumsum|gru$)")
 	_, err := conformance.Run(t.Context(), conformance.Config{
 		Driver:    func() driver.Driver { return intercept.Wrap(sim.New(sim.Config{}), collect) },
 		Devices:   []int{0},
