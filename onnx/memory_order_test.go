@@ -43,8 +43,10 @@ func TestChannelsStayLastBetweenConvolutions(t *testing.T) {
 		"transposed": {betweenConvolutions(8, variedWeights("w", 8, 8, 4, 4),
 			b.Node("ConvTranspose", "a w bias", "up", padding(1), b.Ints("strides", 2, 2)),
 			b.Node("Tanh", "up", "c")), 1},
-		"concat": {betweenConvolutions(16, b.Node("Relu", "a", "r"), b.Node("Concat", "a r", "c", b.Int("axis", -3))), 1},
-		"pad":    {betweenConvolutions(8, b.Int64s("pads", 0, 0, 1, 2, 0, 0, 0, 1), b.Node("Pad", "a pads", "c")), 1},
+		"concat": {
+			betweenConvolutions(16, b.Node("Relu", "a", "r"), b.Node("Concat", "a r", "c", b.Int("axis", -3))), 1,
+		},
+		"pad": {betweenConvolutions(8, b.Int64s("pads", 0, 0, 1, 2, 0, 0, 0, 1), b.Node("Pad", "a pads", "c")), 1},
 		"resize": {betweenConvolutions(8, b.Floats("scales", []float32{1, 1, 2, 3}, 4),
 			b.Node("Resize", "a _ scales", "c")), 4},
 	} {

@@ -120,7 +120,8 @@ func (w *writer) writeProduct() kernel.Grid {
 	w.line("typedef gen::Tiling<%d, %d, %d, %d, %d, %d> Tiling;",
 		t.rows, t.columns, t.depth, t.warpsDown, t.warpsAcross, t.warpsAlongSum)
 	if t.direct {
-		w.line("gen::direct_product<%s, Tiling, %v, %t, %t>(", typeName(dtype), out, w.count(Inner) > t.depth, w.readsEarly)
+		loops := w.count(Inner) > t.depth
+		w.line("gen::direct_product<%s, Tiling, %v, %t, %t>(", typeName(dtype), out, loops, w.readsEarly)
 	} else {
 		w.line("gen::product<%s, Tiling, %v, %v, %v>(", typeName(dtype), a, b, out)
 	}

@@ -70,7 +70,7 @@ func (c *Cache) joinable(kernels []*kernel.Kernel) map[string][]part {
 	return parts
 }
 
-// acquireAll compiles the groups on as many cores as there are. It returns the modules that it got, and the first error.
+// acquireAll compiles the groups side by side. It returns the modules that it got, and the first error.
 func (c *Cache) acquireAll(ctx context.Context, groups [][]part) ([]*module, error) {
 	modules, errs := make([]*module, len(groups)), make([]error, len(groups))
 	cores := make(chan struct{}, runtime.GOMAXPROCS(0))

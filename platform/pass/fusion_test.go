@@ -230,7 +230,9 @@ func TestProductReadsEarlyOnlyWhatTheGraphNeverWrites(t *testing.T) {
 
 	assert.True(t, readsEarly(func(*platform.Scope, *platform.Tensor) *platform.Tensor { return weight }))
 	assert.False(t, readsEarly(func(_ *platform.Scope, input *platform.Tensor) *platform.Tensor { return input }))
-	assert.False(t, readsEarly(func(s *platform.Scope, _ *platform.Tensor) *platform.Tensor { return ops.Exp(s, weight) }))
+	assert.False(t, readsEarly(func(s *platform.Scope, _ *platform.Tensor) *platform.Tensor {
+		return ops.Exp(s, weight)
+	}))
 	assert.False(t, readsEarly(func(s *platform.Scope, input *platform.Tensor) *platform.Tensor {
 		ops.Copy(s, weight, ops.Exp(s, input))
 		return weight

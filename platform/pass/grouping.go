@@ -34,7 +34,8 @@ func (f *fuser) lift(index int) *group {
 }
 
 func touchesPinned(g *ir.Graph, n *ir.Node) bool {
-	return slices.ContainsFunc(n.Args, func(arg ir.Arg) bool { return arg.Access != 0 && g.Buffers[arg.Ref.Buffer].Pinned })
+	isPinned := func(arg ir.Arg) bool { return arg.Access != 0 && g.Buffers[arg.Ref.Buffer].Pinned }
+	return slices.ContainsFunc(n.Args, isPinned)
 }
 
 // A history says which groups, by their place in a list, were the last to use each buffer. -1 means none.
