@@ -1,6 +1,7 @@
 package pass
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -62,7 +63,7 @@ func (r repeats) canShare(index int) bool {
 // key is the same for two nodes that give the same results.
 func (r repeats) key(n *ir.Node) string {
 	var key strings.Builder
-	fmt.Fprint(&key, n.Kernel.Name, n.Grid) // the name has a digest of the code
+	fmt.Fprintf(&key, "%x%v", sha256.Sum256(n.Kernel.Code[0].Data), n.Grid)
 	for _, arg := range n.Args {
 		switch {
 		case arg.Access == 0:
