@@ -61,7 +61,7 @@ func TestGatherWithConstantIndices(t *testing.T) {
 		"dilated windows":    {indices: []int64{0, 2, 3, 5}, shape: []int{2, 2}},
 		"uneven at the end":  {indices: []int64{0, 1, 2, 1, 2, 4}, shape: []int{2, 3}},
 		"falling":            {indices: []int64{2, 1, 0}, shape: []int{3}},
-		"repeated":           {indices: []int64{2, 2}, shape: []int{2}},
+		"repeated":           {indices: []int64{2, 2}, shape: []int{2}, regular: true},
 		"through zero":       {indices: []int64{-1, 0, 1}, shape: []int{3}},
 	} {
 		t.Run(name, func(t *testing.T) { c.check(t, simRig(t), b.Node("Gather", "x i", "y", b.Int("axis", -2))) })

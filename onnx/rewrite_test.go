@@ -128,7 +128,8 @@ func TestProductsOfOneValueMerge(t *testing.T) {
 			for _, precision := range []platform.DType{platform.Float32, platform.Float16} {
 				got := replay(t, file, precision, variedX(5, inputs))
 				assert.Equal(t, 1, got.count("linear")+got.count("matmul"), got.labels())
-				weights := got.layouts(0, inputs*15)
+				isProduct := func(label string) bool { return strings.Contains(label, "linear") }
+				weights := got.layouts(slices.IndexFunc(got.labels(), isProduct), inputs*15)
 				require.Len(t, weights, 1)
 				assert.Equal(t, []int{1, inputs}, weights[0].Strides())
 				for name, outputs := range widths {

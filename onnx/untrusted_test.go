@@ -16,6 +16,8 @@ import (
 	"github.com/reprise/reprise/onnx"
 	b "github.com/reprise/reprise/onnx/internal/build"
 	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/platform/ir"
+	"github.com/reprise/reprise/platform/pass"
 )
 
 const lfsPointer = "version https://git-lfs.github.com/spec/v1\noid sha256:0123456789abcdef\nsize 12345\n"
@@ -185,15 +187,22 @@ func TestUnsupportedWeightThatIsOnlyInspected(t *testing.T) {
 	mustLoad(t, b.Model(inputX, b.Outputs("x"), weight)) // one that nothing uses does no harm
 }
 
-func TestHostileNamesReachNoDump(t *testing.T) {
+func TestHostileNamesReachNoCodeOrPath(t *testing.T) {
 	const hostile = "../../HOSTILE*/\"\x1b;"
 	root := t.TempDir()
 	model := mustLoad(t, b.Model(b.Input(hostile, b.F32, hostile), outputY,
 		b.Node("Neg", hostile, hostile+"2", b.Name(hostile)), b.Node("Add", hostile+" "+hostile+"2", "y")))
 	var cfg onnx.Config
 	cfg.Runner.Passes.DumpDir = filepath.Join(root, "a", "b", "dumps")
+	var code []byte
+	cfg.Runner.Passes.Passes = append(pass.Fast(), pass.New("look", func(g *ir.Graph, _ pass.Env) error {
+		code = g.Nodes[0].Kernel.Code[0].Data
+		return nil
+	}))
 	f := openModel(t, simRig(t), model, cfg)
 	f.infer(onnx.Inputs{hostile: vectorOf(1, 2)})
+	assert.Contains(t, string(code), "neg")
+	assert.NotContains(t, string(code), "HOSTILE")
 
 	files := 0
 	require.NoError(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
@@ -202,7 +211,8 @@ func TestHostileNamesReachNoDump(t *testing.T) {
 		}
 		files++
 		dump, err := os.ReadFile(path)
-		assert.NotContains(t, path+string(dump), "HOSTILE")
+		assert.NotContains(t, strings.TrimPrefix(path, root), "HOSTILE")
+		assert.NotContains(t, string(dump), "\x1b") // a dump names the node, in quotes
 		return err
 	}))
 	assert.Positive(t, files)
