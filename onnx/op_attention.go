@@ -95,15 +95,33 @@ func (at attender) compute(c *call) *tensor {
 		return nil
 	}
 	c.also(k, v)
-	at.Mask = c.attentionMask(k.Dim(2))
+	var isSeen *tensor
+	if counts := c.optional(keyCountsInput); counts != nil {
+		// The queries are then the last of each row's own keys, so one diagonal cannot serve the whole batch.
+		endsWithQueries := at.Causal && c.optional(pastKeysInput) == nil
+		isSeen = c.countedKeys(counts, q.Dim(2), k.Dim(2), endsWithQueries)
+		at.Causal = at.Causal && !endsWithQueries
+	}
+	at.Mask = c.attentionMask(k.Dim(2), isSeen)
 	if at.softcap == 0 && at.shown < 0 {
 		return c.joinHeads(ops.Attention(c.s, q, k, v, at.AttentionConfig), c.in[0])
 	}
 	return c.joinHeads(at.inSteps(c, q, k, v), c.in[0])
 }
 
-// attentionMask fills a short mask up, and adds what the counts of keys say. It may return nil.
-func (c *call) attentionMask(keys int) *tensor {
+// countedKeys returns which keys each query sees, given how many keys of each row of the batch are not padding.
+func (c *call) countedKeys(counts *tensor, queries, keys int, endsWithQueries bool) *tensor {
+	s := c.s
+	ends := s.View(counts, platform.Reshape(-1, 1, 1, 1))
+	if endsWithQueries {
+		fromLast := ops.Range(s, counts.DType(), 1-queries, 1, queries)
+		ends = ops.Add(s, ends, s.View(fromLast, platform.Unsqueeze(1)))
+	}
+	return ops.Less(s, ops.Range(s, counts.DType(), 0, 1, keys), ends)
+}
+
+// attentionMask fills a short mask up, and hides what isSeen does not hold. Both that and the result may be nil.
+func (c *call) attentionMask(keys int, isSeen *tensor) *tensor {
 	s, mask := c.s, c.optional(maskInput)
 	if mask != nil && mask.DType() != platform.Bool {
 		mask = c.asFloat(mask)
@@ -112,18 +130,15 @@ func (c *call) attentionMask(keys int) *tensor {
 		hidden := lo.Ternary(mask.DType() == platform.Bool, 0, math.Inf(-1))
 		mask = ops.Pad(s, mask, ops.PadConfig{After: []int{keys - mask.Dim(-1)}, Value: hidden})
 	}
-	counts := c.optional(keyCountsInput)
-	if counts == nil {
-		return mask
-	}
-	isKey := ops.Less(s, ops.Range(s, counts.DType(), 0, 1, keys), s.View(counts, platform.Reshape(-1, 1, 1, 1)))
 	switch {
+	case isSeen == nil:
+		return mask
 	case mask == nil:
-		return isKey
+		return isSeen
 	case mask.DType() == platform.Bool:
-		return ops.And(s, mask, isKey)
+		return ops.And(s, mask, isSeen)
 	default:
-		return c.hide(mask, isKey)
+		return c.hide(mask, isSeen)
 	}
 }
 
