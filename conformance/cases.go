@@ -57,6 +57,7 @@ func allCases() []testCase {
 		uploadCases(), pinnedCases(),
 		generatedCases(), earlyStartCases(), concurrencyCases(), recordFirstCases(),
 		timingCases(),
+		compileCases(), libraryCases(), sharingCases(),
 	)
 }
 

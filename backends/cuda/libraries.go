@@ -74,12 +74,14 @@ func runtimeLibrary() gpu.Library {
 			"exec_launch":        "cuGraphLaunch",
 		},
 		Optional: map[string]string{
-			"event_elapsed":  "cuEventElapsedTime",
-			"function_get":   "cuFuncGetAttribute",
-			"graph_nodes":    "cuGraphGetNodes",
-			"node_type":      "cuGraphNodeGetType",
-			"launch_with":    "cuLaunchKernelEx",
-			"function_param": "cuFuncGetParamInfo", // from 12.4
+			"module_symbol":      "cuModuleGetGlobal_v2",
+			"function_occupancy": "cuOccupancyMaxActiveBlocksPerMultiprocessor",
+			"event_elapsed":      "cuEventElapsedTime",
+			"function_get":       "cuFuncGetAttribute",
+			"graph_nodes":        "cuGraphGetNodes",
+			"node_type":          "cuGraphNodeGetType",
+			"launch_with":        "cuLaunchKernelEx",
+			"function_param":     "cuFuncGetParamInfo", // from 12.4
 		},
 	}
 }

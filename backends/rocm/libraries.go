@@ -69,6 +69,9 @@ func runtimeLibrary() gpu.Library {
 			"exec_launch":       "hipGraphLaunch",
 		},
 		Optional: map[string]string{
+			"module_symbol":      "hipModuleGetGlobal",
+			"function_occupancy": "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor",
+			"launch_cooperative": "hipModuleLaunchCooperativeKernel",
 			"pointer_attributes": "hipDrvPointerGetAttributes",
 			"function_get":       "hipFuncGetAttribute",
 			"event_elapsed":      "hipEventElapsedTime",

@@ -107,7 +107,7 @@ func (d *device) Capabilities() driver.Capabilities {
 		Async: true, GoBodies: true, MappedMemory: true, NodeUpdate: true, Poison: true, Simulated: true,
 		StridedCopy: true, EarlyStart: true, QueueDepth: queueDepth, DTypes: kernel.NewDTypeSet(kernel.DTypes()...),
 		Graphs: d, Checker: d, Importer: d, Watcher: watcher{d.driver}, Collectives: d, Timer: d,
-		BLAS: blas{d.driver}, BatchedBLAS: blas{d.driver},
+		BLAS: blas{d.driver}, BatchedBLAS: blas{d.driver}, Interop: d,
 	}
 }
 

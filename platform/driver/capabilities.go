@@ -60,19 +60,13 @@ type Capabilities struct {
 	BLAS        BLAS
 	BatchedBLAS BatchedBLAS
 	Collectives Collectives
+
+	ProgramCompiler ProgramCompiler
+	Interop         Interop
 }
 
 // PoisonByte makes a NaN of every float, and -1 of every signed integer.
 const PoisonByte = 0xff
-
-// A Compiler turns [kernel.Source] into code that the device loads. It offers
-// [kernel.Header] to the source.
-type Compiler interface {
-	// Fingerprint changes whenever the result for one source might: it covers
-	// the compiler's version, its options and the architecture.
-	Fingerprint() (string, error)
-	Compile(source []byte) (kernel.Code, error)
-}
 
 // A Checker hears of the host's own accesses to pinned memory, so that it can refuse
 // one that races with the device. A real GPU has no use for it.
@@ -86,13 +80,6 @@ type Binder interface {
 	// Do calls f on a locked thread with the context current, and then restores
 	// the one that was, even if f panics.
 	Do(f func() error) error
-}
-
-// An Importer lets work use device memory that another library allocated.
-type Importer interface {
-	// Import checks that size bytes, size > 0, are this device's. If not, the error is of the
-	// kind [kernel.ErrInvalid].
-	Import(addr Addr, size int) error
 }
 
 // A Watcher sees other libraries make the host wait for the device.

@@ -52,6 +52,12 @@ type Kernel struct {
 	// MaxSharedBytes, if set, lets a launch ask for that much dynamic shared memory, where that is over
 	// [PortableSharedBytes]. A device that has less refuses to load the kernel.
 	MaxSharedBytes int
+	// Cooperative has all of a launch's blocks run at once, so that they can wait for each other, as grid.sync() does.
+	// A launch can then have only as many blocks as fit on the device; see platform.Device.Occupancy.
+	Cooperative bool
+	// Cluster, if set, is the extent in blocks of each thread block cluster, which needs sm_90 or later. A launch's
+	// blocks must be a multiple of it. Code that says __cluster_dims__ needs none.
+	Cluster Dim3
 	// Asserts says that the kernel uses REPRISE_ASSERT or [Call.Assert]. Its code then has one
 	// more parameter than Params, a reprise::Asserts, which each launch supplies. A graph never
 	// drops or fuses such a kernel.
@@ -159,42 +165,3 @@ func (k *Kernel) ParamBytes() int {
 
 // alignUp rounds n up to a multiple of alignment, which is a power of two.
 func alignUp(n, alignment int) int { return (n + alignment - 1) & -alignment }
-
-// A Format names an encoding of device code. A backend may define its own.
-type Format string
-
-// The formats that the bundled backends know.
-const (
-	Source     Format = "c++"   // compiled at run time by NVRTC or hipRTC
-	PTX        Format = "ptx"   // NVIDIA's portable assembly
-	Cubin      Format = "cubin" // NVIDIA machine code for one architecture
-	CodeObject Format = "hsaco" // AMD machine code
-)
-
-// Code is a module that holds one or more kernels. Kernels with equal Code
-// share one compilation.
-type Code struct {
-	Format Format
-	Data   []byte
-	// File names source in the compiler's messages and in failed assertions.
-	File string
-	// EarlyStart lets a graph on sm_90 or later start the kernel while the one before it is still
-	// running. Data must be source, or have been compiled for such a GPU. At least one thread must
-	// call the header's await_inputs, and each must before it writes memory or reads any that the
-	// graph writes. Calling start_next first lets the next kernel start early too.
-	EarlyStart bool
-	// Prelude is source that comes ahead of Data. Kernels that have the same prelude and are loaded together become
-	// one module, so their Data must not define one name in two ways.
-	Prelude string
-}
-
-// A Foreign function enqueues another library's work on a native stream.
-type Foreign func(Native) error
-
-// Native is what a [Foreign] function needs to reach the device.
-type Native struct {
-	// Stream is the vendor's handle, such as a CUstream.
-	Stream uintptr
-	// Reads and Writes hold the device address of each declared tensor.
-	Reads, Writes []uint64
-}

@@ -119,12 +119,16 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
   X(module_load, (gpu_handle *, const void *, unsigned, int *, void **))                          \
   X(module_unload, (gpu_handle))                                                                  \
   X(module_function, (gpu_handle *, gpu_handle, const char *))                                    \
+  X(module_symbol, (gpu_addr *, size_t *, gpu_handle, const char *))                              \
+  X(function_occupancy, (int *, gpu_handle, int, size_t))                                         \
   X(function_set, (gpu_handle, int, int))                                                         \
   X(function_get, (int *, int, gpu_handle))                                                       \
   X(function_param, (gpu_handle, size_t, size_t *, size_t *))                                     \
   X(launch, (gpu_handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,    \
              gpu_handle, void **, void **))                                                       \
   X(launch_with, (const gpu_launch_config *, gpu_handle, void **, void **))                       \
+  X(launch_cooperative, (gpu_handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,  \
+                         unsigned, gpu_handle, void **))                                          \
   X(capture_begin, (gpu_handle, int))                                                             \
   X(capture_end, (gpu_handle, gpu_handle *))                                                      \
   X(capture_info, (gpu_handle, int *, uint64_t *, gpu_handle *, const gpu_handle **, size_t *))   \
@@ -187,6 +191,8 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
                  const char *const *))                                                            \
   X(rtc_destroy, (gpu_handle *))                                                                  \
   X(rtc_compile, (gpu_handle, int, const char *const *))                                          \
+  X(rtc_add_name, (gpu_handle, const char *))                                                     \
+  X(rtc_lowered_name, (gpu_handle, const char *, const char **))                                  \
   X(rtc_log_size, (gpu_handle, size_t *))                                                         \
   X(rtc_log, (gpu_handle, char *))                                                                \
   X(rtc_binary_size, (gpu_handle, size_t *))                                                      \

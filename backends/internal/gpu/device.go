@@ -155,6 +155,7 @@ func (d *device) Capabilities() driver.Capabilities {
 
 		Graphs: d, Compiler: d.compiler, Binder: d, Importer: d, Watcher: d.watcher, Tracer: d.tracer,
 		BLAS: d.blas, BatchedBLAS: d.blas, Collectives: d.collectives,
+		ProgramCompiler: d.compiler, Interop: d,
 	}
 	if d.has(C.GPU_event_elapsed) {
 		caps.Timer = d

@@ -1,0 +1,3 @@
+package conformance
+
+func compileCases() []testCase { return nil }

@@ -1,0 +1,3 @@
+package conformance
+
+func libraryCases() []testCase { return nil }

@@ -1,0 +1,3 @@
+package conformance
+
+func sharingCases() []testCase { return nil }
