@@ -21,6 +21,8 @@ type Device struct {
 	// core is nil until the device has a context. It is set on the device of any stream, tensor or graph.
 	core atomic.Pointer[device.Device]
 
+	symbolTurn symbolTurn
+
 	recordings    atomic.Int64 // how many there have been
 	usesAfterFree atomic.Int64 // of tensors that the application owned
 }

@@ -46,22 +46,23 @@ func (s *Stream) newLayout(dtype DType, shape []int) (kernel.Layout, error) {
 	if err != nil {
 		return layout, err
 	}
-	return layout, s.checkDType(dtype)
+	return layout, s.device.checkDType(dtype)
 }
 
 // scalarBits returns the bits of a launch's argument for a scalar of the given type.
 func (s *Stream) scalarBits(dtype DType, arg any) (uint64, error) {
-	if err := s.checkDType(dtype); err != nil {
+	if err := s.device.checkDType(dtype); err != nil {
 		return 0, err
 	}
 	return dtype.ScalarBits(arg)
 }
 
-func (s *Stream) checkDType(dtype DType) error {
-	if kernel.BasicDTypes.Has(dtype) || s.core.Device.Caps.DTypes.Has(dtype) {
+// checkDType needs the device to be open.
+func (d *Device) checkDType(dtype DType) error {
+	if kernel.BasicDTypes.Has(dtype) || d.core.Load().Caps.DTypes.Has(dtype) {
 		return nil
 	}
-	return fmt.Errorf("%w: the driver of %v does not declare the element type %v", ErrUnsupported, s.Device(), dtype)
+	return fmt.Errorf("%w: the driver of %v does not declare the element type %v", ErrUnsupported, d, dtype)
 }
 
 // summable holds the types that the vendors' libraries of collectives can compute with.

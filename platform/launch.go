@@ -20,7 +20,8 @@ func Cover(n int) kernel.Grid {
 
 // Launch enqueues a kernel. Each argument is checked against its parameter: a
 // *Tensor for a tensor, and for a scalar the [kernel.Element] of its type. An int
-// that fits will do for any integer, and a bool for Bool.
+// that fits will do for any integer, and a bool for Bool. A table or an indirect
+// list takes a []*Tensor, and a [kernel.Struct] takes a Go struct.
 func (s *Scope) Launch(k *kernel.Kernel, grid kernel.Grid, args ...any) {
 	if s.Err() != nil {
 		return
@@ -39,6 +40,12 @@ func (s *Scope) launch(k *kernel.Kernel, grid kernel.Grid, args []any) error {
 	if err := k.Admit(grid); err != nil {
 		return err
 	}
+	if !k.IsFlat() {
+		return s.launchFlattened(k, grid, args)
+	}
+	if err := s.checkLaunchSupport(k, grid); err != nil {
+		return err
+	}
 	op := newOperation(ir.Launch)
 	defer op.release()
 	op.Node.Kernel = k
@@ -46,13 +53,41 @@ func (s *Scope) launch(k *kernel.Kernel, grid kernel.Grid, args []any) error {
 	for i := range k.Params {
 		p := &k.Params[i]
 		if err := s.bindArgument(op, p, args[i]); err != nil {
-			return fmt.Errorf("argument %d (%s): %w", i, p.Name, err)
+			return argumentError(k, i, err)
 		}
 	}
 	if grid.Blocks.X == 0 {
 		return nil
 	}
 	return s.enqueue(op)
+}
+
+func argumentError(k *kernel.Kernel, i int, err error) error {
+	if k.ArgOffsets() != nil { // the caller knows nothing of a flattened kernel's numbers
+		return fmt.Errorf("argument %s: %w", k.Params[i].Name, err)
+	}
+	return fmt.Errorf("argument %d (%s): %w", i, k.Params[i].Name, err)
+}
+
+// checkLaunchSupport refuses a launch of a flat kernel that asks for more than the device has.
+func (s *Scope) checkLaunchSupport(k *kernel.Kernel, grid kernel.Grid) error {
+	d := s.stream.core.Device
+	if err := d.CheckSupport(k); err != nil {
+		return err
+	}
+	if !k.Cooperative || d.Caps.Occupancy == nil {
+		return nil
+	}
+	each, err := d.Occupancy(s.waitContext(), k, grid.Threads.Count(), grid.SharedBytes)
+	if err != nil {
+		return err
+	}
+	multiprocessors := d.Info().Multiprocessors
+	if grid.Blocks.Count() > each*multiprocessors {
+		return invalid("a cooperative launch of %d blocks: only %d fit at once, %d on each of %d multiprocessors",
+			grid.Blocks.Count(), each*multiprocessors, each, multiprocessors)
+	}
+	return nil
 }
 
 func (s *Scope) bindArgument(op *operation, p *kernel.Param, arg any) error {

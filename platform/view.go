@@ -60,6 +60,12 @@ func Broadcast(shape ...int) View {
 	return inPlace(func(l kernel.Layout) (kernel.Layout, error) { return l.Broadcast(shape...) })
 }
 
+// BitCast reads a tensor's bytes as another type. If the types differ in size, the last dimension must be contiguous,
+// and grows or shrinks to match; each new element must then be aligned to its size.
+func BitCast(dtype DType) View {
+	return inPlace(func(l kernel.Layout) (kernel.Layout, error) { return l.BitCast(dtype) })
+}
+
 func inPlace(change func(kernel.Layout) (kernel.Layout, error)) View {
 	return View{func(l kernel.Layout) (kernel.Layout, int, error) {
 		l, err := change(l)
@@ -132,6 +138,9 @@ func (t *Tensor) view(views []View) (*Tensor, error) {
 		}
 		layout = next
 		offset += skip
+		if err := t.checkCast(layout, offset); err != nil {
+			return nil, err
+		}
 	}
 	u := new(Tensor)
 	if err := t.shareWith(u, nil); err != nil {
@@ -143,4 +152,16 @@ func (t *Tensor) view(views []View) (*Tensor, error) {
 		u.operand.Offset = 0
 	}
 	return u, nil
+}
+
+// checkCast refuses a view of t that has another type, if the device lacks that type or the view is not aligned for it.
+func (t *Tensor) checkCast(layout kernel.Layout, offset int) error {
+	dtype := layout.DType()
+	switch {
+	case dtype == t.DType() || t.device == nil:
+		return nil
+	case layout.Len() > 0 && offset%dtype.Size() != 0:
+		return invalid("cannot cast %v to %v: its address is not a multiple of %d", t, dtype, dtype.Size())
+	}
+	return t.device.checkDType(dtype)
 }

@@ -28,7 +28,7 @@ func (cpu) Name() string { return Name }
 func (cpu) Devices() ([]driver.Info, error) {
 	return []driver.Info{{
 		Name: "host CPU", UUID: "cpu-0", Architecture: runtime.GOARCH, WarpSize: 1,
-		Memory: capacity(), DriverVersion: runtime.Version(),
+		Memory: capacity(), DriverVersion: runtime.Version(), Multiprocessors: 1,
 	}}, nil
 }
 

@@ -107,7 +107,7 @@ func (d *device) Capabilities() driver.Capabilities {
 		Async: true, GoBodies: true, MappedMemory: true, NodeUpdate: true, Poison: true, Simulated: true,
 		StridedCopy: true, EarlyStart: true, QueueDepth: queueDepth, DTypes: kernel.NewDTypeSet(kernel.DTypes()...),
 		Graphs: d, Checker: d, Importer: d, Watcher: watcher{d.driver}, Collectives: d, Timer: d,
-		BLAS: blas{d.driver}, BatchedBLAS: blas{d.driver}, Interop: d,
+		BLAS: blas{d.driver}, BatchedBLAS: blas{d.driver}, Interop: d, Occupancy: d,
 	}
 }
 
@@ -162,6 +162,17 @@ func (d *device) Import(addr driver.Addr, size int) error {
 func (d *device) FreeMemory() (int, error) {
 	free := d.memory.Left()
 	return free, d.call("Device.FreeMemory", func() error { return nil })
+}
+
+// These are the limits of one of an H100's multiprocessors.
+const (
+	residentBlocks      = 32
+	residentThreads     = 2048
+	residentSharedBytes = 228 << 10
+)
+
+func (d *device) BlocksPerMultiprocessor(_ driver.Function, threads, sharedBytes int) (int, error) {
+	return min(residentBlocks, residentThreads/threads, residentSharedBytes/max(sharedBytes, 1)), nil
 }
 
 func (d *device) Load(code kernel.Code) (driver.Module, error) {

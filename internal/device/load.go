@@ -3,6 +3,7 @@ package device
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/reprise/reprise/internal/kcache"
@@ -16,6 +17,43 @@ func (d *Device) Validate(k *kernel.Kernel) error {
 		return nil
 	}
 	return k.Validate()
+}
+
+// CheckSupport refuses a flat kernel that needs an ability which the driver does not declare. A Go body needs none,
+// since it does the whole launch's work.
+func (d *Device) CheckSupport(k *kernel.Kernel) error {
+	var lacking string
+	switch {
+	case d.Caps.GoBodies && k.Body != nil:
+		return nil
+	case k.Cooperative && !d.Caps.Cooperative:
+		lacking = "cooperative launches"
+	case k.Cluster.Count() > 1 && !d.Caps.Clusters:
+		lacking = "thread block clusters"
+	case k.ArgOffsets() != nil && !d.Caps.FlattenedKernels:
+		lacking = "structs, tables, symbols, or optional or indirect tensors as arguments"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w: kernel %s: %s does not have %s", driver.ErrUnsupported, k.Name, d.cfg.Name, lacking)
+}
+
+// Occupancy returns how many blocks of a valid, flat kernel fit on one multiprocessor.
+func (d *Device) Occupancy(ctx context.Context, k *kernel.Kernel, threads, sharedBytes int) (blocks int, _ error) {
+	function, err := d.Function(ctx, k)
+	switch {
+	case err != nil:
+		return 0, err
+	case d.Caps.Occupancy == nil && d.Caps.GoBodies:
+		return 1, nil
+	case d.Caps.Occupancy == nil:
+		return 0, fmt.Errorf("%w: %s does not report occupancy", driver.ErrUnsupported, d.cfg.Name)
+	}
+	err = d.Order.Call(func() error {
+		blocks, err = d.Caps.Occupancy.BlocksPerMultiprocessor(function.Function, threads, sharedBytes)
+		return err
+	})
+	return blocks, err
 }
 
 // Function returns the entry point of a valid kernel, which it compiles and loads if need be.
@@ -34,6 +72,9 @@ func (d *Device) Function(ctx context.Context, k *kernel.Kernel) (function kcach
 func (d *Device) Load(ctx context.Context, kernels ...*kernel.Kernel) error {
 	for _, k := range kernels {
 		if err := k.Validate(); err != nil {
+			return err
+		}
+		if err := d.CheckSupport(k); err != nil {
 			return err
 		}
 	}

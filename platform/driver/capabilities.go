@@ -32,6 +32,10 @@ type Capabilities struct {
 	NodeUpdate bool
 	// EarlyStart means that the device honours [Launch.Early].
 	EarlyStart bool
+	// FlattenedKernels means that launches of code honour [kernel.Kernel.ArgOffsets] and [kernel.Symbol].
+	FlattenedKernels bool
+	// Cooperative and Clusters mean that launches of code honour those fields of a [kernel.Kernel].
+	Cooperative, Clusters bool
 	// MaxLanes, if set, is the most chains of nodes that a graph may run side by side. With 1, each node
 	// follows the one before it: that is for a runtime that loses the edges of a graph with branches.
 	MaxLanes int
@@ -56,6 +60,7 @@ type Capabilities struct {
 	Watcher     Watcher
 	Tracer      Tracer
 	Timer       Timer
+	Occupancy   Occupancy
 	Importer    Importer
 	BLAS        BLAS
 	BatchedBLAS BatchedBLAS
@@ -103,6 +108,13 @@ type Tracer interface {
 
 // A Span is a driver's own handle to a stretch of time.
 type Span uint64
+
+// Occupancy tells how many blocks can run at once. A device that has it gives [Info.Multiprocessors] too.
+type Occupancy interface {
+	// BlocksPerMultiprocessor takes a block's threads and its dynamic shared memory. The function is zero where the
+	// device runs Go bodies.
+	BlocksPerMultiprocessor(function Function, threads, sharedBytes int) (int, error)
+}
 
 // A Timer measures the device's time between two points in its streams.
 type Timer interface {

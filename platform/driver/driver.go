@@ -40,6 +40,8 @@ type Info struct {
 	WarpSize      int    `json:"warp_size"`
 	Memory        int    `json:"memory_bytes"`
 	DriverVersion string `json:"driver_version"`
+	// Multiprocessors counts NVIDIA's streaming multiprocessors, or AMD's compute units. It is 0 if that is not known.
+	Multiprocessors int `json:"multiprocessors,omitempty"`
 }
 
 // A Device is an open context.

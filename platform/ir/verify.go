@@ -101,6 +101,9 @@ func verifyLaunch(n *Node) error {
 	if err := n.Kernel.Admit(n.Grid); err != nil {
 		return err
 	}
+	if !n.Kernel.IsFlat() {
+		return errors.New("its kernel has parameters that are not one tensor or scalar each; see Kernel.Flatten")
+	}
 	if len(n.Args) != len(n.Kernel.Params) || n.Grid.Blocks.X == 0 {
 		return fmt.Errorf("it has %d arguments for %d parameters, and %d blocks",
 			len(n.Args), len(n.Kernel.Params), n.Grid.Blocks.Count())

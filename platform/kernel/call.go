@@ -18,18 +18,20 @@ type Call struct {
 	Report func(Failure)
 }
 
-// An Arg is a scalar or a tensor in host memory.
+// An Arg is a scalar or a tensor in host memory, or a list of other arguments.
 type Arg struct {
 	// Layout is the tensor's layout; for a scalar it gives the type.
 	Layout Layout
 	// Data runs from the first element to the end of the last.
 	Data []byte
+	// Items has the fields of a struct, or the entries of an array, a table or an indirect list. The rest is then zero.
+	Items []Arg
 }
 
 // ScalarArg returns the argument that holds a scalar of a valid type, from the low bytes of bits.
 func ScalarArg(dtype DType, bits uint64) Arg {
 	layout, _ := NewLayout(dtype)
-	return Arg{layout, Bytes([]int64{int64(bits)})[:dtype.Size()]}
+	return Arg{Layout: layout, Data: Bytes([]int64{int64(bits)})[:dtype.Size()]}
 }
 
 // Elements returns a's memory as a slice, to be indexed by [Layout.Offset]. It

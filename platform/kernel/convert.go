@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"reflect"
 	"strconv"
 )
 
@@ -35,7 +36,8 @@ func (d DType) Bits(value float64) (uint64, error) {
 }
 
 // ScalarBits returns the bits of a launch's argument for a scalar of this type. The value must be
-// the type's [Element], a bool for Bool, or an int that an integer type can hold.
+// the type's [Element], a bool for Bool, or an int that an integer type can hold. A type that is defined as one of
+// those will do too.
 func (d DType) ScalarBits(value any) (uint64, error) {
 	row := d.row()
 	switch v := value.(type) {
@@ -54,8 +56,33 @@ func (d DType) ScalarBits(value any) (uint64, error) {
 		if bits, ok := row.bitsOf(value); ok {
 			return row.extend(bits), nil
 		}
+		if plain, ok := row.underlying(value); ok {
+			return d.ScalarBits(plain)
+		}
 	}
 	return 0, invalid("it must be a scalar %v, not %T(%v)", d, value, value)
+}
+
+// underlying converts a value of the application's own type, such as an enum, to the type that it is defined as. A uint
+// and a uintptr become a uint64.
+func (r *dtypeRow) underlying(value any) (plain any, ok bool) {
+	v := reflect.ValueOf(value)
+	element := reflect.TypeOf(r.zero)
+	if !v.IsValid() || v.Type().PkgPath() == reflect.TypeFor[F16]().PkgPath() {
+		return nil, false
+	}
+	switch kind := v.Kind(); {
+	case kind == reflect.Int:
+		return int(v.Int()), true
+	case kind == reflect.Bool:
+		return v.Bool(), true
+	case kind == reflect.Uint || kind == reflect.Uintptr:
+		return v.Uint(), true
+	case kind == element.Kind() && element.PkgPath() == "":
+		return v.Convert(element).Interface(), true
+	default:
+		return nil, false
+	}
 }
 
 // Load returns the element at offset as a float32, whatever its type.

@@ -31,6 +31,14 @@ const (
 	maxBlocksYZ         = 65535
 )
 
+// maxCluster is the most blocks that any GPU puts in a cluster.
+const maxCluster = 16
+
+func (d Dim3) divides(whole Dim3) bool {
+	parts, wholes := d.Extents(), whole.Extents()
+	return wholes[0]%parts[0] == 0 && wholes[1]%parts[1] == 0 && wholes[2]%parts[2] == 0
+}
+
 // Admit reports why a valid kernel cannot be launched over the grid.
 func (k *Kernel) Admit(g Grid) error {
 	shared := max(k.MaxSharedBytes, PortableSharedBytes)
@@ -41,6 +49,8 @@ func (k *Kernel) Admit(g Grid) error {
 	case !g.Threads.within(MaxThreads, MaxThreads, maxThreadsZ) || g.Threads.X == 0 || g.Threads.Count() > MaxThreads:
 		return invalid("a block of %v threads: it must have 1 to %d, and Z at most %d",
 			g.Threads, MaxThreads, maxThreadsZ)
+	case k.Cluster.X > 0 && !k.Cluster.divides(g.Blocks):
+		return invalid("a grid of %v blocks does not divide into clusters of %v", g.Blocks, k.Cluster)
 	case g.SharedBytes < 0 || g.SharedBytes > shared:
 		return invalid("%d bytes of shared memory: the limit is %d, unless Kernel.MaxSharedBytes raises it",
 			g.SharedBytes, shared)

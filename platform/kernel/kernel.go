@@ -66,6 +66,8 @@ type Kernel struct {
 	Elementwise *Elementwise
 	// Definition is set on the kernels of package ops, and on those that fusion makes.
 	Definition Definition
+
+	packing *packing // set by Flatten
 }
 
 // A Definition is the expression that Reprise's compiler made a kernel from. The bundled passes use it to fuse the
@@ -98,7 +100,10 @@ func (k *Kernel) Validate() error {
 		return invalid("the kernel has no name")
 	case k.MaxSharedBytes < 0 || k.MaxSharedBytes > math.MaxInt32:
 		return invalid("kernel %s asks for %d bytes of shared memory", k.Name, k.MaxSharedBytes)
-	case len(k.Params) > MaxParams:
+	case k.Cluster != Dim3{} && (k.Cluster.X == 0 || !k.Cluster.within(maxCluster, maxCluster, maxCluster) ||
+		k.Cluster.Count() > maxCluster):
+		return invalid("kernel %s has clusters of %v blocks; they can have 1 to %d", k.Name, k.Cluster, maxCluster)
+	case len(k.Params) > MaxParams && k.packing == nil:
 		return invalid("kernel %s has %d parameters; the limit is %d", k.Name, len(k.Params), MaxParams)
 	}
 	for _, p := range k.Params {
@@ -120,6 +125,9 @@ func (k *Kernel) elementwiseProblem() string {
 	if e == nil {
 		return ""
 	}
+	if !k.IsFlat() {
+		return "take only plain tensors and scalars"
+	}
 	writes := func(p Param) bool { return p.Access.Writes() }
 	if len(k.Params) == 0 || k.Params[0].Access != Write || slices.ContainsFunc(k.Params[1:], writes) {
 		return "write its first parameter and no other"
@@ -138,24 +146,44 @@ func (k *Kernel) elementwiseProblem() string {
 	return ""
 }
 
+// codeParams returns the parameters that a valid kernel's code has.
+func (k *Kernel) codeParams() []Param {
+	declared := k.Params
+	if k.packing != nil {
+		declared = k.packing.declared
+	}
+	params := slices.DeleteFunc(slices.Clone(declared), func(p Param) bool { return !p.isPassed() })
+	if k.Asserts {
+		params = append(params, Scalar("asserts", Uint64))
+	}
+	return params
+}
+
 // Signature returns the size of each parameter that a valid kernel's code has.
 func (k *Kernel) Signature() []int {
-	sizes := make([]int, len(k.Params), len(k.Params)+1)
-	for i, p := range k.Params {
+	params := k.codeParams()
+	sizes := make([]int, len(params))
+	for i, p := range params {
 		sizes[i] = p.Size()
-	}
-	if k.Asserts {
-		sizes = append(sizes, assertsBytes)
 	}
 	return sizes
 }
 
+// SignatureOffsets returns where each parameter of [Kernel.Signature] begins, laid out as a C struct.
+func (k *Kernel) SignatureOffsets() []int {
+	offsets, _ := layOut(k.codeParams())
+	return offsets
+}
+
 // ParamBytes returns the size of a valid kernel's parameters, laid out as a C struct.
 func (k *Kernel) ParamBytes() int {
+	if k.packing != nil {
+		return k.packing.bytes
+	}
 	total := 0
 	for i := range k.Params {
-		size := k.Params[i].Size()
-		total = alignUp(total, min(size, 8)) + size
+		p := &k.Params[i]
+		total = alignUp(total, p.alignment()) + p.Size()
 	}
 	if k.Asserts {
 		total = alignUp(total, 8) + assertsBytes

@@ -16,7 +16,24 @@ const (
 // Writes reports whether the tensor may change.
 func (a Access) Writes() bool { return a&Write != 0 }
 
-// A Param declares one parameter of a kernel: a scalar, or a tensor that the
+// Passing says how tensors reach a kernel's code.
+type Passing uint8
+
+const (
+	// Direct passes one tensor, as one of the code's parameters.
+	Direct Passing = iota
+	// Table passes a slice of contiguous tensors, as a pointer to an array of their addresses in device memory.
+	Table
+	// Indirect declares a slice of tensors, of any layout, that the code reaches through addresses that it finds in
+	// memory. It is not one of the code's parameters.
+	Indirect
+	// Symbol passes a contiguous tensor through the __constant__ or __device__ variable that has the parameter's name.
+	// It is copied there before each launch, and back afterwards if the kernel writes it. It is not one of the code's
+	// parameters. A device runs the launches that have symbols one at a time.
+	Symbol
+)
+
+// A Param declares one parameter of a kernel: a scalar, a [Struct], or a tensor that the
 // kernel receives as a pointer to its first element.
 type Param struct {
 	Name string
@@ -32,11 +49,17 @@ type Param struct {
 	// are the [BasicDTypes].
 	Accepts DTypeSet
 	// Align, if set, is the alignment in bytes that the kernel's loads need,
-	// at most [MaxAlign]. A launch that would break it is refused.
+	// at most [MaxAlign]. A launch that would break it is refused. For a
+	// struct it is the struct's own alignment.
 	Align int
 	// Layout, if set, is the one layout that the code was made for. The tensor must have it, though a contiguous one
 	// may have another shape, and is passed as a pointer to its first element.
 	Layout *Layout
+	// Optional admits nil in place of a tensor. The code then gets a null pointer, and a Go body no elements.
+	Optional bool
+	Passing  Passing
+
+	members *members // of a struct or an array
 }
 
 // MaxAlign is the largest alignment that a kernel may rely on. A replay keeps
@@ -72,9 +95,40 @@ func (p Param) Accepting(dtypes ...DType) Param {
 	return p
 }
 
+// OrNil returns p with Optional set.
+func (p Param) OrNil() Param {
+	p.Optional = true
+	return p
+}
+
+// AsTable returns p with Passing set to [Table].
+func (p Param) AsTable() Param {
+	p.Passing = Table
+	return p
+}
+
+// AsIndirect returns p with Passing set to [Indirect].
+func (p Param) AsIndirect() Param {
+	p.Passing = Indirect
+	return p
+}
+
+// AsSymbol returns p with Passing set to [Symbol].
+func (p Param) AsSymbol() Param {
+	p.Passing = Symbol
+	return p
+}
+
+// isPassed reports whether p is one of the code's parameters.
+func (p Param) isPassed() bool { return p.Passing == Direct || p.Passing == Table }
+
 // Size returns the bytes that the parameter takes in the kernel's signature.
 func (p Param) Size() int {
 	switch {
+	case p.members != nil:
+		return p.structSize()
+	case !p.isPassed():
+		return 0
 	case p.Access == 0:
 		return p.DType.Size()
 	case p.Strided:
@@ -110,7 +164,18 @@ func sameElements(a, b Layout) bool {
 }
 
 func (p Param) validate() error {
+	if p.members != nil {
+		return p.validateStruct()
+	}
 	switch {
+	case p.Passing > Symbol:
+		return invalid("parameter %s has an unknown way of passing", p.Name)
+	case p.Access == 0 && (p.Optional || p.Passing != Direct):
+		return invalid("parameter %s is a scalar, so it cannot be optional, a table, indirect or a symbol", p.Name)
+	case (p.Passing == Table || p.Passing == Symbol) && (p.Strided || p.Layout != nil):
+		return invalid("parameter %s is a table or a symbol, so it takes only contiguous tensors", p.Name)
+	case p.Optional && (p.Passing == Symbol || p.Passing == Direct && p.Strided):
+		return invalid("parameter %s is a symbol or a view, and only a pointer can be optional", p.Name)
 	case p.Access > ReadWrite:
 		return invalid("parameter %s has an unknown access", p.Name)
 	case p.DType.Size() == 0 && (p.Access == 0 || p.DType != AnyDType):
