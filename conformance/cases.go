@@ -57,7 +57,7 @@ func allCases() []testCase {
 		uploadCases(), pinnedCases(),
 		generatedCases(), earlyStartCases(), concurrencyCases(), recordFirstCases(),
 		timingCases(),
-		compileCases(), libraryCases(), sharingCases(),
+		argumentCases(), launchCases(), compileCases(), libraryCases(), sharingCases(),
 	)
 }
 

@@ -136,11 +136,13 @@ func (t *Tensor) view(views []View) (*Tensor, error) {
 		if err != nil {
 			return nil, err
 		}
-		layout = next
 		offset += skip
-		if err := t.checkCast(layout, offset); err != nil {
-			return nil, err
+		if next.DType() != layout.DType() {
+			if err := t.checkCast(next, offset); err != nil {
+				return nil, err
+			}
 		}
+		layout = next
 	}
 	u := new(Tensor)
 	if err := t.shareWith(u, nil); err != nil {
@@ -154,11 +156,11 @@ func (t *Tensor) view(views []View) (*Tensor, error) {
 	return u, nil
 }
 
-// checkCast refuses a view of t that has another type, if the device lacks that type or the view is not aligned for it.
+// checkCast refuses a bit cast of t to a layout, if the device lacks its type or the view is not aligned for it.
 func (t *Tensor) checkCast(layout kernel.Layout, offset int) error {
 	dtype := layout.DType()
 	switch {
-	case dtype == t.DType() || t.device == nil:
+	case t.device == nil:
 		return nil
 	case layout.Len() > 0 && offset%dtype.Size() != 0:
 		return invalid("cannot cast %v to %v: its address is not a multiple of %d", t, dtype, dtype.Size())

@@ -19,11 +19,12 @@ typedef struct {
   gpu_handle kernel, context;
 } gpu_node_params;
 
-// CUlaunchAttribute, with the one kind of value that we use.
+// CUlaunchAttribute, with the kinds of value that we use.
 typedef struct {
   int id;
   union {
     int flag;
+    unsigned extent[3];
     uint64_t padding[8];
   } value;
 } gpu_launch_attribute;
@@ -284,7 +285,8 @@ enum { GPU_COMM_IN_PROGRESS = 7, GPU_COMM_CONFIG_VERSION = 21400 };
 #define GPU_PARAM_SIZE ((void *)2)
 
 // Numbers that are CUDA's alone.
-enum { GPU_CUDA_EARLY_START = 6, GPU_CUDA_SHARED_LIMIT = 8 };
+enum { GPU_CUDA_COOPERATIVE = 2, GPU_CUDA_CLUSTER = 4, GPU_CUDA_EARLY_START = 6 };  // of a launch
+enum { GPU_CUDA_SHARED_LIMIT = 8, GPU_CUDA_LARGE_CLUSTERS = 14 };                   // of a function
 enum {
   GPU_LT_COMPUTE_F32 = 68,
   GPU_LT_COMPUTE_TF32 = 77,

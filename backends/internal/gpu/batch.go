@@ -46,11 +46,12 @@ func (b *batch) packed() *C.uint8_t { return (*C.uint8_t)(first(b.params)) }
 func (b *batch) add(d *device, cmd driver.Command) error {
 	switch c := cmd.(type) {
 	case *driver.Launch:
+		if c.Kernel.ArgOffsets() != nil {
+			return b.addFlattened(d, c)
+		}
 		b.addLaunch(c)
 	case *driver.CopyMany:
-		for transfers := range slices.Chunk(c.Transfers, transfersPerLaunch) {
-			b.addCopies(d.copyKernel, transfers)
-		}
+		b.addAllCopies(d, c.Transfers)
 	case *driver.StridedCopy:
 		b.addStrided(d.stridedKernel, c)
 	default:
@@ -105,9 +106,74 @@ func (b *batch) addLaunch(c *driver.Launch) {
 	if c.Kernel.Asserts {
 		b.put(uint64(c.Asserts.Route), 8)
 	}
+	b.endLaunch(c, offset, c.Early)
+}
+
+// addFlattened appends a launch whose arguments have given places, between the copies to and from its symbols.
+func (b *batch) addFlattened(d *device, c *driver.Launch) error {
+	before, after, err := d.symbolTransfers(c)
+	if err != nil {
+		return err
+	}
+	b.addAllCopies(d, before)
+
+	offset := len(b.params)
+	for i, place := range c.Kernel.ArgOffsets() {
+		if place < 0 {
+			continue
+		}
+		p, arg := &c.Kernel.Params[i], &c.Args[i]
+		b.padTo(offset + place)
+		b.put(arg.Bits, min(p.Size(), 8))
+		if p.Strided {
+			b.putView(arg.Layout)
+		}
+	}
+	end := offset + c.Kernel.ParamBytes()
+	if c.Kernel.Asserts {
+		b.padTo(end - 8)
+		b.put(uint64(c.Asserts.Route), 8)
+	}
+	b.padTo(end)
+	// A kernel may read its symbols before it waits for its inputs.
+	b.endLaunch(c, offset, c.Early && len(before) == 0)
+
+	b.addAllCopies(d, after)
+	return nil
+}
+
+func (b *batch) padTo(length int) {
+	b.params = append(b.params, make([]byte, length-len(b.params))...)
+}
+
+// endLaunch is end for the command's own kernel.
+func (b *batch) endLaunch(c *driver.Launch, offset int, early bool) {
+	var offsets []int
+	if c.Kernel.Cooperative {
+		offsets = c.Kernel.SignatureOffsets()
+	}
+	for _, within := range offsets {
+		b.put(uint64(within), 4)
+	}
 	b.end(c.Function, c.Grid, offset)
-	if c.Early {
-		b.launches[len(b.launches)-1].early = 1
+	l := &b.launches[len(b.launches)-1]
+	switch {
+	case c.Kernel.Cooperative:
+		l.cooperative = 1
+		l.count = C.uint(len(offsets))
+	case early:
+		l.early = 1
+	}
+	if c.Kernel.Cluster.Count() > 1 {
+		for i, extent := range c.Kernel.Cluster.Extents() {
+			l.cluster[i] = C.uint(extent)
+		}
+	}
+}
+
+func (b *batch) addAllCopies(d *device, all []driver.Transfer) {
+	for transfers := range slices.Chunk(all, transfersPerLaunch) {
+		b.addCopies(d.copyKernel, transfers)
 	}
 }
 

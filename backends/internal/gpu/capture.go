@@ -44,6 +44,9 @@ func (d *device) BeginCapture() (driver.Capture, error) {
 
 func (c *capture) Add(cmd driver.Command, after []driver.Node) (driver.Node, error) {
 	s := c.stream
+	if err := s.checkCooperative(cmd); err != nil {
+		return 0, err
+	}
 	var parents []C.gpu_handle
 	for _, n := range after {
 		parents = append(parents, c.nodes[n].tails...)

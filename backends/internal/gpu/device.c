@@ -140,17 +140,42 @@ gpu_status gpu_fill(const gpu_device *d, gpu_handle stream, gpu_addr dst, unsign
                           HIP ? GPU_HIP_PARAM_END : NULL}                                          \
              : NULL)
 
+// point_at sets a pointer to each of a cooperative launch's parameters. Neither vendor takes those packed.
+static void point_at(const gpu_launch *l, uint8_t *params, void **pointers) {
+  uint8_t *first = params + l->offset;
+  const uint32_t *offsets = (const uint32_t *)(first + l->size) - l->count;
+  for (unsigned i = 0; i < l->count; i++) pointers[i] = first + offsets[i];
+}
+
+// ARGUMENTS declares the two ways to pass a launch's parameters, of which one is null.
+#define ARGUMENTS(l, params)                        \
+  void *pointers_[(l)->count + 1];                  \
+  point_at(l, params, pointers_);                   \
+  void **each = (l)->count ? pointers_ : NULL;      \
+  void **packed = each ? NULL : PACKED(l, params)
+
 gpu_status gpu_run(const gpu_device *d, gpu_handle stream, const gpu_launch *l, uint8_t *params) {
   BIND();
-  if (!l->early) {
-    return CALL(launch, l->function, l->grid[0], l->grid[1], l->grid[2], l->block[0], l->block[1], l->block[2], l->shared,
-                stream, NULL, PACKED(l, params));
+  ARGUMENTS(l, params);
+  if (HIP && l->cooperative) {
+    return CALL(launch_cooperative, l->function, l->grid[0], l->grid[1], l->grid[2], l->block[0], l->block[1],
+                l->block[2], l->shared, stream, each);
   }
-  gpu_launch_attribute early = {GPU_CUDA_EARLY_START, {.flag = 1}};
+  gpu_launch_attribute attributes[3];
+  unsigned count = 0;
+  if (l->early) attributes[count++] = (gpu_launch_attribute){GPU_CUDA_EARLY_START, {.flag = 1}};
+  if (l->cooperative) attributes[count++] = (gpu_launch_attribute){GPU_CUDA_COOPERATIVE, {.flag = 1}};
+  if (l->cluster[0]) {
+    attributes[count++] = (gpu_launch_attribute){GPU_CUDA_CLUSTER, {.extent = {l->cluster[0], l->cluster[1], l->cluster[2]}}};
+  }
+  if (count == 0) {
+    return CALL(launch, l->function, l->grid[0], l->grid[1], l->grid[2], l->block[0], l->block[1], l->block[2], l->shared,
+                stream, each, packed);
+  }
   gpu_launch_config config = {
-      {l->grid[0], l->grid[1], l->grid[2]}, {l->block[0], l->block[1], l->block[2]}, l->shared, stream, &early, 1,
+      {l->grid[0], l->grid[1], l->grid[2]}, {l->block[0], l->block[1], l->block[2]}, l->shared, stream, attributes, count,
   };
-  return CALL(launch_with, &config, l->function, NULL, PACKED(l, params));
+  return CALL(launch_with, &config, l->function, each, packed);
 }
 
 gpu_status gpu_module_load(const gpu_device *d, const char *image, gpu_handle *module, char *log, size_t size) {
@@ -176,8 +201,20 @@ gpu_status gpu_allow_shared(const gpu_device *d, gpu_handle function, int bytes)
   return HIP ? GPU_OK : CALL(function_set, function, GPU_CUDA_SHARED_LIMIT, bytes);
 }
 
-gpu_status gpu_param_size(const gpu_device *d, gpu_handle function, size_t index, size_t *size) {
-  FORWARD(function_param, function, index, &(size_t){0}, size);
+gpu_status gpu_allow_large_clusters(const gpu_device *d, gpu_handle function) {
+  FORWARD(function_set, function, GPU_CUDA_LARGE_CLUSTERS, 1);
+}
+
+gpu_status gpu_param_place(const gpu_device *d, gpu_handle function, size_t index, size_t *offset, size_t *size) {
+  FORWARD(function_param, function, index, offset, size);
+}
+
+gpu_status gpu_occupancy(const gpu_device *d, gpu_handle function, int threads, size_t shared, int *blocks) {
+  FORWARD(function_occupancy, blocks, function, threads, shared);
+}
+
+gpu_status gpu_module_symbol(const gpu_device *d, gpu_handle module, const char *name, gpu_addr *addr, size_t *size) {
+  FORWARD(module_symbol, addr, size, module, name);
 }
 
 // In thread-local mode other threads may allocate, free and sync their streams,
@@ -257,9 +294,10 @@ gpu_status gpu_exec_destroy(const gpu_device *d, gpu_handle exec) { FORWARD(exec
 // The vendors' structs have the same fields in different orders.
 #define NODE_FIELDS                                                                                 \
   .function = l->function, .grid = {l->grid[0], l->grid[1], l->grid[2]},                            \
-  .block = {l->block[0], l->block[1], l->block[2]}, .shared = l->shared, .extra = PACKED(l, params)
+  .block = {l->block[0], l->block[1], l->block[2]}, .shared = l->shared, .params = each, .extra = packed
 
 static gpu_status patch(const gpu_device *d, gpu_handle exec, const gpu_launch *l, uint8_t *params) {
+  ARGUMENTS(l, params);
   if (HIP) return CALL(exec_patch_hip, exec, l->node, &(gpu_hip_node_params){NODE_FIELDS});
   return CALL(exec_patch, exec, l->node, &(gpu_node_params){NODE_FIELDS});
 }

@@ -160,6 +160,12 @@ func (d *device) Capabilities() driver.Capabilities {
 	if d.has(C.GPU_event_elapsed) {
 		caps.Timer = d
 	}
+	if d.has(C.GPU_function_occupancy) {
+		caps.Occupancy = d
+	}
+	caps.FlattenedKernels = true
+	caps.Cooperative = d.description.Cooperative && (d.has(C.GPU_launch_with) || d.has(C.GPU_launch_cooperative))
+	caps.Clusters = d.description.Clusters && d.has(C.GPU_launch_with)
 	if d.vendor.SingleChain {
 		caps.MaxLanes = 1
 	}

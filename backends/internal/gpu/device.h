@@ -16,7 +16,9 @@ typedef struct {
 typedef struct {
   gpu_handle node, function;
   unsigned grid[3], block[3], shared;
-  int early;
+  unsigned cluster[3];  // 0 for none
+  int early, cooperative;
+  unsigned count;  // of a cooperative launch's parameters, whose 32-bit offsets are the last of its bytes
   size_t offset, size;
 } gpu_launch;
 
@@ -59,7 +61,10 @@ gpu_status gpu_module_unload(const gpu_device *d, gpu_handle module);
 gpu_status gpu_module_function(const gpu_device *d, gpu_handle module, const char *name, gpu_handle *function);
 gpu_status gpu_function_attribute(const gpu_device *d, gpu_handle function, int attribute, int *value);
 gpu_status gpu_allow_shared(const gpu_device *d, gpu_handle function, int bytes);
-gpu_status gpu_param_size(const gpu_device *d, gpu_handle function, size_t index, size_t *size);
+gpu_status gpu_allow_large_clusters(const gpu_device *d, gpu_handle function);
+gpu_status gpu_param_place(const gpu_device *d, gpu_handle function, size_t index, size_t *offset, size_t *size);
+gpu_status gpu_occupancy(const gpu_device *d, gpu_handle function, int threads, size_t shared, int *blocks);
+gpu_status gpu_module_symbol(const gpu_device *d, gpu_handle module, const char *name, gpu_addr *addr, size_t *size);
 
 gpu_status gpu_capture_begin(const gpu_device *d, gpu_handle stream);
 // The nodes that the next captured work will follow. The array is the vendor's,

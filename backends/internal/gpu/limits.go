@@ -19,7 +19,11 @@ type launchLimits struct {
 	threads       int
 	staticShared  int
 	dynamicShared int
+	symbols       map[string]symbol // those that its kernels declare
 }
+
+// portableClusterBlocks is the size of cluster that needs no permission.
+const portableClusterBlocks = 8
 
 func (d *device) limitsOf(function driver.Function) (launchLimits, bool) {
 	limits, known := d.launchLimits.Load(function)
@@ -56,6 +60,15 @@ func (m *module) setLaunchLimits(function driver.Function, k *kernel.Kernel) err
 		}
 		limits.dynamicShared = wanted
 	}
+	if k.Cluster.Count() > portableClusterBlocks {
+		if err := m.check(C.gpu_allow_large_clusters(m.c, C.gpu_handle(function))); err != nil {
+			return fmt.Errorf("%w: clusters of over %d blocks: %w", driver.ErrUnsupported, portableClusterBlocks, err)
+		}
+	}
+	limits.symbols, err = m.withSymbols(limits.symbols, k)
+	if err != nil {
+		return err
+	}
 	_, known := m.launchLimits.Swap(function, limits)
 	if !known {
 		m.functions = append(m.functions, function)
@@ -77,7 +90,9 @@ func (m *module) readLimits(function driver.Function) (launchLimits, error) {
 			m.check(C.gpu_function_attribute(m.c, handle, C.GPU_FUNCTION_STATIC_SHARED, &static)),
 		)
 	}
-	return launchLimits{int(threads), int(static), kernel.PortableSharedBytes - int(static)}, err
+	limits := launchLimits{threads: int(threads), staticShared: int(static)}
+	limits.dynamicShared = kernel.PortableSharedBytes - limits.staticShared
+	return limits, err
 }
 
 // checkLaunch refuses a grid that the runtime or the function cannot take.
@@ -102,4 +117,26 @@ func (d *device) checkLaunch(c *driver.Launch) error {
 			kernel.ErrInvalid, c.Grid.SharedBytes, limits.staticShared, limits.dynamicShared)
 	}
 	return nil
+}
+
+// checkCooperative refuses a launch that the runtime would run at once, and leave out of the graph.
+func (d *device) checkCooperative(cmd driver.Command) error {
+	launch, ok := cmd.(*driver.Launch)
+	needed := d.vendor.CapturedCooperativeVersion
+	if !ok || !launch.Kernel.Cooperative || d.version >= needed {
+		return nil
+	}
+	return fmt.Errorf("%w: kernel %s at %v: a cooperative launch in a graph needs version %s, and this is %s; "+
+		"launch it in a Scope.Break", driver.ErrUnsupported, launch.Kernel.Name, launch.Site,
+		d.vendor.Version(needed), d.vendor.Version(d.version))
+}
+
+func (d *device) BlocksPerMultiprocessor(function driver.Function, threads, sharedBytes int) (int, error) {
+	limits, _ := d.limitsOf(function)
+	if threads > limits.threads || sharedBytes > limits.dynamicShared {
+		return 0, nil
+	}
+	var blocks C.int
+	err := d.check(C.gpu_occupancy(d.c, C.gpu_handle(function), C.int(threads), C.size_t(sharedBytes), &blocks))
+	return int(blocks), err
 }

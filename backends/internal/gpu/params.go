@@ -48,27 +48,43 @@ func (m *module) checkParams(function driver.Function, k *kernel.Kernel) error {
 	// The runtime tells the count only by failing a query past the end, which debugging tools report as an error.
 	// So that query is made only for code that could not be read.
 	limit := lo.Ternary(known, len(sizes), kernel.MaxParamBytes)
-	sizes, err := m.queryParamSizes(function, limit)
+	sizes, offsets, err := m.queryParams(function, limit)
 	if err != nil {
 		return err
 	}
-	return compareParams(k, sizes)
+	if err := compareParams(k, sizes); err != nil {
+		return err
+	}
+	return compareOffsets(k, offsets)
 }
 
-// queryParamSizes asks the runtime for the sizes of at most limit parameters.
-func (m *module) queryParamSizes(function driver.Function, limit int) (sizes []int, _ error) {
+// queryParams asks the runtime for the sizes and offsets of at most limit parameters.
+func (m *module) queryParams(function driver.Function, limit int) (sizes, offsets []int, _ error) {
 	for i := range limit {
-		var size C.size_t
-		status := C.gpu_param_size(m.c, C.gpu_handle(function), C.size_t(i), &size)
+		var offset, size C.size_t
+		status := C.gpu_param_place(m.c, C.gpu_handle(function), C.size_t(i), &offset, &size)
 		if status.code == C.GPU_ERROR_INVALID_VALUE {
 			break
 		}
 		if err := m.check(status); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		sizes = append(sizes, int(size))
+		offsets = append(offsets, int(offset))
 	}
-	return sizes, nil
+	return sizes, offsets, nil
+}
+
+// compareOffsets finds a parameter that has the right size, but another alignment than in the code.
+func compareOffsets(k *kernel.Kernel, offsets []int) error {
+	for i, declared := range k.SignatureOffsets() {
+		if declared != offsets[i] {
+			return fmt.Errorf("%w: parameter %d is declared to begin at byte %d, but begins at %d in the code; "+
+				"declare a vector with kernel.Vector, and give a struct the Align of its alignas",
+				kernel.ErrInvalid, i, declared, offsets[i])
+		}
+	}
+	return nil
 }
 
 // compareParams takes the sizes in the code, of which any that is unknown is 0.
@@ -90,9 +106,9 @@ func compareParams(k *kernel.Kernel, sizes []int) error {
 func assertsHint(k *kernel.Kernel, count int) string {
 	namesAsserts := func(code kernel.Code) bool { return bytes.Contains(code.Data, []byte("Asserts")) }
 	switch {
-	case k.Asserts && count == len(k.Params):
+	case k.Asserts && count == len(k.Signature())-1:
 		return "; Kernel.Asserts declares one of them, a reprise::Asserts"
-	case !k.Asserts && count == len(k.Params)+1 && slices.ContainsFunc(k.Code, namesAsserts):
+	case !k.Asserts && count == len(k.Signature())+1 && slices.ContainsFunc(k.Code, namesAsserts):
 		return "; if the last is a reprise::Asserts, set Kernel.Asserts"
 	default:
 		return ""

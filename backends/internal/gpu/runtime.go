@@ -132,6 +132,7 @@ func (l *library) describe(index int) (p profile, err error) {
 	})
 	p.info.Architecture = p.Architecture
 	p.info.WarpSize = p.WarpSize
+	p.info.Multiprocessors = p.Multiprocessors
 	return p, err
 }
 
