@@ -111,7 +111,7 @@ func everyChildWaitsForItsParent(t *caseEnv) {
 
 // The runtime chooses which branch stays on the launch stream, so the stall takes each place in turn.
 func streamWaitsForEveryBranch(t *caseEnv) {
-	// A kernel that declares no write would keep its graph in one lane.
+	// A kernel that declares no write would join the lanes.
 	stall := *t.kernels.stall
 	stall.Params = []kernel.Param{kernel.InOut("flag", kernel.Int32)}
 

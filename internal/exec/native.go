@@ -137,6 +137,9 @@ func (g *native) makePlan() {
 		early[i] = function.EarlyStart
 	}
 	opts := plan.Options{Early: early, Patchable: g.patchable, MaxLanes: d.Caps.MaxLanes, Costs: d.Costs}
+	if g.hasCollectives() {
+		opts.MaxLanes = 1 // a collective's kernel waits for other ranks, so every rank runs the same simple order
+	}
 	g.plan = plan.New(&g.rec.Graph, opts)
 	g.bindingTable = newBindingTable(g.rec, g.plan.Rebound)
 	g.extraEntries = min(g.countExtraEntries(), d.Caps.QueueDepth/4)

@@ -7,7 +7,6 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/reprise/reprise/platform/ir"
 )
@@ -47,9 +46,6 @@ func New(g *ir.Graph, opts Options) Plan {
 	rebound := rebind(g, usage, opts)
 	serial := oneLane(len(g.Nodes))
 	plan := place(g, usage, rebound, serial)
-	if slices.ContainsFunc(g.Nodes, func(n ir.Node) bool { return n.Anchored() }) {
-		return plan // the time of such a node cannot be guessed
-	}
 	limit := maxLanes
 	if opts.MaxLanes > 0 {
 		limit = min(limit, opts.MaxLanes)

@@ -30,6 +30,7 @@ func drawGraph(t *rapid.T) *ir.Graph {
 	g.Nodes = lo.Times(rapid.IntRange(0, 24).Draw(t, "nodes"), func(n int) ir.Node {
 		n *= stride
 		return ir.Node{
+			Op:   lo.Ternary(rapid.IntRange(0, 11).Draw(t, "op") == 11, ir.Foreign, ir.Launch),
 			Grid: kernel.Grid{Blocks: kernel.Dim3{X: 1}},
 			Args: []ir.Arg{{Access: kernel.Write, Ref: ref(n)}, {Access: kernel.Read, Ref: ref(n)}, {Bits: 1}},
 		}
@@ -39,18 +40,27 @@ func drawGraph(t *rapid.T) *ir.Graph {
 }
 
 // anyOrder returns the nodes in some order that the plan allows.
-func anyOrder(t *rapid.T, g *ir.Graph, p plan.Plan) (nodes []ir.Node) {
+func anyOrder(t *rapid.T, g *ir.Graph, p plan.Plan) (nodes []int) {
 	done := make([]bool, len(g.Nodes))
 	var visit func(int)
 	visit = func(i int) {
 		if !done[i] {
 			done[i] = true
 			lo.ForEach(p.After[i], func(parent, _ int) { visit(parent) })
-			nodes = append(nodes, g.Nodes[i])
+			nodes = append(nodes, i)
 		}
 	}
 	lo.ForEach(rapid.Permutation(lo.Range(len(g.Nodes))).Draw(t, "order"), func(i, _ int) { visit(i) })
 	return nodes
+}
+
+// requireAnchorsInPlace requires that each anchored node runs after exactly the nodes that were recorded before it.
+func requireAnchorsInPlace(t *rapid.T, g *ir.Graph, order []int) {
+	for place, node := range order {
+		if g.Nodes[node].Anchored() {
+			require.ElementsMatch(t, lo.Range(node), order[:place])
+		}
+	}
 }
 
 // The graph is played through with each byte labelled by the buffer that last held it.
@@ -93,7 +103,10 @@ func TestLiveBuffersNeverOverlap(t *testing.T) {
 				use(arg.Ref.Buffer)
 			}
 		}
-		for _, n := range anyOrder(t, g, p) {
+		order := anyOrder(t, g, p)
+		requireAnchorsInPlace(t, g, order)
+		for _, node := range order {
+			n := &g.Nodes[node]
 			for _, i := range []int{0, 1, 0} {
 				use(n.Args[i].Ref.Buffer)
 			}

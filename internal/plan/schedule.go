@@ -14,6 +14,7 @@ type lanes struct {
 	count int
 	of    []int   // each node's lane
 	after [][]int // the nodes that each node runs after
+	forks int     // how often a lane forks off and is joined again
 }
 
 func oneLane(nodes int) lanes {
@@ -24,11 +25,32 @@ func oneLane(nodes int) lanes {
 	return l
 }
 
-// branch puts each node behind one that it depends on, if that is the end of a lane. It makes at most limit lanes.
+// branch spreads the nodes over at most limit lanes. An anchored node joins them: it runs alone, after all the nodes
+// before it and before all the rest.
 func branch(g *ir.Graph, limit int) lanes {
-	l := lanes{of: make([]int, len(g.Nodes)), after: g.Dependencies()}
-	var tails []int // the last node so far of each lane
-	for i, parents := range l.after {
+	l := lanes{count: 1, of: make([]int, len(g.Nodes)), after: g.Dependencies()}
+	from := 0
+	for i := range g.Nodes {
+		if !g.Nodes[i].Anchored() {
+			continue
+		}
+		tails := l.spread(from, i, limit)
+		if len(tails) == 0 && i > 0 {
+			tails = []int{i - 1}
+		}
+		l.after[i] = tails
+		from = i + 1
+	}
+	l.spread(from, len(g.Nodes), limit)
+	return l
+}
+
+// spread puts each node in [from, to) behind one that it depends on, if that is the end of a lane. Any node just before
+// these is anchored. It returns the last node of each lane.
+func (l *lanes) spread(from, to, limit int) (tails []int) {
+	for i := from; i < to; i++ {
+		// Following the anchored node implies following all that is before it.
+		parents := slices.DeleteFunc(l.after[i], func(parent int) bool { return parent < from })
 		lane := slices.IndexFunc(tails, func(tail int) bool { return slices.Contains(parents, tail) })
 		switch {
 		case lane >= 0:
@@ -39,13 +61,20 @@ func branch(g *ir.Graph, limit int) lanes {
 		default:
 			// No lane is left, so the node joins the one that has gone longest without a node.
 			lane = slices.Index(tails, slices.Min(tails))
-			l.after[i] = append(parents, tails[lane])
+			parents = append(parents, tails[lane])
 			tails[lane] = i
 		}
+		if len(parents) == 0 && from > 0 {
+			parents = []int{from - 1}
+		}
 		l.of[i] = lane
+		l.after[i] = parents
 	}
-	l.count = len(tails)
-	return l
+	l.count = max(l.count, len(tails))
+	if len(tails) > 1 {
+		l.forks += len(tails)
+	}
+	return tails
 }
 
 // time estimates a replay's time on the device, plus what its branches cost the host.
@@ -71,6 +100,6 @@ func (l lanes) time(g *ir.Graph, opts Options) float64 {
 	}
 	nodes := float64(len(g.Nodes))
 	onDevice := max(longestPath, allTraffic+costs.ParallelNode*nodes)
-	forkAndJoin := costs.Node * float64(l.count) / 2
+	forkAndJoin := costs.Node * float64(l.forks) / 2
 	return onDevice + costs.Branch*nodes + forkAndJoin
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
 
 	"github.com/reprise/reprise/internal/irtest"
@@ -50,13 +51,42 @@ func TestLaneLimit(t *testing.T) {
 	}
 }
 
-func TestAnchoredNodeForcesOneLane(t *testing.T) {
+func TestAnchoredNodeJoinsTheLanes(t *testing.T) {
 	b := irtest.New(t)
 	addChains(b, 2, 2, medium)
-	b.Foreign("lib", write(b.Captured(1)))
+	b.Foreign("first", write(b.Captured(1)))
+	b.Foreign("second")
+	addChains(b, 3, 2, medium)
 	p := planOf(b)
-	assert.Equal(t, 1, p.Lanes)
-	assert.Equal(t, [][]int{nil, {0}, {1}, {2}, {3}}, p.After)
+	assert.Equal(t, 3, p.Lanes)
+	assert.Equal(t, [][]int{nil, {0}, nil, {2}, {1, 3}, {4}, {5}, {6}, {5}, {8}, {5}, {10}}, normalized(p.After))
+}
+
+// normalized makes each empty list nil.
+func normalized(lists [][]int) [][]int {
+	return lo.Map(lists, func(list []int, _ int) []int { return append([]int(nil), list...) })
+}
+
+func TestChainsOfSmallKernelsKeepTheirLanesBesideALibrary(t *testing.T) {
+	for _, depth := range []int{4, 16, 64} {
+		b := irtest.New(t)
+		addChains(b, 2, depth, small)
+		library := b.Library("fft", read(b.Captured(small)), write(b.Captured(small)))
+		addChains(b, 2, depth, small)
+		p := planOf(b)
+		assert.Equal(t, 5, p.Lanes, "%d kernels in each", depth)
+		assert.Empty(t, p.After[library])
+		assert.NotContains(t, slices.Concat(p.After...), library)
+	}
+}
+
+func TestLanesThatAreJoinedAllTheTimeAreNotWorthIt(t *testing.T) {
+	b := irtest.New(t)
+	for range 8 {
+		addChains(b, 2, 1, 1)
+		b.Foreign("between")
+	}
+	assert.Equal(t, 1, planOf(b).Lanes)
 }
 
 func TestTinyKernelsThatStartEarlyStayInOneLane(t *testing.T) {
