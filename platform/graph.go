@@ -34,7 +34,8 @@ type GraphInfo struct {
 	Breaks int
 	// PoolBytes is what it needs of its pool.
 	PoolBytes int
-	// CopyBytes is what each replay copies in from its inputs and out again.
+	// CopyBytes is what each replay copies in from its inputs and out again. Replays can differ in that if
+	// [Scope.Library] uses large inputs or outputs, and it is then the latest one's.
 	CopyBytes int
 	// Passes lists the passes that rewrote it. The caller must not change it.
 	Passes []pass.Timing

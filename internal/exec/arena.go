@@ -91,6 +91,14 @@ func (a *arena) lockToLower(ctx context.Context) (unlock func(), _ error) {
 	}, nil
 }
 
+// tryLockToLower is lockToLower, unless that would have to wait.
+func (a *arena) tryLockToLower(ctx context.Context) (unlock func(), locked bool) {
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	unlock, err := a.lockToLower(ended)
+	return unlock, err == nil
+}
+
 func (a *arena) lowerInPlace(in *instance) error {
 	if in.lowering.Load() != nil { // another replay has restored it
 		return nil

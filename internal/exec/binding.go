@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/internal/plan"
 	"github.com/reprise/reprise/internal/record"
 	"github.com/reprise/reprise/platform/ir"
 	"github.com/reprise/reprise/platform/kernel"
@@ -21,6 +22,16 @@ type bindingTable struct {
 	fresh             []ir.Extent
 	inbound, outbound []move
 	outputs           []output
+	// fixable lists the copied buffers that a variant may use in their bindings.
+	fixable []fixableBuffer
+	// copied is the bytes of all the moves.
+	copied int
+}
+
+type fixableBuffer struct {
+	plan.Fixable
+	binding int
+	copied  int // the bytes of its moves
 }
 
 // A move is an extent of a buffer that is copied in or out on every replay.
@@ -36,9 +47,9 @@ type output struct {
 	binding  int
 }
 
-func newBindingTable(rec *record.Recording, rebound []bool) bindingTable {
+func newBindingTable(rec *record.Recording, p *plan.Plan) bindingTable {
 	t := bindingTable{index: map[ir.BufferID]int{}}
-	touched, written := inputPieces(&rec.Graph, rebound)
+	touched, written := inputPieces(&rec.Graph, p.Rebound)
 	for id := range ir.BufferID(rec.InputBuffers()) {
 		t.index[id] = int(id)
 		for _, piece := range touched[id] {
@@ -54,20 +65,30 @@ func newBindingTable(rec *record.Recording, rebound []bool) bindingTable {
 		captured := rec.CapturedStorage(ref.Buffer)
 		_, bound := t.index[ref.Buffer]
 		if captured == nil && !bound {
-			t.addFresh(ref.Buffer, usage[ref.Buffer], rebound[ref.Buffer])
+			t.addFresh(ref.Buffer, usage[ref.Buffer], p)
 		}
 		t.outputs = append(t.outputs, output{ref, captured, t.index[ref.Buffer]})
+	}
+
+	copied := map[ir.BufferID]int{}
+	for _, m := range slices.Concat(t.inbound, t.outbound) {
+		copied[m.buffer] += m.extent.Len()
+		t.copied += m.extent.Len()
+	}
+	for _, f := range p.Fixable {
+		t.fixable = append(t.fixable, fixableBuffer{f, t.index[f.Buffer], copied[f.Buffer]})
 	}
 	return t
 }
 
 // addFresh gives a binding to a temporary that is returned.
-func (t *bindingTable) addFresh(id ir.BufferID, usage ir.Usage, rebound bool) {
+func (t *bindingTable) addFresh(id ir.BufferID, usage ir.Usage, p *plan.Plan) {
 	held := usage.Returned
-	if rebound {
-		held = held.Hull(usage.Touched)
-	} else if held.Len() > 0 && usage.Touched.Len() > 0 {
+	if !p.Rebound[id] && held.Len() > 0 && usage.Touched.Len() > 0 {
 		t.outbound = append(t.outbound, move{id, held})
+	}
+	if p.Rebound[id] || slices.ContainsFunc(p.Fixable, func(f plan.Fixable) bool { return f.Buffer == id }) {
+		held = held.Hull(usage.Touched)
 	}
 	held.From &^= kernel.MaxAlign - 1 // this keeps each output's alignment
 	next := len(t.index)
@@ -75,10 +96,13 @@ func (t *bindingTable) addFresh(id ir.BufferID, usage ir.Usage, rebound bool) {
 	t.fresh = append(t.fresh, held)
 }
 
-// copyBytes returns what each replay copies in and out.
-func (t *bindingTable) copyBytes() (total int) {
-	for _, m := range slices.Concat(t.inbound, t.outbound) {
-		total += m.extent.Len()
+// copyBytes returns what a replay copies in and out, if those buffers are fixed.
+func (t *bindingTable) copyBytes(fixed fixedSet) int {
+	total := t.copied
+	for i := range t.fixable {
+		if fixed.has(i) {
+			total -= t.fixable[i].copied
+		}
 	}
 	return total
 }

@@ -3,6 +3,9 @@ package exec
 import (
 	"errors"
 	"fmt"
+	"slices"
+
+	"github.com/samber/lo"
 
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/record"
@@ -19,6 +22,8 @@ type builder struct {
 	capture driver.Capture
 	// fixed has the bindings of a graph that is never patched, and is empty for any other.
 	fixed []record.Place
+	// inPlace lists the buffers that the plan copies, but whose bases here are in their bindings.
+	inPlace []ir.BufferID
 }
 
 func (b *builder) build(capture driver.Capture) error {
@@ -142,6 +147,7 @@ func (b *builder) addForeign(cmd *driver.Foreign, after []driver.Node) (driver.N
 func (b *builder) addMoves(
 	moves []move, after []driver.Node, callersSide func(*driver.Transfer) *driver.Addr,
 ) ([]driver.Node, error) {
+	moves = lo.Reject(moves, func(m move, _ int) bool { return slices.Contains(b.inPlace, m.buffer) })
 	if len(moves) == 0 {
 		return nil, nil
 	}

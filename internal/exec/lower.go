@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/reprise/reprise/internal/order"
+	"github.com/reprise/reprise/internal/record"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 )
@@ -18,12 +19,19 @@ type lowering struct {
 	patches  patchTable
 	// exclusive is what each replay writes besides its own tensors: the block, and the token that it takes turns by.
 	exclusive []order.Access
+	// variants is nil unless the graph has fixable buffers. A variant has none itself, and only it has fixed buffers.
+	variants *variantCache
+	fixed    fixedSet
 }
 
-// retire releases the driver's graph after its last use. l may be nil.
+// retire releases the driver's graph and its variants after their last use. l may be nil.
 func (l *lowering) retire(d *order.Device, last order.Fence) {
-	if l != nil && l.resource != nil {
-		d.Retire(l.resource, last)
+	if l == nil || l.resource == nil {
+		return
+	}
+	d.Retire(l.resource, last)
+	for _, v := range l.variants.all() {
+		v.retire(d, last)
 	}
 }
 
@@ -39,10 +47,10 @@ func (in *instance) lower(block *order.Ref, inLockstep bool) (*lowering, error) 
 		return in.lowerWithRetries(block, inLockstep)
 	}
 	var l *lowering
-	var err error = foreignError{errors.New("a foreign function called runtime.Goexit")}
-	var wg sync.WaitGroup
-	wg.Go(func() { l, err = in.lowerWithRetries(block, inLockstep) })
-	wg.Wait()
+	err := shielded(func() (err error) {
+		l, err = in.lowerWithRetries(block, inLockstep)
+		return err
+	})
 
 	_, foreign := errors.AsType[foreignError](err)
 	if (foreign || errors.Is(err, ErrDisturbed)) && !in.arena.Spare() && in.device.Err() == nil {
@@ -52,12 +60,21 @@ func (in *instance) lower(block *order.Ref, inLockstep bool) (*lowering, error) 
 	return l, err
 }
 
+// shielded calls lower on a goroutine of its own, so that a foreign function cannot end the caller's.
+func shielded(lower func() error) error {
+	var err error = foreignError{errors.New("a foreign function called runtime.Goexit")}
+	var wg sync.WaitGroup
+	wg.Go(func() { err = lower() })
+	wg.Wait()
+	return err
+}
+
 // lowerWithRetries tries again if the capture is invalidated, since another thread's call can do that. One rank cannot
 // capture collectives again without the others, so a pool that has any is never [ErrDisturbed].
 func (in *instance) lowerWithRetries(block *order.Ref, inLockstep bool) (*lowering, error) {
 	alwaysForeign := true
 	for attempt := 1; ; attempt++ {
-		l, err := in.lowerOnce(block)
+		l, err := in.lowerOnce(block, 0, nil)
 		if !errors.Is(err, driver.ErrCaptureInvalidated) || in.hasCollectives() {
 			return l, err
 		}
@@ -95,15 +112,21 @@ type loweringError struct{ error }
 
 func (e loweringError) Unwrap() error { return e.error }
 
-func (in *instance) lowerOnce(block *order.Ref) (*lowering, error) {
+// lowerOnce makes a variant, with those buffers in their bindings, or else the ordinary lowering if none is fixed.
+func (in *instance) lowerOnce(block *order.Ref, fixed fixedSet, bindings []record.Place) (*lowering, error) {
 	if err := in.captured.Err(); err != nil {
 		return nil, err
 	}
-	l := &lowering{exclusive: in.exclusiveAccesses(block)}
+	l := &lowering{exclusive: in.exclusiveAccesses(block), fixed: fixed}
 	if len(in.rec.Nodes) == 0 {
 		return l, nil
 	}
 	b := builder{g: in, l: l, bases: in.bufferAddresses(block)}
+	if fixed == 0 {
+		l.variants = newVariantCache(in.native)
+	} else {
+		b.fix(fixed, bindings)
+	}
 	var err error
 	l.graph, l.resource, err = in.device.Capture(b.build)
 	if err != nil {

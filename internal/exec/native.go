@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/reprise/reprise/internal/assert"
 	"github.com/reprise/reprise/internal/comm"
@@ -37,6 +38,10 @@ type native struct {
 	first       *instance
 	instances   []*instance // by arena, with gaps; guarded by arenas.mu
 	warnOnce    sync.Once
+
+	// lastFixed is the fixedSet of the latest replay.
+	lastFixed         atomic.Uint32
+	warnOfCopyingOnce sync.Once
 
 	logEntry     launchlog.Entry // for each replay
 	spanName     string          // for a profiler
@@ -141,11 +146,10 @@ func (g *native) makePlan() {
 		opts.MaxLanes = 1 // a collective's kernel waits for other ranks, so every rank runs the same simple order
 	}
 	g.plan = plan.New(&g.rec.Graph, opts)
-	g.bindingTable = newBindingTable(g.rec, g.plan.Rebound)
+	g.bindingTable = newBindingTable(g.rec, &g.plan)
 	g.extraEntries = min(g.countExtraEntries(), d.Caps.QueueDepth/4)
 	g.info.Lanes = g.plan.Lanes
 	g.info.PoolBytes = g.plan.Size
-	g.info.CopyBytes = g.bindingTable.copyBytes()
 }
 
 // patchable reports whether a node's addresses can be changed from one replay to the next.
@@ -179,7 +183,11 @@ func (g *native) hasForeignNodes() bool {
 
 func (g *native) Err() error { return g.first.captured.Err() }
 
-func (g *native) Info() Info { return g.info }
+func (g *native) Info() Info {
+	info := g.info
+	info.CopyBytes = g.bindingTable.copyBytes(fixedSet(g.lastFixed.Load()))
+	return info
+}
 
 func (g *native) Close() {
 	g.CloseFor(order.ErrClosed)

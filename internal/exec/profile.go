@@ -100,7 +100,7 @@ func (g *native) checkProfilable(call *Call) error {
 	return nil
 }
 
-// timeReplay times the whole graph as it is replayed, with its lanes and its copies in and out.
+// timeReplay times the whole graph as it was last replayed, with its lanes and its copies in and out.
 func (s *sandbox) timeReplay(ctx context.Context, budget time.Duration) (time.Duration, error) {
 	defer s.dropGraphs()
 	leadIn, err := s.lowerChain(ctx, func(c *chain) {
@@ -110,7 +110,10 @@ func (s *sandbox) timeReplay(ctx context.Context, budget time.Duration) (time.Du
 	if err != nil {
 		return 0, err
 	}
-	whole, err := s.lower(ctx, (*builder).build)
+	whole, err := s.lower(ctx, func(b *builder, capture driver.Capture) error {
+		b.fix(fixedSet(s.graph.lastFixed.Load()), s.bindings)
+		return b.build(capture)
+	})
 	if err != nil {
 		return 0, err
 	}

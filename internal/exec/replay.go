@@ -107,6 +107,9 @@ func (g *native) launch(ctx context.Context, call *Call, slot int) (fence order.
 		defer func() { g.arenas.release(claimed, in.arena, fence) }()
 		in = g.instanceFor(ctx, call.Stream, claimed)
 	}
+	if len(g.bindingTable.fixable) > 0 {
+		in.prepareVariant(ctx, call.bindings)
+	}
 	in, l, sub, err := in.begin(ctx, call)
 	if err != nil {
 		return order.Fence{}, err
@@ -122,14 +125,32 @@ func (g *native) launch(ctx context.Context, call *Call, slot int) (fence order.
 		in.counter.announce(slot)
 	}
 
-	sub.Replay.Patches = l.patches.update(call.bindings)
-	err = l.graph.Launch(sub.Replay)
-	l.patches.noteLaunch(err)
+	chosen, variant := g.choose(l, call.bindings)
+	sub.Replay.Patches = chosen.patches.update(call.bindings)
+	err = chosen.graph.Launch(sub.Replay)
+	chosen.patches.noteLaunch(err)
+	if err != nil && variant != nil {
+		l.variants.giveUp(variant)
+	}
 	if err != nil && in.counter != nil {
 		in.counter.desynced = true
 		g.makeStale("a replay failed, and may not have been counted", err)
 	}
 	return sub.Fence, sub.Sent(err)
+}
+
+// choose returns what to launch: the variant of l that serves the bindings best, or else l and no variant.
+func (g *native) choose(l *lowering, bindings []record.Place) (*lowering, *variant) {
+	if l.variants == nil {
+		return l, nil
+	}
+	chosen := l
+	variant := l.variants.choose(bindings)
+	if variant != nil {
+		chosen = variant.lowering
+	}
+	g.lastFixed.Store(uint32(chosen.fixed))
+	return chosen, variant
 }
 
 // begin gives the replay its place in the order, and returns the instance and the lowering that it is to use. That is

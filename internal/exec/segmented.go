@@ -62,7 +62,6 @@ func compileSegmented(
 // add includes a segment in the description of the whole.
 func (i *Info) add(segment Info) {
 	i.Nodes += segment.Nodes
-	i.CopyBytes += segment.CopyBytes
 	i.Passes = append(i.Passes, segment.Passes...)
 	i.Lanes = max(i.Lanes, segment.Lanes)
 	i.PoolBytes = max(i.PoolBytes, segment.PoolBytes)
@@ -139,7 +138,13 @@ func (s *segmented) makeRoom(ctx context.Context, stream *device.Stream) error {
 	return nil
 }
 
-func (s *segmented) Info() Info { return s.info }
+func (s *segmented) Info() Info {
+	info := s.info
+	for g := range s.graphs() {
+		info.CopyBytes += g.Info().CopyBytes
+	}
+	return info
+}
 
 func (s *segmented) Err() error {
 	s.mu.Lock()

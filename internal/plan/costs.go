@@ -9,6 +9,8 @@ type Costs struct {
 	Patch float64
 	// Branch is the host's extra time for each node of a graph that has branches.
 	Branch float64
+	// Lowering is the host's time to lower a graph, apart from LoweredNode for each of its nodes.
+	Lowering, LoweredNode float64
 
 	// Node is the device's time for a node that follows another, apart from moving its bytes.
 	Node float64
@@ -25,11 +27,13 @@ type Costs struct {
 	FullBlocks int
 }
 
-// DefaultCosts returns the costs that were measured on an H100 and an H200.
+// DefaultCosts returns the costs that were measured on an H100 and an H200. Those of lowering are estimates.
 func DefaultCosts() Costs {
 	return Costs{
 		Patch:               0.7,
 		Branch:              0.2,
+		Lowering:            100,
+		LoweredNode:         10,
 		Node:                0.9,
 		EarlyNode:           0.55,
 		LibraryNode:         3,
@@ -41,7 +45,12 @@ func DefaultCosts() Costs {
 
 func (c Costs) valid() bool {
 	least := min(c.Patch, c.Branch, c.Node, c.EarlyNode, c.LibraryNode, c.ParallelNode, c.BytesPerMicrosecond)
-	return least > 0 && c.FullBlocks > 0
+	return min(least, c.Lowering, c.LoweredNode) > 0 && c.FullBlocks > 0
+}
+
+// LoweringTime is the host's time to hand g to the driver.
+func (c Costs) LoweringTime(g *ir.Graph) float64 {
+	return c.Lowering + c.LoweredNode*float64(len(g.Nodes))
 }
 
 // copyTime is the time to read and then write that many bytes.

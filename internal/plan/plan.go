@@ -19,6 +19,8 @@ type Plan struct {
 	Lanes int
 	// Rebound marks the buffers that are the caller's own memory.
 	Rebound []bool
+	// Fixable lists those of the other inputs and outputs that are worth lowering the graph again for.
+	Fixable []Fixable
 	// Offsets is indexed by buffer, and is zero for one that needs no place in the pool.
 	Offsets []int
 	// Size is the bytes that the pool must have.
@@ -43,7 +45,14 @@ func New(g *ir.Graph, opts Options) Plan {
 		panic(fmt.Sprintf("plan: every cost must be positive: %+v", opts.Costs))
 	}
 	usage := g.Usage()
-	rebound := rebind(g, usage, opts)
+	buffers := callerBuffers(g, usage, opts.Patchable)
+	plan := schedule(g, usage, rebind(g, buffers, opts.Costs), opts)
+	plan.Fixable = fixable(g, buffers, opts.Costs)
+	return plan
+}
+
+// schedule chooses between one lane and several, and places the buffers to suit.
+func schedule(g *ir.Graph, usage []ir.Usage, rebound []bool, opts Options) Plan {
 	serial := oneLane(len(g.Nodes))
 	plan := place(g, usage, rebound, serial)
 	limit := maxLanes

@@ -13,7 +13,10 @@ type callerBuffer struct {
 	// bytesIn and bytesOut are what each replay would copy, if the buffer were not rebound.
 	bytesIn, bytesOut int
 	// users lists the nodes that rebinding it would patch.
-	users      []int
+	users []int
+	// wasteful says that it is an output which is only a small part of what nodes touch. Used in the caller's memory,
+	// it would keep all of that allocated for as long as it lived.
+	wasteful   bool
 	rebindable bool
 }
 
@@ -28,7 +31,6 @@ func callerBuffers(g *ir.Graph, usage []ir.Usage, patchable func(*ir.Node) bool)
 	for id, u := range usage {
 		b := callerBuffer{id: ir.BufferID(id), users: users[id]}
 		kind := g.Buffers[id].Kind
-		wasteful := false
 		switch {
 		case u.Touched.Len() == 0:
 			continue
@@ -37,13 +39,12 @@ func callerBuffers(g *ir.Graph, usage []ir.Usage, patchable func(*ir.Node) bool)
 			b.bytesOut = u.Written.Len()
 		case kind == ir.Temporary && u.Returned.Len() > 0:
 			b.bytesOut = u.Returned.Len()
-			// A rebound output keeps all the bytes that nodes touch of it allocated, for as long as it lives.
 			kept := u.Touched.Hull(u.Returned).Len()
-			wasteful = kept > 2*b.bytesOut+256
+			b.wasteful = kept > 2*b.bytesOut+256
 		default:
 			continue
 		}
-		b.rebindable = !wasteful && !slices.ContainsFunc(b.users, unpatchable)
+		b.rebindable = !b.wasteful && !slices.ContainsFunc(b.users, unpatchable)
 		all = append(all, b)
 	}
 	return all
@@ -69,16 +70,15 @@ type rebindPolicy struct{ smallInputs, smallOutputs bool }
 
 // rebind chooses the buffers that nodes use in the caller's memory, by being patched on
 // every replay. The rest share one copy node in and one out.
-func rebind(g *ir.Graph, usage []ir.Usage, opts Options) []bool {
-	buffers := callerBuffers(g, usage, opts.Patchable)
+func rebind(g *ir.Graph, buffers []callerBuffer, costs Costs) []bool {
 	var best []bool
 	leastCost := math.Inf(1)
 	for _, policy := range []rebindPolicy{{false, false}, {true, false}, {false, true}, {true, true}} {
 		rebound := make([]bool, len(g.Buffers))
 		for _, b := range buffers {
-			rebound[b.id] = policy.rebinds(b, opts.Costs)
+			rebound[b.id] = policy.rebinds(b, costs)
 		}
-		cost := rebindingCost(buffers, rebound, opts.Costs)
+		cost := rebindingCost(buffers, rebound, costs)
 		if cost < leastCost {
 			best = rebound
 			leastCost = cost
