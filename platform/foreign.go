@@ -13,6 +13,9 @@ import (
 // native stream and the address of each tensor in reads and writes; a tensor in
 // writes may be read too. f must not wait for the device, nor call Reprise.
 //
+// In a graph the work keeps its place: it follows all that was enqueued before it, and precedes the rest. A replay does
+// not call f, so a library's state on the host, such as a random generator's offset, stays as it was captured.
+//
 // Under capture f runs while the graph is lowered, and again if its pool moves or another
 // thread disturbs the capture, and so sometimes in a later replay. A panic in f is an error. On a GPU the capture fails
 // if f enqueues nothing on the stream that it is given, though it has a tensor in writes that is not in reads too.

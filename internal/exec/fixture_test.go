@@ -28,6 +28,10 @@ type fixture struct {
 	nodes    []string
 	commands []driver.Command
 	captures int
+	// graphs counts the driver's graphs that are open.
+	graphs int
+	// onAdd, if set, is called as each node is captured.
+	onAdd func()
 	// patched lists the nodes that the last launch patched.
 	patched []driver.Node
 
@@ -58,12 +62,22 @@ func newFixture(t *testing.T, adjust ...func(*driver.Capabilities)) *fixture {
 			return f.allocErr
 		case intercept.Done:
 			c.Done = !f.busy
+		case intercept.End:
+			f.graphs++
+		case intercept.CloseGraph:
+			f.graphs--
 		case intercept.Add:
+			if f.onAdd != nil {
+				f.onAdd()
+			}
 			c.Node = driver.Node(len(f.nodes))
 			f.nodes = append(f.nodes, fmt.Sprint(describe(c.Command), " after ", c.After))
 			f.commands = append(f.commands, c.Command)
 		case intercept.Launch:
-			f.patched = lo.Map(c.Replay.Patches, func(p driver.Patch, _ int) driver.Node { return p.Node })
+			f.patched = f.patched[:0]
+			for _, p := range c.Replay.Patches {
+				f.patched = append(f.patched, p.Node)
+			}
 			return f.launchErr
 		}
 		return err

@@ -21,9 +21,13 @@ func (in *instance) prepareVariant(ctx context.Context, bindings []record.Place)
 		return
 	}
 	key, due := l.variants.observe(bindings)
-	if !due {
-		return
+	if due {
+		in.lowerVariant(ctx, l, key, bindings)
 	}
+}
+
+// lowerVariant adds the key's variant to l, unless l has been replaced or the replay would have to wait.
+func (in *instance) lowerVariant(ctx context.Context, l *lowering, key variantKey, bindings []record.Place) {
 	unlock, locked := in.arena.tryLockToLower(ctx)
 	if !locked {
 		return // the next such replay tries again
