@@ -92,6 +92,7 @@ bench: ## Reprise beside PyTorch and C, on an NVIDIA GPU; where there is no Go, 
 	dist/bench.test -test.bench 'Waiting|Growth' -test.v
 	dist/bench.test -test.bench Callers -test.benchtime 9x -test.v
 	dist/bench.test -test.bench Preparing -test.benchtime 1x -test.v
+	dist/bench.test -test.bench Library -test.benchtime 1x -test.v
 	dist/llama.test -test.run '^$$' -test.bench Serving -test.benchtime 20x -test.v
 ifdef REPRISE_TEST_ONNX
 	python3 bench/streaming.py dist/bench.test $(REPRISE_TEST_ONNX)/models
@@ -101,7 +102,7 @@ endif
 
 dist: ## binaries, test binaries included, for a GPU machine that has no Go
 	rm -rf dist
-	go build $(release) -o dist/ ./cmd/reprise ./examples/encoder ./examples/llama ./examples/stream ./examples/triton
+	go build $(release) -o dist/ ./cmd/reprise ./examples/encoder ./examples/llama ./examples/spectrum ./examples/stream ./examples/triton
 	go test -c $(release) -o dist/ ./backends/cuda ./bench ./examples/encoder ./examples/llama ./onnx
 
 generate: vendor-packages ## reprise.h's element types, ops.cu's expressions, and the embedded PTX, by NVRTC 12.0 so that every supported driver loads it
