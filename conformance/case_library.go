@@ -34,7 +34,7 @@ func libraryCases() []testCase {
 }
 
 const (
-	// bulk is the length of a tensor that is costly to copy. Kernels use only its first element, so that cases are quick.
+	// bulk is the length of a tensor that is costly to copy. To be quick, kernels use only its first element.
 	bulk      = 4 << 20
 	bulkBytes = 4 * bulk
 	// patientReplays is more replays than any case here needs until its tensors are used in place.
@@ -371,7 +371,7 @@ func (t *caseEnv) expectJoinAt(place int) {
 	nodes := lo.Keys(t.spy.parents)
 	slices.Sort(nodes)
 	join := nodes[place]
-	followed := lo.Flatten(lo.Map(nodes[:place+1], func(n driver.Node, _ int) []driver.Node { return t.spy.parents[n] }))
+	followed := lo.FlatMap(nodes[:place+1], func(n driver.Node, _ int) []driver.Node { return t.spy.parents[n] })
 	t.expect(lo.Every(followed, nodes[:place]), "the foreign node does not follow every lane")
 	for _, n := range nodes[place+1:] {
 		follows := slices.ContainsFunc(t.spy.parents[n], func(parent driver.Node) bool { return parent >= join })

@@ -79,7 +79,8 @@ func checkBatch(ctx context.Context, steps *runner.Runner, stream *platform.Stre
 	if err != nil {
 		return err
 	}
-	out, err := steps.Run(ctx, stream, runner.Call{Op: "peaks", Inputs: []*platform.Tensor{signals}, Func: fft.findPeaks})
+	call := runner.Call{Op: "peaks", Inputs: []*platform.Tensor{signals}, Func: fft.findPeaks}
+	out, err := steps.Run(ctx, stream, call)
 	if err != nil {
 		return errors.Join(err, platform.Free(signals))
 	}

@@ -35,7 +35,7 @@ func analyzeOnSim(t *testing.T, gain float64) (string, error) {
 	peak.Body = func(launch *kernel.Call) {
 		c := &kernel.Call{Args: launch.Args[0].Items} // the job's fields
 		spectra := kernel.Tensor[float32](c, 2)
-		for row, spectrum := range lo.Chunk(spectra, 2*int(c.Int(3))) {
+		for row, spectrum := range lo.Chunk(spectra, 2*c.Int(3)) {
 			powers := lo.Map(lo.Chunk(spectrum, 2), func(v []float32, _ int) float32 { return v[0]*v[0] + v[1]*v[1] })
 			kernel.Tensor[int32](c, 0)[row] = int32(slices.Index(powers, slices.Max(powers)))
 			kernel.Tensor[float32](c, 1)[row] = slices.Max(powers)

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/samber/lo"
-
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/record"
 	"github.com/reprise/reprise/platform/driver"
@@ -147,7 +145,7 @@ func (b *builder) addForeign(cmd *driver.Foreign, after []driver.Node) (driver.N
 func (b *builder) addMoves(
 	moves []move, after []driver.Node, callersSide func(*driver.Transfer) *driver.Addr,
 ) ([]driver.Node, error) {
-	moves = lo.Reject(moves, func(m move, _ int) bool { return slices.Contains(b.inPlace, m.buffer) })
+	moves = slices.DeleteFunc(slices.Clone(moves), func(m move) bool { return slices.Contains(b.inPlace, m.buffer) })
 	if len(moves) == 0 {
 		return nil, nil
 	}

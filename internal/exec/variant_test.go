@@ -149,7 +149,7 @@ func TestReplayAllocatesNoMoreForVariants(t *testing.T) {
 	replay := func(among int) func() {
 		return func() {
 			next++
-			tr.rotate(1, inputs[next%among])
+			tr.rotate(1, inputs[next%among:][:1]...)
 		}
 	}
 	kernels := chain(t, huge)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/samber/lo"
-
 	"github.com/reprise/reprise/platform/ir"
 )
 
@@ -39,7 +37,10 @@ func fixable(g *ir.Graph, buffers []callerBuffer, costs Costs) (list []Fixable) 
 	slices.SortStableFunc(list, func(a, b Fixable) int { return cmp.Compare(b.Saving, a.Saving) })
 	list = list[:min(len(list), MaxFixable)]
 
-	total := lo.SumBy(list, func(f Fixable) float64 { return f.Saving })
+	total := 0.0
+	for _, f := range list {
+		total += f.Saving
+	}
 	if total*paybackReplays < costs.LoweringTime(g) {
 		return nil
 	}
