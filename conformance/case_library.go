@@ -21,7 +21,7 @@ func libraryCases() []testCase {
 		define("clone/library-uses-large-tensors-in-place", libraryUsesLargeTensorsInPlace, graphs),
 		define("clone/library-writes-a-large-input-in-place", libraryWritesALargeInputInPlace, graphs),
 		define("clone/library-copies-what-never-comes-back", libraryCopiesWhatNeverComesBack, graphs),
-		define("ops/blas-uses-large-tensors-in-place", blasUsesLargeTensorsInPlace, graphs, blasLibrary),
+		define("ops/blas-uses-large-tensors-in-place", blasUsesLargeTensorsInPlace, opsKernels, graphs, blasLibrary),
 		define("clone/replays-never-call-a-foreign-function", replaysNeverCallAForeignFunction, graphs),
 		define("pool/library-in-place-follows-the-pool", libraryInPlaceFollowsThePool, graphs),
 		define("pool/library-in-place-serves-many-callers", libraryInPlaceServesManyCallers, graphs),
