@@ -13,6 +13,9 @@ import (
 // native stream and the address of each tensor in reads and writes; a tensor in
 // writes may be read too. f must not wait for the device, nor call Reprise.
 //
+// In a graph the work keeps its place: it follows all that was enqueued before it, and precedes the rest. A replay does
+// not call f, so a library's state on the host, such as a random generator's offset, stays as it was captured.
+//
 // Under capture f runs while the graph is lowered, and again if its pool moves or another
 // thread disturbs the capture, and so sometimes in a later replay. A panic in f is an error. On a GPU the capture fails
 // if f enqueues nothing on the stream that it is given, though it has a tensor in writes that is not in reads too.
@@ -25,6 +28,10 @@ func (s *Scope) Foreign(name string, reads, writes []*Tensor, f kernel.Foreign) 
 // Library is [Scope.Foreign] for work that has no effect beyond writing the tensors in writes. A graph may then run it
 // beside other work, or leave it out if nothing uses its results, in which case f is not called. Calls that share a
 // name must compute the same function of their tensors.
+//
+// A graph copies the inputs and outputs that f uses, as it does for Foreign. But if they are large and their addresses
+// come back, a replay lowers the graph again to use them in place, and so calls f. f must therefore work for as long as
+// the graph is replayed, and enqueue the same work each time.
 //
 // State that two calls share, such as a workspace, has to be a tensor in writes. With no writes it is like Foreign.
 func (s *Scope) Library(name string, reads, writes []*Tensor, f kernel.Foreign) {

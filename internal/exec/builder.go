@@ -3,6 +3,7 @@ package exec
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/record"
@@ -19,6 +20,8 @@ type builder struct {
 	capture driver.Capture
 	// fixed has the bindings of a graph that is never patched, and is empty for any other.
 	fixed []record.Place
+	// inPlace lists the buffers that the plan copies, but whose bases here are in their bindings.
+	inPlace []ir.BufferID
 }
 
 func (b *builder) build(capture driver.Capture) error {
@@ -142,6 +145,7 @@ func (b *builder) addForeign(cmd *driver.Foreign, after []driver.Node) (driver.N
 func (b *builder) addMoves(
 	moves []move, after []driver.Node, callersSide func(*driver.Transfer) *driver.Addr,
 ) ([]driver.Node, error) {
+	moves = slices.DeleteFunc(slices.Clone(moves), func(m move) bool { return slices.Contains(b.inPlace, m.buffer) })
 	if len(moves) == 0 {
 		return nil, nil
 	}
