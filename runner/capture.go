@@ -166,7 +166,6 @@ func (r *Runner) capture(
 		return nil, err
 	}
 	g.Graph = graph
-	g.copyBytes = int64(graph.Info().CopyBytes)
 	return g, nil
 }
 

@@ -22,8 +22,9 @@ func (r *Runner) captureAndReplay(
 	// The key is no longer reserved, so a break may call the runner again. This replay counts as a part of the capture.
 	out, err = g.Replay(ctx, s, call.Inputs, call.Resident)
 	if err == nil {
+		copied := int64(g.Info().CopyBytes)
 		r.mu.Lock()
-		r.stats.BytesCopied += g.copyBytes
+		r.stats.BytesCopied += copied
 		r.mu.Unlock()
 		return out, nil
 	}

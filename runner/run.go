@@ -230,10 +230,11 @@ func (r *Runner) dueForRecheck(g *cacheEntry) bool {
 }
 
 func (r *Runner) countHit(g *cacheEntry) {
+	copied := int64(g.Info().CopyBytes)
 	r.mu.Lock()
 	r.table.noteHit(g)
 	r.stats.Hits++
-	r.stats.BytesCopied += g.copyBytes
+	r.stats.BytesCopied += copied
 	first := r.stats.Hits == 1
 	r.mu.Unlock()
 	if first {

@@ -37,7 +37,6 @@ type cacheEntry struct {
 	*platform.Graph
 	key       key
 	device    *platform.Device
-	copyBytes int64 // as in its Info
 	discarded atomic.Bool
 	// These are guarded by the runner's lock.
 	hits    int
