@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/reprise/reprise/platform/kernel"
@@ -18,7 +19,7 @@ import (
 // disk is the cache's folder, or "" for none.
 type disk string
 
-// An entry is a file that holds a checksum, the format, a newline and the code.
+// An entry is a file that holds a checksum, a line and the code. The line has the format and any entry points.
 // The checksum covers the key too, so a file that is cut, corrupt or misplaced
 // is only a miss.
 type entry struct {
@@ -28,16 +29,17 @@ type entry struct {
 
 func (d disk) entry(key digest) entry { return entry{string(d), hex.EncodeToString(key[:])} }
 
-func (e entry) read() (kernel.Code, bool) {
+func (e entry) read() (compiled, bool) {
 	if e.dir == "" {
-		return kernel.Code{}, false
+		return compiled{}, false
 	}
 	file, err := readOwn(filepath.Join(e.dir, e.name))
 	if err != nil || len(file) < sha256.Size || digest(file) != sum(e.name, file[sha256.Size:]) {
-		return kernel.Code{}, false
+		return compiled{}, false
 	}
-	format, data, ok := bytes.Cut(file[sha256.Size:], []byte("\n"))
-	return kernel.Code{Format: kernel.Format(format), Data: data}, ok
+	line, data, ok := bytes.Cut(file[sha256.Size:], []byte("\n"))
+	fields := strings.Split(string(line), "\t")
+	return compiled{kernel.Code{Format: kernel.Format(fields[0]), Data: data}, fields[1:]}, ok
 }
 
 // maxEntryBytes is far above any compiled module.
@@ -61,7 +63,7 @@ func readOwn(path string) ([]byte, error) {
 }
 
 // write replaces the file in one step, so that no reader sees a part of it.
-func (e entry) write(code kernel.Code) error {
+func (e entry) write(result compiled) error {
 	if e.dir == "" {
 		return nil
 	}
@@ -72,7 +74,8 @@ func (e entry) write(code kernel.Code) error {
 	if err != nil {
 		return err
 	}
-	body := slices.Concat([]byte(code.Format+"\n"), code.Data)
+	fields := append([]string{string(result.code.Format)}, result.entries...)
+	body := slices.Concat([]byte(strings.Join(fields, "\t")+"\n"), result.code.Data)
 	checksum := sum(e.name, body)
 	_, err = temp.Write(slices.Concat(checksum[:], body))
 	err = errors.Join(err, temp.Close())

@@ -16,8 +16,15 @@ import (
 const mostJoined, sideBySide = 12, 8
 
 // LoadAll loads valid kernels. Each load waits for the whole device, so those that are new and share a prelude are
-// joined.
+// joined. So are the instances of one source's templates.
 func (c *Cache) LoadAll(ctx context.Context, kernels []*kernel.Kernel) error {
+	for _, group := range c.instanceGroups(kernels) {
+		m, err := c.acquireInstances(ctx, group)
+		if err != nil {
+			return fmt.Errorf("kernels %q: %w", group.names, err)
+		}
+		defer c.modules.release(m) // the kernels hold it by then
+	}
 	for _, parts := range c.joinable(kernels) {
 		if len(parts) == 1 {
 			continue
@@ -61,6 +68,9 @@ func (c *Cache) joinable(kernels []*kernel.Kernel) map[string][]part {
 		if code.Format != kernel.Source || code.Prelude == "" || !c.accepts(code.Format) {
 			continue
 		}
+		if hasSettings(code) || expressionsIn(k) != nil {
+			continue
+		}
 		key := keyOf(code)
 		if !seen[key] && !c.modules.has(key) {
 			seen[key] = true
@@ -94,7 +104,7 @@ func (c *Cache) acquireJoined(ctx context.Context, parts []part) (*module, error
 		joined.Data = append(joined.Data, '\n')
 		keys = append(keys, p.key)
 	}
-	m, err := c.acquire(ctx, joined, keys...)
+	m, err := c.acquire(ctx, unit{code: joined, key: keyOf(joined)}, keys...)
 	if err != nil {
 		return nil, fmt.Errorf("a module of %d kernels: %w", len(parts), err)
 	}

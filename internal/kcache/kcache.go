@@ -3,6 +3,7 @@
 package kcache
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -149,11 +150,20 @@ func (c *Cache) formats() []kernel.Format {
 }
 
 func (c *Cache) load(ctx context.Context, k *kernel.Kernel, code kernel.Code) (Function, error) {
-	m, err := c.acquire(ctx, code)
+	u, err := c.unitOf(code, expressionsIn(k)...)
 	if err != nil {
 		return Function{}, err
 	}
-	native, err := m.native.Function(k)
+	m, err := c.acquire(ctx, u)
+	if err != nil {
+		return Function{}, err
+	}
+	lowered := k
+	if entry := m.entries[k.Name]; entry != "" {
+		lowered = new(*k)
+		lowered.Name = entry
+	}
+	native, err := m.native.Function(lowered)
 	if err != nil {
 		c.modules.release(m)
 		return Function{}, err
@@ -171,65 +181,36 @@ func (c *Cache) load(ctx context.Context, k *kernel.Kernel, code kernel.Code) (F
 	return function, nil
 }
 
-// acquire returns the code's module, which the caller must release. If the code was joined from others, parts has
+// acquire returns the unit's module, which the caller must release. If the unit was joined from others, parts has
 // their keys.
-func (c *Cache) acquire(ctx context.Context, code kernel.Code, parts ...digest) (*module, error) {
-	if len(code.Data) == 0 {
-		return nil, fmt.Errorf("%w: the code is empty", kernel.ErrInvalid)
-	}
-	key := keyOf(code)
-	m := c.modules.acquire(key)
+func (c *Cache) acquire(ctx context.Context, u unit, parts ...digest) (*module, error) {
+	m := c.modules.acquire(u.key)
 	if m != nil {
 		return m, nil
 	}
-	if code.Prelude != "" {
-		code = kernel.Code{Format: code.Format, Data: Named(code), EarlyStart: code.EarlyStart}
+	result, err := c.loadable(u)
+	if err != nil {
+		return nil, err
 	}
-	if code.Format == kernel.Source && c.caps.Compiler != nil {
-		source := Named(code)
-		compile := sync.OnceValues(func() (kernel.Code, error) { return c.compile(source) })
-		shared, _ := c.compiling.LoadOrStore(key, &compile)
-		defer c.compiling.CompareAndDelete(key, shared)
-		var err error
-		code, err = (*shared.(*func() (kernel.Code, error)))()
-		if err != nil {
-			return nil, err
-		}
+	entries := map[string]string{}
+	for i, entry := range result.entries {
+		entries[u.program.Names[i]] = entry
 	}
-	err := c.cfg.WhileIdle(ctx, func() error {
-		m = c.modules.acquire(key)
+	err = c.cfg.WhileIdle(ctx, func() error {
+		m = c.modules.acquire(u.key)
 		if m != nil {
 			return nil
 		}
 		if err := c.modules.unloadSurplus(); err != nil {
 			return err
 		}
-		native, err := c.cfg.Device.Load(code)
+		native, err := c.cfg.Device.Load(result.code)
 		if err == nil {
-			m = c.modules.add(native, append(parts, key)...)
+			m = c.modules.add(native, entries, append(parts, u.key)...)
 		}
 		return err
 	})
 	return m, err
-}
-
-func (c *Cache) compile(source []byte) (kernel.Code, error) {
-	fingerprint, err := c.caps.Compiler.Fingerprint()
-	if err != nil {
-		return kernel.Code{}, err
-	}
-	entry := disk(c.cfg.Dir).entry(sum(fingerprint+kernel.Header(), source))
-	if code, ok := entry.read(); ok {
-		return code, nil
-	}
-	code, err := c.caps.Compiler.Compile(source)
-	if err != nil {
-		return kernel.Code{}, err
-	}
-	if err := entry.write(code); err != nil {
-		c.cfg.Logger.Debug("compiled code was not cached", "error", err)
-	}
-	return code, nil
 }
 
 // Named returns what a compiler is given: any prelude, and then the source under its file's name.
@@ -241,8 +222,11 @@ func Named(source kernel.Code) []byte {
 	if source.File != "" {
 		text = fmt.Appendf(text, "#line 1 %q\n", source.File)
 	}
-	return append(text, source.Data...)
+	return append(text, bytes.TrimPrefix(source.Data, []byte(byteOrderMark))...)
 }
+
+// byteOrderMark is what some editors put first in a file. A compiler takes it nowhere else.
+const byteOrderMark = "\ufeff"
 
 // keySeed is for the preludes in keys. Those are long and few, so they get a quick hash.
 var keySeed = maphash.MakeSeed()

@@ -22,6 +22,7 @@ type modules struct {
 
 type module struct {
 	native   driver.Module
+	entries  map[string]string // from a name expression to its entry point
 	keys     []digest
 	users    int
 	released uint64 // by the clock
@@ -45,10 +46,10 @@ func (ms *modules) has(key digest) bool {
 }
 
 // add returns the new module, acquired. At least one of its keys must be new.
-func (ms *modules) add(native driver.Module, keys ...digest) *module {
+func (ms *modules) add(native driver.Module, entries map[string]string, keys ...digest) *module {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
-	m := &module{native: native, users: 1}
+	m := &module{native: native, entries: entries, users: 1}
 	for _, key := range keys {
 		if ms.loaded[key] == nil {
 			ms.loaded[key] = m

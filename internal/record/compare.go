@@ -3,6 +3,8 @@ package record
 import (
 	"bytes"
 	"fmt"
+	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -99,8 +101,11 @@ func sameParam(a, b kernel.Param) bool {
 	return a == b
 }
 
+// sameCode compares file systems deeply, since some are maps, which == would panic on.
 func sameCode(a, b kernel.Code) bool {
-	return a.Format == b.Format && a.Prelude == b.Prelude && bytes.Equal(a.Data, b.Data)
+	sameText := a.Format == b.Format && a.Prelude == b.Prelude && bytes.Equal(a.Data, b.Data)
+	sameSettings := slices.Equal(a.Options, b.Options) && maps.Equal(a.Defines, b.Defines)
+	return sameText && sameSettings && reflect.DeepEqual(a.Headers, b.Headers)
 }
 
 func (r *Recording) refDifference(was ir.Ref, now *Recording, is ir.Ref) string {
