@@ -12,8 +12,35 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// A fatbin holds cubins and PTX for several architectures, any of which may be compressed.
-const fatbinMagic = "\x50\xed\x55\xba"
+// entries lists the kernels of PTX, of a cubin, or of a fatbin's first cubin if that is not compressed.
+func entries(code kernel.Code) (names []string) {
+	cubinStart := bytes.Index(code.Data, []byte(elf.ELFMAG))
+	switch {
+	case cubinStart >= 0:
+		return entriesInCubin(code.Data[cubinStart:])
+	case bytes.HasPrefix(code.Data, []byte(fatbinMagic)):
+		return nil
+	}
+	for _, match := range regexp.MustCompile(`\.entry\s+([\w$]+)`).FindAllSubmatch(uncommented(code.Data), -1) {
+		names = append(names, string(match[1]))
+	}
+	return names
+}
+
+func entriesInCubin(cubin []byte) (names []string) {
+	const entryFlag = 0x10 // STO_CUDA_ENTRY
+	file, err := gpu.ReadObject(cubin)
+	if err != nil {
+		return nil
+	}
+	symbols, _ := file.Symbols() // code without any lists none
+	for _, symbol := range symbols {
+		if elf.ST_TYPE(symbol.Info) == elf.STT_FUNC && symbol.Other&entryFlag != 0 {
+			names = append(names, symbol.Name)
+		}
+	}
+	return names
+}
 
 // paramSizes gives only the count. The driver is asked for the sizes.
 func paramSizes(code kernel.Code, name string) ([]int, bool) {

@@ -31,10 +31,12 @@ func vendor() *gpu.Vendor {
 			return fmt.Sprintf("GPU-%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
 		},
 		Describe:           describe,
-		Formats:            []kernel.Format{kernel.PTX, kernel.Cubin},
+		Formats:            []kernel.Format{kernel.PTX, kernel.Cubin, kernel.Fatbin},
 		CopyKernel:         kernel.Code{Format: kernel.PTX, Data: copyPTX},
 		ExplainLoad:        explainLoad,
 		ParamSizes:         paramSizes,
+		Entries:            entries,
+		CheckCode:          checkFatbin,
 		LargeParamsVersion: 12010,
 		StartsEarly:        startsEarly,
 		Compiler:           compilerLibrary,

@@ -128,6 +128,11 @@ func compilerLibrary(version int) gpu.Library {
 			"rtc_binary_size": "hiprtcGetCodeSize",
 			"rtc_binary":      "hiprtcGetCode",
 		},
+		Optional: map[string]string{
+			"rtc_add_name":     "hiprtcAddNameExpression",
+			"rtc_lowered_name": "hiprtcGetLoweredName",
+		},
+		Dialect: dialect(),
 	}
 }
 

@@ -9,47 +9,51 @@ import (
 	"io"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/reprise/reprise/backends/internal/gpu"
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// metadata is the part of a code object's MessagePack note that lists its kernels' arguments.
-type metadata struct {
-	Kernels []struct {
-		Name string `msgpack:".name"`
-		Args []struct {
-			Size int    `msgpack:".size"`
-			Kind string `msgpack:".value_kind"`
-		} `msgpack:".args"`
-	} `msgpack:"amdhsa.kernels"`
+// kernelMetadata is the part of a code object's MessagePack note that lists one kernel's arguments.
+type kernelMetadata struct {
+	Name string `msgpack:".name"`
+	Args []struct {
+		Size int    `msgpack:".size"`
+		Kind string `msgpack:".value_kind"`
+	} `msgpack:".args"`
 }
 
-// paramSizes reads the code's own metadata, since HIP has no call for it. It cannot read a compressed bundle.
-func paramSizes(code kernel.Code, name string) (sizes []int, known bool) {
+// kernelsIn reads the code's own metadata, since HIP has no call for it. It cannot read a compressed bundle.
+func kernelsIn(code kernel.Code) (kernels []kernelMetadata) {
 	file, err := gpu.ReadObject(unbundle(code.Data))
 	if err != nil {
-		return nil, false
+		return nil
 	}
 	for _, note := range metadataNotes(file) {
-		var m metadata
-		if msgpack.Unmarshal(note, &m) != nil {
-			continue
+		var metadata struct {
+			Kernels []kernelMetadata `msgpack:"amdhsa.kernels"`
 		}
-		for _, k := range m.Kernels {
-			if k.Name != name {
-				continue
-			}
-			for _, arg := range k.Args {
-				if !strings.HasPrefix(arg.Kind, "hidden_") { // HIP supplies those
-					sizes = append(sizes, arg.Size)
-				}
-			}
-			return sizes, true
+		if msgpack.Unmarshal(note, &metadata) == nil {
+			kernels = append(kernels, metadata.Kernels...)
 		}
 	}
-	return nil, false
+	return kernels
+}
+
+func entries(code kernel.Code) []string {
+	return lo.Map(kernelsIn(code), func(k kernelMetadata, _ int) string { return k.Name })
+}
+
+func paramSizes(code kernel.Code, name string) (sizes []int, known bool) {
+	k, known := lo.Find(kernelsIn(code), func(k kernelMetadata) bool { return k.Name == name })
+	for _, arg := range k.Args {
+		if !strings.HasPrefix(arg.Kind, "hidden_") { // HIP supplies those
+			sizes = append(sizes, arg.Size)
+		}
+	}
+	return sizes, known
 }
 
 // unbundle returns the first code object in what "hipcc --genco" makes, and any other code as it is. A bundle has one

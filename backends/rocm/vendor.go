@@ -31,6 +31,7 @@ func vendor() *gpu.Vendor {
 		Describe:   describe,
 		Formats:    []kernel.Format{kernel.CodeObject},
 		ParamSizes: paramSizes,
+		Entries:    entries,
 		Dependency: codeObjectManager(),
 		// Every release from 6.0 to 7.2 loses edges of a graph that has branches.
 		SingleChain: true,

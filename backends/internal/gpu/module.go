@@ -37,6 +37,11 @@ func (d *device) Load(code kernel.Code) (driver.Module, error) {
 			return nil, fmt.Errorf("%w: the %s is cut short or corrupt: %w", kernel.ErrInvalid, code.Format, err)
 		}
 	}
+	if d.vendor.CheckCode != nil {
+		if err := d.vendor.CheckCode(code); err != nil {
+			return nil, err
+		}
+	}
 	image := C.CString(string(code.Data)) // PTX must end in a zero
 	var handle C.gpu_handle
 	var log [4096]C.char
@@ -72,9 +77,17 @@ func (m *module) Function(k *kernel.Kernel) (driver.Function, error) {
 	if err := m.checkParamBytes(k); err != nil {
 		return 0, err
 	}
-	function, err := m.find(k.Name)
+	entry, err := m.vendor.EntryPoint(m.code, k.Name)
 	if err != nil {
-		return 0, fmt.Errorf(`is %s in the code, and extern "C"? %w`, k.Name, err)
+		return 0, err
+	}
+	function, err := m.find(entry)
+	if err != nil {
+		return 0, fmt.Errorf("is %s in the code? %s: %w", k.Name, m.vendor.describeEntries(m.code), err)
+	}
+	if entry != k.Name {
+		k = new(*k)
+		k.Name = entry
 	}
 	if err := m.checkParams(function, k); err != nil {
 		return 0, err

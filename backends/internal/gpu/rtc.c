@@ -2,6 +2,7 @@
 
 #include "rtc.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,22 +34,53 @@ static gpu_status fetch(const gpu_api *api, gpu_handle program, int measure, int
   return (gpu_status){*size ? ((gpu_rtc_log_fn)api->functions[read])(program, *data) : 0, read};
 }
 
-gpu_status gpu_rtc_compile(const gpu_api *api, const char *source, const char *header_name, const char *header,
-                           const char *options, int option_count, int ptx, gpu_rtc_result *result) {
-  KEEP_SIGNALS();
-  const char *list[option_count + 1];
-  for (int i = 0; i < option_count; i++, options += strlen(options) + 1) list[i] = options;
+// The compiler's own strings go with the program, so they are copied.
+static gpu_status fetch_entries(const gpu_api *api, gpu_handle program, const char **names, int count, char **lines) {
+  size_t size = 0;
+  for (int i = 0; i < count; i++) {
+    const char *entry;
+    GPU_TRY(api, rtc_lowered_name, program, names[i], &entry);
+    char *grown = realloc(*lines, size + strlen(entry) + sizeof "\n");
+    if (!grown) return (gpu_status){RTC_OUT_OF_MEMORY, GPU_rtc_lowered_name};
+    *lines = grown;
+    size += sprintf(grown + size, "%s\n", entry);
+  }
+  return GPU_OK;
+}
 
-  gpu_handle program;
-  GPU_TRY(api, rtc_create, &program, source, "kernel.cu", 1, &header, &header_name);
-  gpu_status status = GPU_CALL(api, rtc_compile, program, option_count, list);
+static gpu_status build(const gpu_api *api, gpu_handle program, gpu_rtc_request request, const char **options,
+                        const char **names, gpu_rtc_result *result) {
+  for (int i = 0; i < request.name_count; i++) GPU_TRY(api, rtc_add_name, program, names[i]);
+  gpu_status status = GPU_CALL(api, rtc_compile, program, request.option_count, options);
   if (status.code) {
     fetch(api, program, GPU_rtc_log_size, GPU_rtc_log, &result->log, &result->log_size);
-  } else if (ptx) {
-    status = fetch(api, program, GPU_rtc_ptx_size, GPU_rtc_ptx, &result->code, &result->code_size);
-  } else {
-    status = fetch(api, program, GPU_rtc_binary_size, GPU_rtc_binary, &result->code, &result->code_size);
+    return status;
   }
-  gpu_status destroyed = GPU_CALL(api, rtc_destroy, &program);
-  return status.code ? status : destroyed;
+  status = fetch_entries(api, program, names, request.name_count, &result->entries);
+  if (status.code) return status;
+  if (request.ptx) return fetch(api, program, GPU_rtc_ptx_size, GPU_rtc_ptx, &result->code, &result->code_size);
+  return fetch(api, program, GPU_rtc_binary_size, GPU_rtc_binary, &result->code, &result->code_size);
+}
+
+gpu_status gpu_rtc_compile(const gpu_api *api, gpu_rtc_request request, const char *strings, gpu_rtc_result *result) {
+  KEEP_SIGNALS();
+  const int count = 1 + 2 * request.header_count + request.option_count + request.name_count;
+  const char **list = calloc(count, sizeof *list);
+  if (!list) return (gpu_status){RTC_OUT_OF_MEMORY, GPU_rtc_create};
+  for (int i = 0; i < count; i++, strings += strlen(strings) + 1) list[i] = strings;
+  const char **header_names = list + 1;
+  const char **headers = header_names + request.header_count;
+  const char **options = headers + request.header_count;
+  const char **names = options + request.option_count;
+
+  gpu_handle program;
+  gpu_status status =
+      GPU_CALL(api, rtc_create, &program, list[0], "kernel.cu", request.header_count, headers, header_names);
+  if (!status.code) {
+    status = build(api, program, request, options, names, result);
+    gpu_status destroyed = GPU_CALL(api, rtc_destroy, &program);
+    if (!status.code) status = destroyed;
+  }
+  free(list);
+  return status;
 }

@@ -13,15 +13,20 @@ typedef struct {
   const char *names[GPU_RTC_MAX_TARGETS];
 } gpu_rtc_info;
 
-// The caller frees both arrays, whether or not the compilation succeeded.
 typedef struct {
-  char *code, *log;
+  int header_count, option_count, name_count;
+  int ptx;  // whether to fetch PTX instead of machine code
+} gpu_rtc_request;
+
+// The caller frees the arrays, whether or not the compilation succeeded. entries has a line for each name.
+typedef struct {
+  char *code, *log, *entries;
   size_t code_size, log_size;
 } gpu_rtc_result;
 
 gpu_status gpu_rtc_describe(const gpu_api *api, gpu_rtc_info *info);
-// options holds option_count strings, one after another.
-gpu_status gpu_rtc_compile(const gpu_api *api, const char *source, const char *header_name, const char *header,
-                           const char *options, int option_count, int ptx, gpu_rtc_result *result);
+// strings holds the source, the headers' names, their texts, the options and the name expressions, one after another.
+// Each ends in a zero.
+gpu_status gpu_rtc_compile(const gpu_api *api, gpu_rtc_request request, const char *strings, gpu_rtc_result *result);
 
 #endif

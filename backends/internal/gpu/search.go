@@ -41,15 +41,21 @@ func (l Library) candidates(userDirs []string) []string {
 		add(dir)
 	}
 	paths = append(paths, l.Files...)
-	for _, pattern := range l.Dirs {
-		if pattern, ok := expand(pattern); ok {
-			dirs, _ := filepath.Glob(pattern)
-			for _, dir := range dirs {
-				add(dir)
-			}
-		}
+	for _, dir := range l.usualDirs() {
+		add(dir)
 	}
 	return paths
+}
+
+// usualDirs returns those of the library's own folders that exist.
+func (l Library) usualDirs() (dirs []string) {
+	for _, pattern := range l.Dirs {
+		if pattern, ok := expand(pattern); ok {
+			found, _ := filepath.Glob(pattern)
+			dirs = append(dirs, found...)
+		}
+	}
+	return dirs
 }
 
 // onSystemPath returns the files of that name where the system's loader usually looks.

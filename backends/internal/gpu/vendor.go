@@ -43,6 +43,10 @@ type Vendor struct {
 	// ParamSizes reads from code the size of each of an entry point's parameters. A size
 	// that it cannot tell is 0.
 	ParamSizes func(code kernel.Code, name string) (sizes []int, known bool)
+	// Entries lists the entry points in code, as far as it can read them.
+	Entries func(code kernel.Code) []string
+	// CheckCode, if set, says why code must not be given to the runtime.
+	CheckCode func(code kernel.Code) error
 	// LargeParamsVersion is the first version that takes more than 4,096 bytes of
 	// parameters, or 0 if none does.
 	LargeParamsVersion int
@@ -138,6 +142,32 @@ type Library struct {
 	Symbols, Optional map[string]string
 	// Codes names its results, if they are not the runtime's.
 	Codes map[int]Code
+	// Dialect is set for a run-time compiler.
+	Dialect *Dialect
+}
+
+// A Dialect is what differs between run-time compilers, besides their entry points.
+type Dialect struct {
+	// Customize returns a target with the user's options, which replace those of its own that they contradict. known
+	// lists the compiler's architectures.
+	Customize func(t Target, p driver.Program, known []string) (Target, error)
+	// IncludeFlag, followed by a folder, has the compiler search that after the user's.
+	IncludeFlag string
+	// FindHeaders returns the vendor's headers for the compiler of that version, which is in the first of the folders
+	// of libraries.
+	FindHeaders func(libraryDirs []string, major, minor int) HeaderDirs
+	// HeaderAdvice says how to get those headers.
+	HeaderAdvice string
+	// Substitutes holds text for headers that ordinary source includes, and that the vendor's folders may lack.
+	Substitutes map[string]string
+	// OnRequest lists options that are added only if a failed compilation's log names them.
+	OnRequest []string
+}
+
+// HeaderDirs is the result of a search for a vendor's headers.
+type HeaderDirs struct {
+	// Found lists the folders to include from, in order. Rejected has each other place, and why it was passed over.
+	Found, Rejected []string
 }
 
 // A Target is a set of compiler options, and the format that they produce.
