@@ -4,6 +4,7 @@ package rocm
 
 import (
 	_ "embed"
+	"errors"
 	"os"
 	"os/exec"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/backends/internal/gputest"
 	"github.com/reprise/reprise/internal/rig"
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
@@ -120,4 +122,57 @@ func TestStandInCatchesASharedMemoryOverrun(t *testing.T) {
 	output, err := runChild(t)
 	require.Error(t, err)
 	assert.Contains(t, output, "reverse wrote past its 508 bytes of dynamic shared memory")
+}
+
+//go:embed testdata/variables.cu
+var variablesSource []byte
+
+// kernelNode is a hipKernelNodeParams.
+type kernelNode struct {
+	block    [3]uint32
+	_        uint64
+	function uint64
+	grid     [3]uint32
+	_        [2]uint64
+}
+
+func TestStandInBindsVariables(t *testing.T) {
+	r, library := onStandIn(t), hip(t)
+	code := lo.Must(r.Stream.Capabilities().Compiler.Compile(variablesSource))
+	image, imageAddr := gputest.Pageable[[1 << 16]byte](t)
+	require.Equal(t, len(code.Data), copy(image[:], code.Data))
+	text := func(s string) uint64 {
+		buffer, addr := gputest.Pageable[[64]byte](t)
+		copy(buffer[:], s)
+		return addr
+	}
+	word, wordAddr := gputest.Pageable[uint64](t)
+	_, sizeAddr := gputest.Pageable[uint64](t)
+	get := func(function string, args ...uint64) uint64 {
+		require.NoError(t, library.Call(function, append([]uint64{wordAddr}, args...)...))
+		return *word
+	}
+	node, nodeAddr := gputest.Pageable[kernelNode](t)
+	*node = kernelNode{block: [3]uint32{1, 1, 1}, grid: [3]uint32{1, 1, 1}}
+
+	// The second module has variables of its own, which start from their first values again.
+	for _, factor := range []uint64{5, 7} {
+		require.NoError(t, r.Stream.Device().Do(func() error {
+			module := get("hipModuleLoadData", imageAddr)
+			factorAddr := get("hipModuleGetGlobal", sizeAddr, module, text("factor"))
+			totalAddr := get("hipModuleGetGlobal", sizeAddr, module, text("_ZN8counters5totalE"))
+			node.function = get("hipModuleGetFunction", module, text("accumulate"))
+			graph := get("hipGraphCreate", 0)
+			get("hipGraphAddKernelNode", graph, 0, 0, nodeAddr)
+			executable := get("hipGraphInstantiateWithFlags", graph, 0)
+
+			*word = factor
+			require.NoError(t, library.Call("hipMemcpyHtoDAsync", factorAddr, wordAddr, 4, 0))
+			require.NoError(t, library.Call("hipGraphLaunch", executable, 0))
+			require.NoError(t, library.Call("hipMemcpyDtoH", wordAddr, totalAddr, 4))
+			assert.Equal(t, 100+factor, *word)
+			return errors.Join(library.Call("hipGraphExecDestroy", executable), library.Call("hipGraphDestroy", graph),
+				library.Call("hipModuleUnload", module))
+		}))
+	}
 }

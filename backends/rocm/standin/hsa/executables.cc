@@ -32,17 +32,26 @@ Loaded& loaded = leaked<Loaded>();
 
 constexpr std::string_view descriptor_suffix = ".kd";
 
-void register_kernels(const Executable& executable, hsa_agent_t agent) {
+// The kernels that run are the host's, so a variable's address is where those have it.
+void bind_variables(Executable& executable, const HostModule& module) {
+  for (auto& [name, symbol] : executable.symbols) {
+    if (char* address = module.variable(name)) symbol.address = address;
+  }
+}
+
+void register_kernels(Executable& executable, hsa_agent_t agent) {
   std::vector<std::string> names;
   for (const auto& [name, symbol] : executable.symbols) {
     if (symbol.is_kernel) names.push_back(name.substr(0, name.size() - descriptor_suffix.size()));
   }
 
-  // The hipRTC front adds these two variables.
-  const auto& symbols = executable.symbols;
+  // The hipRTC front adds this variable.
+  auto& symbols = executable.symbols;
   std::optional<HostModule> module;
-  if (symbols.contains("standin_source")) {
-    module.emplace(symbols.at("standin_source").address, symbols.at("standin_header").address, names);
+  if (symbols.contains("standin_files")) {
+    const Symbol& files = symbols.at("standin_files");
+    module.emplace(std::string(files.address, files.size), names);
+    bind_variables(executable, *module);
   }
 
   for (const std::string& name : names) {

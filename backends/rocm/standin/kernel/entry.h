@@ -50,6 +50,7 @@ constexpr HostKernel describe(void (*)(Arguments...)) {
 
 }  // namespace standin
 
-#define STANDIN_EXPORT(name)                                                                      \
+// What follows the entry point's name is an expression for the kernel, which may have commas.
+#define STANDIN_EXPORT(name, ...)                                                                     \
   extern "C" __attribute__((visibility("default"))) const standin::HostKernel standin_kernel_##name = \
-      standin::describe<name>(name);
+      standin::describe<__VA_ARGS__>(__VA_ARGS__);

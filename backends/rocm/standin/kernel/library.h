@@ -1,7 +1,11 @@
 // HIP's built-in atomics, arithmetic and vector types, for g++. The C library supplies most of the math.
 #pragma once
 
+#include <assert.h>
+#include <float.h>
+#include <limits.h>
 #include <math.h>
+#include <stdio.h>
 
 template <class T>
 T min(T a, T b) {
@@ -61,17 +65,21 @@ inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 #define cospif(x) ((float)cos(M_PI * (x)))
 #define sinpif(x) ((float)sin(M_PI * (x)))
 
+// A kernel's mangled name has HIP's own name for these.
+template <class T, unsigned Count>
+struct HIP_vector_type;
+
 template <class T>
-struct alignas(2 * sizeof(T)) Vector2 {
+struct alignas(2 * sizeof(T)) HIP_vector_type<T, 2> {
   T x, y;
 };
 
 template <class T>
-struct alignas(4 * sizeof(T)) Vector4 {
+struct alignas(4 * sizeof(T)) HIP_vector_type<T, 4> {
   T x, y, z, w;
 };
 
-using float2 = Vector2<float>;
-using float4 = Vector4<float>;
-using uint2 = Vector2<unsigned>;
-using uint4 = Vector4<unsigned>;
+using float2 = HIP_vector_type<float, 2>;
+using float4 = HIP_vector_type<float, 4>;
+using uint2 = HIP_vector_type<unsigned, 2>;
+using uint4 = HIP_vector_type<unsigned, 4>;

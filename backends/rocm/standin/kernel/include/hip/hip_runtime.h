@@ -1,0 +1,1 @@
+// language.h and library.h, which every kernel gets, stand for this header.
