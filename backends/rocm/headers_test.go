@@ -62,7 +62,7 @@ func checkRuntime(include string, tooNew ...string) *gputest.Check {
 // These headers are 5.2.3's.
 func TestVendorHeaders(t *testing.T) {
 	c := checkRuntime(gputest.Dir(t, "hip-headers/usr/include"),
-		"hipDrvGetErrorName", "hipDrvGetErrorString", "hipGetDevicePropertiesR0600")
+		"hipDrvGetErrorName", "hipDrvGetErrorString", "hipGetDevicePropertiesR0600", "hipModuleLaunchCooperativeKernel")
 	c.Flags = append(c.Flags, "-idirafter", gputest.Dir(t, "hip/include"))
 	require.Empty(t, c.Compile(t))
 }

@@ -50,3 +50,24 @@ func TestVendorCompilesEveryKernel(t *testing.T) {
 	_, err = CompileCodeObject(cfg, []byte("__global__ void f() {}"), "gfx9999")
 	assert.ErrorIs(t, err, driver.ErrUnsupported)
 }
+
+func TestVendorCompilesHIPsUsualHeaders(t *testing.T) {
+	compiler, err := gpu.FindCompiler(compilerLibrary(0), []string{gputest.Dir(t, "hip/lib")})
+	require.NoError(t, err)
+	gfx942, err := target("gfx942", compiler.Targets)
+	require.NoError(t, err)
+	source, err := os.ReadFile("testdata/halves.cu")
+	require.NoError(t, err)
+	program := driver.Program{Source: source, Names: []string{"widen<__half>"}, LineInfo: true}
+
+	program.Options = []string{"--offload-arch=gfx1100"}
+	result, err := compiler.CompileProgram(program, gfx942)
+	require.NoError(t, err)
+	assert.Equal(t, result.Entries, entries(result.Code))
+	assert.Contains(t, string(result.Code.Data), "gfx1100")
+	assert.Contains(t, string(result.Code.Data), ".debug_line")
+
+	program.Options = []string{"--offload-arch=gfx9999"}
+	_, err = compiler.CompileProgram(program, gfx942)
+	assert.ErrorIs(t, err, driver.ErrUnsupported)
+}

@@ -2,10 +2,15 @@
 #ifndef REPRISE_STD_MATH_H
 #define REPRISE_STD_MATH_H
 
-#ifndef INFINITY
+// Both forms are constant expressions.
+#if !defined(INFINITY) && defined(__CUDACC_RTC__)
+#define INFINITY __INFINITY__
+#elif !defined(INFINITY)
 #define INFINITY __builtin_huge_valf()
 #endif
-#ifndef NAN
+#if !defined(NAN) && defined(__CUDACC_RTC__)
+#define NAN __NAN__
+#elif !defined(NAN)
 #define NAN __builtin_nanf("")
 #endif
 #ifndef HUGE_VALF
