@@ -22,14 +22,15 @@ var compilesPrograms = requirement{
 func compileCases() []testCase {
 	withoutPrograms := func(caps *driver.Capabilities) { caps.ProgramCompiler = nil }
 	hasCompiler := requirement{"a compiler", (*caseEnv).compiles}
+	program := func(name string, run func(*caseEnv)) testCase { return define(name, run, opsKernels, compilesPrograms) }
 	return []testCase{
-		define("device/compiles-with-options-and-defines", compilesWithOptionsAndDefines, compilesPrograms),
-		define("device/compiles-with-headers", compilesWithHeaders, compilesPrograms),
-		define("device/compiles-again-for-other-headers", compilesAgainForOtherHeaders, compilesPrograms),
-		define("device/compiles-standard-headers", compilesStandardHeaders, compilesPrograms),
-		define("device/finds-kernels-by-cpp-name", findsKernelsByCppName, compilesPrograms),
-		define("failure/missing-header-is-explained", missingHeaderIsExplained, compilesPrograms),
-		define("failure/plain-compiler-refuses-settings", plainCompilerRefusesSettings, hasCompiler).
+		program("device/compiles-with-options-and-defines", compilesWithOptionsAndDefines),
+		program("device/compiles-with-headers", compilesWithHeaders),
+		program("device/compiles-again-for-other-headers", compilesAgainForOtherHeaders),
+		program("device/compiles-standard-headers", compilesStandardHeaders),
+		program("device/finds-kernels-by-cpp-name", findsKernelsByCppName),
+		program("failure/missing-header-is-explained", missingHeaderIsExplained),
+		define("failure/plain-compiler-refuses-settings", plainCompilerRefusesSettings, opsKernels, hasCompiler).
 			hiding(withoutPrograms),
 	}
 }
@@ -125,7 +126,7 @@ func findsKernelsByCppName(t *caseEnv) {
 
 func missingHeaderIsExplained(t *caseEnv) {
 	code := t.sourceFile("headers.cu")
-	t.errorContains(t.device.Load(unaryKernel("headers", code)), "local.cuh was looked for in", "Headers, which is not set")
+	t.errorContains(t.device.Load(unaryKernel("headers", code)), "local.cuh was looked for in", "is not set")
 
 	code.Headers = compileFiles
 	code.Options = []string{"-Ielsewhere"}

@@ -3,6 +3,7 @@
 package cuda
 
 import (
+	_ "embed"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,21 +13,28 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
+//go:embed cub.cuh
+var cubForKernels string
+
 func dialect() *gpu.Dialect {
+	substitutes := map[string]string{}
 	// NVRTC has all that a kernel uses of these built in.
-	const builtIn = "\n"
-	substitutes := map[string]string{"cuda_runtime.h": builtIn, "cuda.h": builtIn, "device_launch_parameters.h": builtIn}
+	for _, name := range []string{"cuda.h", "cuda_runtime.h", "device_launch_parameters.h"} {
+		substitutes[name] = "\n"
+	}
 	// libcu++ is the C++ library that compiles for a GPU.
+	const forward = "#include <cuda/std/%s>\nnamespace std { using namespace ::cuda::std; }\n"
 	for _, name := range []string{"array", "complex", "limits", "tuple", "type_traits", "utility"} {
-		substitutes[name] = fmt.Sprintf("#include <cuda/std/%s>\nnamespace std { using namespace ::cuda::std; }\n", name)
+		substitutes[name] = fmt.Sprintf(forward, name)
 	}
 	return &gpu.Dialect{
 		Customize:   customize,
 		IncludeFlag: "--include-path=",
 		FindHeaders: findHeaders,
-		HeaderAdvice: "For NVIDIA's headers, install its version of the toolkit and set CUDA_HOME, or of the packages " +
-			"cuda-cudart-dev, cuda-crt and cuda-cccl from conda, or of cuda-toolkit[cudart,crt,nvcc,cccl] from pip.",
-		Substitutes: substitutes,
+		HeaderAdvice: "For NVIDIA's headers, install that version of the toolkit and set CUDA_HOME, or of " +
+			"its cudart, crt and cccl packages from conda or pip.",
+		Substitutes:  substitutes,
+		Replacements: map[string]string{"cub/cub.cuh": cubForKernels},
 		// The first lets functions and variables go without __device__, as CuPy does.
 		OnRequest: []string{"-default-device", "--device-int128"},
 	}

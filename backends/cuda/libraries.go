@@ -139,8 +139,11 @@ func compilerLibrary(driverVersion int) gpu.Library {
 			"rtc_ptx_size":     "nvrtcGetPTXSize",
 			"rtc_ptx":          "nvrtcGetPTX",
 		},
-		Optional: map[string]string{"rtc_add_name": "nvrtcAddNameExpression", "rtc_lowered_name": "nvrtcGetLoweredName"},
-		Dialect:  dialect(),
+		Optional: map[string]string{
+			"rtc_add_name":     "nvrtcAddNameExpression",
+			"rtc_lowered_name": "nvrtcGetLoweredName",
+		},
+		Dialect: dialect(),
 	}
 }
 

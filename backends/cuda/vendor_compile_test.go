@@ -174,7 +174,8 @@ func TestHeadersAreFoundInEachLayout(t *testing.T) {
 	under := func(dirs ...string) []string {
 		return lo.Map(dirs, func(dir string, _ int) string { return filepath.Join(root, dir) })
 	}
-	libraries := under("toolkit/lib64", "conda/lib", "nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib", "usr/lib/x86_64-linux-gnu")
+	libraries := under("toolkit/lib64", "conda/lib", "nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib",
+		"usr/lib/x86_64-linux-gnu")
 	wheels := under("nvidia/cuda_cccl/include", "nvidia/cuda_nvcc/include", "nvidia/cuda_runtime/include")
 	assert.Equal(t, wheels, findHeaders(libraries, 12, 8).Found)
 	assert.Equal(t, under("nvidia/cu13/include", "toolkit/include/cccl"), findHeaders(libraries, 13, 0).Found)

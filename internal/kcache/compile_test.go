@@ -121,7 +121,11 @@ func TestKeysCoverHeadersOnDisk(t *testing.T) {
 
 func TestHeadersMayIncludeEachOther(t *testing.T) {
 	c := &programChain{}
-	headers := files("a.h", ` # include "in/b.h"`, "in/b.h", "#if __has_include(\"../a.h\")\n#include <other.h>", "c.h", "")
+	headers := files(
+		"a.h", ` # include "in/b.h"`,
+		"in/b.h", "#if __has_include(\"../a.h\")\n#include <other.h>",
+		"unused.h", "",
+	)
 	lo.Must(c.cache("").Function(t.Context(), sourceKernel("k", kernel.Code{Headers: headers})))
 	assert.Equal(t, map[string]string{
 		"reprise/user/a.h":    "#line 1 \"a.h\"\n # include <reprise/user/in/b.h>",
@@ -158,13 +162,12 @@ func TestReplacedCompilerStillGetsPlainSource(t *testing.T) {
 
 func TestBadSettingsAreRefused(t *testing.T) {
 	for want, code := range map[string]kernel.Code{
-		"no name for a macro":    {Format: kernel.Source, Defines: map[string]string{"A=1": ""}},
-		"the value of A":         {Format: kernel.Source, Defines: map[string]string{"A": "1\n2"}},
-		"one line of text":       {Format: kernel.Source, Options: []string{""}},
-		"Headers cannot be read": {Format: kernel.Source, Headers: os.DirFS(filepath.Join(t.TempDir(), "absent"))},
+		"no name for a macro":    {Defines: map[string]string{"A=1": ""}},
+		"the value of A":         {Defines: map[string]string{"A": "1\n2"}},
+		"one line of text":       {Options: []string{""}},
+		"Headers cannot be read": {Headers: os.DirFS(filepath.Join(t.TempDir(), "absent"))},
 	} {
-		code.Data = []byte("source")
-		_, err := new(programChain).cache("").Function(t.Context(), &kernel.Kernel{Name: "k", Code: []kernel.Code{code}})
+		_, err := new(programChain).cache("").Function(t.Context(), sourceKernel("k", code))
 		require.ErrorIs(t, err, kernel.ErrInvalid)
 		assert.ErrorContains(t, err, want)
 	}

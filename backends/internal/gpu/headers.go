@@ -35,6 +35,7 @@ var standardNames = map[string][]string{
 	"float.h":  {"float.h", "cfloat"},
 	"limits.h": {"limits.h", "climits"},
 	"math.h":   {"math.h", "cmath"},
+	"quiet.h":  nil,
 	"stddef.h": {"stddef.h", "cstddef", "stdbool.h"},
 	"stdint.h": {"stdint.h", "cstdint", "inttypes.h", "cinttypes"},
 	"stdlib.h": {"stdlib.h", "cstdlib", "stdio.h", "cstdio", "string.h", "cstring"},
@@ -59,7 +60,7 @@ var implicitHeaders = []struct {
 	undefined *regexp.Regexp
 }{
 	{"stdint.h", undefined(`u?int(_fast|_least)?(\d+|ptr|max)_t|U?INT\d+_(MIN|MAX|C)|SIZE_MAX`)},
-	{"math.h", undefined(`INFINITY|NAN|HUGE_VALF?|M_(E|PI|PI_[24]|[12]_PI|2_SQRTPI|SQRT2|SQRT1_2|LN2|LN10|LOG(2|10)E)`)},
+	{"math.h", undefined(`INFINITY|NAN|HUGE_VALF?|M_(E|PI(_[24])?|[12]_PI|2_SQRTPI|SQRT(1_)?2|LN2|LN10|LOG(2|10)E)`)},
 	{"float.h", undefined(`(FLT|DBL)_(MIN|MAX|EPSILON)`)},
 	{"limits.h", undefined(`CHAR_BIT|[SU]?(CHAR|SHRT|INT|LONG|LLONG)_(MIN|MAX)`)},
 	{"stddef.h", undefined(`NULL|offsetof`)},
@@ -102,7 +103,7 @@ func (c *Compiler) HeaderFingerprint(p driver.Program) string {
 	if !readsDisk(p) {
 		return standardSum()
 	}
-	return fmt.Sprintf("%s %s %q", standardSum(), c.headerSum(), c.dialect.Substitutes)
+	return fmt.Sprintf("%s %s %q %q", standardSum(), c.headerSum(), c.dialect.Substitutes, c.dialect.Replacements)
 }
 
 var standardSum = sync.OnceValue(func() string {

@@ -24,7 +24,8 @@ func (v *Vendor) EntryPoint(code kernel.Code, name string) (string, error) {
 	if slices.Contains(entries, name) {
 		return name, nil
 	}
-	matches := slices.DeleteFunc(entries, func(entry string) bool { return !slices.Equal(qualifiedName(entry), wanted) })
+	isOther := func(entry string) bool { return !slices.Equal(qualifiedName(entry), wanted) }
+	matches := slices.DeleteFunc(entries, isOther)
 	switch len(matches) {
 	case 0:
 		return name, nil

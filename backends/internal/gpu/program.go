@@ -88,11 +88,11 @@ func (b *build) amend(log string) bool {
 	return false
 }
 
-// substitutes returns text for the headers that the vendor's folders lack.
+// substitutes returns text for the headers that the vendor's folders lack, or have in a form that is of no use.
 func (c *Compiler) substitutes() map[string]string {
 	substitutes := maps.Clone(c.dialect.Substitutes)
 	maps.DeleteFunc(substitutes, func(name, _ string) bool { return DirWith(name, c.headerDirs().Found) != "" })
-	return substitutes
+	return lo.Assign(substitutes, c.dialect.Replacements)
 }
 
 // missingHeader matches NVRTC's message and hipRTC's.
@@ -114,5 +114,6 @@ func (c *Compiler) explainMissingHeader(p driver.Program, log string, err error)
 	if len(dirs.Rejected) > 0 {
 		text += "\nThese were passed over:\n  " + strings.Join(dirs.Rejected, "\n  ")
 	}
-	return fmt.Errorf("%w\n%s\nThe compiler is %s, version %s. %s", err, text, c.path, c.version, c.dialect.HeaderAdvice)
+	text += fmt.Sprintf("\nThe compiler is %s, version %s. %s", c.path, c.version, c.dialect.HeaderAdvice)
+	return fmt.Errorf("%w\n%s", err, text)
 }

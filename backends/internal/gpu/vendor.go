@@ -160,6 +160,8 @@ type Dialect struct {
 	HeaderAdvice string
 	// Substitutes holds text for headers that ordinary source includes, and that the vendor's folders may lack.
 	Substitutes map[string]string
+	// Replacements holds text for headers of the vendor's that its run-time compiler cannot compile.
+	Replacements map[string]string
 	// OnRequest lists options that are added only if a failed compilation's log names them.
 	OnRequest []string
 }

@@ -3,7 +3,7 @@
 #include <cfloat>
 #include <climits>
 #include <cmath>
-#include <cub/block/block_reduce.cuh>
+#include <cub/cub.cuh>
 #include <cuda/std/cstdint>
 #include <limits>
 #include <type_traits>

@@ -2,6 +2,8 @@
 #ifndef REPRISE_STD_FLOAT_H
 #define REPRISE_STD_FLOAT_H
 
+#include <reprise/std/quiet.h>
+
 #define FLT_RADIX 2
 #define FLT_MANT_DIG 24
 #define FLT_DIG 6

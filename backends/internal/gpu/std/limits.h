@@ -2,6 +2,8 @@
 #ifndef REPRISE_STD_LIMITS_H
 #define REPRISE_STD_LIMITS_H
 
+#include <reprise/std/quiet.h>
+
 #define CHAR_BIT 8
 #define SCHAR_MIN (-128)
 #define SCHAR_MAX 127

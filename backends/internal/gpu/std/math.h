@@ -2,6 +2,8 @@
 #ifndef REPRISE_STD_MATH_H
 #define REPRISE_STD_MATH_H
 
+#include <reprise/std/quiet.h>
+
 // Both forms are constant expressions.
 #if !defined(INFINITY) && defined(__CUDACC_RTC__)
 #define INFINITY __INFINITY__

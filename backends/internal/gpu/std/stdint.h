@@ -2,6 +2,8 @@
 #ifndef REPRISE_STD_STDINT_H
 #define REPRISE_STD_STDINT_H
 
+#include <reprise/std/quiet.h>
+
 #define REPRISE_INTEGER(name, type) \
   typedef signed type name;         \
   typedef unsigned type u##name;    \

@@ -76,7 +76,9 @@ void* open_copy(const std::string& path) {
 
 HostModule::HostModule(const std::string& files, const std::vector<std::string>& kernel_names) {
   std::string exports;
-  for (const std::string& name : kernel_names) exports += "\nSTANDIN_EXPORT(" + name + ", " + expression_for(name) + ")";
+  for (const std::string& name : kernel_names) {
+    exports += "\nSTANDIN_EXPORT(" + name + ", " + expression_for(name) + ")";
+  }
 
   const std::string path = STANDIN_CACHE "/" + std::to_string(std::hash<std::string>()(files + exports)) + ".so";
   if (access(path.c_str(), F_OK) != 0) compile(files, exports, path);
