@@ -81,6 +81,21 @@ func (s *Stream) After(ctx context.Context, e *Event) error {
 	return err
 }
 
+// AfterNative is [Stream.After] for another library's event, a CUevent or a hipEvent_t. The event must have been
+// recorded, outside any capture. It may be recorded again or destroyed once AfterNative returns.
+func (s *Stream) AfterNative(ctx context.Context, event uintptr) error {
+	if err := s.checkNotRecording(ctx, "ordered a stream after another library's event"); err != nil {
+		return err
+	}
+	if err := s.checkInterop(); err != nil {
+		return err
+	}
+	if event == 0 {
+		return invalid("the native event is null")
+	}
+	return s.core.AfterNative(ctx, event)
+}
+
 func (e *Event) valid() bool { return e != nil && e.stream != nil }
 
 // Done reports whether the event has passed. It never blocks.

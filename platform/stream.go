@@ -2,6 +2,7 @@ package platform
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/platform/driver"
@@ -55,6 +56,27 @@ func (s *Stream) String() string {
 		return ""
 	}
 	return s.core.Name
+}
+
+// Handle returns the vendor's handle to the stream, a CUstream or a hipStream_t, which is valid until Close. It is for
+// another library to make the stream wait, as DLPack's producers do. Work on tensors goes through [Scope.Foreign] or
+// [Stream.Lend] instead.
+func (s *Stream) Handle(ctx context.Context) (uintptr, error) {
+	if err := s.checkNotRecording(ctx, "took a stream's handle"); err != nil {
+		return 0, err
+	}
+	if err := s.checkInterop(); err != nil {
+		return 0, err
+	}
+	return s.core.Handle()
+}
+
+func (s *Stream) checkInterop() error {
+	if s.core.Device.Caps.Interop == nil {
+		return fmt.Errorf("%w: %s has no streams or events to share with other libraries",
+			ErrUnsupported, s.device.platform.Name())
+	}
+	return nil
 }
 
 // Close refuses new work. It does not wait: the work so far still runs.

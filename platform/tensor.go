@@ -133,7 +133,15 @@ func (t *Tensor) checkUsableOn(s *Stream) error {
 	return nil
 }
 
+// ReadOnly reports whether the tensor cannot be written: it is a broadcast, or is in memory that was wrapped as
+// read-only. While a step is recorded it knows only of broadcasts, and a write to such memory fails the capture or the
+// replay instead.
+func (t *Tensor) ReadOnly() bool { return t != nil && t.checkWritable() != nil }
+
 func (t *Tensor) checkWritable() error {
+	if ref := t.operand.Ref; ref != nil && ref.Storage().ReadOnly {
+		return invalid("%v was wrapped as read-only, and cannot be written", t)
+	}
 	if t.Layout().Repeats() {
 		return invalid("%v is a broadcast, and cannot be written", t)
 	}

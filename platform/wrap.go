@@ -12,28 +12,35 @@ import (
 type Borrowed struct {
 	Addr  uint64
 	DType DType
-	// Shape is row-major and dense. For other strides, take a view of the result.
 	Shape []int
+	// Strides count elements. Without them the tensor is row-major and dense. See [kernel.Layout.WithStrides] for those
+	// that are refused.
+	Strides []int
+	// ReadOnly refuses all work that would write the memory.
+	ReadOnly bool
 	// Release, if set, is called once the last handle has been freed and the device has finished with
 	// the memory: by the next [Device.Sync] at the latest. Closing the platform calls it too, and on a
 	// lost device does not wait first. Each Wrap calls its own, so wrapping the same memory again
 	// needs another reference from its owner.
 	//
 	// It runs inside one of Reprise's calls, perhaps [Free], with the context current and after any
-	// capture that is being lowered. It must not call Reprise.
+	// capture that is being lowered. It must not call Reprise, except for [Loan.Return].
 	Release func()
 }
 
 // Wrap returns a tensor, which the caller owns, over another library's memory. If it fails, Release
 // is never called.
 //
-// Reprise cannot see that library's work. It must have finished, or have been enqueued on s by
-// [Scope.Foreign]; until Release, any more of it has to go through Foreign too.
+// Reprise cannot see that library's work. It must have finished, or s must be behind it: see [Stream.AfterNative] and
+// [Stream.Handle]. Until Release, any more of it has to go through [Scope.Foreign] or [Stream.Lend].
 func (s *Stream) Wrap(ctx context.Context, memory Borrowed) (*Tensor, error) {
 	if err := s.checkNotRecording(ctx, "wrapped memory"); err != nil {
 		return nil, err
 	}
 	layout, err := s.newLayout(memory.DType, memory.Shape)
+	if err == nil && len(memory.Strides) > 0 {
+		layout, err = layout.WithStrides(memory.Strides...)
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -44,7 +51,7 @@ func (s *Stream) Wrap(ctx context.Context, memory Borrowed) (*Tensor, error) {
 		return nil, invalid("%v cannot be at the address %#x", layout, memory.Addr)
 	}
 
-	operand, err := s.core.Borrow(ctx, driver.Addr(memory.Addr), layout, memory.Release)
+	operand, err := s.core.Borrow(ctx, driver.Addr(memory.Addr), layout, memory.ReadOnly, memory.Release)
 	if err != nil {
 		return nil, fmt.Errorf("wrapping %v at %#x on %v: %w", layout, memory.Addr, s.device, err)
 	}

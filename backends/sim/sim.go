@@ -52,6 +52,7 @@ type Driver struct {
 	live    atomic.Int64
 	handles atomic.Uintptr
 	foreign sync.Map // from a native stream to its *foreignCall
+	events  sync.Map // from a native event to its *event
 	watches sync.Map // from a thread to the *[]string of its innermost Watch
 
 	mu     sync.Mutex
@@ -63,7 +64,9 @@ type Driver struct {
 func New(cfg Config) *Driver {
 	cfg.Devices = cmp.Or(cfg.Devices, 2)
 	cfg.Memory = cmp.Or(cfg.Memory, 3<<29)
-	return &Driver{cfg: cfg, opened: map[int]int{}, groups: map[string]*group{}}
+	d := &Driver{cfg: cfg, opened: map[int]int{}, groups: map[string]*group{}}
+	d.handles.Store(lastDefaultStream)
+	return d
 }
 
 // Name returns [Name].

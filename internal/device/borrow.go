@@ -11,8 +11,11 @@ import (
 
 // Borrow returns an operand over another library's memory, on a device that has an Importer. release may be nil. It is
 // called once the device has finished with the memory, and never if Borrow fails.
-func (s *Stream) Borrow(ctx context.Context, addr driver.Addr, layout kernel.Layout, release func()) (Operand, error) {
+func (s *Stream) Borrow(
+	ctx context.Context, addr driver.Addr, layout kernel.Layout, readOnly bool, release func(),
+) (Operand, error) {
 	d := s.Device
+	d.Order.FreeLeaked() // a returned loan may be the last to hold an earlier tensor over these bytes
 	// A tensor's alignment is read off its offset, so the storage begins at an aligned address before it.
 	skew := addr % kernel.MaxAlign
 	o := Operand{Layout: layout}
@@ -38,6 +41,7 @@ func (s *Stream) Borrow(ctx context.Context, addr driver.Addr, layout kernel.Lay
 		// Counting as a write puts other streams behind whatever on this one made the contents.
 		_, err = s.Order.Submit(ctx, order.Job{}, nil, order.Access{Ref: o.Ref, Write: true})
 		borrowed = err == nil
+		o.Ref.Storage().ReadOnly = readOnly
 		return err
 	})
 	if err != nil && o.Ref != nil {

@@ -60,6 +60,7 @@ type Device struct {
 	kernels    *kcache.Cache
 	serializer *launchSerializer // nil unless launches are synced
 	syncs      syncCounts
+	sharing    sharing
 	streams    atomic.Int64 // how many there have been
 	// captureMu is held during a native capture, and while memory is freed, which would invalidate a capture.
 	captureMu sync.Mutex
@@ -112,5 +113,11 @@ func (d *Device) Do(f func() error) error {
 	return d.Order.Call(func() error { return d.Caps.Binder.Do(f) })
 }
 
-// Close refuses new work, waits for the rest, and releases everything. If ctx ends first, Close may be called again.
-func (d *Device) Close(ctx context.Context) error { return d.Order.Close(ctx, d.closeHeaps) }
+// Close refuses new work, waits for the rest, and releases everything. If ctx ends first, or tensors are still lent,
+// nothing is released, and Close may be called again.
+func (d *Device) Close(ctx context.Context) error {
+	if err := d.endLending(); err != nil {
+		return err
+	}
+	return d.Order.Close(ctx, d.closeHeaps)
+}

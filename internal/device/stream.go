@@ -19,6 +19,8 @@ type Stream struct {
 	// Failures holds the failed assertions that its next sync will report.
 	Failures assert.Stream
 
+	handle uintptr // the vendor's, once Handle has given it out; guarded by Device.sharing.mu
+
 	mu     sync.Mutex
 	checks []*synccheck.Check // of the steps that are now running on it
 }
@@ -49,6 +51,7 @@ func (s *Stream) CheckReady(ctx context.Context) error {
 
 // Close refuses new work. The work so far still runs.
 func (s *Stream) Close() {
+	s.forgetHandle()
 	s.Order.Close()
 	s.Device.Asserts.Forget(&s.Failures)
 }

@@ -30,6 +30,9 @@ const (
 	CloseEvent    Method = "Event.Close"
 	NewTimedEvent Method = "Timer.NewTimedEvent"
 	Elapsed       Method = "Timer.Elapsed"
+	RecordEvent   Method = "Interop.RecordEvent"
+	WaitEvent     Method = "Interop.WaitEvent"
+	DestroyEvent  Method = "Interop.DestroyEvent"
 	Function      Method = "Module.Function"
 	CloseModule   Method = "Module.Close"
 	BeginCapture  Method = "Graphs.BeginCapture"
@@ -49,6 +52,7 @@ var lifetimes = []struct {
 	{"stream", NewStream, CloseStream},
 	{"event", NewEvent, CloseEvent},
 	{"event", NewTimedEvent, CloseEvent},
+	{"event", RecordEvent, DestroyEvent},
 	{"module", Load, CloseModule},
 	{"capture", BeginCapture, End},
 	{"capture", BeginCapture, Abort},

@@ -59,6 +59,9 @@ func (d device) Capabilities() driver.Capabilities {
 	if caps.Timer != nil {
 		caps.Timer = timer{caps.Timer, d.hook}
 	}
+	if caps.Interop != nil {
+		caps.Interop = interop{caps.Interop, d.hook}
+	}
 	return caps
 }
 
@@ -158,6 +161,25 @@ func (t timer) Elapsed(start, end driver.Event) (time.Duration, error) {
 		return err
 	})
 	return c.Elapsed, err
+}
+
+type interop struct {
+	inner driver.Interop
+	hook  Hook
+}
+
+func (i interop) StreamHandle(s driver.Stream) uintptr { return i.inner.StreamHandle(s.(stream).inner) }
+
+func (i interop) RecordEvent(stream uintptr) (uintptr, error) {
+	return value(i.hook, &Call{Method: RecordEvent}, func() (uintptr, error) { return i.inner.RecordEvent(stream) })
+}
+
+func (i interop) WaitEvent(stream, event uintptr) error {
+	return i.hook.call(WaitEvent, func() error { return i.inner.WaitEvent(stream, event) })
+}
+
+func (i interop) DestroyEvent(event uintptr) error {
+	return i.hook.call(DestroyEvent, func() error { return i.inner.DestroyEvent(event) })
 }
 
 type module struct {

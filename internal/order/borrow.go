@@ -2,14 +2,18 @@ package order
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
 	"github.com/reprise/reprise/platform/driver"
+	"github.com/reprise/reprise/platform/kernel"
 )
 
 // errBorrowed means that some of the bytes already have storage, which would not know of the new one's work.
 var errBorrowed = errors.New("it overlaps memory that is already wrapped; use a view of that tensor")
+
+var errReadOnly = fmt.Errorf("%w: the work would write memory that was wrapped as read-only", kernel.ErrInvalid)
 
 // A borrowedBlock is memory that another library owns.
 type borrowedBlock struct {

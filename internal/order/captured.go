@@ -50,6 +50,9 @@ func (d *Device) NewCapturedSet(members []CapturedStorage, onStale func()) (*Cap
 		if m.Storage.refs == 0 || slices.ContainsFunc(m.Through, func(r *Ref) bool { return r.freed }) {
 			return nil, ErrCapturedFreed
 		}
+		if m.Write && m.Storage.ReadOnly {
+			return nil, errReadOnly
+		}
 	}
 	s := &CapturedSet{device: d, onStale: onStale}
 	for _, m := range members {

@@ -178,6 +178,12 @@ func (d *Device) Poll() error {
 // Sync waits for the work submitted so far to our streams. It leaves the context
 // alone, since a context-wide sync would ruin an open capture.
 func (d *Device) Sync(ctx context.Context) error {
+	d.FreeLeaked()
+	return d.drain(ctx)
+}
+
+// drain is Sync without freeing references, for a caller that holds the device's locks.
+func (d *Device) drain(ctx context.Context) error {
 	// Polling first records an event on every stream, so that work submitted meanwhile is not waited for.
 	fences := d.lastFences()
 	if err := d.Poll(); err != nil {

@@ -25,7 +25,7 @@ func (d *Device) WhileIdle(ctx context.Context, f func() error) error {
 	}
 	defer d.idleMu.Unlock()
 	for limit := firstPause; ; limit *= 4 {
-		if err := d.Sync(ctx); err != nil {
+		if err := d.drain(ctx); err != nil {
 			return err
 		}
 		called, err := d.callPaused(ctx, limit, f)
@@ -56,7 +56,7 @@ func (d *Device) callPaused(ctx context.Context, limit time.Duration, f func() e
 	defer resume()
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if err := d.Sync(ctx); err != nil {
+	if err := d.drain(ctx); err != nil {
 		return false, err
 	}
 	return true, d.Call(f)

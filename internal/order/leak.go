@@ -36,13 +36,22 @@ func noteLeak(held *atomic.Pointer[Ref]) {
 	}
 	d := r.storage.device
 	d.mu.Lock()
-	defer d.mu.Unlock()
 	d.leakCount++
+	d.mu.Unlock()
+	r.FreeLater()
+}
+
+// FreeLater leaves the reference for the next [Device.FreeLeaked]. Unlike Free it runs no other code, so it may be
+// called while a resource is being closed.
+func (r *Ref) FreeLater() {
+	d := r.storage.device
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	d.leaked = append(d.leaked, r)
 	d.hasLeaked.Store(true)
 }
 
-// FreeLeaked frees the leaked references.
+// FreeLeaked frees the leaked references, and those from [Ref.FreeLater].
 func (d *Device) FreeLeaked() {
 	if !d.hasLeaked.Load() {
 		return

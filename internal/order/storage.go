@@ -24,6 +24,8 @@ type Storage struct {
 	Addr driver.Addr
 	Size int
 	Host []byte
+	// ReadOnly refuses every write. It is set before the storage is shared.
+	ReadOnly bool
 
 	device  *Device
 	block   Block
@@ -165,6 +167,32 @@ func (s *Storage) access(fence Fence, write bool) {
 	s.writes++
 	s.writers = append(s.writers[:0], fence)
 	s.readers.reset()
+}
+
+// AddAccess enters an access that was not ordered here, and that ends by a fence which has been submitted. Later work
+// that conflicts with it waits for that fence, as well as for the rest of the history.
+func (r *Ref) AddAccess(fence Fence, write bool) {
+	s := r.storage
+	s.device.mu.Lock()
+	defer s.device.mu.Unlock()
+	if s.sets != nil && s.sets.writer != nil {
+		s.sets.writer.markDirty()
+		s.recordWriter()
+	}
+	if !write {
+		s.readers.add(fence)
+		return
+	}
+	s.writes++
+	s.writers.Add(fence)
+	if s.sets == nil {
+		return
+	}
+	for _, m := range s.sets.readers {
+		s.readers.add(m.set.last)
+		m.markDirty()
+	}
+	s.sets.readers = nil
 }
 
 // LastStorageID returns the ID of the newest storage. Later ones are greater.

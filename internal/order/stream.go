@@ -70,6 +70,9 @@ func (s *Stream) Err() error {
 	return nil
 }
 
+// Native returns the driver's stream, which is not to be given work but by a submission.
+func (s *Stream) Native() driver.Stream { return s.native }
+
 // LastFence returns the fence behind the stream's latest work.
 func (s *Stream) LastFence() Fence {
 	s.device.mu.Lock()

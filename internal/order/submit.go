@@ -19,6 +19,9 @@ type Job struct {
 	RecordEvent bool
 	// ExtraEntries is how many entries of the driver's queue the work takes beyond one.
 	ExtraEntries int
+	// NeverWait lets the job through while the queue is full or the device is paused. It is for a job that has no
+	// command, from a caller that may hold up whoever would make room.
+	NeverWait bool
 }
 
 // An Access is a read or a write of storage through one of its references.
@@ -36,6 +39,25 @@ func (s *Stream) Submit(ctx context.Context, job Job, cmd driver.Command, access
 	}
 	defer sub.End()
 	return sub.Fence, sub.Send(cmd)
+}
+
+// SubmitFunc is Submit for work that is no command. send enqueues it on the driver's stream, behind the waits.
+func (s *Stream) SubmitFunc(
+	ctx context.Context, job Job, send func(driver.Stream) error, accesses ...Access,
+) (Fence, error) {
+	sub, err := s.Begin(ctx, job, accesses)
+	if err != nil {
+		return Fence{}, err
+	}
+	defer sub.End()
+	err = s.await(sub.Replay.Waits)
+	if err == nil {
+		err = send(s.native)
+	}
+	if err == nil && sub.Replay.Record != nil {
+		err = s.native.Record(sub.Replay.Record)
+	}
+	return sub.Fence, sub.Sent(err)
 }
 
 // A Submission is work that has its place in the order, and is on its way to the driver. A stream has one at a time,
@@ -110,12 +132,15 @@ func (s *Stream) reserve(job Job, accesses []Access) (_ Fence, dueForEvent bool,
 		if access.Ref.freed {
 			return Fence{}, false, ErrFreed
 		}
+		if access.Write && access.Ref.storage.ReadOnly {
+			return Fence{}, false, errReadOnly
+		}
 	}
 
-	if s.device.resumed != nil {
+	if s.device.resumed != nil && !job.NeverWait {
 		return Fence{}, false, errPaused
 	}
-	if s.fullLocked() {
+	if s.fullLocked() && !job.NeverWait {
 		return Fence{}, false, errFull
 	}
 

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -59,6 +60,51 @@ func NewLayout(dtype DType, shape ...int) (Layout, error) {
 		}
 		g.strides[d] = stride
 		stride *= max(n, 1)
+	}
+	return g.layout(), nil
+}
+
+// WithStrides returns a layout of l's type and shape, with the given strides. A stride of 0 makes a broadcast. Strides
+// are refused if one is negative, or if the dimensions do not nest, as with sliding windows. A stride that is never
+// used, because its dimension has length 1 or there are no elements, is ignored.
+func (l Layout) WithStrides(strides ...int) (Layout, error) {
+	dense, err := NewLayout(l.DType(), l.Shape()...)
+	if err != nil {
+		return Layout{}, err
+	}
+	if len(strides) != l.Rank() {
+		return Layout{}, invalid("%v cannot have the %d strides %v", dense, len(strides), slices.Clone(strides))
+	}
+	if l.Len() == 0 {
+		return dense, nil
+	}
+	g := *dense.g
+	var moving []int // the dimensions along which the address changes
+	for d, stride := range strides {
+		if g.shape[d] == 1 {
+			continue
+		}
+		g.strides[d] = stride
+		if stride != 0 {
+			moving = append(moving, d)
+		}
+	}
+	slices.SortFunc(moving, func(a, b int) int { return cmp.Compare(g.strides[a], g.strides[b]) })
+	last := 0 // the offset of the last element, over the dimensions so far
+	for _, d := range moving {
+		problem := ""
+		switch {
+		case g.strides[d] < 0:
+			problem = "a stride cannot be negative; make a contiguous copy first"
+		case g.strides[d] <= last:
+			problem = "its dimensions overlap; make a contiguous copy first"
+		case g.strides[d] > (MaxBytes/g.dtype.Size()-1-last)/(g.shape[d]-1):
+			problem = fmt.Sprintf("it would span more than the limit of %d bytes", MaxBytes)
+		}
+		if problem != "" {
+			return Layout{}, invalid("%v cannot have the strides %v: %s", dense, slices.Clone(strides), problem)
+		}
+		last += (g.shape[d] - 1) * g.strides[d]
 	}
 	return g.layout(), nil
 }
