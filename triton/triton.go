@@ -2,14 +2,11 @@
 package triton
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"slices"
-	"strings"
-
-	"github.com/samber/lo"
 
 	"github.com/reprise/reprise/platform"
 	"github.com/reprise/reprise/platform/kernel"
@@ -18,68 +15,17 @@ import (
 // A Kernel is one compilation of a Triton function.
 type Kernel struct {
 	kernel          *kernel.Kernel
-	declared        int
+	assumptions     []assumption // one for each declared parameter
+	scratchSizes    []int        // see [metadata.scratchSizes]
 	threads, shared int
 }
 
-// metadata is the part of Triton's JSON that bears on a launch.
-type metadata struct {
-	Name     string `json:"name"`
-	Warps    int    `json:"num_warps"`
-	WarpSize int    `json:"warp_size"`
-	Shared   int    `json:"shared"`
-	Version  string `json:"triton_version"`
-	Target   struct {
-		Backend  string `json:"backend"`
-		WarpSize int    `json:"warp_size"`
-	} `json:"target"`
-	GlobalScratch  *int `json:"global_scratch_size"`
-	ProfileScratch *int `json:"profile_scratch_size"`
-
-	Clustered   int               `json:"num_ctas"`
-	Cooperative bool              `json:"launch_cooperative_grid"`
-	Descriptors []json.RawMessage `json:"tensordesc_meta"`
-}
-
-// hiddenPointers returns how many pointers Triton has added to the function's parameters. Version 3.3 added one for
-// global scratch memory, and a later one another for the profiler's. AMD's JSON has no key for the first.
-func (m metadata) hiddenPointers() int {
-	var major, minor int
-	_, _ = fmt.Sscanf(m.Version, "%d.%d", &major, &minor) // the earliest versions do not say
-	switch {
-	case m.ProfileScratch != nil:
-		return 2
-	case m.GlobalScratch != nil, m.Target.Backend == "hip" && slices.Compare([]int{major, minor}, []int{3, 3}) >= 0:
-		return 1
-	default:
-		return 0
-	}
-}
-
-// unsupported lists what the kernel needs that a launch cannot give it.
-func (m metadata) unsupported() (needs []string) {
-	if m.Clustered > 1 {
-		needs = append(needs, fmt.Sprintf("clusters (num_ctas is %d)", m.Clustered))
-	}
-	if m.Cooperative {
-		needs = append(needs, "a cooperative launch")
-	}
-	if len(m.Descriptors) > 0 {
-		needs = append(needs, "tensor descriptors")
-	}
-	if size := lo.FromPtr(m.GlobalScratch); size != 0 {
-		needs = append(needs, fmt.Sprintf("%d bytes of global scratch memory", size))
-	}
-	if size := lo.FromPtr(m.ProfileScratch); size != 0 {
-		needs = append(needs, fmt.Sprintf("%d bytes of scratch memory for the profiler", size))
-	}
-	return needs
-}
-
-// Load reads NAME.json, and NAME.cubin, NAME.ptx or NAME.hsaco, as Triton leaves them in its cache.
+// Load reads NAME.json, and NAME.cubin, NAME.ptx or NAME.hsaco, as Triton leaves them in its cache. params are the
+// function's, less the constexpr ones and any integer that Triton fixed at 1.
 //
-// params are the function's, less the constexpr ones and any integer that Triton fixed at 1. Give
-// a tensor an Align of 16 if it was compiled as divisible by 16.
+// Triton specialises code for integers and addresses that are multiples of 16. Load learns which from NAME.ttgir,
+// NAME.ttir or NAME.source, and Launch then refuses other arguments. Without any of those files, only the Align of
+// params is checked.
 func Load(files fs.FS, name string, params ...kernel.Param) (*Kernel, error) {
 	k, err := load(files, name, params)
 	if err != nil {
@@ -90,66 +36,124 @@ func Load(files fs.FS, name string, params ...kernel.Param) (*Kernel, error) {
 
 func load(files fs.FS, name string, params []kernel.Param) (*Kernel, error) {
 	if files == nil {
-		return nil, fmt.Errorf("%w: the file system is nil", platform.ErrInvalid)
+		return nil, invalid("the file system is nil")
 	}
 	for _, p := range params {
 		if p.Strided {
-			return nil, fmt.Errorf("%w: parameter %s is a view, and Triton takes pointers", platform.ErrInvalid, p.Name)
+			return nil, invalid("parameter %s is a view, and Triton takes pointers", p.Name)
 		}
 	}
 	meta, err := readMetadata(files, name+".json")
 	if err != nil {
 		return nil, err
 	}
-	k := &kernel.Kernel{Name: meta.Name, Params: slices.Clone(params), MaxSharedBytes: meta.Shared}
-	for range meta.hiddenPointers() {
-		k.Params = append(k.Params, kernel.Scalar("scratch", kernel.Int64))
+	code, err := readCode(files, name)
+	if err != nil {
+		return nil, err
 	}
+	assumptions, err := readAssumptions(files, name, len(params))
+	if err != nil {
+		return nil, err
+	}
+	k := &kernel.Kernel{
+		Name:           meta.Name,
+		Params:         slices.Concat(params, scratchParams(meta.scratchSizes())),
+		Code:           code,
+		MaxSharedBytes: meta.Shared,
+		Cooperative:    meta.Cooperative,
+		Cluster:        meta.cluster(),
+	}
+	loaded := &Kernel{
+		kernel:       k,
+		assumptions:  assumptions,
+		scratchSizes: meta.scratchSizes(),
+		threads:      meta.Warps * meta.WarpSize,
+		shared:       meta.Shared,
+	}
+	if err := k.Validate(); err != nil {
+		return nil, err
+	}
+	_, err = loaded.grid(kernel.Dim3{X: 1})
+	return loaded, err
+}
+
+func readCode(files fs.FS, name string) (code []kernel.Code, _ error) {
 	for _, format := range []kernel.Format{kernel.Cubin, kernel.PTX, kernel.CodeObject} {
 		data, err := fs.ReadFile(files, name+"."+string(format))
 		if err == nil {
-			k.Code = append(k.Code, kernel.Code{Format: format, Data: data})
+			code = append(code, kernel.Code{Format: format, Data: data})
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 	}
-	if len(k.Code) == 0 {
+	if len(code) == 0 {
 		return nil, fmt.Errorf("there is no %s.cubin, .ptx or .hsaco: %w", name, fs.ErrNotExist)
 	}
-	loaded := &Kernel{kernel: k, declared: len(params), threads: meta.Warps * meta.WarpSize, shared: meta.Shared}
-	return loaded, errors.Join(k.Validate(), k.Admit(loaded.grid(kernel.Dim3{X: 1})))
+	return code, nil
 }
 
-func readMetadata(files fs.FS, name string) (meta metadata, _ error) {
-	data, err := fs.ReadFile(files, name)
-	if err != nil {
-		return meta, err
+// scratchParams declares the pointers to scratch memory. One that is not used is a scalar, for a null pointer.
+func scratchParams(sizes []int) (params []kernel.Param) {
+	for _, size := range sizes {
+		if size > 0 {
+			params = append(params, kernel.Out("scratch", kernel.Uint8))
+		} else {
+			params = append(params, kernel.Scalar("scratch", kernel.Int64))
+		}
 	}
-	if err := json.Unmarshal(data, &meta); err != nil {
-		return meta, fmt.Errorf("%w: %s: %w", platform.ErrInvalid, name, err)
-	}
-	meta.WarpSize = max(meta.WarpSize, meta.Target.WarpSize)
-	if min(meta.Warps, meta.WarpSize) < 1 || max(meta.Warps, meta.WarpSize) > kernel.MaxThreads {
-		return meta, fmt.Errorf("%w: %s has %d warps of %d threads",
-			platform.ErrInvalid, name, meta.Warps, meta.WarpSize)
-	}
-	if needs := meta.unsupported(); len(needs) > 0 {
-		return meta, fmt.Errorf("%w: it needs %s", platform.ErrUnsupported, strings.Join(needs, " and "))
-	}
-	return meta, nil
+	return params
 }
 
-func (k *Kernel) grid(programs kernel.Dim3) kernel.Grid {
-	return kernel.Grid{Blocks: programs, Threads: kernel.Dim3{X: k.threads}, SharedBytes: k.shared}
+// grid returns the launch that runs those programs. Each program is a cluster of blocks, if the kernel has clusters.
+func (k *Kernel) grid(programs kernel.Dim3) (kernel.Grid, error) {
+	grid := kernel.Grid{Blocks: programs, Threads: kernel.Dim3{X: k.threads}, SharedBytes: k.shared}
+	if cluster := k.kernel.Cluster; cluster != (kernel.Dim3{}) {
+		if min(programs.X, programs.Y, programs.Z) < 0 || max(programs.X, programs.Y, programs.Z) > math.MaxInt32 {
+			return grid, invalid("there cannot be a grid of %v programs", programs)
+		}
+		count, size := programs.Extents(), cluster.Extents()
+		grid.Blocks = kernel.Dim3{X: count[0] * size[0], Y: count[1] * size[1], Z: count[2] * size[2]}
+	}
+	return grid, k.kernel.Admit(grid)
 }
 
-// Launch enqueues a grid of programs, as [platform.Scope.Launch] does.
+// Launch enqueues a grid of programs, as [platform.Scope.Launch] does. Any scratch memory that the kernel needs is a
+// temporary of the step.
 func (k *Kernel) Launch(s *platform.Scope, programs kernel.Dim3, args ...any) {
-	if len(args) != k.declared {
-		s.Fail(fmt.Errorf("%s at %v: %w: the kernel takes %d arguments, not %d",
-			k.kernel.Name, kernel.Here(), platform.ErrInvalid, k.declared, len(args)))
+	if s.Err() != nil {
 		return
 	}
-	nulls := slices.Repeat([]any{0}, len(k.kernel.Params)-k.declared)
-	s.Launch(k.kernel, k.grid(programs), slices.Concat(args, nulls)...)
+	if err := k.launch(s, programs, args); err != nil {
+		s.Fail(fmt.Errorf("%s at %v: %w", k.kernel.Name, kernel.Here(), err))
+	}
+}
+
+func (k *Kernel) launch(s *platform.Scope, programs kernel.Dim3, args []any) error {
+	if len(args) != len(k.assumptions) {
+		return invalid("the kernel takes %d arguments, not %d", len(k.assumptions), len(args))
+	}
+	for i, assumed := range k.assumptions {
+		p := k.kernel.Params[i]
+		if err := assumed.check(p, args[i]); err != nil {
+			return fmt.Errorf("argument %d (%s): %w", i, p.Name, err)
+		}
+	}
+	grid, err := k.grid(programs)
+	if err != nil {
+		return err
+	}
+	args = slices.Clip(args)
+	for _, size := range k.scratchSizes {
+		if size > 0 {
+			args = append(args, s.Empty(kernel.Uint8, grid.Blocks.Count(), size))
+		} else {
+			args = append(args, 0)
+		}
+	}
+	s.Launch(k.kernel, grid, args...)
+	return nil
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", platform.ErrInvalid, fmt.Sprintf(format, args...))
 }
