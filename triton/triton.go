@@ -15,9 +15,14 @@ import (
 // A Kernel is one compilation of a Triton function.
 type Kernel struct {
 	kernel          *kernel.Kernel
-	assumptions     []assumption // one for each declared parameter
-	scratchSizes    []int        // see [metadata.scratchSizes]
+	args            *arguments // a pointer, so that a Kernel is comparable
 	threads, shared int
+}
+
+// arguments is what a launch must know of a kernel's arguments, beyond their declarations.
+type arguments struct {
+	assumptions  []assumption // one for each declared parameter
+	scratchSizes []int        // see [metadata.scratchSizes]
 }
 
 // Load reads NAME.json, and NAME.cubin, NAME.ptx or NAME.hsaco, as Triton leaves them in its cache. params are the
@@ -64,11 +69,10 @@ func load(files fs.FS, name string, params []kernel.Param) (*Kernel, error) {
 		Cluster:        meta.cluster(),
 	}
 	loaded := &Kernel{
-		kernel:       k,
-		assumptions:  assumptions,
-		scratchSizes: meta.scratchSizes(),
-		threads:      meta.Warps * meta.WarpSize,
-		shared:       meta.Shared,
+		kernel:  k,
+		args:    &arguments{assumptions: assumptions, scratchSizes: meta.scratchSizes()},
+		threads: meta.Warps * meta.WarpSize,
+		shared:  meta.Shared,
 	}
 	if err := k.Validate(); err != nil {
 		return nil, err
@@ -129,10 +133,10 @@ func (k *Kernel) Launch(s *platform.Scope, programs kernel.Dim3, args ...any) {
 }
 
 func (k *Kernel) launch(s *platform.Scope, programs kernel.Dim3, args []any) error {
-	if len(args) != len(k.assumptions) {
-		return invalid("the kernel takes %d arguments, not %d", len(k.assumptions), len(args))
+	if len(args) != len(k.args.assumptions) {
+		return invalid("the kernel takes %d arguments, not %d", len(k.args.assumptions), len(args))
 	}
-	for i, assumed := range k.assumptions {
+	for i, assumed := range k.args.assumptions {
 		p := k.kernel.Params[i]
 		if err := assumed.check(p, args[i]); err != nil {
 			return fmt.Errorf("argument %d (%s): %w", i, p.Name, err)
@@ -143,7 +147,7 @@ func (k *Kernel) launch(s *platform.Scope, programs kernel.Dim3, args []any) err
 		return err
 	}
 	args = slices.Clip(args)
-	for _, size := range k.scratchSizes {
+	for _, size := range k.args.scratchSizes {
 		if size > 0 {
 			args = append(args, s.Empty(kernel.Uint8, grid.Blocks.Count(), size))
 		} else {
