@@ -23,7 +23,7 @@ release = -tags $(TAGS) -trimpath -ldflags '-s -w'
 
 apidiff = GOWORK=off GOFLAGS=-trimpath go run golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5 -m
 
-ptx = backends/cuda/copy.ptx ops/ops.ptx conformance/kernels.ptx internal/exec/count.ptx runner/pad.ptx
+ptx = backends/cuda/copy.ptx ops/ops.ptx conformance/kernels.ptx internal/exec/count.ptx internal/flatten/addresses.ptx runner/pad.ptx
 compile = REPRISE_LIBRARY_PATH=$(VENDOR)/cuda-12.0/lib go run -tags cuda ./backends/cuda/internal/ptxgen
 ptxgen = $(compile) backends/internal/gpu/copy.cu $(1)/backends/cuda/copy.ptx \
 	$(foreach file,$(filter-out backends/%,$(ptx)),&& $(compile) $(file:.ptx=.cu) $(1)/$(file))
@@ -102,8 +102,9 @@ endif
 
 dist: ## binaries, test binaries included, for a GPU machine that has no Go
 	rm -rf dist
-	go build $(release) -o dist/ ./cmd/reprise ./examples/encoder ./examples/llama ./examples/spectrum ./examples/stream ./examples/triton
-	go test -c $(release) -o dist/ ./backends/cuda ./bench ./examples/encoder ./examples/llama ./onnx
+	go build $(release) -o dist/ ./cmd/reprise ./examples/encoder ./examples/llama ./examples/spectrum ./examples/spectrum ./examples/stream ./examples/triton
+	go build $(release) -buildmode c-shared -o dist/libreprise.so ./examples/pytorch
+	go test -c $(release) -o dist/ ./backends/cuda ./bench ./examples/encoder ./examples/llama ./onnx ./triton
 
 generate: vendor-packages ## reprise.h's element types, ops.cu's expressions, and the embedded PTX, by NVRTC 12.0 so that every supported driver loads it
 	go test ./platform/kernel -run HeaderHasTheTable -update

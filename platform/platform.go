@@ -60,7 +60,7 @@ type Platform interface {
 
 	// Close refuses new work, waits for the rest, and releases all that the
 	// platform made. The sync gate does not apply to it. If ctx ends first,
-	// Close may be called again.
+	// or a [Loan] has not been returned, Close may be called again.
 	Close(context.Context) error
 }
 

@@ -82,7 +82,7 @@ func TestCodeFormats(t *testing.T) {
 	wide.Params[4].DType = kernel.Int64
 	for want, k := range map[string]*kernel.Kernel{
 		`"nonsense" is undefined`:   scaleKernel(source("__global__ void f() { nonsense(); }")),
-		`extern "C"`:                scaleKernel(source("__global__ void scale() {}")),
+		"the code has 0":            scaleKernel(source("__global__ void scale() {}")),
 		"cut short":                 scaleKernel(cut),
 		"cuModuleLoadDataEx":        scaleKernel(nonsense),
 		"3 parameters are declared": short,

@@ -79,17 +79,23 @@ func compilePTX(dirs []string, source []byte, capability int) ([]byte, error) {
 
 // Values of CUdevice_attribute.
 const (
-	attributeWarpSize  = 10
-	attributeMajor     = 75
-	attributeMinor     = 76
-	attributeMaxShared = 97
+	attributeWarpSize        = 10
+	attributeMultiprocessors = 16
+	attributeMajor           = 75
+	attributeMinor           = 76
+	attributeCooperative     = 95
+	attributeMaxShared       = 97
+	attributeClusters        = 120
 )
 
 func describe(q gpu.Query) gpu.Description {
 	return gpu.Description{
-		Architecture: fmt.Sprintf("sm_%d%d", q.Attribute(attributeMajor), q.Attribute(attributeMinor)),
-		WarpSize:     q.Attribute(attributeWarpSize),
-		SharedBytes:  q.Attribute(attributeMaxShared),
+		Architecture:    fmt.Sprintf("sm_%d%d", q.Attribute(attributeMajor), q.Attribute(attributeMinor)),
+		WarpSize:        q.Attribute(attributeWarpSize),
+		SharedBytes:     q.Attribute(attributeMaxShared),
+		Multiprocessors: q.Attribute(attributeMultiprocessors),
+		Cooperative:     q.Attribute(attributeCooperative) != 0,
+		Clusters:        q.Attribute(attributeClusters) != 0,
 	}
 }
 

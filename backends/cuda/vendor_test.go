@@ -40,6 +40,9 @@ func TestVendorHeaders(t *testing.T) {
 		c.That("CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR == %d", attributeMajor)
 		c.That("CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR == %d", attributeMinor)
 		c.That("CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN == %d", attributeMaxShared)
+		c.That("CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT == %d", attributeMultiprocessors)
+		c.That("CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH == %d", attributeCooperative)
+		c.That("CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH == %d", attributeClusters)
 		c.That("sizeof(CUuuid) == 16 && CU_LAUNCH_PARAM_END_AS_INT == 0")
 		c.Equal(map[string]string{
 			"GPU_STREAM_NON_BLOCKING": "CU_STREAM_NON_BLOCKING", "GPU_EVENT_NO_TIMING": "CU_EVENT_DISABLE_TIMING",
@@ -63,6 +66,9 @@ func TestVendorHeaders(t *testing.T) {
 		})
 		c.Equal(map[string]string{
 			"GPU_CUDA_EARLY_START":       "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION",
+			"GPU_CUDA_COOPERATIVE":       "CU_LAUNCH_ATTRIBUTE_COOPERATIVE",
+			"GPU_CUDA_CLUSTER":           "CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION",
+			"GPU_CUDA_LARGE_CLUSTERS":    "CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED",
 			"GPU_CUDA_SHARED_LIMIT":      "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES",
 			"GPU_POINTER_MANAGED":        "CU_POINTER_ATTRIBUTE_IS_MANAGED",
 			"GPU_POINTER_DEVICE":         "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL",
@@ -73,7 +79,7 @@ func TestVendorHeaders(t *testing.T) {
 			"GPU_NODE_FREE":              "CU_GRAPH_NODE_TYPE_MEM_FREE",
 		})
 		c.Struct("gpu_launch_attribute", "CUlaunchAttribute", map[string]string{
-			"id": "id", "value.flag": "value.programmaticStreamSerializationAllowed",
+			"id": "id", "value.extent": "value.clusterDim", "value.flag": "value.programmaticStreamSerializationAllowed",
 		})
 		c.Struct("gpu_launch_config", "CUlaunchConfig", map[string]string{
 			"grid": "gridDimX", "block": "blockDimX", "shared": "sharedMemBytes", "stream": "hStream",

@@ -84,6 +84,7 @@ func TestHeadersOfHIP7(t *testing.T) {
 	for field, offset := range map[string]int{
 		"sharedMemPerBlock": sharedBytesOffset, "warpSize": warpSizeOffset,
 		"hostNativeAtomicSupported": hostAtomicsOffset, "gcnArchName": archNameOffset,
+		"multiProcessorCount": multiprocessorsOffset, "cooperativeLaunch": cooperativeOffset,
 	} {
 		c.That("offsetof(hipDeviceProp_tR0600, %s) == %d", field, offset)
 	}

@@ -18,11 +18,14 @@ import (
 
 // kernelMetadata is the part of a code object's MessagePack note that lists one kernel's arguments.
 type kernelMetadata struct {
-	Name string `msgpack:".name"`
-	Args []struct {
-		Size int    `msgpack:".size"`
-		Kind string `msgpack:".value_kind"`
-	} `msgpack:".args"`
+	Name string        `msgpack:".name"`
+	Args []argMetadata `msgpack:".args"`
+}
+
+type argMetadata struct {
+	Size   int    `msgpack:".size"`
+	Offset int    `msgpack:".offset"`
+	Kind   string `msgpack:".value_kind"`
 }
 
 // kernelsIn reads the code's own metadata, since HIP has no call for it. It cannot read a compressed bundle.
@@ -46,14 +49,20 @@ func entries(code kernel.Code) []string {
 	return lo.Map(kernelsIn(code), func(k kernelMetadata, _ int) string { return k.Name })
 }
 
-func paramSizes(code kernel.Code, name string) (sizes []int, known bool) {
+// paramsOf leaves out the hidden arguments, which HIP supplies.
+func paramsOf(code kernel.Code, name string) (params []argMetadata, known bool) {
 	k, known := lo.Find(kernelsIn(code), func(k kernelMetadata) bool { return k.Name == name })
-	for _, arg := range k.Args {
-		if !strings.HasPrefix(arg.Kind, "hidden_") { // HIP supplies those
-			sizes = append(sizes, arg.Size)
-		}
-	}
-	return sizes, known
+	return lo.Reject(k.Args, func(arg argMetadata, _ int) bool { return strings.HasPrefix(arg.Kind, "hidden_") }), known
+}
+
+func paramSizes(code kernel.Code, name string) (sizes []int, known bool) {
+	params, known := paramsOf(code, name)
+	return lo.Map(params, func(arg argMetadata, _ int) int { return arg.Size }), known
+}
+
+func paramOffsets(code kernel.Code, name string) []int {
+	params, _ := paramsOf(code, name)
+	return lo.Map(params, func(arg argMetadata, _ int) int { return arg.Offset })
 }
 
 // unbundle returns the first code object in what "hipcc --genco" makes, and any other code as it is. A bundle has one

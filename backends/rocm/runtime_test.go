@@ -186,6 +186,14 @@ func TestParameterSizesAreChecked(t *testing.T) {
 	assert.Equal(t, []int{8}, sizes)
 }
 
+func TestParameterOffsetsAreChecked(t *testing.T) {
+	source := []byte(`extern "C" __global__ void k(int n, float4 v) {}`)
+	k := &kernel.Kernel{Name: "k", Code: []kernel.Code{{Format: kernel.Source, Data: source}}, Params: []kernel.Param{
+		kernel.Scalar("n", kernel.Int32), kernel.Array(4, kernel.Scalar("v", kernel.Float32)),
+	}}
+	assert.ErrorContains(t, onStandIn(t).Stream.Device().Load(k), "begin at byte 4, but begins at 16")
+}
+
 // onAnotherThread makes a call of HIP's, whose own failure is beside the point.
 func onAnotherThread(hip gputest.Library, function string, args ...uint64) {
 	var call sync.WaitGroup

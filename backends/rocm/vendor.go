@@ -20,19 +20,20 @@ const major, minor = 10_000_000, 100_000
 
 func vendor() *gpu.Vendor {
 	return &gpu.Vendor{
-		Name:       Name,
-		Runtime:    runtimeLibrary(),
-		MinVersion: 6 * major,
-		Version:    func(v int) string { return fmt.Sprintf("%d.%d", v/major, v%major/minor) },
-		Codes:      codes(),
-		Advice:     advice,
-		Variables:  variables(),
-		UUID:       uuid,
-		Describe:   describe,
-		Formats:    []kernel.Format{kernel.CodeObject},
-		ParamSizes: paramSizes,
-		Entries:    entries,
-		Dependency: codeObjectManager(),
+		Name:         Name,
+		Runtime:      runtimeLibrary(),
+		MinVersion:   6 * major,
+		Version:      func(v int) string { return fmt.Sprintf("%d.%d", v/major, v%major/minor) },
+		Codes:        codes(),
+		Advice:       advice,
+		Variables:    variables(),
+		UUID:         uuid,
+		Describe:     describe,
+		Formats:      []kernel.Format{kernel.CodeObject},
+		ParamSizes:   paramSizes,
+		ParamOffsets: paramOffsets,
+		Entries:      entries,
+		Dependency:   codeObjectManager(),
 		// Every release from 6.0 to 7.2 loses edges of a graph that has branches.
 		SingleChain: true,
 		// Destroying a stream waits for its hardware queue, which others share. An executable graph owns streams.
@@ -53,6 +54,7 @@ func vendor() *gpu.Vendor {
 		Collectives: gpu.NCCL("RCCL", "librccl.so.1", dirs()),
 
 		CapturedCollectivesVersion: 6*major + 1*minor,
+		CapturedCooperativeVersion: 7*major + 2*minor,
 	}
 }
 
@@ -92,10 +94,12 @@ func uuid(u [16]byte, pci string) string {
 
 // Offsets in the hipDeviceProp_t of hipGetDevicePropertiesR0600, which HIP 7 keeps.
 const (
-	sharedBytesOffset = 296
-	warpSizeOffset    = 308
-	hostAtomicsOffset = 664
-	archNameOffset    = 1160
+	sharedBytesOffset     = 296
+	warpSizeOffset        = 308
+	multiprocessorsOffset = 388
+	hostAtomicsOffset     = 664
+	cooperativeOffset     = 688
+	archNameOffset        = 1160
 )
 
 func describe(q gpu.Query) gpu.Description {
@@ -108,6 +112,8 @@ func describe(q gpu.Query) gpu.Description {
 		WarpSize:        int(binary.NativeEndian.Uint32(properties[warpSizeOffset:])),
 		SharedBytes:     int(binary.NativeEndian.Uint64(properties[sharedBytesOffset:])),
 		NoMappedAtomics: binary.NativeEndian.Uint32(properties[hostAtomicsOffset:]) == 0,
+		Multiprocessors: int(binary.NativeEndian.Uint32(properties[multiprocessorsOffset:])),
+		Cooperative:     binary.NativeEndian.Uint32(properties[cooperativeOffset:]) != 0,
 	}
 }
 

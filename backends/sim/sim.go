@@ -85,7 +85,7 @@ func (d *Driver) Devices() ([]driver.Info, error) {
 	for i := range infos {
 		infos[i] = driver.Info{
 			Name: "simulated GPU", UUID: fmt.Sprintf("sim-%d", i), Architecture: Name, WarpSize: 32,
-			Memory: d.cfg.Memory, DriverVersion: Name,
+			Memory: d.cfg.Memory, DriverVersion: Name, Multiprocessors: 4,
 		}
 	}
 	return infos, nil

@@ -81,7 +81,7 @@ func Lift(n *ir.Node) *Program {
 	var p *Program
 	if d, ok := n.Kernel.Definition.(definition); ok && d.owner() == n.Kernel {
 		p = d.program(n.Args)
-	} else if n.Kernel.Elementwise != nil && !n.Asserts() {
+	} else if n.Kernel.Elementwise != nil && !n.Asserts() && !slices.ContainsFunc(n.Kernel.Code, hasSettings) {
 		p = liftElementwise(n)
 	}
 	if p == nil || p.count(Outer) == 0 || !p.keepsToItsOwnElements() {
@@ -89,6 +89,9 @@ func Lift(n *ir.Node) *Program {
 	}
 	return p
 }
+
+// hasSettings reports whether code is compiled in a way that a fused kernel would not be, as with --use_fast_math.
+func hasSettings(code kernel.Code) bool { return len(code.Options) > 0 || len(code.Defines) > 0 }
 
 // libraryWork is the definition of a library's work. A tensor's buffer is its place among the node's arguments.
 type libraryWork struct{ *Program }

@@ -39,7 +39,7 @@ const (
 // A Kernel describes one device function. It is identified by its address and
 // must not change after its first launch.
 type Kernel struct {
-	// Name is the entry point in Code; in C++, declare it extern "C".
+	// Name is the entry point in Code, or its name in C++, such as "ns::scale" or "reduce<float, 256>".
 	Name string
 	// Params lists the parameters in order. Every launch is checked against it.
 	Params []Param
@@ -80,7 +80,7 @@ type Definition interface {
 // Elementwise says that a kernel sets each element of its first parameter, a tensor that it only
 // writes, from the same element of the other tensors, which it only reads, and from its
 // float32 scalars. Its grid and its other scalars must have no bearing on the result. A launch is
-// fused only if its tensors are all Float32, Float16 or BFloat16.
+// fused only if its tensors are all Float32, Float16 or BFloat16, and its code has no options or defines.
 type Elementwise struct {
 	// Expr is the C++ for one element, in float, over those parameters' names. For fused and
 	// unfused results to have the same bits, it and the kernel spell their arithmetic with the

@@ -41,6 +41,9 @@ func (m *module) checkParams(function driver.Function, k *kernel.Kernel) error {
 			return err
 		}
 	}
+	if known && m.vendor.ParamOffsets != nil {
+		return compareOffsets(k, m.vendor.ParamOffsets(m.code, k.Name))
+	}
 	if !m.has(C.GPU_function_param) {
 		return nil
 	}

@@ -33,8 +33,8 @@ func (m *module) withSymbols(known map[string]symbol, k *kernel.Kernel) (map[str
 		var addr C.gpu_addr
 		var size C.size_t
 		if err := m.check(C.gpu_module_symbol(m.c, m.handle, cString(p.Name), &addr, &size)); err != nil {
-			return nil, fmt.Errorf("%w: is %s a __constant__ or __device__ variable of the code, neither static nor in "+
-				"a namespace? %w", kernel.ErrInvalid, p.Name, err)
+			return nil, fmt.Errorf("%w: is %s a __constant__ or __device__ variable of the code? One in a namespace "+
+				"goes by its mangled name: %w", kernel.ErrInvalid, p.Name, err)
 		}
 		all[p.Name] = symbol{driver.Addr(addr), int(size)}
 	}

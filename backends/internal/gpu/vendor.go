@@ -47,6 +47,8 @@ type Vendor struct {
 	Entries func(code kernel.Code) []string
 	// CheckCode, if set, says why code must not be given to the runtime.
 	CheckCode func(code kernel.Code) error
+	// ParamOffsets, if set, reads their offsets, from code whose sizes are known.
+	ParamOffsets func(code kernel.Code, name string) []int
 	// LargeParamsVersion is the first version that takes more than 4,096 bytes of
 	// parameters, or 0 if none does.
 	LargeParamsVersion int
@@ -54,6 +56,8 @@ type Vendor struct {
 	MaxThreads int
 	// StartsEarly, if set, reports whether graphs can start a kernel early there.
 	StartsEarly func(architecture string, version int) bool
+	// CapturedCooperativeVersion is the first version that is known to capture a cooperative launch.
+	CapturedCooperativeVersion int
 	// SingleChain says that the runtime cannot be trusted with a graph that has branches.
 	SingleChain bool
 	// StackPerNode, if set, is the bytes of stack that instantiating a graph may take for each node.
@@ -101,8 +105,10 @@ type Description struct {
 	WarpSize     int
 	// SharedBytes is the most shared memory that a block can have, or 0 if that is not known.
 	SharedBytes int
-	// NoMappedAtomics is as in [driver.Capabilities].
-	NoMappedAtomics bool
+	// Multiprocessors is as in [driver.Info].
+	Multiprocessors int
+	// These are as in [driver.Capabilities].
+	NoMappedAtomics, Cooperative, Clusters bool
 }
 
 // A Code is one of a vendor's results.
