@@ -280,6 +280,40 @@ func TestMissingPCIeAtomicsAreAnnounced(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(r.Log.String(), "no PCIe atomics"))
 }
 
+// HIP 6 would run a cooperative launch at once, and leave it out of the graph.
+func TestCooperativeLaunchGetsItsArguments(t *testing.T) {
+	if passedInChild(t, "STANDIN_COOPERATIVE=1") {
+		return
+	}
+	r := onStandIn(t)
+	source := []byte(`extern "C" __global__ void k(char a, float* x, float2 b) { *x = *x * a + b.y; }`)
+	k := &kernel.Kernel{Name: "k", Cooperative: true, Code: []kernel.Code{{Format: kernel.Source, Data: source}}}
+	k.Params = []kernel.Param{
+		kernel.Scalar("a", kernel.Int8), kernel.InOut("x", kernel.Float32), kernel.Vector("b", kernel.Float32, 2),
+	}
+	step := func(s *platform.Scope, in tensors) (tensors, error) {
+		s.Launch(k, oneThread, 3, in[0], complex64(1i))
+		return nil, nil
+	}
+	x := r.Vector(2)
+	lo.Must(r.Stream.Run(t.Context(), step, x))
+	assert.Equal(t, []float32{7}, r.Read(x))
+
+	g, err := r.Stream.Device().Platform().Capture(t.Context(), r.Stream,
+		platform.CaptureConfig{Step: step, Inputs: tensors{x}})
+	assert.Equal(t, []float32{7}, r.Read(x))
+	if release(t) != "7" {
+		require.ErrorIs(t, err, platform.ErrUnsupported)
+		return
+	}
+	require.NoError(t, err)
+	for _, v := range []float32{10, 20} {
+		y := r.Vector(v)
+		lo.Must(g.Replay(t.Context(), r.Stream, tensors{y}, nil))
+		assert.Equal(t, []float32{3*v + 1}, r.Read(y))
+	}
+}
+
 func TestMissingComgrIsNamed(t *testing.T) {
 	if isChild() {
 		_, err := New(Config{}).Devices()

@@ -65,7 +65,7 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
     case HSA_AGENT_INFO_PROFILE: return answer(out, HSA_PROFILE_BASE);
     case HSA_AGENT_INFO_EXTENSIONS: return answer<std::array<uint8_t, 128>>(out, {});
     case HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES: return answer<uint64_t>(out, 0);
-    case HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES:
+    case HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES: return answer(out, settings().cooperative);
     case HSA_AMD_AGENT_INFO_SVM_DIRECT_HOST_ACCESS: return answer(out, false);
     case HSA_AMD_AGENT_INFO_HDP_FLUSH:
       return answer<hsa_amd_hdp_flush_t>(out, {&flush_registers[0], &flush_registers[1]});

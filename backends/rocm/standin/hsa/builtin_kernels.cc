@@ -84,5 +84,6 @@ standin::BuiltinKernel standin::find_builtin(const std::string& name) {
   if (name == "__amd_rocclr_copyBuffer") return run<Copy>;
   if (name == "__amd_rocclr_copyBufferAligned") return run<AlignedCopy>;
   if (name == "__amd_rocclr_initHeap") return [](const char*) {};  // kernels here have no heap
+  if (name == "__amd_rocclr_gwsInit") return [](const char*) {};   // nor a barrier across blocks
   return nullptr;
 }

@@ -32,6 +32,7 @@ const Settings& settings() {
       .architecture = variable("STANDIN_ARCH", "gfx942"),
       .max_lag_us = atoi(variable("STANDIN_LAG_US", "0")),
       .pcie_atomics = atoi(variable("STANDIN_PCIE_ATOMICS", "1")) != 0,
+      .cooperative = atoi(variable("STANDIN_COOPERATIVE", "0")) != 0,
       .trace = atoi(variable("STANDIN_TRACE", "0")) != 0,
   };
   return *read;

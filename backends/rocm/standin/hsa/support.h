@@ -20,6 +20,7 @@ struct Settings {
   std::string architecture;  // STANDIN_ARCH
   int max_lag_us;            // STANDIN_LAG_US
   bool pcie_atomics;         // STANDIN_PCIE_ATOMICS
+  bool cooperative;          // STANDIN_COOPERATIVE
   bool trace;                // STANDIN_TRACE
 };
 
