@@ -29,6 +29,7 @@ func argumentCases() []testCase {
 		define("failure/wrong-structs-and-symbols-are-refused", wrongStructsAndSymbolsAreRefused,
 			opsKernels, flattenedKernels, checksCode),
 		define("ops/bit-cast", bitCast, opsKernels, compilerOrBodies),
+		define("pass/fusion-of-random-bit-casts", fusionOfRandomBitCasts, graphs, opsKernels, generatedKernels),
 	}
 }
 
