@@ -92,7 +92,8 @@ func sameKernel(a, b *kernel.Kernel) bool {
 		return a == b
 	}
 	sameParams := slices.EqualFunc(a.Params, b.Params, sameParam)
-	return a.Asserts == b.Asserts && sameParams && slices.EqualFunc(a.Code, b.Code, sameCode)
+	sameLaunch := a.Asserts == b.Asserts && a.Cooperative == b.Cooperative && a.Cluster == b.Cluster
+	return sameLaunch && sameParams && slices.EqualFunc(a.Code, b.Code, sameCode)
 }
 
 // sameParam leaves layouts to the comparison of the arguments.

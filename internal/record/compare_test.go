@@ -27,3 +27,9 @@ func TestCodeIsComparedByItsSettings(t *testing.T) {
 		}
 	}
 }
+
+func TestKernelsAreComparedByHowTheyAreLaunched(t *testing.T) {
+	assert.True(t, sameKernel(&kernel.Kernel{Cooperative: true}, &kernel.Kernel{Cooperative: true}))
+	assert.False(t, sameKernel(&kernel.Kernel{}, &kernel.Kernel{Cooperative: true}))
+	assert.False(t, sameKernel(&kernel.Kernel{}, &kernel.Kernel{Cluster: kernel.Dim3{X: 2}}))
+}
