@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/fstest"
 
 	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
@@ -194,4 +195,27 @@ func TestFatbinThatIsCutShortIsRefused(t *testing.T) {
 	for _, data := range [][]byte{whole[:len(whole)-1], whole[:16], whole[:5], whole[1:]} {
 		assert.ErrorIs(t, checkFatbin(kernel.Code{Format: kernel.Fatbin, Data: data}), kernel.ErrInvalid)
 	}
+}
+
+func TestVendorTakesFilesAsTheyAreSaved(t *testing.T) {
+	headers := fstest.MapFS{
+		"in/value.h": {Data: []byte("\ufeff#pragma once\r\n#define VALUE \\\r\n 1 // with no newline")},
+		"in/macro.h": {Data: []byte("#define NAME \"value.h\"\n#include NAME\n")},
+	}
+	eachNVRTC(t, func(t *testing.T, o *offline) {
+		for _, code := range []kernel.Code{
+			{File: "marked.cu", Data: []byte("\ufeff#include \"in/value.h\"")},
+			{File: "prelude.cu", Prelude: "\ufeff#define VALUE 1"},
+			{File: "backslash.cu", Data: []byte(`#include "in\value.h"`)},
+			{File: `in\beside.cu`, Data: []byte(`#include "value.h"`)},
+			{File: "comment.cu", Data: []byte(`/* first */ #include "in/value.h"`)},
+			{File: "macro.cu", Data: []byte(`#include "in/macro.h"`)},
+			{File: "short.cu", Data: []byte("#define VALUE uint(1) + ushort(1) + ulong(1)")},
+		} {
+			code.Format, code.Headers = kernel.Source, headers
+			code.Defines = map[string]string{"AHEAD": "1"}
+			code.Data = append(code.Data, "\r\n__global__ void k(float* out, int i) { out[i] = VALUE; }"...)
+			o.expectKernel(t, "k", code)
+		}
+	}, "12.0", "13.0")
 }

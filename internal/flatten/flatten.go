@@ -19,6 +19,8 @@ const maxForms = 256
 type forms struct {
 	mu     sync.Mutex
 	byKeys map[string]*kernel.Kernel
+	// code is the kernel's, in a slice that these forms share with no others. A device knows them by it.
+	code []kernel.Code
 }
 
 // formsByKernel maps a weak.Pointer to a kernel to its *forms.
@@ -43,6 +45,7 @@ func Kernel(k *kernel.Kernel, counts []int) *kernel.Kernel {
 			clear(f.byKeys)
 		}
 		flat = k.Flatten(counts)
+		flat.Code = f.code
 		f.byKeys[string(key)] = flat
 	}
 	return flat
@@ -52,7 +55,8 @@ func formsOf(k *kernel.Kernel) *forms {
 	key := weak.Make(k)
 	f, known := formsByKernel.Load(key)
 	if !known {
-		f, known = formsByKernel.LoadOrStore(key, &forms{byKeys: map[string]*kernel.Kernel{}})
+		fresh := &forms{byKeys: map[string]*kernel.Kernel{}, code: slices.Clone(k.Code)}
+		f, known = formsByKernel.LoadOrStore(key, fresh)
 	}
 	if !known {
 		runtime.AddCleanup(k, func(key weak.Pointer[kernel.Kernel]) { formsByKernel.Delete(key) }, key)

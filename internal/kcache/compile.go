@@ -48,8 +48,10 @@ func (c *Cache) unitOf(code kernel.Code, names ...string) (unit, error) {
 		return unit{}, fmt.Errorf("%w: the code is empty", kernel.ErrInvalid)
 	case !isSource && hasSettings(code):
 		return unit{}, fmt.Errorf("%w: Options, Defines and Headers are only for source", kernel.ErrInvalid)
+	case isSource && isUTF16(code.Data):
+		return unit{}, errUTF16
 	case !isSource, !hasSettings(code) && len(names) == 0:
-		return unit{code: code, key: keyOf(code)}, nil
+		return unit{code: code, key: plainKey(code)}, nil
 	case c.caps.ProgramCompiler == nil:
 		return unit{}, fmt.Errorf("%w: this backend's compiler takes no Options, Defines, Headers or templates by name",
 			driver.ErrUnsupported)
@@ -60,6 +62,17 @@ func (c *Cache) unitOf(code kernel.Code, names ...string) (unit, error) {
 	}
 	key, err := c.programKey(program)
 	return unit{code: code, key: key, program: &program}, err
+}
+
+// plainKey is for code with no settings. Such source may still include files from the working folder, or by their whole
+// paths. Code with a prelude goes by [keyOf], as it does when it is joined.
+func plainKey(code kernel.Code) digest {
+	key := keyOf(code)
+	if code.Format != kernel.Source || code.Prelude != "" {
+		return key
+	}
+	headers := headersOnDisk(driver.Program{Source: Named(code)})
+	return sum(fmt.Sprintf("%q", headers), key[:]) // a map is printed in order
 }
 
 func programOf(code kernel.Code, names []string) (driver.Program, error) {

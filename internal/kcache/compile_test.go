@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reprise/reprise/internal/flatten"
 	"github.com/reprise/reprise/internal/kcache"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
@@ -164,6 +165,8 @@ func TestBadSettingsAreRefused(t *testing.T) {
 	for want, code := range map[string]kernel.Code{
 		"no name for a macro":    {Defines: map[string]string{"A=1": ""}},
 		"the value of A":         {Defines: map[string]string{"A": "1\n2"}},
+		"the text is UTF-16":     {Data: []byte("\xff\xfe#\x00")},
+		"a.h: invalid argument":  {Headers: files("a.h", "\xff\xfe#\x00")},
 		"one line of text":       {Options: []string{""}},
 		"Headers cannot be read": {Headers: os.DirFS(filepath.Join(t.TempDir(), "absent"))},
 	} {
@@ -175,4 +178,31 @@ func TestBadSettingsAreRefused(t *testing.T) {
 	cubin := kernel.Code{Format: kernel.Cubin, Data: []byte("code"), Options: []string{"-O3"}}
 	_, err := new(toolchain).cache("").Function(t.Context(), &kernel.Kernel{Name: "k", Code: []kernel.Code{cubin}})
 	assert.ErrorContains(t, err, "only for source")
+}
+
+func TestNewKernelSeesAnEditToAHeaderWithAWholePath(t *testing.T) {
+	header := filepath.Join(t.TempDir(), "a.h")
+	c := &programChain{}
+	cache := c.cache(t.TempDir())
+	for _, text := range []string{"1", "1", "2"} {
+		require.NoError(t, os.WriteFile(header, []byte(text), 0o600))
+		code := kernel.Code{Data: fmt.Appendf(nil, "#include %q", header)}
+		lo.Must(cache.Function(t.Context(), sourceKernel("k", code)))
+	}
+	assert.Len(t, c.programs, 2)
+}
+
+func TestHeadersAreReadOnceForListsOfEveryLength(t *testing.T) {
+	headers := fstest.MapFS{"a.h": {Data: []byte("1")}}
+	k := sourceKernel("k", kernel.Code{Headers: headers})
+	k.Params = []kernel.Param{kernel.In("parts", kernel.Float32).AsTable()}
+	c := &programChain{}
+	cache := c.cache("")
+	lo.Must(cache.Function(t.Context(), flatten.Kernel(k, nil)))
+
+	headers["a.h"].Data = []byte("2")
+	lo.Must(cache.Function(t.Context(), flatten.Kernel(k, []int{3})))
+	assert.Len(t, c.programs, 1)
+	lo.Must(cache.Function(t.Context(), flatten.Kernel(new(*k), []int{3})))
+	assert.Len(t, c.programs, 2, "a new Kernel sees the edit")
 }

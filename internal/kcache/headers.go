@@ -20,10 +20,13 @@ import (
 // taking the place of the one that a vendor's header means.
 const headerPrefix = "reprise/user/"
 
+// includeDirective matches at the start of a line, or after a comment.
+const includeDirective = `(?:^|\*/)[ \t]*#[ \t]*include`
+
 var (
 	// The groups are what comes before the name, and the name with its quotes or brackets.
-	namedInclude    = regexp.MustCompile(`(^[ \t]*#[ \t]*include[ \t]*|__has_include[ \t]*\([ \t]*)(".+?"|<.+?>)`)
-	computedInclude = regexp.MustCompile(`^[ \t]*#[ \t]*include[ \t]+[A-Za-z_]`)
+	namedInclude    = regexp.MustCompile(`(` + includeDirective + `[ \t]*|__has_include[ \t]*\([ \t]*)(".+?"|<.+?>)`)
+	computedInclude = regexp.MustCompile(includeDirective + `[ \t]+[A-Za-z_]`)
 )
 
 // headerExtensions are those of the files that are offered if a macro supplies a name.
@@ -36,9 +39,9 @@ type gatherer struct {
 	roots []string // the folders in which any name is looked for
 	// headers has the text of each file that has been reached, by the name under which it is offered.
 	headers map[string]string
-	// computed says that some #include takes its name from a macro.
-	computed bool
-	err      error
+	// computedIn has the folders of the files in which an #include takes its name from a macro.
+	computedIn []string
+	err        error
 }
 
 // gatherHeaders takes all of the code's source, and returns that and its headers as a [driver.Program] has them.
@@ -46,13 +49,13 @@ func gatherHeaders(code kernel.Code, source []byte) ([]byte, map[string]string, 
 	if _, err := fs.Stat(code.Headers, "."); err != nil {
 		return nil, nil, fmt.Errorf("%w: Headers cannot be read: %w", kernel.ErrInvalid, err)
 	}
-	dir := path.Dir(code.File)
+	dir := path.Dir(withSlashes(code.File))
 	g := &gatherer{files: code.Headers, roots: append(includeDirs(code.Options), "."), headers: map[string]string{}}
 	text := g.rewrite(string(source), dir)
 	for _, name := range forcedIncludes(code.Options) {
 		g.offerAs(name, dir)
 	}
-	g.offerAllIfComputed(append([]string{dir}, g.roots...))
+	g.offerAllIfComputed(slices.Concat(g.computedIn, []string{dir}, g.roots))
 	return []byte(text), g.headers, g.err
 }
 
@@ -116,7 +119,9 @@ func (g *gatherer) rewrite(text, dir string) string {
 }
 
 func (g *gatherer) rewriteLine(line, dir string) string {
-	g.computed = g.computed || computedInclude.MatchString(line)
+	if computedInclude.MatchString(line) && !slices.Contains(g.computedIn, dir) {
+		g.computedIn = append(g.computedIn, dir)
+	}
 	return namedInclude.ReplaceAllStringFunc(line, func(directive string) string {
 		groups := namedInclude.FindStringSubmatch(directive)
 		lead, quoted := groups[1], groups[2]
@@ -132,12 +137,15 @@ func (g *gatherer) rewriteLine(line, dir string) string {
 	})
 }
 
+// withSlashes takes a path as it is written on Windows too.
+func withSlashes(name string) string { return strings.ReplaceAll(name, `\`, "/") }
+
 func (g *gatherer) find(name string, dirs []string) (file string, found bool) {
 	if path.IsAbs(name) {
 		dirs = []string{"."}
 	}
 	for _, dir := range dirs {
-		file := path.Join(dir, name)
+		file := path.Join(dir, withSlashes(name))
 		info, err := fs.Stat(g.files, file)
 		if errors.Is(err, fs.ErrPermission) {
 			g.fail(err)
@@ -160,6 +168,9 @@ func (g *gatherer) offer(file string) string {
 	if err != nil {
 		g.fail(err)
 	}
+	if isUTF16(data) {
+		g.fail(fmt.Errorf("%s: %w", file, errUTF16))
+	}
 	text := g.rewrite(strings.TrimPrefix(string(data), byteOrderMark), path.Dir(file))
 	g.headers[name] = string(Named(kernel.Code{Data: []byte(text), File: file}))
 	return name
@@ -175,7 +186,7 @@ func (g *gatherer) offerAs(name, dir string) {
 
 // offerAllIfComputed offers every header in the folders under its path from there, if a macro may name any of them.
 func (g *gatherer) offerAllIfComputed(dirs []string) {
-	if !g.computed {
+	if g.computedIn == nil {
 		return
 	}
 	for _, dir := range dirs {

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"weak"
@@ -37,6 +38,7 @@ type Cache struct {
 	cfg       Config
 	caps      driver.Capabilities
 	functions *sync.Map // from a weak.Pointer to a kernel, to its Function
+	units     *sync.Map // from a unitKey to its unit
 	modules   *modules
 	compiling sync.Map // from a digest to the *func that its callers share
 	// recent spares most launches the making of a weak pointer, which costs a tenth of one.
@@ -67,6 +69,7 @@ func New(cfg Config) *Cache {
 		seed:      maphash.MakeSeed(),
 		caps:      cfg.Device.Capabilities(),
 		functions: new(sync.Map),
+		units:     new(sync.Map),
 		modules:   &modules{loaded: map[digest]*module{}},
 	}
 }
@@ -114,11 +117,11 @@ func (c *Cache) find(ctx context.Context, k *kernel.Kernel) (Function, error) {
 		return known.(Function), nil
 	}
 	var errs []error
-	for _, code := range k.Code {
+	for i, code := range k.Code {
 		if !c.accepts(code.Format) {
 			continue
 		}
-		function, err := c.load(ctx, k, code)
+		function, err := c.load(ctx, k, &k.Code[i])
 		if err == nil {
 			return function, nil
 		}
@@ -149,8 +152,8 @@ func (c *Cache) formats() []kernel.Format {
 	return formats
 }
 
-func (c *Cache) load(ctx context.Context, k *kernel.Kernel, code kernel.Code) (Function, error) {
-	u, err := c.unitOf(code, expressionsIn(k)...)
+func (c *Cache) load(ctx context.Context, k *kernel.Kernel, code *kernel.Code) (Function, error) {
+	u, err := c.unitFor(k, code)
 	if err != nil {
 		return Function{}, err
 	}
@@ -168,6 +171,8 @@ func (c *Cache) load(ctx context.Context, k *kernel.Kernel, code kernel.Code) (F
 		c.modules.release(m)
 		return Function{}, err
 	}
+
+	c.keepUnit(k, code, u)
 
 	// Passes make kernels for every graph, so an entry must go when its kernel does.
 	function := Function{Function: native, EarlyStart: code.EarlyStart && c.caps.EarlyStart}
@@ -215,7 +220,7 @@ func (c *Cache) acquire(ctx context.Context, u unit, parts ...digest) (*module, 
 
 // Named returns what a compiler is given: any prelude, and then the source under its file's name.
 func Named(source kernel.Code) []byte {
-	text := []byte(source.Prelude)
+	text := []byte(strings.TrimPrefix(source.Prelude, byteOrderMark))
 	if source.Prelude != "" {
 		text = append(text, '\n')
 	}
@@ -227,6 +232,13 @@ func Named(source kernel.Code) []byte {
 
 // byteOrderMark is what some editors put first in a file. A compiler takes it nowhere else.
 const byteOrderMark = "\ufeff"
+
+// errUTF16 is for text of which a compiler would see only what comes before the first zero byte.
+var errUTF16 = fmt.Errorf("%w: the text is UTF-16; save it as UTF-8", kernel.ErrInvalid)
+
+func isUTF16(text []byte) bool {
+	return bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff"))
+}
 
 // keySeed is for the preludes in keys. Those are long and few, so they get a quick hash.
 var keySeed = maphash.MakeSeed()

@@ -39,6 +39,7 @@ var standardNames = map[string][]string{
 	"stddef.h": {"stddef.h", "cstddef", "stdbool.h"},
 	"stdint.h": {"stdint.h", "cstdint", "inttypes.h", "cinttypes"},
 	"stdlib.h": {"stdlib.h", "cstdlib", "stdio.h", "cstdio", "string.h", "cstring"},
+	"types.h":  {"sys/types.h"},
 }
 
 // standardHeaders returns each header's text by its name. The caller must not change the result.
@@ -65,6 +66,7 @@ var implicitHeaders = []struct {
 	{"limits.h", undefined(`CHAR_BIT|[SU]?(CHAR|SHRT|INT|LONG|LLONG)_(MIN|MAX)`)},
 	{"stddef.h", undefined(`NULL|offsetof`)},
 	{"assert.h", undefined(`assert`)},
+	{"types.h", undefined(`ushort|uint|ulong`)},
 }
 
 // undefined matches NVRTC's messages for those names, and hipRTC's.
