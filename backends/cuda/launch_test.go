@@ -97,11 +97,13 @@ func TestMisalignedStructIsRefused(t *testing.T) {
 
 	out := r.Vector(0)
 	aligned := launchKernel("sum_float4", first, kernel.Vector("v", kernel.Float32, 4))
-	require.NoError(t, r.Do(func(s *platform.Scope) { s.Launch(aligned, gridOf(1, 1), out, 1, []float32{2, 4, 8, 16}) }))
+	require.NoError(t, r.Do(func(s *platform.Scope) {
+		s.Launch(aligned, gridOf(1, 1), out, 1, []float32{2, 4, 8, 16})
+	}))
 	assert.Equal(t, []float32{31}, r.Read(out))
 }
 
-// A kernel writes the symbol, so this shows that no multiprocessor keeps the last launch's values in its constant cache.
+// A kernel writes the symbol, so this shows that no multiprocessor keeps stale values in its constant cache.
 func TestConstantsAreNeverStale(t *testing.T) {
 	const length, blocks, launches = 1024, 512, 8
 	r := rig.New(t, needGPU(t))

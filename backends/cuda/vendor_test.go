@@ -79,7 +79,8 @@ func TestVendorHeaders(t *testing.T) {
 			"GPU_NODE_FREE":              "CU_GRAPH_NODE_TYPE_MEM_FREE",
 		})
 		c.Struct("gpu_launch_attribute", "CUlaunchAttribute", map[string]string{
-			"id": "id", "value.extent": "value.clusterDim", "value.flag": "value.programmaticStreamSerializationAllowed",
+			"id": "id", "value.extent": "value.clusterDim",
+			"value.flag": "value.programmaticStreamSerializationAllowed",
 		})
 		c.Struct("gpu_launch_config", "CUlaunchConfig", map[string]string{
 			"grid": "gridDimX", "block": "blockDimX", "shared": "sharedMemBytes", "stream": "hStream",
