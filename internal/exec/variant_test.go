@@ -2,6 +2,7 @@ package exec_test
 
 import (
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/samber/lo"
@@ -11,6 +12,7 @@ import (
 	"github.com/reprise/reprise/internal/device"
 	"github.com/reprise/reprise/internal/exec"
 	"github.com/reprise/reprise/internal/irtest"
+	"github.com/reprise/reprise/internal/order"
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/ir"
 )
@@ -253,4 +255,22 @@ func TestSegmentsHaveVariantsToo(t *testing.T) {
 		call.Outputs[0].Ref.Free()
 	}
 	assert.Zero(t, e.Info().CopyBytes)
+}
+
+// Another goroutine may free an input at any point of a replay. The allocator then reuses its record of the block.
+func TestInputThatIsFreedDuringAReplay(t *testing.T) {
+	b := irtest.New(t)
+	b.Library("fft", irtest.ReadWrite(b.Input(1024)))
+	g := b.Graph()
+	f := newFixture(t)
+	f.stream.Device.Costs.BytesPerMicrosecond = 1 // so that even a small tensor is costly to copy
+	e := f.compile(g)
+	neighbours := slices.Concat(f.newInputs(g), f.newInputs(g))
+	for _, x := range neighbours {
+		x.Ref.Free()
+	}
+	require.NoError(t, f.stream.Device.EmptyCaches(t.Context())) // this joins their blocks
+	for i := range neighbours {
+		assert.ErrorIs(t, e.Replay(t.Context(), f.newCall(g, neighbours[i:i+1])), order.ErrFreed)
+	}
 }

@@ -9,10 +9,12 @@ type Allocation struct {
 }
 
 // Allocation returns the memory that s lies in. Borrowed memory counts as new each time, since its owner may have freed
-// it and allocated it again meanwhile.
+// it and allocated it again meanwhile. So does storage that has been freed, whose block is no longer its own.
 func (s *Storage) Allocation() Allocation {
 	block, ok := s.block.(interface{ Segment() *driver.Memory })
-	if !ok {
+	s.device.mu.Lock()
+	defer s.device.mu.Unlock()
+	if !ok || s.refs == 0 {
 		return Allocation{storage: s.ID}
 	}
 	return Allocation{segment: block.Segment()}
