@@ -33,8 +33,15 @@ var (
 	smallPattern     = regexp.MustCompile(`\btt\.pointer_range = 32\b`)
 )
 
-// readAssumptions returns one for each of count parameters. They are empty if no file gives the signature.
-func readAssumptions(files fs.FS, name string, count int) ([]assumption, error) {
+// readAssumptions returns one for each parameter. They are empty if no file gives the signature.
+func readAssumptions(files fs.FS, name string, params []kernel.Param) ([]assumption, error) {
+	assumptions := make([]assumption, len(params))
+	var passed []int // the parameters that the function itself has
+	for i, p := range params {
+		if p.Passing != kernel.Indirect && p.Passing != kernel.Symbol {
+			passed = append(passed, i)
+		}
+	}
 	for _, extension := range signatureExtensions {
 		text, err := fs.ReadFile(files, name+extension)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -48,14 +55,17 @@ func readAssumptions(files fs.FS, name string, count int) ([]assumption, error) 
 		if signature == "" || strings.Contains(signature, "!tt.tensordesc") {
 			continue
 		}
-		assumptions := parseSignature(signature)
-		if len(assumptions) != count {
+		parsed := parseSignature(signature)
+		if len(parsed) != len(passed) {
 			return nil, invalid("%d parameters are declared, but %s has %d; leave out those that are constexpr, "+
-				"and any integer that Triton fixed at 1", count, name+extension, len(assumptions))
+				"and any integer that Triton fixed at 1", len(passed), name+extension, len(parsed))
 		}
-		return assumptions, nil
+		for i, param := range passed {
+			assumptions[param] = parsed[i]
+		}
+		break
 	}
-	return make([]assumption, count), nil
+	return assumptions, nil
 }
 
 func parseSignature(signature string) []assumption {

@@ -56,7 +56,7 @@ func load(files fs.FS, name string, params []kernel.Param) (*Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	assumptions, err := readAssumptions(files, name, len(params))
+	assumptions, err := readAssumptions(files, name, params)
 	if err != nil {
 		return nil, err
 	}

@@ -179,3 +179,22 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+// A grouped product reaches its matrices through a table of addresses.
+func TestIndirectTensorsAreNotInTheSignature(t *testing.T) {
+	r := rig.New(t, rig.Null())
+	files := compiled(`{"name":"f","num_warps":4,"warp_size":32}`)
+	files["f.ttir"] = &fstest.MapFile{
+		Data: []byte(`tt.func public @f(%addresses: !tt.ptr<i64>, %n: i32 {tt.divisibility = 16 : i32}) {`),
+	}
+	k, err := triton.Load(files, "f", kernel.In("addresses", kernel.Int64),
+		kernel.InOut("matrices", kernel.Float32).AsIndirect(), kernel.Scalar("n", kernel.Int32))
+	require.NoError(t, err)
+	addresses := lo.Must(r.Stream.Empty(t.Context(), platform.Int64, 1))
+	matrices := []*platform.Tensor{r.Vector(1)}
+	launch := func(n int) error {
+		return r.Do(func(s *platform.Scope) { k.Launch(s, kernel.Dim3{X: 1}, addresses, matrices, n) })
+	}
+	require.NoError(t, launch(32))
+	assert.ErrorContains(t, launch(33), "argument 2 (n)")
+}
