@@ -14,7 +14,7 @@ type Borrowed struct {
 	DType DType
 	Shape []int
 	// Strides count elements. Without them the tensor is row-major and dense. See [kernel.Layout.WithStrides] for those
-	// that are refused.
+	// that are refused. The owner must not write the gaps between the elements either, until Release.
 	Strides []int
 	// ReadOnly refuses all work that would write the memory.
 	ReadOnly bool

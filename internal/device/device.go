@@ -116,7 +116,7 @@ func (d *Device) Do(f func() error) error {
 // Close refuses new work, waits for the rest, and releases everything. If ctx ends first, or tensors are still lent,
 // nothing is released, and Close may be called again.
 func (d *Device) Close(ctx context.Context) error {
-	if err := d.endLending(); err != nil {
+	if err := d.endLending(ctx); err != nil {
 		return err
 	}
 	return d.Order.Close(ctx, d.closeHeaps)

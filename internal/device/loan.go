@@ -120,13 +120,26 @@ func (l *Loan) end() {
 }
 
 // endLending refuses new loans. It fails if any is outstanding, unless the device is lost and its memory of no use.
-func (d *Device) endLending() error {
-	d.sharing.mu.Lock()
-	defer d.sharing.mu.Unlock()
-	d.sharing.closing = true
-	if d.sharing.loans == 0 || d.Order.Lost() != nil {
+func (d *Device) endLending(ctx context.Context) error {
+	if d.refuseLoans() > 0 {
+		// Wrapped memory that has been freed may return a loan when it is released.
+		err := d.Order.ReleaseFreed(ctx)
+		if err != nil && d.Order.Err() == nil {
+			return fmt.Errorf("closing %s: its work has not finished: %w", d.cfg.Name, err)
+		}
+	}
+	loans := d.refuseLoans()
+	if loans == 0 || d.Order.Lost() != nil {
 		return nil
 	}
 	return fmt.Errorf("%w: closing %s would free memory that is still lent (loans: %d); return them, and close again",
-		kernel.ErrInvalid, d.cfg.Name, d.sharing.loans)
+		kernel.ErrInvalid, d.cfg.Name, loans)
+}
+
+// refuseLoans lets no more loans be made, and returns how many are outstanding.
+func (d *Device) refuseLoans() int {
+	d.sharing.mu.Lock()
+	defer d.sharing.mu.Unlock()
+	d.sharing.closing = true
+	return d.sharing.loans
 }

@@ -1,6 +1,7 @@
 package order
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -53,6 +54,23 @@ func (d *Device) Borrow(base driver.Addr, offset, size int, release func()) (*Re
 	d.mu.Unlock()
 	b.resource = b.hold()
 	return ref, nil
+}
+
+// ReleaseFreed returns once all borrowed memory that has been freed is released, with any that those releases free. It
+// waits for the device only if there is some.
+func (d *Device) ReleaseFreed(ctx context.Context) error {
+	for {
+		d.FreeLeaked()
+		d.mu.Lock()
+		pending := len(d.leaked) > 0 || slices.ContainsFunc(d.borrowed, func(b *borrowedBlock) bool { return b.freed })
+		d.mu.Unlock()
+		if !pending {
+			return nil
+		}
+		if err := errors.Join(ctx.Err(), d.Sync(ctx)); err != nil {
+			return err
+		}
+	}
 }
 
 func (b *borrowedBlock) hold() *Resource {
