@@ -39,7 +39,13 @@ func recordLaunches(t *testing.T) (*rig.Rig, *driver.Launch) {
 		if launch, ok := c.Command.(*driver.Launch); ok {
 			*latest = *launch
 		}
-		return do()
+		err := do()
+		if c.Method == intercept.Open {
+			c.Capabilities.Cooperative = true
+			c.Capabilities.Clusters = true
+			c.Capabilities.FlattenedKernels = true
+		}
+		return err
 	}))
 	return r, latest
 }
@@ -182,7 +188,7 @@ func FuzzLoad(f *testing.F) {
 
 // A grouped product reaches its matrices through a table of addresses.
 func TestIndirectTensorsAreNotInTheSignature(t *testing.T) {
-	r := rig.New(t, rig.Null())
+	r, _ := recordLaunches(t)
 	files := compiled(`{"name":"f","num_warps":4,"warp_size":32}`)
 	files["f.ttir"] = &fstest.MapFile{
 		Data: []byte(`tt.func public @f(%addresses: !tt.ptr<i64>, %n: i32 {tt.divisibility = 16 : i32}) {`),
