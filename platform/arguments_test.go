@@ -25,6 +25,7 @@ func TestWrongArgumentsAreNamed(t *testing.T) {
 	launch := func(args ...any) error {
 		return r.Do(func(s *platform.Scope) { s.Launch(k, platform.Cover(1), args...) })
 	}
+	strided := r.View(x, platform.Every(0, 2))
 	good := job{X: x, Sizes: []int{1, 2}}
 	require.NoError(t, launch(good, []*platform.Tensor{x}))
 	require.NoError(t, launch(&good, nil))
@@ -38,7 +39,7 @@ func TestWrongArgumentsAreNamed(t *testing.T) {
 		"the field x of":         {struct{ x, sizes int }{}, nil},
 		"it must be a []*Tensor": {good, x},
 		"(parts): entry 1: invalid argument: the tensor is nil": {good, []*platform.Tensor{x, nil}},
-		"entry 0: invalid argument: it must be contiguous":      {good, []*platform.Tensor{r.View(x, platform.Every(0, 2))}},
+		"entry 0: invalid argument: it must be contiguous":      {good, []*platform.Tensor{strided}},
 	} {
 		err := launch(args...)
 		require.ErrorIs(t, err, platform.ErrInvalid, want)
