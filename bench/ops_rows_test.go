@@ -20,7 +20,7 @@ var operations = map[string]operation{
 		return ops.Sum(s, in[0], 1)
 	},
 	"layer-norm": func(s *platform.Scope, in []*platform.Tensor) *platform.Tensor {
-		return ops.LayerNorm(s, in[0], -1, ops.Norm{Weight: in[1], Bias: in[2]})
+		return ops.LayerNorm(s, in[0], -1, ops.NormConfig{Weight: in[1], Bias: in[2]})
 	},
 	"cast": func(s *platform.Scope, in []*platform.Tensor) *platform.Tensor {
 		return ops.Cast(s, in[0], platform.Float16)

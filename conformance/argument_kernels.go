@@ -47,7 +47,7 @@ func jobKernel() *kernel.Kernel {
 			out[i] = fields[0].Load(0)*sum*fields[2].Items[i].Load(0) + offset
 		}
 	}
-	term := kernel.Struct("terms", kernel.Scalar("weight", kernel.Int16), kernel.In("x", kernel.Float32).OrNil())
+	term := kernel.Struct("terms", kernel.Scalar("weight", kernel.Int16), kernel.In("x", kernel.Float32).AsOptional())
 	job := kernel.Struct("job",
 		kernel.Scalar("sign", kernel.Int8),
 		kernel.Array(2, term),
@@ -72,7 +72,7 @@ func addIfGivenKernel() *kernel.Kernel {
 		}
 	}
 	return argumentKernel("add_if_given", body,
-		kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32), kernel.In("bias", kernel.Float32).OrNil())
+		kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32), kernel.In("bias", kernel.Float32).AsOptional())
 }
 
 func runningSumsKernel() *kernel.Kernel {
@@ -86,7 +86,7 @@ func runningSumsKernel() *kernel.Kernel {
 		}
 	}
 	return argumentKernel("running_sums", body,
-		kernel.Out("outs", kernel.Float32).AsTable(), kernel.In("xs", kernel.Float32).OrNil().AsTable(),
+		kernel.Out("outs", kernel.Float32).AsTable(), kernel.In("xs", kernel.Float32).AsOptional().AsTable(),
 		kernel.Scalar("count", kernel.Int32))
 }
 

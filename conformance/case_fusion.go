@@ -114,7 +114,7 @@ func fusionEntersAndLeavesReductions(t *caseEnv) {
 			return ops.Mul(s, ops.Div(s, centred, deviation), weight)
 		}},
 		fusionExample{"a residual, a norm and a cast", 1, func(s *scope) *tensor {
-			return ops.Cast(s, ops.LayerNorm(s, ops.Add(s, x, y), -1, ops.Norm{Weight: weight}), platform.Float32)
+			return ops.Cast(s, ops.LayerNorm(s, ops.Add(s, x, y), -1, ops.NormConfig{Weight: weight}), platform.Float32)
 		}},
 		fusionExample{"a softmax along the middle", 1, func(s *scope) *tensor {
 			return ops.Mul(s, ops.Softmax(s, ops.MulScalar(s, ops.Add(s, x, weight), 0.7), 1), y)
@@ -147,7 +147,7 @@ func fusionFollowsProducts(t *caseEnv) {
 		}},
 		fusionExample{"a convolution and a batch norm", 1, func(s *scope) *tensor {
 			y := ops.Conv(s, x, filters, channel, ops.ConvConfig{Padding: []int{1}})
-			return ops.ReLU(s, ops.Add(s, x, ops.BatchNorm(s, y, channel, channel, ops.Norm{Epsilon: 2})))
+			return ops.ReLU(s, ops.Add(s, x, ops.BatchNorm(s, y, channel, channel, ops.NormConfig{Epsilon: 2})))
 		}},
 		fusionExample{"attention between its copies", 1, func(s *scope) *tensor {
 			split := heads(s, x)

@@ -155,7 +155,7 @@ func (e *expression) normalized(x *tensor) *tensor {
 	if e.random.IntN(2) == 0 {
 		return ops.Softmax(e.s, x, e.dimOf(x))
 	}
-	return ops.LayerNorm(e.s, x, e.dimOf(x), ops.Norm{Weight: e.fitting(x)})
+	return ops.LayerNorm(e.s, x, e.dimOf(x), ops.NormConfig{Weight: e.fitting(x)})
 }
 
 func (e *expression) moved(x *tensor) *tensor {

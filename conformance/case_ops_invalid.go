@@ -36,13 +36,13 @@ func wrongOperands(t *caseEnv) {
 	wide := zeros(f32, 3, 4, 5)
 	n, tuples := zeros(i32, 2), zeros(i32, 1, 3)
 	var (
-		norm    = ops.Norm{Weight: x}
+		norm    = ops.NormConfig{Weight: x}
 		masked  = ops.AttentionConfig{Mask: m}
 		plain   = ops.AttentionConfig{}
 		conv    = ops.ConvConfig{}
 		pool    = ops.PoolConfig{Size: ints(5)}
-		layer   = ops.Recurrent{InputWeight: m, HiddenWeight: m}
-		twoWay  = ops.Recurrent{InputWeight: m, HiddenWeight: m, Bidirectional: true, Reverse: true}
+		layer   = ops.RecurrentConfig{InputWeight: m, HiddenWeight: m}
+		twoWay  = ops.RecurrentConfig{InputWeight: m, HiddenWeight: m, Bidirectional: true, Reverse: true}
 		reflect = ops.PadConfig{Before: ints(1), Mode: ops.PadReflect}
 		cubic   = ops.ResizeConfig{Size: ints(3), Mode: ops.ResizeCubic}
 	)
@@ -87,8 +87,8 @@ func wrongOperands(t *caseEnv) {
 		refused("TopK", "f32[2 3] does not have 4", func(s *scope) { ops.TopK(s, m, 4, 1) }),
 		refused("Softmax", "not i32[2]", func(s *scope) { ops.Softmax(s, n, 0) }),
 		refused("LayerNorm", "f32[2] must broadcast to [2 3]", func(s *scope) { ops.LayerNorm(s, m, -1, norm) }),
-		refused("GroupNorm", "f32[2 3] do not make 2 groups", func(s *scope) { ops.GroupNorm(s, m, 2, ops.Norm{}) }),
-		refused("BatchNorm", "each channel of f32[2 3]", func(s *scope) { ops.BatchNorm(s, m, x, x, ops.Norm{}) }),
+		refused("GroupNorm", "f32[2 3] do not make 2 groups", func(s *scope) { ops.GroupNorm(s, m, 2, ops.NormConfig{}) }),
+		refused("BatchNorm", "each channel of f32[2 3]", func(s *scope) { ops.BatchNorm(s, m, x, x, ops.NormConfig{}) }),
 
 		refused("MatMul", "f32[2 3] and f32[2 3] are not m×k", func(s *scope) { ops.MatMul(s, m, m) }),
 		refused("MatMul", "f32[2 3 4] and f32[3 4 5] do not", func(s *scope) { ops.MatMul(s, cube, wide) }),
@@ -210,8 +210,8 @@ func callsWithArgument(x, indices *tensor, n int) map[string][]func(*scope) {
 	add("GatherND", func(s *scope) { ops.GatherND(s, x, indices, n) })
 	add("ScatterElements", func(s *scope) { ops.ScatterElements(s, x, n, indices, x, ops.ScatterAdd) })
 	add("ScatterElements", func(s *scope) { ops.ScatterElements(s, x, 0, indices, x, ops.ScatterMode(n)) })
-	add("LayerNorm", func(s *scope) { ops.LayerNorm(s, x, n, ops.Norm{}) })
-	add("GroupNorm", func(s *scope) { ops.GroupNorm(s, x, n, ops.Norm{}) })
+	add("LayerNorm", func(s *scope) { ops.LayerNorm(s, x, n, ops.NormConfig{}) })
+	add("GroupNorm", func(s *scope) { ops.GroupNorm(s, x, n, ops.NormConfig{}) })
 	add("Attention", func(s *scope) { ops.Attention(s, x, x, x, causalAfter(n)) })
 
 	one := ints(n)
@@ -272,7 +272,7 @@ func hugeEmptyTensors(t *caseEnv) {
 		heads := s.Empty(f32, 0, huge, 1)
 		ops.Attention(s, heads, heads, heads, ops.AttentionConfig{})
 		weight := s.Zeros(f32, 3, 1)
-		ops.GRU(s, s.Empty(f32, huge, 0, 1), ops.Recurrent{InputWeight: weight, HiddenWeight: weight}, nil)
+		ops.GRU(s, s.Empty(f32, huge, 0, 1), ops.RecurrentConfig{InputWeight: weight, HiddenWeight: weight}, nil)
 	}))
 	t.noError(t.stream.Sync(t.ctx))
 }
@@ -283,7 +283,7 @@ func passOverEmpty(s *scope, x *tensor) {
 		indices := s.Empty(i32, x.Shape()...)
 		ops.Softmax(s, x, dim)
 		ops.LogSoftmax(s, x, dim)
-		ops.LayerNorm(s, x, dim, ops.Norm{})
+		ops.LayerNorm(s, x, dim, ops.NormConfig{})
 		ops.CumSum(s, x, dim)
 		ops.Concat(s, dim, x, x)
 		ops.GatherElements(s, x, dim, indices)
@@ -295,6 +295,6 @@ func passOverEmpty(s *scope, x *tensor) {
 	ops.Cast(s, x, i32)
 	ops.Flip(s, x)
 	ops.Pad(s, x, ops.PadConfig{})
-	ops.GroupNorm(s, x, 1, ops.Norm{})
+	ops.GroupNorm(s, x, 1, ops.NormConfig{})
 	ops.Normal(s, ops.Seed(s, 1), f32, x.Shape()...)
 }

@@ -109,7 +109,8 @@ func (c normCall) effectiveEpsilon() float64 { return cmp.Or(c.epsilon, 1e-5) }
 // row adds the weight and the bias to a normalization. standardize is the reference for the rest of it. The operands
 // are x, the weight, the bias, and then the others.
 func (c normCall) row(
-	name string, op func(s *scope, in []*tensor, n ops.Norm) *tensor, standardize func(array) array, others ...operand,
+	name string, op func(s *scope, in []*tensor, n ops.NormConfig) *tensor, standardize func(array) array,
+	others ...operand,
 ) opRow {
 	x := randomFloats(c.dtype, 1, cmp.Or(c.spread, 4), c.shape...)
 	x = x.apply(func(v float64) float64 { return v + c.mean }).heldIn(c.dtype)
@@ -125,7 +126,7 @@ func (c normCall) row(
 	}
 
 	run := func(s *scope, in []*tensor) *tensor {
-		return op(s, in, ops.Norm{Weight: in[1], Bias: in[2], Epsilon: c.epsilon})
+		return op(s, in, ops.NormConfig{Weight: in[1], Bias: in[2], Epsilon: c.epsilon})
 	}
 	tol := tolerance{ulps: 8, floor: max(4, c.mean/2)}
 	want := func() outcome { return scaledAndShifted(standardize(x), weight, bias).within(tol, c.dtype) }
@@ -138,14 +139,14 @@ func (c normCall) rmsNorm(from int) opRow   { return c.overLast("RMSNorm", from)
 func (c normCall) overLast(name string, from int) opRow {
 	centre := name == "LayerNorm"
 	normalize := lo.Ternary(centre, ops.LayerNorm, ops.RMSNorm)
-	op := func(s *scope, in []*tensor, n ops.Norm) *tensor { return normalize(s, in[0], from, n) }
+	op := func(s *scope, in []*tensor, n ops.NormConfig) *tensor { return normalize(s, in[0], from, n) }
 	return c.row(name, op, func(x array) array {
 		return standardized(x, size(x.shape[x.axis(from):]), centre, c.effectiveEpsilon())
 	})
 }
 
 func (c normCall) groupNorm(groups int) opRow {
-	op := func(s *scope, in []*tensor, n ops.Norm) *tensor { return ops.GroupNorm(s, in[0], groups, n) }
+	op := func(s *scope, in []*tensor, n ops.NormConfig) *tensor { return ops.GroupNorm(s, in[0], groups, n) }
 	return c.row("GroupNorm", op, func(x array) array {
 		return standardized(x, size(x.shape[1:])/groups, true, c.effectiveEpsilon())
 	})
@@ -156,7 +157,9 @@ func (c normCall) batchNorm() opRow {
 	mean := randomFloats(dtype, 4, cmp.Or(c.spread, 4), c.shape[1])
 	variance := randomFloats(dtype, 5, cmp.Or(c.spread, 4), c.shape[1])
 	variance = combined(variance, variance, times[float64]).heldIn(dtype)
-	op := func(s *scope, in []*tensor, n ops.Norm) *tensor { return ops.BatchNorm(s, in[0], in[3], in[4], n) }
+	op := func(s *scope, in []*tensor, n ops.NormConfig) *tensor {
+		return ops.BatchNorm(s, in[0], in[3], in[4], n)
+	}
 	standardize := func(x array) array {
 		return tabulate(x.shape, func(i []int) float64 {
 			return (x.at(i...) - mean.at(i[1])) / math.Sqrt(variance.at(i[1])+c.effectiveEpsilon())

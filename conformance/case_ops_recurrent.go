@@ -16,7 +16,7 @@ type recurrentCall struct {
 	steps, batch, inputs, hidden int
 	// bare leaves out the biases and the first states.
 	bare bool
-	// These set the fields of [ops.Recurrent].
+	// These set the fields of [ops.RecurrentConfig].
 	reverse, resetFirst, both, onnx bool
 }
 
@@ -63,7 +63,7 @@ var (
 
 func (c recurrentCall) lstm() opRow {
 	const states = 2
-	op := func(s *scope, x *tensor, layer ops.Recurrent, first []*tensor) []*tensor {
+	op := func(s *scope, x *tensor, layer ops.RecurrentConfig, first []*tensor) []*tensor {
 		y, h, cell := ops.LSTM(s, x, layer, first[0], first[1])
 		return []*tensor{y, h, cell}
 	}
@@ -72,7 +72,7 @@ func (c recurrentCall) lstm() opRow {
 
 func (c recurrentCall) gru() opRow {
 	const states = 1
-	op := func(s *scope, x *tensor, layer ops.Recurrent, first []*tensor) []*tensor {
+	op := func(s *scope, x *tensor, layer ops.RecurrentConfig, first []*tensor) []*tensor {
 		y, h := ops.GRU(s, x, layer, first[0])
 		return []*tensor{y, h}
 	}
@@ -136,7 +136,7 @@ func pairedArrays(forward, backward []array) []array {
 
 func (c recurrentCall) row(
 	name string, onnxOrder []int, states int,
-	op func(s *scope, x *tensor, layer ops.Recurrent, first []*tensor) []*tensor,
+	op func(s *scope, x *tensor, layer ops.RecurrentConfig, first []*tensor) []*tensor,
 	step func(l recurrentLayer, x array, states []array) []array,
 ) opRow {
 	x := randomFloats(c.dtype, 1, 1, c.steps, c.batch, c.inputs)
@@ -148,7 +148,7 @@ func (c recurrentCall) row(
 	}
 
 	run := func(s *scope, in []*tensor) []*tensor {
-		layer := ops.Recurrent{
+		layer := ops.RecurrentConfig{
 			InputWeight: in[1], HiddenWeight: in[2], InputBias: in[3], HiddenBias: in[4],
 			Reverse: c.reverse, ResetFirst: c.resetFirst, Bidirectional: c.both, ONNXOrder: c.onnx,
 		}

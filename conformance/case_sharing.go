@@ -95,7 +95,7 @@ func streamWaitsForNativeEvent(t *caseEnv) {
 }
 
 func anotherLibraryCanMakeAStreamWait(t *caseEnv) {
-	handle, err := t.stream.Handle(t.ctx)
+	handle, err := t.stream.NativeHandle(t.ctx)
 	t.noError(err)
 	t.expectBehindProducer(func(event uintptr) error { return t.caps.Interop.WaitEvent(handle, event) })
 }
@@ -191,7 +191,7 @@ func lentMemoryIsNotReused(t *caseEnv) {
 
 func loanOutlivesOurStream(t *caseEnv) {
 	library := t.newLibrary()
-	handle, err := library.stream.Handle(t.ctx)
+	handle, err := library.stream.NativeHandle(t.ctx)
 	t.noError(err)
 	x := t.vector(1)
 	b := t.stall(library.stream)
@@ -199,7 +199,7 @@ func loanOutlivesOurStream(t *caseEnv) {
 	t.noError(t.do(library.stream, b.enqueue))
 	library.add(library.at(loan.Addr()), 10)
 	library.stream.Close()
-	_, err = library.stream.Handle(t.ctx)
+	_, err = library.stream.NativeHandle(t.ctx)
 	t.errorIs(err, platform.ErrClosed)
 
 	t.noError(loan.Return())
@@ -271,7 +271,7 @@ func sharingCannotBeCaptured(t *caseEnv) {
 	x := t.vector(1)
 	for did, share := range map[string]func(*scope){
 		"lent a tensor":           func(s *scope) { _, _ = t.stream.Lend(s.Context(), x, kernel.Read, 0) },
-		"took a stream's handle":  func(s *scope) { _, _ = t.stream.Handle(s.Context()) },
+		"took a stream's handle":  func(s *scope) { _, _ = t.stream.NativeHandle(s.Context()) },
 		"another library's event": func(s *scope) { _ = t.stream.AfterNative(s.Context(), 0) },
 	} {
 		step := single(func(s *scope, in *tensor) *tensor {

@@ -90,7 +90,7 @@ func weightedBySoftmax(scores, rows []float64, width int) []float64 {
 	return sum
 }
 
-// A recurrentLayer is [ops.Recurrent] on the host.
+// A recurrentLayer is [ops.RecurrentConfig] on the host.
 type recurrentLayer struct {
 	inputWeight, hiddenWeight, inputBias, hiddenBias array
 	reverse, resetFirst                              bool

@@ -59,7 +59,7 @@ type fixture struct {
 func newFixture(t *testing.T) fixture { return fixture{rig.New(t, sim.New(sim.Config{})), t} }
 
 func (f fixture) export(x *platform.Tensor, versioned bool) dlpack.Managed {
-	request := dlpack.Request{Stream: int(lo.Must(f.Stream.Handle(f.t.Context()))), Versioned: versioned}
+	request := dlpack.Request{Stream: int(lo.Must(f.Stream.NativeHandle(f.t.Context()))), Versioned: versioned}
 	m, err := dlpack.Export(f.t.Context(), f.Stream, x, request)
 	require.NoError(f.t, err)
 	return m

@@ -23,7 +23,7 @@ func Example() {
 	matrix := lo.Must(platform.FromSlice(ctx, producer, []float32{1, 2, 3, 4}, 2, 2))
 	transposed := lo.Must(matrix.View(platform.Transpose(0, 1)))
 
-	request := dlpack.Request{Stream: int(lo.Must(consumer.Handle(ctx))), Versioned: true}
+	request := dlpack.Request{Stream: int(lo.Must(consumer.NativeHandle(ctx))), Versioned: true}
 	managed := lo.Must(dlpack.Export(ctx, producer, transposed, request))
 	lo.Must0(platform.Free(matrix, transposed)) // the memory stays until the deleter is called
 

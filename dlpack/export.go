@@ -12,7 +12,7 @@ import (
 // A Request is what a consumer asks of [Export]: the arguments of Python's __dlpack__.
 type Request struct {
 	// Stream is the consumer's, a CUstream or a hipStream_t. It must exist until the deleter is called, unless it is
-	// from [platform.Stream.Handle]. There are special values:
+	// from [platform.Stream.NativeHandle]. There are special values:
 	//
 	//	 0  the default stream; pass this for Python's None
 	//	 1  on CUDA, the legacy default stream
@@ -91,7 +91,7 @@ func describeTensor(t *platform.Tensor, request Request) (description, error) {
 func consumerStream(ctx context.Context, s *platform.Stream, stream int) (uintptr, error) {
 	switch {
 	case stream == noOrdering:
-		return s.Handle(ctx)
+		return s.NativeHandle(ctx)
 	case stream < 0:
 		return 0, invalid("%d is not a stream", stream)
 	case (stream == 1 || stream == 2) && DeviceOf(s.Device()).Type == deviceROCm:

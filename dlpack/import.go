@@ -10,7 +10,7 @@ import (
 // Import returns a tensor, which the caller owns, over m's memory. It takes m over, unless it fails. If m is marked
 // read-only, so is the tensor.
 //
-// The producer's work must have finished, or s must be behind it. Passing [platform.Stream.Handle] as the stream
+// The producer's work must have finished, or s must be behind it. Passing [platform.Stream.NativeHandle] as the stream
 // argument of Python's __dlpack__ sees to that.
 //
 // m's deleter is called once the tensor has been freed and the device has finished with it, or the platform has been

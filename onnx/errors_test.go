@@ -10,6 +10,7 @@ import (
 	"github.com/reprise/reprise/onnx"
 	b "github.com/reprise/reprise/onnx/internal/build"
 	"github.com/reprise/reprise/platform"
+	"github.com/reprise/reprise/runner"
 )
 
 func TestWrongInputsSayWhatIsExpected(t *testing.T) {
@@ -35,6 +36,7 @@ func TestWrongInputsSayWhatIsExpected(t *testing.T) {
 func TestWrongConfigs(t *testing.T) {
 	device := simRig(t).Stream.Device()
 	for want, cfg := range map[string]onnx.Config{
+		"set only the first":       {Concurrency: 2, Runner: runner.Config{Concurrency: 3}},
 		"the precision is i64":     {Precision: platform.Int64},
 		"Concurrency is -1":        {Concurrency: -1},
 		"no input has a dimension": {Buckets: map[string]onnx.Buckets{"m": {Sizes: []int{1}}}},

@@ -60,14 +60,14 @@ func layerNorm(a *attributes) compute {
 			variance := c.unsqueezed(ops.ReduceMean(s, ops.Mul(s, centred, centred), axes...), axes)
 			c.also(mean, ops.Rsqrt(s, ops.AddScalar(s, variance, eps)))
 		}
-		return ops.LayerNorm(s, x, axis, ops.Norm{Weight: c.in[1], Bias: c.optional(2), Epsilon: eps})
+		return ops.LayerNorm(s, x, axis, ops.NormConfig{Weight: c.in[1], Bias: c.optional(2), Epsilon: eps})
 	}
 }
 
 func rmsNorm(a *attributes) compute {
 	axis, eps := a.int("axis", -1), epsilon(a)
 	return func(c *call) *tensor {
-		return c.as(ops.RMSNorm(c.s, c.in[0], axis, ops.Norm{Weight: c.in[1], Epsilon: eps}), c.in[1].DType())
+		return c.as(ops.RMSNorm(c.s, c.in[0], axis, ops.NormConfig{Weight: c.in[1], Epsilon: eps}), c.in[1].DType())
 	}
 }
 
@@ -88,7 +88,7 @@ func batchNorm(a *attributes) compute {
 		if c.channelsLast {
 			x = c.matrix(x, rankOf(x)-1)
 		}
-		y := ops.BatchNorm(c.s, x, c.in[3], c.in[4], ops.Norm{Weight: c.in[1], Bias: c.in[2], Epsilon: eps})
+		y := ops.BatchNorm(c.s, x, c.in[3], c.in[4], ops.NormConfig{Weight: c.in[1], Bias: c.in[2], Epsilon: eps})
 		return ops.Reshape(c.s, y, c.in[0].Shape()...)
 	}
 }
@@ -96,7 +96,7 @@ func batchNorm(a *attributes) compute {
 func instanceNorm(a *attributes) compute {
 	eps := epsilon(a)
 	return func(c *call) *tensor {
-		return ops.GroupNorm(c.s, c.in[0], c.in[0].Dim(1), ops.Norm{Weight: c.in[1], Bias: c.in[2], Epsilon: eps})
+		return ops.GroupNorm(c.s, c.in[0], c.in[0].Dim(1), ops.NormConfig{Weight: c.in[1], Bias: c.in[2], Epsilon: eps})
 	}
 }
 
@@ -115,7 +115,7 @@ func groupNorm(a *attributes) compute {
 			}
 			return ops.Reshape(c.s, c.s.View(t, platform.Unsqueeze(1), platform.Broadcast(groups, x.Dim(1)/groups)), -1)
 		}
-		norm := ops.Norm{Weight: byChannel(c.in[1]), Bias: byChannel(c.in[2]), Epsilon: eps}
+		norm := ops.NormConfig{Weight: byChannel(c.in[1]), Bias: byChannel(c.in[2]), Epsilon: eps}
 		return ops.GroupNorm(c.s, x, groups, norm)
 	}
 }

@@ -89,6 +89,10 @@ func (session *Session) configure(cfg Config) (err error) {
 	}
 
 	settings := cfg.Runner
+	if cfg.Concurrency != 0 && settings.Concurrency != 0 && cfg.Concurrency != settings.Concurrency {
+		return fmt.Errorf("%w: Concurrency is %d, but Runner.Concurrency is %d; set only the first",
+			platform.ErrInvalid, cfg.Concurrency, settings.Concurrency)
+	}
 	settings.Name = cmp.Or(settings.Name, "onnx")
 	settings.Concurrency = cmp.Or(cfg.Concurrency, settings.Concurrency)
 	settings.RecordFirst = true

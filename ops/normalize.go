@@ -50,8 +50,8 @@ func (o *operation) byRows(
 	return result
 }
 
-// Norm has what a normalization has learnt. The zero Norm is ready to use.
-type Norm struct {
+// NormConfig has what a normalization has learnt. The zero NormConfig is ready to use.
+type NormConfig struct {
 	// Weight scales the result, and Bias is then added. Either may be nil, or of another float type than x.
 	Weight, Bias *platform.Tensor
 	// Epsilon is added to the variance. Zero means 1e-5.
@@ -59,7 +59,7 @@ type Norm struct {
 }
 
 // takeNorm checks x, and that the norm's tensors broadcast to a shape.
-func (o *operation) takeNorm(x *platform.Tensor, n Norm, shape []int) {
+func (o *operation) takeNorm(x *platform.Tensor, n NormConfig, shape []int) {
 	o.take("x", x, floats)
 	for _, t := range []*platform.Tensor{n.Weight, n.Bias} {
 		if t == nil {
@@ -73,7 +73,7 @@ func (o *operation) takeNorm(x *platform.Tensor, n Norm, shape []int) {
 }
 
 // normalized divides by the deviation, and applies the norm's tensors at those indices.
-func (p *program) normalized(centred, variance value, n Norm, at ...index) value {
+func (p *program) normalized(centred, variance value, n NormConfig, at ...index) value {
 	dtype := centred.DType()
 	v := centred.Mul(rsqrt(variance.Add(p.scalar(dtype, cmp.Or(n.Epsilon, 1e-5)))))
 	if n.Weight != nil {
@@ -92,16 +92,16 @@ func (p *program) mean(v value, length int) value {
 
 // LayerNorm gives x a mean of 0 and a variance of 1 over the dimensions from the given one on, which is most often -1.
 // The norm's tensors are broadcast to x.
-func LayerNorm(s *platform.Scope, x *platform.Tensor, from int, n Norm) *platform.Tensor {
+func LayerNorm(s *platform.Scope, x *platform.Tensor, from int, n NormConfig) *platform.Tensor {
 	return begin(s, "LayerNorm").normalizeLast(x, from, n, true)
 }
 
 // RMSNorm is [LayerNorm] without subtracting the mean: it divides x by its root mean square.
-func RMSNorm(s *platform.Scope, x *platform.Tensor, from int, n Norm) *platform.Tensor {
+func RMSNorm(s *platform.Scope, x *platform.Tensor, from int, n NormConfig) *platform.Tensor {
 	return begin(s, "RMSNorm").normalizeLast(x, from, n, false)
 }
 
-func (o *operation) normalizeLast(x *platform.Tensor, from int, n Norm, centre bool) *platform.Tensor {
+func (o *operation) normalizeLast(x *platform.Tensor, from int, n NormConfig, centre bool) *platform.Tensor {
 	o.takeNorm(x, n, x.Shape())
 	first := o.axis(x, from)
 	inRow := func(d int) bool { return d >= first }
@@ -116,7 +116,7 @@ func (o *operation) normalizeLast(x *platform.Tensor, from int, n Norm, centre b
 }
 
 // takeChannels is takeNorm for a batch × channels × … tensor.
-func (o *operation) takeChannels(x *platform.Tensor, n Norm) {
+func (o *operation) takeChannels(x *platform.Tensor, n NormConfig) {
 	o.takeNorm(x, n, []int{x.Dim(1)})
 	if rankOf(x) < 2 {
 		o.refuse("%v is not batch × channels × …", x)
@@ -126,7 +126,7 @@ func (o *operation) takeChannels(x *platform.Tensor, n Norm) {
 // GroupNorm takes a batch × channels × … tensor, and cuts its channels into groups. It gives each group of each sample
 // a mean of 0 and a variance of 1. The norm's tensors have an element for each channel. With a group for each channel
 // it is instance normalization.
-func GroupNorm(s *platform.Scope, x *platform.Tensor, groups int, n Norm) *platform.Tensor {
+func GroupNorm(s *platform.Scope, x *platform.Tensor, groups int, n NormConfig) *platform.Tensor {
 	o := begin(s, "GroupNorm")
 	o.takeChannels(x, n)
 	if groups < 1 || x.Dim(1)%groups != 0 {
@@ -151,7 +151,7 @@ func GroupNorm(s *platform.Scope, x *platform.Tensor, groups int, n Norm) *platf
 
 // BatchNorm normalizes a batch × channels × … tensor by the mean and the variance that training found. They and the
 // norm's tensors have an element for each channel.
-func BatchNorm(s *platform.Scope, x, mean, variance *platform.Tensor, n Norm) *platform.Tensor {
+func BatchNorm(s *platform.Scope, x, mean, variance *platform.Tensor, n NormConfig) *platform.Tensor {
 	o := begin(s, "BatchNorm")
 	o.takeChannels(x, n)
 	o.take("mean", mean, floats)

@@ -4,9 +4,9 @@ import (
 	"github.com/reprise/reprise/platform"
 )
 
-// Recurrent is one layer of an [LSTM] or a [GRU]. Its tensors are laid out as PyTorch's are: the rows of each gate in
-// turn.
-type Recurrent struct {
+// RecurrentConfig is one layer of an [LSTM] or a [GRU]. Its tensors are laid out as PyTorch's are: the rows of each
+// gate in turn.
+type RecurrentConfig struct {
 	// InputWeight is gates×hidden × inputs, and HiddenWeight gates×hidden × hidden.
 	InputWeight, HiddenWeight *platform.Tensor
 	// InputBias and HiddenBias have gates×hidden elements. Either may be nil.
@@ -28,7 +28,7 @@ type Recurrent struct {
 // With a state of up to 64 elements, one kernel takes every step, and keeps the states in float32 between them. A wider
 // state, a very large batch or f64 takes two kernels for each step.
 func LSTM(
-	s *platform.Scope, x *platform.Tensor, layer Recurrent, h, c *platform.Tensor,
+	s *platform.Scope, x *platform.Tensor, layer RecurrentConfig, h, c *platform.Tensor,
 ) (y, lastH, lastC *platform.Tensor) {
 	o := begin(s, "LSTM")
 	o.takeRecurrent(lstmCell, x, layer, h, c)
@@ -43,7 +43,7 @@ func LSTM(
 }
 
 // GRU is like [LSTM], with one state. Its gates are reset, update and new.
-func GRU(s *platform.Scope, x *platform.Tensor, layer Recurrent, h *platform.Tensor) (y, lastH *platform.Tensor) {
+func GRU(s *platform.Scope, x *platform.Tensor, layer RecurrentConfig, h *platform.Tensor) (y, lastH *platform.Tensor) {
 	o := begin(s, "GRU")
 	kind := gruCell
 	if layer.ResetFirst {
@@ -85,9 +85,9 @@ func (c cell) gateOrder(onnx bool) [4]int {
 	}
 }
 
-func (layer Recurrent) hidden() int { return layer.HiddenWeight.Dim(-1) }
+func (layer RecurrentConfig) hidden() int { return layer.HiddenWeight.Dim(-1) }
 
-func (layer Recurrent) directions() int {
+func (layer RecurrentConfig) directions() int {
 	if layer.Bidirectional {
 		return 2
 	}
@@ -95,7 +95,7 @@ func (layer Recurrent) directions() int {
 }
 
 // shaped returns the shape of one of the layer's tensors, given that for one direction.
-func (layer Recurrent) shaped(shape ...int) []int {
+func (layer RecurrentConfig) shaped(shape ...int) []int {
 	if layer.Bidirectional {
 		return append([]int{2}, shape...)
 	}
@@ -103,7 +103,7 @@ func (layer Recurrent) shaped(shape ...int) []int {
 }
 
 // viewed returns the layer with a view of each of its tensors.
-func (layer Recurrent) viewed(s *platform.Scope, view platform.View) Recurrent {
+func (layer RecurrentConfig) viewed(s *platform.Scope, view platform.View) RecurrentConfig {
 	layer.InputWeight = s.View(layer.InputWeight, view)
 	layer.HiddenWeight = s.View(layer.HiddenWeight, view)
 	layer.InputBias = viewOrNil(s, layer.InputBias, view)
@@ -118,7 +118,7 @@ func viewOrNil(s *platform.Scope, t *platform.Tensor, view platform.View) *platf
 	return s.View(t, view)
 }
 
-func (o *operation) takeRecurrent(kind cell, x *platform.Tensor, layer Recurrent, states ...*platform.Tensor) {
+func (o *operation) takeRecurrent(kind cell, x *platform.Tensor, layer RecurrentConfig, states ...*platform.Tensor) {
 	o.take("x", x, floats)
 	o.takeLike("the input weight", layer.InputWeight, x)
 	o.takeLike("the hidden weight", layer.HiddenWeight, x)
@@ -143,14 +143,14 @@ func (o *operation) takeRecurrent(kind cell, x *platform.Tensor, layer Recurrent
 type recurrence struct {
 	*operation
 	cell  cell
-	layer Recurrent
+	layer RecurrentConfig
 	x, y  *platform.Tensor
 	// first has the states before the first step, of which any may be nil. last is for those after the last step.
 	first, last []*platform.Tensor
 }
 
 func (o *operation) recur(
-	kind cell, x *platform.Tensor, layer Recurrent, states ...*platform.Tensor,
+	kind cell, x *platform.Tensor, layer RecurrentConfig, states ...*platform.Tensor,
 ) (y *platform.Tensor, last []*platform.Tensor) {
 	s := o.s
 	var withDirection platform.View

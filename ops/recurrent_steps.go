@@ -30,7 +30,9 @@ func (r *recurrence) runByStep() {
 }
 
 // runDirection fills y, and returns the last states.
-func (r *recurrence) runDirection(layer Recurrent, y *platform.Tensor, states []*platform.Tensor) []*platform.Tensor {
+func (r *recurrence) runDirection(
+	layer RecurrentConfig, y *platform.Tensor, states []*platform.Tensor,
+) []*platform.Tensor {
 	// A step is given the input's share of the gates. It returns the new states, of which it writes the first to h.
 	step := layer.gruStep
 	if r.cell == lstmCell {
@@ -51,11 +53,11 @@ func (r *recurrence) runDirection(layer Recurrent, y *platform.Tensor, states []
 }
 
 // gate returns an element of one gate, from a batch × gates×hidden tensor.
-func (layer Recurrent) gate(p *program, gates *platform.Tensor, gate int, at []index) value {
+func (layer RecurrentConfig) gate(p *program, gates *platform.Tensor, gate int, at []index) value {
 	return p.tensor(gates).At(at[0], at[1].Shift(gate*layer.hidden())).Load().Widen()
 }
 
-func (layer Recurrent) lstmStep(
+func (layer RecurrentConfig) lstmStep(
 	o *operation, h, fromInput *platform.Tensor, states []*platform.Tensor,
 ) []*platform.Tensor {
 	fromHidden := Linear(o.s, states[0], layer.HiddenWeight, layer.HiddenBias, nil)
@@ -73,7 +75,7 @@ func (layer Recurrent) lstmStep(
 	return []*platform.Tensor{h, c}
 }
 
-func (layer Recurrent) gruStep(
+func (layer RecurrentConfig) gruStep(
 	o *operation, h, fromInput *platform.Tensor, states []*platform.Tensor,
 ) []*platform.Tensor {
 	order := gruCell.gateOrder(layer.ONNXOrder)
@@ -106,7 +108,7 @@ func (layer Recurrent) gruStep(
 }
 
 // hiddenGates returns the state's share of the gates from first up to end.
-func (layer Recurrent) hiddenGates(o *operation, state *platform.Tensor, first, end int) *platform.Tensor {
+func (layer RecurrentConfig) hiddenGates(o *operation, state *platform.Tensor, first, end int) *platform.Tensor {
 	s := o.s
 	rows := platform.Slice(0, first*layer.hidden(), end*layer.hidden())
 	return Linear(s, state, s.View(layer.HiddenWeight, rows), viewOrNil(s, layer.HiddenBias, rows), nil)

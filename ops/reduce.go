@@ -62,7 +62,7 @@ func ReduceMin(s *platform.Scope, x *platform.Tensor, dims ...int) *platform.Ten
 	return begin(s, "ReduceMin").reduce(minimizing, x, dims...)
 }
 
-// Sum adds x up along a dimension, which the result lacks.
+// Sum is [ReduceSum] along one dimension, which the result lacks. Unlike that, it needs no compiler.
 func Sum(s *platform.Scope, x *platform.Tensor, dim int) *platform.Tensor {
 	o := begin(s, "Sum")
 	if o.lacksCompilerFor(x) {
@@ -71,7 +71,7 @@ func Sum(s *platform.Scope, x *platform.Tensor, dim int) *platform.Tensor {
 	return o.reduce(summing, x, dim)
 }
 
-// Max returns the largest value along a dimension, or NaN if there is one.
+// Max is [ReduceMax] along one dimension: the largest value, or NaN if there is one. It needs no compiler.
 func Max(s *platform.Scope, x *platform.Tensor, dim int) *platform.Tensor {
 	o := begin(s, "Max")
 	if o.lacksCompilerFor(x) {

@@ -1,7 +1,6 @@
 package platform
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/reprise/reprise/platform/driver"
@@ -29,15 +28,6 @@ const (
 	Float8E4M3 = kernel.Float8E4M3
 	Float8E5M2 = kernel.Float8E5M2
 )
-
-// DownloadBools is [Download] for a tensor of type Bool. To upload a []bool, convert it with
-// [kernel.FromBools].
-func DownloadBools(ctx context.Context, s *Stream, t *Tensor, dst []bool) error {
-	elements := kernel.FromBools(dst) // so that dst keeps its values wherever Download would
-	err := Download(ctx, s, t, elements)
-	copy(dst, kernel.ToBools(elements))
-	return err
-}
 
 // newLayout returns the layout of a new tensor on the stream's device. Every tensor starts here, so
 // a driver never sees a tensor of a type that it has not declared.

@@ -20,13 +20,13 @@ func TestBoolsRoundTrip(t *testing.T) {
 	x := lo.Must(platform.FromSlice(t.Context(), r.Stream, kernel.FromBools(mask)))
 	assert.Equal(t, platform.Bool, x.DType())
 
-	got := []bool{false, true, false}
-	require.NoError(t, platform.DownloadBools(t.Context(), r.Stream, x, got))
-	assert.Equal(t, mask, got)
+	got := make([]kernel.Bool8, 3)
+	require.NoError(t, platform.Download(t.Context(), r.Stream, x, got))
+	assert.Equal(t, mask, kernel.ToBools(got))
 
-	err := platform.DownloadBools(t.Context(), r.Stream, r.Vector(0, 0, 0), got)
+	err := platform.Download(t.Context(), r.Stream, r.Vector(0, 0, 0), got)
 	assert.ErrorContains(t, err, "the slice has 3 of bool, but the tensor is f32[3]")
-	assert.Equal(t, mask, got)
+	assert.Equal(t, mask, kernel.ToBools(got))
 }
 
 // The null driver declares no types, as one that was written for the basic six does not.

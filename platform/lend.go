@@ -18,8 +18,8 @@ type Loan struct {
 }
 
 // Lend gives t's address to a library that will use it on the stream to, a CUstream or a hipStream_t of the same
-// device. 0 is the default stream. The stream must exist until the loan is returned, unless it is from [Stream.Handle].
-// access says what the library will do with the elements.
+// device. 0 is the default stream. The stream must exist until the loan is returned, unless it is from
+// [Stream.NativeHandle]. access says what the library will do with the elements.
 //
 // Without blocking the host, Lend puts that stream behind the work so far on s, and behind any other that conflicts
 // with the access. Work that Reprise is given between Lend and [Loan.Return] is not ordered against the library's.

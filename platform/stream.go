@@ -58,10 +58,10 @@ func (s *Stream) String() string {
 	return s.core.Name
 }
 
-// Handle returns the vendor's handle to the stream, a CUstream or a hipStream_t, which is valid until Close. It is for
-// another library to make the stream wait, as DLPack's producers do. Work on tensors goes through [Scope.Foreign] or
-// [Stream.Lend] instead.
-func (s *Stream) Handle(ctx context.Context) (uintptr, error) {
+// NativeHandle returns the vendor's handle to the stream, a CUstream or a hipStream_t, which is valid until Close. It
+// is for another library to make the stream wait, as DLPack's producers do. Work on tensors goes through
+// [Scope.Foreign] or [Stream.Lend] instead.
+func (s *Stream) NativeHandle(ctx context.Context) (uintptr, error) {
 	if err := s.checkNotRecording(ctx, "took a stream's handle"); err != nil {
 		return 0, err
 	}

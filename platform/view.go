@@ -36,7 +36,7 @@ func Permute(order ...int) View {
 
 // Every keeps index 0 of a dimension, and every step-th after it. After [Slice], it gives a slice with a step.
 func Every(dim, step int) View {
-	return inPlace(func(l kernel.Layout) (kernel.Layout, error) { return l.Step(dim, step) })
+	return inPlace(func(l kernel.Layout) (kernel.Layout, error) { return l.Every(dim, step) })
 }
 
 // Squeeze drops the given dimensions, which must have length 1. With none given, it drops all of that length.

@@ -32,7 +32,7 @@ type Borrowed struct {
 // is never called.
 //
 // Reprise cannot see that library's work. It must have finished, or s must be behind it: see [Stream.AfterNative] and
-// [Stream.Handle]. Until Release, any more of it has to go through [Scope.Foreign] or [Stream.Lend].
+// [Stream.NativeHandle]. Until Release, any more of it has to go through [Scope.Foreign] or [Stream.Lend].
 func (s *Stream) Wrap(ctx context.Context, memory Borrowed) (*Tensor, error) {
 	if err := s.checkNotRecording(ctx, "wrapped memory"); err != nil {
 		return nil, err

@@ -84,12 +84,12 @@ func (l *loader) linear(inputs, outputs int, names ...string) linear {
 	return linear{weight: l.joined(weights, outputs, inputs), bias: l.joined(biases, outputs)}
 }
 
-func (l *loader) norm(name string) ops.Norm {
+func (l *loader) norm(name string) ops.NormConfig {
 	weight, bias := name+".weight", name+".bias"
 	if l.has(name + ".gamma") { // the original BERT's names
 		weight, bias = name+".gamma", name+".beta"
 	}
-	return ops.Norm{Weight: l.tensor(weight, l.Width), Bias: l.tensor(bias, l.Width), Epsilon: l.Epsilon}
+	return ops.NormConfig{Weight: l.tensor(weight, l.Width), Bias: l.tensor(bias, l.Width), Epsilon: l.Epsilon}
 }
 
 func (l *loader) has(name string) bool {

@@ -9,13 +9,13 @@ import (
 type model struct {
 	config
 	words, positions, segments *platform.Tensor
-	norm                       ops.Norm
+	norm                       ops.NormConfig
 	layers                     []layer
 }
 
 type layer struct {
 	qkv, output, up, down    linear // qkv has the rows of the queries, then the keys, then the values
-	attentionNorm, finalNorm ops.Norm
+	attentionNorm, finalNorm ops.NormConfig
 }
 
 type linear struct{ weight, bias *platform.Tensor }

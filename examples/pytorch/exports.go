@@ -65,7 +65,7 @@ func repriseOpen(deviceType, deviceIndex *C.int, streamHandle *C.uintptr_t) *C.c
 	device := dlpack.DeviceOf(stream.Device())
 	*deviceType = C.int(device.Type)
 	*deviceIndex = C.int(device.Index)
-	handle, err := stream.Handle(ctx)
+	handle, err := stream.NativeHandle(ctx)
 	*streamHandle = C.uintptr_t(handle)
 	return message(err)
 }

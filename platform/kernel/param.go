@@ -95,8 +95,8 @@ func (p Param) Accepting(dtypes ...DType) Param {
 	return p
 }
 
-// OrNil returns p with Optional set.
-func (p Param) OrNil() Param {
+// AsOptional returns p with Optional set.
+func (p Param) AsOptional() Param {
 	p.Optional = true
 	return p
 }

@@ -17,7 +17,7 @@ func TestFlattenedKernelKeepsItsCodesLayout(t *testing.T) {
 	k := taking(
 		kernel.Scalar("first", kernel.Uint8),
 		kernel.Struct("job",
-			kernel.Scalar("tag", kernel.Int16), kernel.Array(2, x.OrNil()), kernel.Vector("z", kernel.Float64, 2),
+			kernel.Scalar("tag", kernel.Int16), kernel.Array(2, x.AsOptional()), kernel.Vector("z", kernel.Float64, 2),
 			kernel.Scalar("last", kernel.Bool)),
 		kernel.In("scale", kernel.Float32).AsSymbol(),
 		kernel.Out("parts", kernel.Float32).AsTable(),
@@ -52,11 +52,11 @@ func TestWrongDeclarationsAreRefused(t *testing.T) {
 		"array x has -1 elements":        taking(kernel.Array(-1, x)),
 		"array x has 1000000 elements":   taking(kernel.Array(1e6, x)),
 		"cannot be a field of job":       taking(kernel.Struct("job", x.AsIndirect())),
-		"only its Align can be set":      taking(kernel.Struct("job", x).OrNil()),
+		"only its Align can be set":      taking(kernel.Struct("job", x).AsOptional()),
 		"alignment 12":                   taking(oddlyAligned),
 		"n is a scalar":                  taking(n.AsTable()),
 		"takes only contiguous tensors":  taking(x.AsView().AsSymbol()),
-		"only a pointer can be optional": taking(x.AsView().OrNil()),
+		"only a pointer can be optional": taking(x.AsView().AsOptional()),
 		"needs a dtype":                  taking(kernel.Vector("v", kernel.AnyDType, 2)),
 		"they can have 1 to 16":          clustered,
 	} {

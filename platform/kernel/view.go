@@ -71,8 +71,8 @@ func (l Layout) Permute(order ...int) (Layout, error) {
 	return g.layout(), nil
 }
 
-// Step keeps index 0 of dimension d, and every step-th after it.
-func (l Layout) Step(d, step int) (Layout, error) {
+// Every keeps index 0 of dimension d, and every step-th after it.
+func (l Layout) Every(d, step int) (Layout, error) {
 	axis, ok := l.axis(d)
 	if !ok {
 		return Layout{}, invalid("%v has no dimension %d", l, d)

@@ -72,16 +72,16 @@ func TestStep(t *testing.T) {
 		{1, 5, []int{2, 1}, []int{0, 5}},
 		{0, math.MaxInt, []int{1, 5}, lo.Range(5)},
 	} {
-		stepped, err := matrix.Step(c.dim, c.step)
+		stepped, err := matrix.Every(c.dim, c.step)
 		require.NoError(t, err)
 		assert.Equal(t, c.shape, stepped.Shape())
 		assert.Equal(t, c.offsets, offsetsOf(stepped))
 		assert.Equal(t, 4*(slices.Max(c.offsets)+1), stepped.Span())
 	}
-	assert.Equal(t, []int{0, 5}, lo.Must(denseLayout(0, 5).Step(0, 2)).Shape())
+	assert.Equal(t, []int{0, 5}, lo.Must(denseLayout(0, 5).Every(0, 2)).Shape())
 
 	for _, c := range []struct{ dim, step int }{{0, 0}, {0, -1}, {2, 1}, {-3, 1}} {
-		_, err := matrix.Step(c.dim, c.step)
+		_, err := matrix.Every(c.dim, c.step)
 		assert.ErrorIs(t, err, kernel.ErrInvalid, "%+v", c)
 	}
 }
@@ -142,7 +142,7 @@ func TestViewsOfTheZeroLayoutFail(t *testing.T) {
 	var zero kernel.Layout
 	for name, view := range map[string]func() (kernel.Layout, error){
 		"Permute":   func() (kernel.Layout, error) { return zero.Permute() },
-		"Step":      func() (kernel.Layout, error) { return zero.Step(0, 1) },
+		"Step":      func() (kernel.Layout, error) { return zero.Every(0, 1) },
 		"Squeeze":   func() (kernel.Layout, error) { return zero.Squeeze() },
 		"Unsqueeze": func() (kernel.Layout, error) { return zero.Unsqueeze(0) },
 		"Reshape":   func() (kernel.Layout, error) { return zero.Reshape(-1) },
@@ -177,7 +177,7 @@ func stridedLayouts() []kernel.Layout {
 		for d, n := range shape {
 			sliced, _ := lo.Must2(whole.Slice(d, 0, max(n-1, 1)))
 			single, _ := lo.Must2(whole.Slice(d, 0, 1))
-			changed = append(changed, sliced, lo.Must(whole.Step(d, 2)), lo.Must(single.Broadcast(shape...)))
+			changed = append(changed, sliced, lo.Must(whole.Every(d, 2)), lo.Must(single.Broadcast(shape...)))
 		}
 		changed = append(changed, lo.Must(denseLayout(shape[2]).Broadcast(shape...)))
 	}
