@@ -1,11 +1,11 @@
-// Package collective exchanges tensors among GPUs, one process to each, over NCCL or RCCL.
+// Package collective exchanges tensors among GPUs, over NCCL or RCCL. Each GPU has a process of its own, called a rank.
 //
-// Every rank must make the same collectives in the same order. On one rank they run in the order
-// that they were called, whichever streams they are on, eagerly or in a replay. A runner whose steps
-// have any needs a pool of its own, and may neither evict nor fall back to running eagerly.
+// Every rank must make the same collectives in the same order. On one rank they run in the order that they were called,
+// whichever streams they are on, eagerly or in a replay. A runner whose steps have collectives needs a pool of its own,
+// and may neither evict nor fall back to running eagerly.
 //
-// If a collective does not finish in time, or the library sees a peer go, the device is lost:
-// every wait on it returns an error of the kinds [ErrPeer] and [platform.ErrDeviceLost].
+// If a collective does not finish in time, or the library finds that a peer has gone, the device is lost. Every wait on
+// it then returns an error for which [errors.Is] matches both [ErrPeer] and [platform.ErrDeviceLost].
 package collective
 
 import (
@@ -19,7 +19,7 @@ import (
 	"github.com/reprise/reprise/platform/driver"
 )
 
-// ErrPeer marks a rank that did not come in time, or has gone.
+// ErrPeer marks a rank that did not join or respond in time, or has exited.
 var ErrPeer = driver.ErrPeer
 
 // DefaultTimeout is the default of [Config.Timeout].
@@ -32,16 +32,16 @@ type Config struct {
 	Rank, Size int
 	// ID is what [NewID] gave one of the ranks, for an application that can pass it to the others.
 	ID []byte
-	// Address is instead a host and port for rank 0 to listen at. If neither is set, it comes from
-	// the launcher's variables.
+	// Address is the alternative to ID: a host and port for rank 0 to listen on. If neither is set, the address comes
+	// from the launcher's variables.
 	Address string
 	// Timeout bounds the wait for the other ranks to join, and for each collective to finish. The
 	// latter includes the other work on its stream.
 	Timeout time.Duration
 }
 
-// A Communicator is one rank of a group. It is safe for concurrent use, but calls that race have
-// no order for the ranks to agree on.
+// A Communicator is one rank of a group. It is safe for concurrent use, but all ranks must make their calls in the same
+// order, and concurrent calls have no defined order.
 //
 // Its collectives take a contiguous tensor, report errors through the scope, and return a new tensor
 // that the scope owns.
@@ -50,7 +50,8 @@ type Communicator struct {
 	rank, size int
 }
 
-// NewID names a new group. The process that calls it must live until every rank has joined.
+// NewID returns the unique id of a new group, for [Config.ID]. The process that calls it must live until every rank has
+// joined.
 func NewID(s *platform.Stream) (id []byte, _ error) {
 	if s == nil {
 		return nil, fmt.Errorf("%w: the stream is nil", platform.ErrInvalid)
@@ -125,6 +126,6 @@ func (c *Communicator) Broadcast(s *platform.Scope, x *platform.Tensor, root int
 	return c.inner.Enqueue(s, driver.Collective{Kind: driver.Broadcast, Root: root}, x)
 }
 
-// Close refuses new collectives, closes the graphs that have any, waits for the device, and leaves
-// the group. If ctx ends first, it may be called again. Closing the platform does all that too.
+// Close refuses new collectives, closes the graphs that contain its collectives, waits for the device, and leaves the
+// group. If ctx ends first, it may be called again. Closing the platform does all that too.
 func (c *Communicator) Close(ctx context.Context) error { return c.inner.Close(ctx) }

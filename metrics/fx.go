@@ -9,8 +9,8 @@ import (
 	"github.com/reprise/reprise/syncgate"
 )
 
-// Module provides a [*Collector] of all that package reprisefx provides. While the application runs,
-// that is registered with its [prometheus.Registerer] or, if it has none, with the default one.
+// Module provides a [*Collector] for the platform, runners and gate of package reprisefx. While the application runs,
+// the collector is registered with the application's [prometheus.Registerer], or with the default one if there is none.
 func Module() fx.Option {
 	return fx.Module("reprise.metrics", fx.Provide(provide), fx.Invoke(func(*Collector) {}))
 }

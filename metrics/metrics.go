@@ -1,7 +1,7 @@
 // Package metrics exposes a platform, its runners and its gate to Prometheus.
 //
-// A scrape reads counts that are kept anyway, so metrics cost a replay nothing. It never
-// waits for a device, nor gives one a context.
+// A scrape reads counts that are kept anyway, so metrics cost a replay nothing. It never waits for a device, and never
+// creates a GPU context.
 package metrics
 
 import (

@@ -14,8 +14,8 @@ import (
 // An AssertionError reports assertions that failed in kernels. errors.Is(err, [ErrAssertion]) holds. The
 // device is unharmed, and the failed call's outputs hold whatever its kernels went on to write.
 type AssertionError struct {
-	// Failures holds up to [Debug.StoredFailures] for each device, and Total counts them all. It can
-	// be empty, if some sixty other launches had failed and their failures had not yet been read.
+	// Failures holds up to [Debug.StoredFailures] failures for each device, and Total counts them all. Failures can be
+	// empty if the device's buffer was full, which takes about sixty other launches with unread failures.
 	Failures []AssertionFailure
 	Total    int
 
@@ -52,7 +52,7 @@ func (e *AssertionError) orNil() error {
 	return e
 }
 
-// Unwrap returns the kind.
+// Unwrap returns [ErrAssertion].
 func (e *AssertionError) Unwrap() error { return ErrAssertion }
 
 // Error is the report. Threads that failed one assertion in one launch share a paragraph.

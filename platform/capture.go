@@ -31,15 +31,16 @@ type CaptureConfig struct {
 	Resident []*Tensor
 	// Pool defaults to the global pool, which a step with collectives cannot use.
 	Pool *Pool
-	// Concurrency is how many replays may be on the device at once, among the pool's graphs that ask for as many. It
-	// defaults to 1, and is at most [MaxConcurrency]. See [Pool].
+	// Concurrency is how many replays may be on the device at once, counted across the pool's graphs that have at least
+	// this concurrency. It defaults to 1, and is at most [MaxConcurrency]. See [Pool].
 	Concurrency int
 	// Pipeline defaults to that of the zero [pass.Config].
 	Pipeline *pass.Manager
 	// Recheckable keeps what [Graph.Recheck] needs.
 	Recheckable bool
-	// OnStale, if set, is called at least once if the graph goes stale, perhaps before Capture returns. It is for those
-	// who keep a table of graphs. It runs inside a call such as [Free], and must neither block nor call Reprise.
+	// OnStale, if set, is called at least once if the graph goes stale, perhaps before Capture returns. It is for code
+	// that keeps its own cache of graphs. It runs inside a call such as [Free], and must neither block nor call
+	// Reprise.
 	OnStale func()
 }
 

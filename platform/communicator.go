@@ -11,8 +11,8 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// A Communicator is a device's membership of a group. It and [Stream.Join] are what package
-// collective is built on, and applications use that.
+// A Communicator is a device's membership of a group. It and [Stream.Join] are what package collective is built on, and
+// applications should use that package instead.
 type Communicator struct {
 	member *comm.Member
 	size   int
@@ -105,8 +105,8 @@ func (c *Communicator) check(s *Scope, op driver.Collective, x *Tensor) error {
 	return nil
 }
 
-// Close refuses new collectives, closes the graphs that have any, waits for the device, and
-// leaves the group. The sync gate does not apply to it. If ctx ends first, Close may be called again.
+// Close refuses new collectives, closes the graphs that contain its collectives, waits for the device, and leaves the
+// group. The sync gate does not apply to it. If ctx ends first, Close may be called again.
 func (c *Communicator) Close(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext

@@ -15,8 +15,8 @@ const (
 	Off Switch = "off"
 )
 
-// Debug holds the settings that decide what a failure on a device can say. Each that is
-// unset defaults to its variable, and then as its comment says.
+// Debug holds the settings that decide how much detail the report of a failure on a device has. Each field's comment
+// gives, in parentheses, the environment variable that applies if the field is unset, and then the default.
 type Debug struct {
 	// LaunchLog (REPRISE_LAUNCH_LOG, on) keeps the Go site of each launch.
 	LaunchLog Switch
@@ -51,5 +51,5 @@ func (d Debug) resolve() (Debug, error) {
 	return d, cmp.Or(errs[:]...)
 }
 
-// Debug returns the settings in force, with none unset.
+// Debug returns the settings in force, with their defaults filled in.
 func (d *Device) Debug() Debug { return d.platform.cfg.Debug }

@@ -48,8 +48,8 @@ func (d *Device) HasContext() (bool, error) {
 	return d.platform.driver.HasContext(d.index)
 }
 
-// DeviceWithContext returns the first device that has a context, or nil if none has. Work
-// that could go anywhere belongs there, since each context costs about half a gigabyte.
+// DeviceWithContext returns the first device that has a context, or nil if none has. Prefer that device for work that
+// could run on any, since each GPU context costs about half a gigabyte.
 func DeviceWithContext(p Platform) (*Device, error) {
 	for i := range p.DeviceCount() {
 		d, err := p.Device(i)

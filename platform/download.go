@@ -10,8 +10,8 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// Download waits for t's elements, and copies them to dst in row-major order. If an assertion
-// failed in the call that made t, it does so and returns an [*AssertionError].
+// Download waits for t's elements, and copies them to dst in row-major order. If an assertion failed in the call that
+// made t, Download still copies them, and returns an [*AssertionError].
 func Download[T kernel.Element](ctx context.Context, s *Stream, t *Tensor, dst []T) error {
 	err := exchange(ctx, "download", s, t, dst, (*Stream).read)
 	if err != nil || len(dst) > 0 {

@@ -11,8 +11,7 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// The kinds of error, for [errors.Is]. A vendor's own code is kept as a
-// [*driver.Error], for [errors.As].
+// The errors to test for with [errors.Is]. A vendor's own code is kept as a [*driver.Error], for [errors.As].
 var (
 	// ErrInvalid marks an argument that can never work.
 	ErrInvalid = kernel.ErrInvalid
@@ -23,29 +22,29 @@ var (
 	ErrClosed = order.ErrClosed
 	// ErrUnsupported marks an ability that this backend or machine lacks.
 	ErrUnsupported = driver.ErrUnsupported
-	// ErrOutOfMemory is the kind of an [*OutOfMemoryError].
+	// ErrOutOfMemory marks a failed allocation. An [*OutOfMemoryError] has the details.
 	ErrOutOfMemory = driver.ErrOutOfMemory
-	// ErrAssertion is the kind of an [*AssertionError].
+	// ErrAssertion marks a failed assertion in a kernel. An [*AssertionError] has the details.
 	ErrAssertion = errors.New("a device-side assertion failed")
-	// ErrDeviceLost is the kind of a [*LostError], and is final: every later call on the device returns the same
-	// error, and only a new process can use it again.
+	// ErrDeviceLost marks a fatal fault on a device. A [*LostError] has the details. Every later call on the device
+	// returns the same error, and only a new process can use the device again.
 	ErrDeviceLost = driver.ErrDeviceLost
 	// ErrUncapturable marks a step that did what a graph cannot repeat.
 	ErrUncapturable = errors.New("the step cannot be captured")
 	// ErrDisturbed marks a capture that failed through no fault of the step's, so that trying later may work: its
 	// stream was closed, a tensor was freed, memory ran short, its context ended, or another library kept syncing the
 	// whole device. The error wraps that cause too. A step with collectives never gets it, since its ranks could
-	// diverge. A replay that cannot get its pool's memory back has this kind too, beside [ErrOutOfMemory].
+	// diverge. If a replay cannot get its pool's memory back, its error matches both this and [ErrOutOfMemory].
 	ErrDisturbed = exec.ErrDisturbed
 	// ErrStale marks a graph that can no longer be replayed, most often because it refers to a freed tensor. The
 	// message says why. Capture it again.
 	ErrStale = order.ErrStale
-	// ErrInterrupted marks a failed replay of a graph with breaks. What came before the
-	// failure has been enqueued, and its writes stand.
+	// ErrInterrupted marks a failed replay of a graph with breaks. What came before the failure has been enqueued, and
+	// its writes remain.
 	ErrInterrupted = exec.ErrInterrupted
 	// ErrNotReady marks an event that has not passed yet. Wait for it, and ask again.
 	ErrNotReady = order.ErrNotReady
-	// ErrMismatch marks tensors that need another graph than the one asked.
+	// ErrMismatch marks a replay whose tensors do not match those that the graph was captured with.
 	ErrMismatch = exec.ErrMismatch
 )
 

@@ -29,9 +29,9 @@ func (s *Scope) Foreign(name string, reads, writes []*Tensor, f kernel.Foreign) 
 // beside other work, or leave it out if nothing uses its results, in which case f is not called. Calls that share a
 // name must compute the same function of their tensors.
 //
-// A graph copies the inputs and outputs that f uses, as it does for Foreign. But if they are large and their addresses
-// come back, a replay lowers the graph again to use them in place, and so calls f. f must therefore work for as long as
-// the graph is replayed, and enqueue the same work each time.
+// A graph copies the inputs and outputs that f uses, as it does for Foreign. But if they are large and the same
+// addresses recur, a replay lowers the graph again to use them in place, and so calls f. f must therefore work for as
+// long as the graph is replayed, and enqueue the same work each time.
 //
 // State that two calls share, such as a workspace, has to be a tensor in writes. With no writes it is like Foreign.
 func (s *Scope) Library(name string, reads, writes []*Tensor, f kernel.Foreign) {

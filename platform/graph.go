@@ -34,8 +34,8 @@ type GraphInfo struct {
 	Breaks int
 	// PoolBytes is what it needs of its pool.
 	PoolBytes int
-	// CopyBytes is what each replay copies in from its inputs and out again. Replays can differ in that if
-	// [Scope.Library] uses large inputs or outputs, and it is then the latest one's.
+	// CopyBytes is what each replay copies in from its inputs and out again. If [Scope.Library] uses large inputs or
+	// outputs, this can vary, and is the figure for the latest replay.
 	CopyBytes int
 	// Passes lists the passes that rewrote it. The caller must not change it.
 	Passes []pass.Timing
@@ -56,13 +56,12 @@ func (g *Graph) Err() error {
 // Close releases the graph. It does not wait: replays already enqueued still run.
 func (g *Graph) Close() { g.executable.Close() }
 
-// Replay enqueues the graph with one launch, or one for each part between breaks, and returns what the step would
-// have: outputs that the caller owns, which no later replay changes. An input
-// that the step writes is written in the caller's tensor.
+// Replay enqueues the graph with one launch, or one for each part between breaks, and returns what the step would have:
+// outputs that the caller owns, which no later replay changes. If the step writes to an input, the caller's tensor
+// changes.
 //
-// The tensors must have the signature of those captured with (see
-// [AppendSignature]), and overlap the tensors that the step closed over in the
-// same way. If not, the error is [ErrMismatch].
+// The tensors must have the same signature as those that the graph was captured with (see [AppendSignature]), and
+// overlap the tensors that the step closed over in the same way. If not, the error is [ErrMismatch].
 func (g *Graph) Replay(ctx context.Context, s *Stream, inputs, resident []*Tensor) ([]*Tensor, error) {
 	if err := g.checkStream(ctx, s, inputs); err != nil {
 		return nil, err

@@ -21,8 +21,9 @@ type Loan struct {
 // device. 0 is the default stream. The stream must exist until the loan is returned, unless it is from
 // [Stream.NativeHandle]. access says what the library will do with the elements.
 //
-// Without blocking the host, Lend puts that stream behind the work so far on s, and behind any other that conflicts
-// with the access. Work that Reprise is given between Lend and [Loan.Return] is not ordered against the library's.
+// Without blocking the host, Lend makes that stream wait for the work so far on s, and for any other work that
+// conflicts with the access. Work that Reprise is given between Lend and [Loan.Return] is not ordered against the
+// library's.
 func (s *Stream) Lend(ctx context.Context, t *Tensor, access kernel.Access, to uintptr) (*Loan, error) {
 	if err := s.checkNotRecording(ctx, "lent a tensor", t); err != nil {
 		return nil, err

@@ -11,9 +11,9 @@ import (
 type LostError struct {
 	Device string
 	Cause  error
-	// Launches holds the last few before the loss was seen, oldest first.
+	// Launches holds the last few launches before the loss was seen, oldest first.
 	Launches []Launch
-	// Guilty is the one that was running alone, under [Debug.SyncLaunches], and otherwise nil.
+	// Guilty is the launch that caused the loss. It is known only under [Debug.SyncLaunches], and is otherwise nil.
 	Guilty *Launch
 
 	debug Debug
@@ -43,5 +43,5 @@ func (e *LostError) Error() string {
 	return text.String()
 }
 
-// Unwrap returns the cause, and the kind.
+// Unwrap returns the cause and [ErrDeviceLost].
 func (e *LostError) Unwrap() []error { return []error{e.Cause, ErrDeviceLost} }

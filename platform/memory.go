@@ -28,8 +28,8 @@ func (d *Device) MemoryStats() (MemoryStats, error) {
 	return MemoryStats(stats), err
 }
 
-// Trim waits for the device, shrinks the pools that have lost their largest graphs, and
-// returns the cached memory to the driver. Other streams' new work waits while it is freed.
+// Trim waits for the device, shrinks the pools whose largest graphs have been closed, and returns the cached memory to
+// the driver. Other streams' new work waits while it is freed.
 func (d *Device) Trim(ctx context.Context) error {
 	core, err := d.open()
 	if err != nil {

@@ -8,8 +8,8 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// ReadPinned copies a pinned tensor's elements to dst, at once. It does not wait
-// for the device: wait for an [Event] behind the work that writes t.
+// ReadPinned copies a pinned tensor's elements to dst, at once. It does not wait for the device: first wait for an
+// [Event] that was recorded after the work that writes t.
 func ReadPinned[T kernel.Element](t *Tensor, dst []T) error {
 	if err := t.checkPinned(kernel.DTypeOf[T](), len(dst)); err != nil {
 		return err
@@ -38,8 +38,8 @@ func WritePinned[T kernel.Element](t *Tensor, src []T) error {
 // enqueued until f has returned.
 //
 // data is valid only until f returns. It stays valid that long even if t is freed meanwhile, and [Platform.Close] waits
-// for f, so f may call anything but that. An error from f is returned as it is. Otherwise a read reports failed
-// assertions, as [ReadPinned] does.
+// for f, so f must not call Close. An error from f is returned as it is. Otherwise a read reports failed assertions, as
+// [ReadPinned] does.
 func AccessPinned[T kernel.Element](t *Tensor, access kernel.Access, f func(data []T) error) error {
 	if err := t.checkPinned(kernel.DTypeOf[T](), t.Len()); err != nil {
 		return err

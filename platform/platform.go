@@ -34,8 +34,8 @@ type Platform interface {
 	// DeviceCount returns the number of devices. It is cached, creates no
 	// context and never fails: on a broken machine it is 0, and Device says why.
 	DeviceCount() int
-	// Probe asks the driver again, and insists on a device: it returns their number, or an
-	// error that says why there is none. Devices that it finds can then be used.
+	// Probe asks the driver for its devices again. It returns their number or, if there are none, an error that says
+	// why. Devices that it finds can then be used.
 	Probe() (int, error)
 	// Device returns the device at index. It gets a context at its first use.
 	Device(index int) (*Device, error)
@@ -49,7 +49,7 @@ type Platform interface {
 	// runs. Whatever the step closes over is fixed in the graph. If the step
 	// fails, panics or exits its goroutine, that is the error.
 	Capture(context.Context, *Stream, CaptureConfig) (*Graph, error)
-	// GlobalPool returns the pool of graphs that name none.
+	// GlobalPool returns the pool that a graph uses by default.
 	GlobalPool() *Pool
 	// NewPool returns a pool whose graphs can replay beside those of others.
 	NewPool() *Pool

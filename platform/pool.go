@@ -12,7 +12,8 @@ import (
 // foreign functions.
 //
 // When a graph with a [CaptureConfig.Concurrency] of n would have to wait for its turn, the pool takes another block
-// for it, up to n in all, if memory is plentiful. A graph with foreign functions or collectives keeps to the first.
+// for it, up to n in all, if memory is plentiful. A graph with foreign functions or collectives uses only the first
+// block.
 type Pool struct {
 	platform *platform
 
@@ -29,7 +30,7 @@ func (p *Pool) on(d *Device) *exec.Pool {
 	return p.devices[d]
 }
 
-// Serves reports whether the device is of the pool's platform.
+// Serves reports whether the device and the pool belong to the same platform.
 func (p *Pool) Serves(d *Device) bool { return d != nil && d.platform == p.platform }
 
 // Bytes returns what the pool holds on a device.

@@ -36,11 +36,11 @@ type ProfiledNode struct {
 	// Bytes is the size of its tensors, in which a broadcast element counts once. A node may use only a part of that,
 	// as a look-up in a table does.
 	Bytes int
-	// Time is how much later the device finishes with the node than if it stops just before it. So it includes the gap
-	// before the node, and leaves out whatever the node does while the one before it is still running.
+	// Time is the device's time up to and including the node, less its time up to the node before. So it includes the
+	// gap before the node, and leaves out whatever the node does while the one before it is still running.
 	Time time.Duration
 	// Site is the Go code that recorded it, and Origins has its labels from [WithOrigin], such as the nodes of an ONNX
-	// model. Of nodes that were fused, it has the first one's site, and the origins of all.
+	// model. A fused node has the site of its first operation, and the origins of them all.
 	Site    kernel.Site
 	Origins []string
 }

@@ -7,13 +7,13 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// A DriftError is a step that would now do something else than its graph does: a Go value
-// or a tensor that it closes over has changed since it was captured.
+// A DriftError reports that a step no longer matches its graph, because a Go value or a tensor that it closes over has
+// changed since capture.
 type DriftError struct {
 	Graph string
 	// Site is the line of the first operation that differs or, for an output, of the call.
 	Site kernel.Site
-	// Difference says how, for people.
+	// Difference describes what changed, for people to read.
 	Difference string
 }
 

@@ -197,8 +197,8 @@ func (s *Scope) view(t *Tensor, views []View) (*Tensor, error) {
 	return s.sink.resolve(t).view(views)
 }
 
-// Keep returns a handle to t that outlives the step, for the caller to free. A
-// graph could not hand it over, so Keep fails a recording.
+// Keep returns a handle to t that outlives the step, for the caller to free. A replay could not return such a handle,
+// so Keep fails a recording.
 func (s *Scope) Keep(t *Tensor) *Tensor {
 	if s.Err() != nil {
 		return nil

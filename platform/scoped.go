@@ -2,9 +2,9 @@ package platform
 
 import "slices"
 
-// Scoped runs a part of a step, such as a layer, in a scope of its own. When f returns, all that it made is freed,
-// except for its result. That belongs to s, and may be nil or hold nils. An eager step therefore holds the temporaries
-// of only one part at a time. A graph is the same with it as without.
+// Scoped runs a part of a step, such as a layer, in a scope of its own. When f returns, every tensor that it made is
+// freed, except for its result. The result belongs to s, and may be nil or hold nils. An eager step therefore holds the
+// temporaries of only one part at a time. A graph is the same with it as without.
 //
 // An error in f is an error in s. f is called even if s already has one, so that the step can go on computing shapes.
 func Scoped[T *Tensor | []*Tensor](s *Scope, f func(s *Scope) T) T {

@@ -9,11 +9,10 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// AppendSignature is for those who keep a table of graphs, as package runner does. It appends to b
-// what a graph captured on s requires of its tensors:
-// the device; each input's type, shape, strides, alignment, and overlap with the
-// other inputs; and the identity of each resident. The bytes are for comparing
-// within one platform, and have no other meaning.
+// AppendSignature is for code that keeps its own cache of graphs, as package runner does. It appends to b what a graph
+// captured on s requires of its tensors: the device; each input's type, shape, strides, alignment, and overlap with the
+// other inputs; and the identity of each resident. The bytes are for comparing within one platform, and have no other
+// meaning.
 func AppendSignature(b []byte, s *Stream, inputs, resident []*Tensor) ([]byte, error) {
 	if !s.valid() {
 		return nil, errNoStream

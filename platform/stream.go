@@ -41,9 +41,9 @@ func (s *Stream) Device() *Device {
 	return s.device
 }
 
-// Capabilities returns what the stream's device can do. BLAS.Plan, BatchedBLAS.PlanBatched, Collectives.NewID and
-// the Compiler may be called within [Device.Do]. The other interfaces are the platform's to call, and are
-// here to be compared with nil.
+// Capabilities returns what the stream's device can do. BLAS.Plan, BatchedBLAS.PlanBatched, Collectives.NewID and the
+// Compiler may be called within [Device.Do]. Only the platform may call the other interfaces. An application may
+// compare them with nil to see what is supported.
 func (s *Stream) Capabilities() driver.Capabilities {
 	if !s.valid() {
 		return driver.Capabilities{}
@@ -124,9 +124,9 @@ func (s *Stream) Empty(ctx context.Context, dtype DType, shape ...int) (*Tensor,
 	return s.alloc(ctx, driver.DeviceSpace, dtype, shape)
 }
 
-// Pinned returns a tensor in pinned host memory, with undefined contents, which
-// the caller owns. [Scope.Copy] moves data to and from it without blocking, and
-// [ReadPinned], [WritePinned] and [AccessPinned] are the host's ways in.
+// Pinned returns a tensor in pinned host memory, with undefined contents, which the caller owns. [Scope.Copy] moves
+// data to and from it without blocking, and [ReadPinned], [WritePinned] and [AccessPinned] let the host read and write
+// it.
 func (s *Stream) Pinned(ctx context.Context, dtype DType, shape ...int) (*Tensor, error) {
 	return s.alloc(ctx, driver.PinnedSpace, dtype, shape)
 }

@@ -51,8 +51,8 @@ type SyncTrace struct {
 type SyncStats struct {
 	// All covers every kind of sync, and Device the calls of [Device.Sync] among them.
 	All, Device SyncCount
-	// Loads counts the loads of code, each of which waits for the whole device. They are no part of All, and the gate
-	// allows them. After warm-up the count should stand still.
+	// Loads counts the loads of code, each of which waits for the whole device. They are not included in All, and the
+	// gate allows them. After warm-up the count should not rise.
 	Loads SyncCount
 }
 
@@ -62,7 +62,7 @@ type SyncCount struct {
 	Waited time.Duration
 }
 
-// SyncStats returns the counts so far. Those of syncs stay zero where work is done at once.
+// SyncStats returns the counts so far. The counts of syncs stay zero on a synchronous backend, such as cpu.
 func (d *Device) SyncStats() SyncStats {
 	core := d.core.Load()
 	if core == nil {

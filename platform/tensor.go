@@ -76,7 +76,8 @@ func (t *Tensor) Alignment() int {
 	return ir.Ref{Offset: t.operand.Offset}.Alignment()
 }
 
-// Overlaps reports whether the spans of two tensors share any byte.
+// Overlaps reports whether the spans of two tensors share any byte. A span runs from a tensor's first element to the
+// end of its last, and includes the bytes that its strides skip.
 func (t *Tensor) Overlaps(u *Tensor) bool {
 	for _, side := range [...]*Tensor{t, u} {
 		if rec := side.recorder(); rec != nil {
@@ -134,8 +135,8 @@ func (t *Tensor) checkUsableOn(s *Stream) error {
 }
 
 // ReadOnly reports whether the tensor cannot be written: it is a broadcast, or is in memory that was wrapped as
-// read-only. While a step is recorded it knows only of broadcasts, and a write to such memory fails the capture or the
-// replay instead.
+// read-only. While a step is recorded, ReadOnly reports only broadcasts. A write to read-only memory then fails the
+// capture or the replay.
 func (t *Tensor) ReadOnly() bool { return t != nil && t.checkWritable() != nil }
 
 func (t *Tensor) checkWritable() error {
@@ -217,9 +218,8 @@ func (t *Tensor) release() bool {
 	return true
 }
 
-// Free gives up the handles, skipping nil ones. It never blocks: work that is
-// already enqueued keeps the storage until it finishes. Freeing a handle twice
-// is an error, and does not keep the others from being freed.
+// Free releases the tensors, skipping nil ones. It never blocks: work that is already enqueued keeps the storage until
+// it finishes. Freeing a handle twice is an error, and does not keep the others from being freed.
 func Free(tensors ...*Tensor) error {
 	var errs []error
 	for _, t := range tensors {

@@ -8,10 +8,10 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// Transfer copies src, on one stream's device, to dst on another's, which may even be of
-// another platform. They must have one type and shape. The data goes by way of the host,
-// so Transfer blocks, and is a sync on both streams. If src is from a call whose assertion
-// failed, that is the error and dst is not written. Within a device use [Scope.Copy].
+// Transfer copies src, on one stream's device, to dst on another's, which may even be of another platform. They must
+// have one type and shape. The data goes by way of the host, so Transfer blocks, and is a sync on both streams. If an
+// assertion failed in the call that made src, Transfer returns that error and does not write dst. Within a device use
+// [Scope.Copy].
 func Transfer(ctx context.Context, to *Stream, dst *Tensor, from *Stream, src *Tensor) error {
 	if err := to.checkReady(ctx); err != nil {
 		return err

@@ -8,9 +8,9 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// FromSlice returns a new tensor that holds data, which the caller owns. With no
-// shape it has one dimension. It blocks as [Upload] does, so call it before a step, and pass the
-// tensor in as an input. [Const] is only for values that never change: a graph keeps the first that it saw.
+// FromSlice returns a new tensor that holds data, which the caller owns. With no shape it has one dimension. It blocks
+// as [Upload] does, so call it before a step, and pass the tensor in as an input. [Const] is only for values that never
+// change, because a graph keeps the values that it was captured with.
 func FromSlice[T kernel.Element](ctx context.Context, s *Stream, data []T, shape ...int) (*Tensor, error) {
 	t, err := s.Empty(ctx, kernel.DTypeOf[T](), shapeOr(shape, len(data))...)
 	if err != nil {

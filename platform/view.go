@@ -14,7 +14,7 @@ type View struct {
 	apply func(kernel.Layout) (kernel.Layout, int, error)
 }
 
-// Slice keeps the indices from up to, but not including, to of a dimension.
+// Slice keeps the indices in the half-open range [from, to) of a dimension.
 func Slice(dim, from, to int) View {
 	return View{func(l kernel.Layout) (kernel.Layout, int, error) { return l.Slice(dim, from, to) }}
 }

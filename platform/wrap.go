@@ -18,10 +18,10 @@ type Borrowed struct {
 	Strides []int
 	// ReadOnly refuses all work that would write the memory.
 	ReadOnly bool
-	// Release, if set, is called once the last handle has been freed and the device has finished with
-	// the memory: by the next [Device.Sync] at the latest. Closing the platform calls it too, and on a
-	// lost device does not wait first. Each Wrap calls its own, so wrapping the same memory again
-	// needs another reference from its owner.
+	// Release, if set, is called once the last handle has been freed and the device has finished with the memory: by
+	// the next [Device.Sync] at the latest. Closing the platform calls it too, and on a lost device does not wait
+	// first. Each Wrap calls its Release once, so wrapping the same memory again needs another reference from its
+	// owner.
 	//
 	// It runs inside one of Reprise's calls, perhaps [Free], with the context current and after any
 	// capture that is being lowered. It must not call Reprise, except for [Loan.Return].
@@ -31,8 +31,9 @@ type Borrowed struct {
 // Wrap returns a tensor, which the caller owns, over another library's memory. If it fails, Release
 // is never called.
 //
-// Reprise cannot see that library's work. It must have finished, or s must be behind it: see [Stream.AfterNative] and
-// [Stream.NativeHandle]. Until Release, any more of it has to go through [Scope.Foreign] or [Stream.Lend].
+// Reprise cannot see that library's work. Either it must have finished, or s must have been made to wait for it: see
+// [Stream.AfterNative] and [Stream.NativeHandle]. Until Release, the library's further work on the memory has to go
+// through [Scope.Foreign] or [Stream.Lend].
 func (s *Stream) Wrap(ctx context.Context, memory Borrowed) (*Tensor, error) {
 	if err := s.checkNotRecording(ctx, "wrapped memory"); err != nil {
 		return nil, err

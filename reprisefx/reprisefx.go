@@ -66,8 +66,8 @@ func Module() fx.Option {
 	)
 }
 
-// Runner provides a *runner.Runner under an fx name, which is also its component's, and
-// in the group "reprise.runners".
+// Runner provides a *runner.Runner under an fx name, which is also the runner's own name. It also adds the runner to
+// the value group "reprise.runners".
 func Runner(name string) fx.Option {
 	find := func(all runners) *runner.Runner { return all[name] }
 	return fx.Options(

@@ -15,9 +15,9 @@ type hook struct {
 	run  func(context.Context) error
 }
 
-// Append adds a hook, from a constructor or an invoked function. Hooks run one at a
-// time in the order of their adding, so each follows those of its dependencies.
-// The first to fail stops the application from starting.
+// Append adds a hook, from a constructor or an invoked function. Hooks run one at a time in the order that they were
+// added, so a component's hooks follow those of its dependencies. The first to fail stops the application from
+// starting.
 func (w *WarmUp) Append(name string, run func(context.Context) error) {
 	w.hooks = append(w.hooks, hook{name, run})
 }

@@ -16,16 +16,16 @@ import (
 //
 // Sizes, Inputs and Outputs describe one axis, such as the batch. Others adds more, such as the length.
 type Buckets struct {
-	// Sizes rise.
+	// Sizes lists the lengths to pad to, in increasing order.
 	Sizes []int
-	// Inputs chooses what is padded. They must be equally long. It may name several dimensions of
-	// one input, such as both of a square mask, with one fill.
+	// Inputs lists the dimensions to pad, which must all have the same length in a call. It may name several dimensions
+	// of one input, such as both of a square mask, if they have the same fill.
 	Inputs []Padding
-	// Outputs chooses what is cut back to that length. The others are returned whole.
+	// Outputs lists the dimensions to cut back to the unpadded length. Other outputs are returned whole.
 	Outputs []Axis
-	// Others holds up to three further axes, which have no Others themselves. Each combination of
-	// sizes has a graph. An input or an output may be on several axes, by different dimensions.
-	// An element that is padding on several axes takes the fill of the first.
+	// Others holds up to three further axes, which have no Others themselves. Each combination of sizes has a graph. An
+	// input or an output may be on several axes, by different dimensions. An element that is padding on several axes
+	// takes the first axis's fill.
 	Others []Buckets
 }
 

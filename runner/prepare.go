@@ -13,18 +13,19 @@ import (
 	"github.com/reprise/reprise/platform"
 )
 
-// Progress tells the caller of [Runner.Prepare] of a shape that it has been through.
+// Progress reports that [Runner.Prepare] has finished one shape.
 type Progress struct {
 	Done, Total int
 	Op          string
-	// Shapes has each input's, after any padding.
+	// Shapes has each input's shape, after any padding.
 	Shapes  [][]int
 	Elapsed time.Duration
 }
 
 // A Preparation says what [Runner.Prepare] is to capture.
 type Preparation struct {
-	// A call with [Buckets] stands for every size, or combination of sizes, that its inputs fit in.
+	// Calls holds example calls. One with [Buckets] is captured at every size, or combination of sizes, that its inputs
+	// fit in.
 	Calls []Call
 	// Progress, if set, is called after each shape.
 	Progress func(Progress)
@@ -35,9 +36,9 @@ type preparingKey struct{}
 
 func isPreparing(ctx context.Context) bool { return ctx.Value(preparingKey{}) != nil }
 
-// Prepare captures calls ahead of traffic, the largest first so that the pool grows only once. As
-// for any new key, each step runs once on the call's tensors, and its writes stand. With [Config.RecordFirst] that run
-// is a replay, and if the pool does have to grow again it frees its block first.
+// Prepare captures calls ahead of traffic, the largest first so that the pool grows only once. As for any new key, each
+// step runs once on the call's tensors, and its writes remain. With [Config.RecordFirst] that run is a replay, and if
+// the pool does have to grow again it frees its block first.
 //
 // It is an error if the graphs would not all fit in MaxGraphs, if a capture is disturbed, or if the runner is
 // invalidated meanwhile. A call that can only run eagerly, as on the cpu backend or after FallBackToEager, just runs.
@@ -138,8 +139,8 @@ func (p *padded) bytes() (total int) {
 	return total
 }
 
-// Freeze keeps traffic from ever capturing or evicting: from now on a key that has no graph runs
-// eagerly. [Runner.Prepare] still captures.
+// Freeze stops [Runner.Run] from capturing or evicting. From now on, a key that has no graph runs eagerly.
+// [Runner.Prepare] still captures.
 func (r *Runner) Freeze() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -14,17 +14,16 @@ import (
 
 // A Call is one run of a step.
 //
-// Its key is Op, Constants, the identity of each resident, and each input's shape,
-// strides, type, device, 16-byte alignment, and overlap with the other inputs and
-// with the tensors that the step closes over. Func is no part of it.
+// Its key is Op, Constants, the identity of each resident, and each input's shape, strides, type, device, 16-byte
+// alignment, and overlap with the other inputs and with the tensors that the step closes over. Func is not part of the
+// key.
 type Call struct {
 	// Op names the step. Different steps need different names.
 	Op string
 	// Constants holds the Go values that the step depends on, in a struct if there
 	// are several. They are compared with ==, except that 0 and -0 differ.
 	Constants any
-	// Inputs change from call to call. One that the step writes is written in the
-	// caller's tensor.
+	// Inputs change from call to call. If the step writes to one, the caller's tensor changes.
 	Inputs []*platform.Tensor
 	// Resident tensors, such as a KV cache, are used in place, and never copied.
 	Resident []*platform.Tensor

@@ -1,10 +1,10 @@
 // Package runner runs steps through graphs. The first call with a new key runs
 // eagerly and is then captured; later calls with that key replay it with one launch.
 //
-// Two things follow. Whatever a step closes over, Go values and tensors alike, is
-// fixed at capture: what changes must come through [Call.Inputs] or
-// [Call.Constants]. And a new key runs the step's Go code twice, once eagerly and
-// once to record it, unless [Config.RecordFirst] is set. A replay does not run it at all.
+// A step is a [platform.Step], and [Call] says what its key is. Whatever a step closes over, Go values and tensors
+// alike, is fixed at capture: what changes must come through [Call.Inputs] or [Call.Constants]. A new key runs the
+// step's Go code twice, once eagerly and once to record it, unless [Config.RecordFirst] is set. A replay does not run
+// it at all.
 package runner
 
 import (
@@ -23,8 +23,8 @@ import (
 )
 
 var (
-	// ErrCaptureFailed marks the call whose capture failed. Its step did run, once,
-	// so its writes stand. The error wraps the cause too.
+	// ErrCaptureFailed marks the call whose capture failed. Its step did run, once, so its writes remain. The error
+	// wraps the cause too.
 	ErrCaptureFailed = errors.New("capture failed")
 	// ErrRefused marks a call to a runner that has failed. Its step did not run.
 	// The error wraps the first cause too.
@@ -42,18 +42,18 @@ type Config struct {
 	Capture platform.Switch
 	// MaxGraphs bounds the graphs that are kept. Further keys run eagerly.
 	MaxGraphs int
-	// Evict lets a key that keeps coming take the place of the least recently used graph.
-	// Shapes that merely outnumber the places do not displace each other.
+	// Evict lets a new key evict the least recently used graph from a full runner, after N requests with no hit on that
+	// graph. N starts at 2, and grows if graphs are evicted before they repay their capture.
 	Evict bool
-	// Pool defaults to the platform's global pool. Steps with collectives need another, and
-	// neither Evict nor FallBackToEager.
+	// Pool defaults to the platform's global pool. Steps with collectives need a different pool, and cannot use Evict
+	// or FallBackToEager.
 	Pool *platform.Pool
 	// OwnPool gives the runner a new pool instead, for a config that is written before there is a platform.
 	OwnPool bool
 	// Concurrency is how many replays may be on the device at once, of one key or of several, if they come from
-	// different streams. It defaults to 1. Each takes its own temporaries when it is first needed, and callers take
-	// turns if memory is short. Replays that write one tensor stay in order, and so do graphs with foreign functions
-	// or collectives.
+	// different streams. It defaults to 1. Each overlapping replay needs its own block of temporaries, which is
+	// allocated on first need. If memory is short, callers take turns instead. Replays that write one tensor stay in
+	// order, and so do graphs with foreign functions or collectives.
 	Concurrency int
 	// RecordFirst skips a new key's eager run: the step is recorded, and its graph serves even the first call. That
 	// needs only the pool's memory, and runs the step's Go code once. It does not suit a step that sets something up on
@@ -61,14 +61,14 @@ type Config struct {
 	RecordFirst bool
 	// Passes says how recordings are rewritten and dumped. Its logger defaults to Logger.
 	Passes pass.Config
-	// FallBackToEager makes a failed capture cost only its own key, which runs
-	// eagerly from then on, so long as the device is unharmed. Otherwise the runner
-	// refuses every later call.
+	// FallBackToEager keeps the runner working after a failed capture, and runs that key eagerly from then on. Without
+	// it, or if the device was lost, the runner refuses every later call.
 	FallBackToEager bool
 	// RecheckEvery, if set, records the step again before every nth hit on a graph, and fails
 	// the call with a [*platform.DriftError] if it differs. Set it to 1 in tests.
 	RecheckEvery int
-	// Hint tells whoever reads of a failure how to turn capture off in this application.
+	// Hint is added to the error and the log of a failed capture. It should say how to turn capture off in this
+	// application.
 	Hint string
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger

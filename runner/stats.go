@@ -8,7 +8,7 @@ import (
 // A Reason says why a call ran eagerly.
 type Reason string
 
-// The reasons. The run that precedes a capture is counted with the capture.
+// The reasons for running eagerly. The eager run before a capture has none, and counts only as a capture.
 const (
 	NoInputs     Reason = "no-inputs"   // it has neither inputs nor residents
 	HostInputs   Reason = "host-inputs" // an input is in pinned memory
@@ -24,7 +24,7 @@ const (
 	LowMemory    Reason = "low-memory"    // its graph's pool does not fit at present
 )
 
-// Reasons lists them all.
+// Reasons returns every [Reason].
 func Reasons() []Reason {
 	return []Reason{
 		NoInputs, HostInputs, CaptureOff, SyncLaunches, Unsupported, Nested,
@@ -40,8 +40,8 @@ type Stats struct {
 	Hits      int
 	Eager     map[Reason]int
 	Evictions int
-	// Bucketed is the total length of the calls that went into buckets, and Padding what was added to it.
-	// With several axes, a call's length is the product of its lengths, and its bucket's that of the sizes.
+	// Bucketed is the total unpadded length of the calls that went into buckets, and Padding is the total length that
+	// was added. With several axes, a length is the product of the lengths along each axis.
 	Bucketed, Padding int64
 	// BytesCopied is what replays have copied in and out of the pool.
 	BytesCopied int64

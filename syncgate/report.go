@@ -17,8 +17,7 @@ import (
 // A Report lists the syncs that were tried under a gate's checks, the longest wait first.
 type Report []Sync
 
-// A Sync sums up the syncs of one kind from one line. If some were allowed and some were not,
-// the line has one of each.
+// A Sync totals the syncs of one kind from one line. Allowed syncs and disallowed ones have separate entries.
 type Sync struct {
 	Site kernel.Site
 	// Op names the call.

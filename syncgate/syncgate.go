@@ -1,13 +1,11 @@
 // Package syncgate catches code that makes the host wait for the device.
 //
-// One stray download in a serving loop drains the GPU's queue on every request. A
-// [Gate] arms a mode around a function; within it, each call that can block is
-// logged or refused, with its file and line, unless its context comes from [Allow]
-// or [AllowFirst].
+// One stray download in a serving loop drains the GPU's queue on every request. [Gate.Check] runs a function under the
+// gate's mode. Within it, each call that waits for the device (a sync) is logged or refused, with its file and line,
+// unless its context comes from [Allow] or [AllowFirst].
 //
-// The mode travels in the context, so one request's check or allowance never
-// affects another's. While a checked step runs, its stream and its tensors enforce
-// the mode too, so a fresh context is no way round.
+// The mode travels in the context, so one request's check or allowance never affects another's. While a checked step
+// runs, its stream and its tensors enforce the mode too, so using a fresh context does not avoid the check.
 package syncgate
 
 import (
@@ -62,7 +60,7 @@ func New(cfg Config) (*Gate, error) {
 // FromEnv returns a gate with the settings that the environment gives.
 func FromEnv() (*Gate, error) { return New(Config{}) }
 
-// Mode returns the mode that Check arms once the gate is enabled.
+// Mode returns the mode that Check applies once the gate is enabled.
 func (g *Gate) Mode() platform.SyncMode { return g.mode }
 
 // Enable makes later checks take effect.
@@ -71,9 +69,10 @@ func (g *Gate) Enable() { g.enabled.Store(true) }
 // Enabled reports whether Enable has been called.
 func (g *Gate) Enabled() bool { return g.enabled.Load() }
 
-// Check calls f with the gate's mode armed in its context, until f returns or
-// panics. An allowance in ctx does not reach into f. A gate that is off or not yet
-// enabled passes ctx on as it is; any other refuses a nil one.
+// Check calls f with a context that carries the gate's mode, which applies until f returns or panics. An [Allow] in ctx
+// does not apply within f.
+//
+// A gate that is off or not yet enabled passes ctx to f unchanged. Otherwise a nil ctx is an error.
 func (g *Gate) Check(ctx context.Context, f func(context.Context) error) error {
 	if f == nil {
 		return fmt.Errorf("%w: the function to check is nil", platform.ErrInvalid)
@@ -93,8 +92,8 @@ func (g *Gate) Check(ctx context.Context, f func(context.Context) error) error {
 	return f(ctx)
 }
 
-// Allow returns a context for syncs that are meant. A nil ctx stays nil, for the call
-// that is given it to refuse.
+// Allow returns a context in which syncs are permitted. If ctx is nil it returns nil, and the call that receives it
+// reports the error.
 func Allow(ctx context.Context) context.Context {
 	if ctx == nil {
 		return nil
@@ -102,8 +101,8 @@ func Allow(ctx context.Context) context.Context {
 	return synccheck.Allow(ctx)
 }
 
-// AllowFirst is like [Allow] the first time that its line is reached under an armed
-// check, and allows nothing after that. It suits state that is built lazily.
+// AllowFirst is like [Allow] the first time that its line is reached under an active check, and allows nothing after
+// that. It suits state that is built lazily.
 func AllowFirst(ctx context.Context) context.Context {
 	if ctx == nil {
 		return nil

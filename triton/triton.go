@@ -25,12 +25,12 @@ type arguments struct {
 	scratchSizes []int        // see [metadata.scratchSizes]
 }
 
-// Load reads NAME.json, and NAME.cubin, NAME.ptx or NAME.hsaco, as Triton leaves them in its cache. params are the
-// function's, less the constexpr ones and any integer that Triton fixed at 1.
+// Load reads NAME.json, and NAME.cubin, NAME.ptx or NAME.hsaco, as Triton leaves them in its cache. params declares the
+// function's parameters in order, leaving out the constexpr ones and any integer that Triton specialised to 1.
 //
-// Triton specialises code for integers and addresses that are multiples of 16. Load learns which from NAME.ttgir,
-// NAME.ttir or NAME.source, and Launch then refuses other arguments. Without any of those files, only the Align of
-// params is checked.
+// Triton specialises code for integers and addresses that are multiples of 16. Load reads those assumptions from
+// NAME.ttgir, NAME.ttir or NAME.source, and Launch then refuses arguments that break them. Without any of those files,
+// only the Align of params is checked.
 func Load(files fs.FS, name string, params ...kernel.Param) (*Kernel, error) {
 	k, err := load(files, name, params)
 	if err != nil {

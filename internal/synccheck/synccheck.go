@@ -98,9 +98,8 @@ type Decision struct {
 	entry  *Entry
 }
 
-// Decide checks a sync, and enters it in the ledger of the check that governs it. fallback
-// applies when ctx carries no check; imposed are those of running steps that own the stream or
-// tensor. Any may be nil.
+// Decide checks a sync, and enters it in the ledger of the check that governs it. fallback applies when ctx carries no
+// check; imposed holds the checks of the running steps that own the stream or the tensor. Any may be nil.
 func Decide(ctx context.Context, op string, site kernel.Site, fallback *Check, imposed ...*Check) Decision {
 	p := policyOf(ctx)
 	strictest := p.check.armed()

@@ -2,10 +2,10 @@ package ir
 
 import "slices"
 
-// Dependencies returns, for each node, the earlier nodes that it must directly follow: a
-// read follows the buffer's last write, and a write follows the reads since then too. A
-// node that [Node.Anchored] follows everything before it, and is followed by everything
-// after. Since they come from what nodes touch, no rewrite has edges to keep up.
+// Dependencies returns, for each node, the earlier nodes that it must directly follow: a read follows the buffer's last
+// write, and a write follows the reads since then too. A node for which [Node.Anchored] holds follows every earlier
+// node, and precedes every later one. Dependencies are derived from what nodes read and write, so a pass has no edges
+// to maintain.
 func (g *Graph) Dependencies() [][]int {
 	const none = -1
 	type history struct {

@@ -9,7 +9,7 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-// MaxNodes is the most that a graph can have.
+// MaxNodes is the most nodes that a graph can have.
 const MaxNodes = 100_000
 
 // A Graph is a recorded step.
@@ -83,7 +83,7 @@ type Node struct {
 	Kernel *kernel.Kernel
 	Grid   kernel.Grid
 
-	// Name labels a Foreign or Library node, and may label a Launch. Func is set for the first two.
+	// Name labels a Foreign or Library node, and may label a Launch. Func is set for Foreign and Library nodes.
 	Name string
 	Func kernel.Foreign
 	// Definition says what a Library node computes, if that is known, so that a pass can put a kernel in its place.

@@ -20,8 +20,8 @@ const (
 	// Foreign is another library's work, which may have effects that it does not declare. It has the tensors that
 	// it reads, and then those that it writes.
 	Foreign
-	// Library is another library's work, which has only the effects that it declares. Its arguments are as for
-	// Foreign. Its Name must tell it from all other work on the same tensors, since functions cannot be compared.
+	// Library is another library's work, which has only the effects that it declares. Its arguments are as for Foreign.
+	// Its Name must distinguish it from all other work on the same tensors, since functions cannot be compared.
 	Library
 )
 

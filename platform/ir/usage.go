@@ -4,8 +4,8 @@ package ir
 type Usage struct {
 	// First and Last index the nodes that use the buffer, and are -1 if none does.
 	First, Last int
-	// Touched, Written and Returned bound the bytes that nodes use, that nodes
-	// write, and that the outputs span.
+	// Touched is the smallest extent that holds every byte that nodes read or write. Written is the same for the bytes
+	// that they write, and Returned for the bytes of the outputs.
 	Touched, Written, Returned Extent
 }
 

@@ -16,9 +16,9 @@ type Failure struct {
 	Thread, Block Dim3
 }
 
-// Assert is the Go counterpart of the header's REPRISE_ASSERT, for a kernel that sets
-// [Kernel.Asserts]. It returns ok, and reports a failure if that is false. item is the index that
-// the body is working on. The failure names the thread that a grid-stride loop would give it to.
+// Assert is the Go counterpart of the header's REPRISE_ASSERT, for a kernel that sets [Kernel.Asserts]. It returns ok,
+// and reports a failure if that is false. item is the index that the body is working on. The failure names the thread
+// that would handle that index in a grid-stride loop.
 func (c *Call) Assert(item int, ok bool, condition, message string) bool {
 	if !ok {
 		c.fail(item, condition, message)

@@ -24,7 +24,8 @@ type Arg struct {
 	Layout Layout
 	// Data runs from the first element to the end of the last.
 	Data []byte
-	// Items has the fields of a struct, or the entries of an array, a table or an indirect list. The rest is then zero.
+	// Items has the fields of a struct, or the entries of an array, a table or an indirect list. The other fields are
+	// then zero.
 	Items []Arg
 }
 

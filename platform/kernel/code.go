@@ -30,13 +30,13 @@ type Code struct {
 	// it, which for Data is File. Then any name is looked for in each folder of Headers that an -I option names, and at
 	// the root. The files are read when a kernel is loaded.
 	Headers fs.FS
-	// EarlyStart lets a graph on sm_90 or later start the kernel while the one before it is still
-	// running. Data must be source, or have been compiled for such a GPU. At least one thread must
-	// call the header's await_inputs, and each must before it writes memory or reads any that the
-	// graph writes. Calling start_next first lets the next kernel start early too.
+	// EarlyStart lets a graph on sm_90 or later start the kernel while the one before it is still running. Data must be
+	// source, or have been compiled for such a GPU. At least one thread must call the header's await_inputs. Every
+	// thread must call it before it writes memory, or reads memory that the graph writes. Calling start_next first lets
+	// the next kernel start early too.
 	EarlyStart bool
-	// Prelude is source that comes ahead of Data. Kernels that have the same prelude and are loaded together become
-	// one module, so their Data must not define one name in two ways. Code with Options, Defines or Headers is not
-	// joined so. Code with a prelude has line information only if its Options ask for it.
+	// Prelude is source that comes ahead of Data. Kernels that have the same prelude and are loaded together become one
+	// module, so their Data must not define one name in two ways. Code with Options, Defines or Headers is never
+	// joined. Code with a prelude has line information only if its Options ask for it.
 	Prelude string
 }

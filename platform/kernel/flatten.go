@@ -42,7 +42,8 @@ func (k *Kernel) ArgOffsets() []int {
 //
 // counts has, in order, the length of each table or indirect list, and 0 or 1 for each optional tensor. Any that it
 // lacks are 0. A null pointer becomes an Int64 scalar. A table becomes its own tensor of addresses, and then an
-// indirect parameter for each entry. A kernel that has symbols gets a last parameter, by which its launches take turns.
+// indirect parameter for each entry. A kernel that has symbols gets one more parameter at the end, which serves only to
+// make its launches run one at a time.
 func (k *Kernel) Flatten(counts []int) *Kernel {
 	f := flattener{counts: counts, offsets: []int{}}
 	offsets, _ := layOut(k.Params)

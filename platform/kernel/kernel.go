@@ -56,7 +56,7 @@ type Kernel struct {
 	// A launch can then have only as many blocks as fit on the device; see platform.Device.Occupancy.
 	Cooperative bool
 	// Cluster, if set, is the extent in blocks of each thread block cluster, which needs sm_90 or later. A launch's
-	// blocks must be a multiple of it. Code that says __cluster_dims__ needs none.
+	// blocks must be a multiple of it. It can be left unset if the code declares __cluster_dims__.
 	Cluster Dim3
 	// Asserts says that the kernel uses REPRISE_ASSERT or [Call.Assert]. Its code then has one
 	// more parameter than Params, a reprise::Asserts, which each launch supplies. A graph never
@@ -77,10 +77,10 @@ type Definition interface {
 	String() string
 }
 
-// Elementwise says that a kernel sets each element of its first parameter, a tensor that it only
-// writes, from the same element of the other tensors, which it only reads, and from its
-// float32 scalars. Its grid and its other scalars must have no bearing on the result. A launch is
-// fused only if its tensors are all Float32, Float16 or BFloat16, and its code has no options or defines.
+// Elementwise describes a kernel that computes each output element independently. The output is the first parameter, a
+// tensor that the kernel only writes. Each element depends only on the same element of the other tensors, which the
+// kernel only reads, and on its float32 scalars. Its grid and its other scalars must have no bearing on the result. A
+// launch is fused only if its tensors are all Float32, Float16 or BFloat16, and its code has no options or defines.
 type Elementwise struct {
 	// Expr is the C++ for one element, in float, over those parameters' names. For fused and
 	// unfused results to have the same bits, it and the kernel spell their arithmetic with the

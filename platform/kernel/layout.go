@@ -200,8 +200,7 @@ func (l Layout) Repeats() bool {
 	return false
 }
 
-// Offset returns how many elements from the first one the i-th lies, counting i in
-// row-major order.
+// Offset returns the position in memory of the i-th element in row-major order, as a number of elements from the first.
 func (l Layout) Offset(i int) int {
 	g := l.get()
 	if g.run == g.len {

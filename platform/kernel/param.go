@@ -6,7 +6,7 @@ import "math/bits"
 // a tensor at all.
 type Access uint8
 
-// A writer need not write every element; the others keep their values.
+// The kinds of access. A writer need not write every element; the others keep their values.
 const (
 	Read Access = 1 << iota
 	Write
@@ -62,8 +62,8 @@ type Param struct {
 	members *members // of a struct or an array
 }
 
-// MaxAlign is the largest alignment that a kernel may rely on. A replay keeps
-// every address's remainder by it.
+// MaxAlign is the largest alignment that a kernel may rely on. On a replay, every address is the same modulo MaxAlign
+// as it was at capture.
 const MaxAlign = 16
 
 // viewBytes is the size of reprise::View.

@@ -3,8 +3,8 @@ package kernel
 import "slices"
 
 // Reshape gives a layout another shape with as many elements, in the same row-major order. One dimension may be -1,
-// which stands for whatever is left. It can always split a dimension, but can join two only if a step along the first
-// is as long as the whole of the second, as it is in a contiguous layout.
+// which stands for whatever is left. It can always split a dimension, but can join two only if the first one's stride
+// is the second one's stride times its length, as it is in a contiguous layout.
 func (l Layout) Reshape(shape ...int) (Layout, error) {
 	shape, err := l.inferShape(shape)
 	if err != nil {

@@ -48,8 +48,8 @@ func firstUserSite(calls []uintptr) Site {
 	return Site{}
 }
 
-// Frame returns the innermost frame outside Reprise's own plumbing and Go's standard
-// library, which is the line that its user wrote. It is the zero Frame if there is none.
+// Frame returns the innermost frame outside Reprise's own packages and Go's standard library, which is the line that
+// its user wrote. It is the zero Frame if there is none.
 func (s Site) Frame() runtime.Frame {
 	if s.pc == 0 || s == onlyPlumbing {
 		return runtime.Frame{}

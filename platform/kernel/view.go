@@ -2,8 +2,8 @@ package kernel
 
 import "slices"
 
-// Slice keeps indices from up to, but not including, to of dimension d. It
-// also returns the bytes from l's first element to the result's.
+// Slice keeps the indices in the half-open range [from, to) of dimension d. It also returns the bytes from l's first
+// element to the result's.
 func (l Layout) Slice(d, from, to int) (Layout, int, error) {
 	axis, ok := l.axis(d)
 	if !ok {

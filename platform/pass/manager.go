@@ -70,11 +70,11 @@ func keyword(name string) string { return strings.ToLower(strings.TrimSpace(name
 type Timing struct {
 	Pass    string
 	Elapsed time.Duration
-	// Nodes is how many the graph had afterwards.
+	// Nodes is how many nodes the graph had after the pass.
 	Nodes int
 }
 
-// Run rewrites g. After an error, which names the pass, g is of no use.
+// Run rewrites g. An error names the pass that failed, and g must not be used after one.
 func (m *Manager) Run(g *ir.Graph, target Target) ([]Timing, error) {
 	d := &dumper{cfg: &m.cfg, serial: m.graphs.Add(1)}
 	env := Env{Target: target, Config: m.cfg, dump: d.dump}

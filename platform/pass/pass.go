@@ -1,4 +1,4 @@
-// Package pass rewrites a recorded step before it is lowered.
+// Package pass rewrites a recorded step before it is lowered, that is, turned into a graph of the driver's.
 //
 // A [Manager] runs a pipeline of passes. After each one it verifies the graph, notes the
 // time, and dumps the stage if asked, so a pass holds only its rewrite. The default
@@ -49,7 +49,7 @@ type Target struct {
 	Tracer driver.Tracer
 }
 
-// Env is what a pass has at hand. The model's type is Config.DType.
+// Env gives a pass the target device and the pipeline's config. The model's element type is Config.DType.
 type Env struct {
 	Target
 	Config Config
