@@ -44,11 +44,15 @@ func TestMistakesInDocsAreFound(t *testing.T) {
 		"lib.Gone(table[i](x))",
 		"```",
 	}, "\n")
+	const library = `package lib
+		type Box struct{ Size int }
+		type Crate struct{ Box }
+		func New() {}
+		func (*Box) Open() {}`
 	tree := fstest.MapFS{
 		"docs/page.md":  {Data: []byte(page)},
 		"docs/other.md": {Data: []byte("# Twice\n## Twice\n```sh\n# comment\n```\n")},
-		"lib/lib.go": {Data: []byte(
-			"package lib\ntype Box struct{ Size int }\ntype Crate struct{ Box }\nfunc New() {}\nfunc (*Box) Open() {}")},
+		"lib/lib.go":    {Data: []byte(library)},
 	}
 
 	assert.Equal(t, []string{"docs/page.md:3: gone.md", "docs/page.md:3: other.md#comment", "docs/page.md:3: #gone"},
