@@ -18,10 +18,8 @@ MODULE := github.com/reprise/reprise
 MODULES := . examples
 
 backend = $(if $(BACKEND),--backend $(BACKEND))
-python = $(filter-out $(UNCHECKED_PYTHON),$(shell git ls-files --cached --others --exclude-standard '*.py'))
+python = $(filter-out $(UNCHECKED_PYTHON) api/testdata/%,$(shell git ls-files --cached --others --exclude-standard '*.py'))
 release = -tags $(TAGS) -trimpath -ldflags '-s -w'
-
-apidiff = GOWORK=off GOFLAGS=-trimpath go run golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5 -m
 
 ptx = backends/cuda/copy.ptx ops/ops.ptx conformance/kernels.ptx internal/exec/count.ptx internal/flatten/addresses.ptx runner/pad.ptx
 compile = REPRISE_LIBRARY_PATH=$(VENDOR)/cuda-12.0/lib go run -tags cuda ./backends/cuda/internal/ptxgen
@@ -55,7 +53,7 @@ test-vendor: vendor-packages ## all that the vendors' real headers and libraries
 	for file in $(ptx); do cmp $$file $(TOOLS)/ptx/$$file || exit 1; done
 
 fuzz: ## each fuzz test in turn, for FUZZTIME
-	grep -rHo --include='*_test.go' --exclude-dir='.?*' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+	grep -rHo --include='*_test.go' --exclude-dir='.?*' --exclude-dir=testdata '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 0 $$(dirname $$file) </dev/null || exit 1; done
 
 lint-python: ## ruff and mypy, with no need of PyTorch
@@ -69,11 +67,12 @@ lint: lint-python ## that, and gofmt, go vet and golangci-lint under every build
 	for tags in $(TAG_SETS); do for module in $(MODULES); do \
 		(cd $$module && $(GOLANGCI) run --build-tags "$$tags" ./...) || exit 1; done; done
 
-api: ## fails if the public API has changed incompatibly since it was recorded
-	@changes=$$($(apidiff) -incompatible api/exports $(MODULE)) && test -z "$$changes" || { echo "$$changes"; exit 1; }
+api: ## fails if the public API is not what api/ lists, under any build tag or without cgo
+	for tags in $(TAG_SETS); do go run ./internal/apicheck -tags "$$tags" || exit 1; done
+	CGO_ENABLED=0 go run ./internal/apicheck -tags cuda,rocm
 
-api-record: api ## records the public API, once something has been added to it
-	$(apidiff) -w api/exports $(MODULE)
+api-record: ## writes what has been added since the last release to api/next.txt
+	go run ./internal/apicheck -record
 
 conformance: ## the suite on this machine, as in: make conformance BACKEND=cuda
 	go run -tags $(TAGS) ./cmd/reprise conformance $(backend)
@@ -106,9 +105,10 @@ dist: ## binaries, test binaries included, for a GPU machine that has no Go
 	go build $(release) -buildmode c-shared -o dist/libreprise.so ./examples/pytorch
 	go test -c $(release) -o dist/ ./backends/cuda ./bench ./examples/encoder ./examples/llama ./onnx ./triton
 
-generate: vendor-packages ## reprise.h's element types, ops.cu's expressions, and the embedded PTX, by NVRTC 12.0 so that every supported driver loads it
+generate: vendor-packages ## reprise.h's element types, ops.cu's expressions, the table of operators, and the embedded PTX, by NVRTC 12.0 so that every supported driver loads it
 	go test ./platform/kernel -run HeaderHasTheTable -update
 	go test ./ops -run SourceHasTheExpressions -update
+	go test ./onnx -run OperatorTable -update
 	$(call ptxgen,.)
 
 vendor-packages:

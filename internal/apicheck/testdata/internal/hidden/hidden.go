@@ -1,0 +1,3 @@
+package hidden
+
+type Settings struct{ Depth int }
