@@ -1,4 +1,4 @@
-// Command tinymodel writes model.onnx and its input, x.npy, into a folder, for .ci/install-test.
+// Command tinymodel writes model.onnx and its input, x.pb, into a folder, for .ci/install-test.
 // The model computes y = Relu(x·w + b), which is [9.25 2.5 0] for that input.
 package main
 
@@ -38,7 +38,7 @@ func main() {
 	}
 
 	x := onnx.NewArray([]float32{1, 2, 3, 4}, 1, 4)
-	err = onnx.WriteArray(filepath.Join(folder, "x.npy"), x, "x")
+	err = onnx.WriteArray(filepath.Join(folder, "x.pb"), x, "x")
 	if err != nil {
 		log.Fatal(err)
 	}
