@@ -95,7 +95,12 @@ func describeTypes(types []platform.DType) string {
 	classes := []struct {
 		name    string
 		members []platform.DType
-	}{{"any", kernel.DTypes()}, {"numbers", slices.Concat(floats, integers)}, {"floats", floats}, {"integers", integers}}
+	}{
+		{"any", kernel.DTypes()},
+		{"numbers", slices.Concat(floats, integers)},
+		{"floats", floats},
+		{"integers", integers},
+	}
 
 	var words []string
 	for _, class := range classes {

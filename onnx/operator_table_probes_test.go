@@ -89,11 +89,13 @@ func irregularProbes() map[string]probe {
 		"Resize":          func(s *scope, x *tensor) { ops.Resize(s, x, ops.ResizeConfig{Size: []int{2}}) },
 		"ScaleAdd":        func(s *scope, x *tensor) { ops.ScaleAdd(s, 1, x, x) },
 		"ScatterElements": func(s *scope, x *tensor) { ops.ScatterElements(s, x, 0, index(s), x, ops.ScatterReplace) },
-		"ScatterND":       func(s *scope, x *tensor) { ops.ScatterND(s, like(s, x, 1, 1), index(s), x, ops.ScatterReplace) },
-		"SlidingWindows":  func(s *scope, x *tensor) { ops.SlidingWindows(s, x, 0, 1, 1) },
-		"Take":            func(s *scope, x *tensor) { ops.Take(s, x, 0, index(s)) },
-		"TopK":            func(s *scope, x *tensor) { ops.TopK(s, x, 1, 0) },
-		"Uniform":         func(s *scope, x *tensor) { ops.Uniform(s, ops.Seed(s, 1), x.DType(), 1) },
-		"Where":           func(s *scope, x *tensor) { ops.Where(s, s.Zeros(platform.Bool), x, x) },
+		"ScatterND": func(s *scope, x *tensor) {
+			ops.ScatterND(s, like(s, x, 1, 1), index(s), x, ops.ScatterReplace)
+		},
+		"SlidingWindows": func(s *scope, x *tensor) { ops.SlidingWindows(s, x, 0, 1, 1) },
+		"Take":           func(s *scope, x *tensor) { ops.Take(s, x, 0, index(s)) },
+		"TopK":           func(s *scope, x *tensor) { ops.TopK(s, x, 1, 0) },
+		"Uniform":        func(s *scope, x *tensor) { ops.Uniform(s, ops.Seed(s, 1), x.DType(), 1) },
+		"Where":          func(s *scope, x *tensor) { ops.Where(s, s.Zeros(platform.Bool), x, x) },
 	}
 }

@@ -15,7 +15,7 @@ import (
 func main() {
 	ctx := context.Background()
 	p := lo.Must(backends.Open())
-	defer p.Close(ctx)
+	defer func() { lo.Must0(p.Close(ctx)) }()
 	device := lo.Must(p.Device(0))
 	stream := lo.Must(device.NewStream())
 	x := lo.Must(platform.FromSlice(ctx, stream, []float32{7}))

@@ -15,14 +15,14 @@ import (
 func main() {
 	ctx := context.Background()
 	p := lo.Must(backends.Open())
-	defer p.Close(ctx)
+	defer func() { lo.Must0(p.Close(ctx)) }()
 	device := lo.Must(p.Device(0))
 	stream := lo.Must(device.NewStream())
 
 	model := lo.Must(onnx.Load(os.Args[1]))
 	fmt.Println("inputs:", model.Info().Inputs, "outputs:", model.Info().Outputs)
 	session := lo.Must(model.Open(ctx, device, onnx.Config{}))
-	defer session.Close(ctx)
+	defer func() { lo.Must0(session.Close(ctx)) }()
 
 	for _, values := range [][]float32{{1, 2, 3, 4}, {5, 6, 7, 8}, {1, 2, 3}} {
 		out, err := session.Infer(ctx, stream, onnx.Inputs{"x": onnx.NewArray(values, 1, len(values))})

@@ -22,7 +22,7 @@ func squarePlusOne(s *platform.Scope, in []*platform.Tensor) ([]*platform.Tensor
 func main() {
 	ctx := context.Background()
 	p := lo.Must(backends.Open())
-	defer p.Close(ctx)
+	defer func() { lo.Must0(p.Close(ctx)) }()
 	device := lo.Must(p.Device(0))
 	stream := lo.Must(device.NewStream())
 	run := lo.Must(runner.New(p, runner.Config{}))
