@@ -7,7 +7,9 @@ import (
 	"github.com/reprise/reprise/platform/kernel"
 )
 
-var interop = requirement{"other libraries' streams", func(t *caseEnv) bool { return t.caps.Interop != nil }}
+var interop = requirement{"ordering against other libraries' memory accesses", func(t *caseEnv) bool {
+	return t.caps.Interop != nil
+}}
 
 func sharingCases() []testCase {
 	stalls := []requirement{interop, importer, async, mapped}

@@ -30,9 +30,11 @@ func recurrentOperators() map[string]*operator {
 	return map[string]*operator{"RNN": recurrent(3, 1, rnn), "GRU": recurrent(3, 1, gru), "LSTM": recurrent(5, 2, lstm)}
 }
 
+type layerConfig = ops.RecurrentConfig
+
 // A layerFunc runs a layer over steps × batch × inputs, as [ops.LSTM] does. It returns the first state after each step,
 // and all the states after the last. A state that is nil is zeros.
-type layerFunc func(s *scope, x *tensor, layer ops.RecurrentConfig, states []*tensor) (y *tensor, last []*tensor)
+type layerFunc func(s *scope, x *tensor, layer layerConfig, states []*tensor) (y *tensor, last []*tensor)
 
 func lstm(a *attributes) compute {
 	const peepholeInput = 7
@@ -43,7 +45,7 @@ func lstm(a *attributes) compute {
 		a.refuse("peepholes")
 	}
 	requireActivations(a, "Sigmoid", "Tanh", "Tanh")
-	return recurrence(a, 2, func(s *scope, x *tensor, layer ops.RecurrentConfig, states []*tensor) (*tensor, []*tensor) {
+	return recurrence(a, 2, func(s *scope, x *tensor, layer layerConfig, states []*tensor) (*tensor, []*tensor) {
 		y, h, c := ops.LSTM(s, x, layer, states[0], states[1])
 		return y, []*tensor{h, c}
 	})
@@ -52,7 +54,7 @@ func lstm(a *attributes) compute {
 func gru(a *attributes) compute {
 	resetFirst := !a.flag("linear_before_reset", false)
 	requireActivations(a, "Sigmoid", "Tanh")
-	return recurrence(a, 1, func(s *scope, x *tensor, layer ops.RecurrentConfig, states []*tensor) (*tensor, []*tensor) {
+	return recurrence(a, 1, func(s *scope, x *tensor, layer layerConfig, states []*tensor) (*tensor, []*tensor) {
 		layer.ResetFirst = resetFirst
 		y, h := ops.GRU(s, x, layer, states[0])
 		return y, []*tensor{h}
@@ -76,7 +78,7 @@ func rnn(a *attributes) compute {
 	if activation == nil || len(names) > 1 {
 		a.refuse("the activations %s", quoted(strings.Join(names, ", ")))
 	}
-	oneWay := func(s *scope, x *tensor, layer ops.RecurrentConfig, states []*tensor) (*tensor, []*tensor) {
+	oneWay := func(s *scope, x *tensor, layer layerConfig, states []*tensor) (*tensor, []*tensor) {
 		h := states[0]
 		if h == nil {
 			h = ops.Full(s, x.DType(), 0, x.Dim(1), layer.HiddenWeight.Dim(1))
@@ -91,7 +93,7 @@ func rnn(a *attributes) compute {
 		}
 		return y, []*tensor{h}
 	}
-	return recurrence(a, 1, func(s *scope, x *tensor, layer ops.RecurrentConfig, states []*tensor) (*tensor, []*tensor) {
+	return recurrence(a, 1, func(s *scope, x *tensor, layer layerConfig, states []*tensor) (*tensor, []*tensor) {
 		if !layer.Bidirectional {
 			return oneWay(s, x, layer, states)
 		}
@@ -162,8 +164,8 @@ func viewsOf(s *scope, tensors []*tensor, views ...platform.View) []*tensor {
 }
 
 // layer returns the node's weights, which have the direction as their first dimension even if there is only one.
-func (c *call) layer() ops.RecurrentConfig {
-	layer := ops.RecurrentConfig{
+func (c *call) layer() layerConfig {
+	layer := layerConfig{
 		InputWeight:   c.in[inputWeightInput],
 		HiddenWeight:  c.in[hiddenWeightInput],
 		ONNXOrder:     true,
@@ -177,10 +179,10 @@ func (c *call) layer() ops.RecurrentConfig {
 	return layer
 }
 
-func oneDirection(s *scope, layer ops.RecurrentConfig, direction int, reverse bool) ops.RecurrentConfig {
+func oneDirection(s *scope, layer layerConfig, direction int, reverse bool) layerConfig {
 	all := []*tensor{layer.InputWeight, layer.HiddenWeight, layer.InputBias, layer.HiddenBias}
 	own := viewsOf(s, all, platform.Index(0, direction))
-	return ops.RecurrentConfig{
+	return layerConfig{
 		InputWeight: own[0], HiddenWeight: own[1], InputBias: own[2], HiddenBias: own[3],
 		ONNXOrder: layer.ONNXOrder, Reverse: reverse,
 	}
@@ -189,7 +191,7 @@ func oneDirection(s *scope, layer ops.RecurrentConfig, direction int, reverse bo
 // toEachLength runs the batch together if every sequence is whole. Otherwise it runs each alone, and its output is zero
 // past its end.
 func (c *call) toEachLength(
-	run layerFunc, x *tensor, layer ops.RecurrentConfig, states []*tensor,
+	run layerFunc, x *tensor, layer layerConfig, states []*tensor,
 ) (*tensor, []*tensor) {
 	s, lengths, steps := c.s, c.ints(lengthsInput), x.Dim(0)
 	if !slices.ContainsFunc(lengths, func(length int) bool { return length != steps }) {

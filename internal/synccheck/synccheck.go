@@ -99,14 +99,14 @@ type Decision struct {
 }
 
 // Decide checks a sync, and enters it in the ledger of the check that governs it. fallback applies when ctx carries no
-// check; imposed holds the checks of the running steps that own the stream or the tensor. Any may be nil.
-func Decide(ctx context.Context, op string, site kernel.Site, fallback *Check, imposed ...*Check) Decision {
+// check; pushed holds the checks of the running steps that own the stream or the tensor. Any may be nil.
+func Decide(ctx context.Context, op string, site kernel.Site, fallback *Check, pushed ...*Check) Decision {
 	p := policyOf(ctx)
 	strictest := p.check.armed()
 	if strictest == nil {
 		strictest = fallback
 	}
-	for _, c := range imposed {
+	for _, c := range pushed {
 		c = c.armed()
 		if c != nil && (strictest == nil || c.Level > strictest.Level) {
 			strictest = c

@@ -6,7 +6,7 @@ import "github.com/reprise/reprise/platform/kernel"
 type BLAS interface {
 	// Plan chooses how to compute a product, and the same way every time. It is called for each
 	// product, with the device's context current, so it is cheap for one that it has seen. If the
-	// library is missing or cannot do this one, the error is of the kind [ErrUnsupported].
+	// library is missing or cannot do this one, the error wraps [ErrUnsupported].
 	Plan(Product) (Plan, error)
 }
 
@@ -35,7 +35,7 @@ type Matrix struct {
 type BatchedBLAS interface {
 	// PlanBatched is like [BLAS.Plan], and is called in the same way. Libraries differ in which layouts they take, in
 	// how many batches, and in whether they add a bias. So a caller needs another way to compute any product for
-	// which the error is of the kind [ErrUnsupported]. A driver that has its library takes at least a few packed,
+	// which the error wraps [ErrUnsupported]. A driver that has its library takes at least a few packed,
 	// aligned batches of f32 with no bias.
 	PlanBatched(BatchedProduct) (Plan, error)
 }

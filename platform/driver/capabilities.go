@@ -89,7 +89,7 @@ type Binder interface {
 
 // A Watcher sees other libraries make the host wait for the device.
 type Watcher interface {
-	// Start readies the watcher, or says why it cannot work here, with an error of the kind
+	// Start readies the watcher, or says why it cannot work here, with an error that wraps
 	// [ErrUnsupported]. It is called before every Watch, so it is cheap once it has succeeded.
 	Start() error
 	// Watch calls f on the calling goroutine, and returns the name of each vendor's call
@@ -137,7 +137,7 @@ type Graphs interface {
 
 // A Capture collects commands without running them. It is finished by exactly
 // one call of End or Abort, whatever that returns. A driver that cannot recover
-// from a failed capture returns an error of the kind [ErrDeviceLost].
+// from a failed capture returns an error that wraps [ErrDeviceLost].
 type Capture interface {
 	// Add appends a node that runs after the given ones.
 	Add(cmd Command, after []Node) (Node, error)

@@ -8,7 +8,7 @@ import (
 )
 
 // Collectives is the ability to exchange tensors with other devices, through a vendor's library.
-// If that is missing, errors are of the kind [ErrUnsupported].
+// If that is missing, errors wrap [ErrUnsupported].
 type Collectives interface {
 	// NewID names a new group. This process must live until all its ranks have joined.
 	NewID() ([]byte, error)
@@ -23,14 +23,14 @@ type Group struct {
 	// where rank 0 is to listen.
 	ID      []byte
 	Address string
-	// Timeout bounds each wait for the other ranks. Running out is an error of the kind [ErrPeer].
+	// Timeout bounds each wait for the other ranks. Running out is an error that wraps [ErrPeer].
 	Timeout time.Duration
 }
 
 // A Communicator is a device's membership of a group.
 type Communicator interface {
 	// Enqueue is called from a [kernel.Foreign] function, whose first read is the source and whose
-	// first write is the destination. It may wait for the other ranks. An error of the kind [ErrUnsupported]
+	// first write is the destination. It may wait for the other ranks. An error that wraps [ErrUnsupported]
 	// means that nothing was sent; any other is final.
 	Enqueue(Collective, kernel.Native) error
 	// Err returns a failure that will keep enqueued work from finishing, or nil. It never waits.

@@ -2,8 +2,8 @@ package driver
 
 // An Importer lets work use device memory that another library allocated.
 type Importer interface {
-	// Import checks that size bytes, size > 0, are this device's. If not, the error is of the
-	// kind [kernel.ErrInvalid].
+	// Import checks that size bytes, size > 0, are this device's. If not, the error wraps
+	// [kernel.ErrInvalid].
 	Import(addr Addr, size int) error
 }
 
@@ -13,7 +13,7 @@ type Interop interface {
 	// StreamHandle returns the vendor's handle to one of the driver's streams.
 	StreamHandle(Stream) uintptr
 	// RecordEvent returns a new event that stands for a stream's work so far. If the stream is being captured, the
-	// error is of the kind [kernel.ErrInvalid].
+	// error wraps [kernel.ErrInvalid].
 	RecordEvent(stream uintptr) (event uintptr, _ error)
 	// WaitEvent holds a stream's later work back until the event has passed. It refuses a stream that is being captured
 	// too.
