@@ -15,6 +15,11 @@ func toolkitDirs() []string {
 	return append(dirs, gpu.PackageDirs("nvidia/*/lib")...)
 }
 
+// driverDirs lists where WSL, containers and NixOS keep the libraries that come with the driver.
+func driverDirs() []string {
+	return []string{"/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/run/opengl-driver/lib"}
+}
+
 // runtimeLibrary names each entry point with the suffix of the ABI that api.h
 // declares: cuda.h renames many, and the plain name is then an older ABI.
 func runtimeLibrary() gpu.Library {
@@ -22,7 +27,7 @@ func runtimeLibrary() gpu.Library {
 		Name: "driver",
 		// Never libcuda.so, which is the toolkit's stub more often than not.
 		Files: []string{"libcuda.so.1"},
-		Dirs:  []string{"/usr/lib/wsl/lib", "/usr/local/nvidia/lib64", "/run/opengl-driver/lib"},
+		Dirs:  driverDirs(),
 
 		Unloadable: true,
 		Symbols: map[string]string{
@@ -98,6 +103,7 @@ func watcherLibrary(driverVersion int) gpu.Library {
 			"cupti_enable":      "cuptiEnableCallback",
 			"cupti_error_name":  "cuptiGetResultString",
 		},
+		Optional: map[string]string{"cupti_version": "cuptiGetVersion"},
 	}
 }
 
@@ -167,7 +173,10 @@ func blasLibrary(driverVersion int) gpu.Library {
 			"lt_choose":             "cublasLtMatmulAlgoGetHeuristic",
 			"lt_multiply":           "cublasLtMatmul",
 		},
-		Optional: map[string]string{"lt_layout_set": "cublasLtMatrixLayoutSetAttribute"}, // only batches need it
+		Optional: map[string]string{
+			"lt_layout_set": "cublasLtMatrixLayoutSetAttribute", // only batches need it
+			"lt_property":   "cublasLtGetProperty",
+		},
 		Codes: map[int]gpu.Code{
 			1:  {Name: "CUBLAS_STATUS_NOT_INITIALIZED"},
 			3:  {Name: "CUBLAS_STATUS_ALLOC_FAILED", Kind: driver.ErrOutOfMemory},

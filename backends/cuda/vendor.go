@@ -20,13 +20,15 @@ var copyPTX []byte
 
 func vendor() *gpu.Vendor {
 	return &gpu.Vendor{
-		Name:       Name,
-		Runtime:    runtimeLibrary(),
-		MinVersion: 12000,
-		Version:    formatVersion,
-		Codes:      codes(),
-		Advice:     advice,
-		Variables:  []string{"CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES"},
+		Name:         Name,
+		Runtime:      runtimeLibrary(),
+		MinVersion:   12000,
+		Version:      formatVersion,
+		Codes:        codes(),
+		Advice:       advice,
+		Variables:    []string{"CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES"},
+		KernelDriver: kernelDriver,
+		Management:   managementLibrary(),
 		UUID: func(u [16]byte, _ string) string {
 			return fmt.Sprintf("GPU-%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
 		},

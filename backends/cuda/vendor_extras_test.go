@@ -40,6 +40,7 @@ func TestVendorBLASHeaders(t *testing.T) {
 			"GPU_LT_BIAS_POINTER":           "CUBLASLT_MATMUL_DESC_BIAS_POINTER",
 			"GPU_LT_INVALID_VALUE":          "CUBLAS_STATUS_INVALID_VALUE",
 		})
+		c.That("MAJOR_VERSION == 0 && MINOR_VERSION == 1 && PATCH_LEVEL == 2")
 		for i, matrix := range "ABCD" {
 			c.That("GPU_LT_ALIGNMENT_A + %d == CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_%c_BYTES", i, matrix)
 		}
@@ -68,4 +69,6 @@ func TestVendorNCCL(t *testing.T) {
 
 	survey := New(Config{LibraryPath: []string{dir + "/lib"}}).(driver.Surveyor).Survey()
 	assert.Equal(t, dir+"/lib/libnccl.so.2", survey.Libraries[3].Path, "every symbol resolves")
+	assert.Regexp(t, `^2\.27\.\d+$`, survey.Libraries[3].Version)
+	assert.Equal(t, "libnccl.so."+survey.Libraries[3].Version, survey.Libraries[3].File)
 }

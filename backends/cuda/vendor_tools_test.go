@@ -97,6 +97,7 @@ func TestVendorCUPTIHasEverySymbol(t *testing.T) {
 		dir := packageDir(t, name, "lib")
 		found := surveyed(dir, "CUPTI")
 		assert.Equal(t, dir+file, found.Path, found.Tried)
+		assert.Regexp(t, lo.Ternary(name == "cupti-12.9", `^API 2[78]$`, `^13\.1\.\d+$`), found.Version)
 	}
 }
 

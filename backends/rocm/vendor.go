@@ -27,6 +27,7 @@ func vendor() *gpu.Vendor {
 		Codes:        codes(),
 		Advice:       advice,
 		Variables:    variables(),
+		KernelDriver: kernelDriver,
 		UUID:         uuid,
 		Describe:     describe,
 		Formats:      []kernel.Format{kernel.CodeObject},

@@ -169,3 +169,13 @@ int ncclAllGather(void *from, void *to, size_t count, int type, comm *c, stream 
 int ncclBroadcast(void *from, void *to, size_t count, int type, int root, comm *c, stream *s) {
   return copy(from, to, count, c, s);
 }
+
+int cublasLtGetProperty(int part, int *value) {
+  *value = (int[]){13, 1, 4}[part];
+  return 0;
+}
+
+int ncclGetVersion(int *version) {
+  *version = 22703;
+  return 0;
+}

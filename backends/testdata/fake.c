@@ -10,6 +10,7 @@
 //   -DNVRTC=n       is NVRTC too, and knows sm_n and sm_90
 //   -DCAPABILITY=n  the first device's major compute capability
 //   -DFREES_AT_SYNC frees an executable graph only when its last stream is synced, as HIP 6.2 does
+//   -DFREE=n        the first device's free memory, in bytes
 //   -DLOG="path"    gets a line for each context that is made or released
 //   FAKE_FAIL=name:code  in the environment, fails the step of that name
 #define _GNU_SOURCE
@@ -168,6 +169,7 @@ int cuCtxGetCurrent(uintptr_t *context) { return *context = current + 1, 0; }
 int cuCtxSetCurrent(uintptr_t context) { return current = (int)context - 1, 0; }
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) { return *active = retains[device] > 0, 0; }
 int cuDevicePrimaryCtxRetain(uintptr_t *context, int device) {
+  FAIL("retain");
   note("context", device);
   return retains[device]++, *context = device + 1, 0;
 }
@@ -178,7 +180,7 @@ int cuPointerGetAttributes(unsigned count, int *ids, int **values, uintptr_t add
 int fake_call(unsigned id, uintptr_t a, uintptr_t b, uintptr_t c) { CALLED(id, a, b, c); return 0; }
 #ifndef OLD
 int cuFuncGetParamInfo(void *function, size_t index, size_t *offset, size_t *size) {
-  return planted("params") && index >= planted("params") ? INVALID_VALUE : (*size = 144, 0);
+  return planted("params") && index >= planted("params") ? INVALID_VALUE : (*offset = 144 * index, *size = 144, 0);
 }
 #endif
 #ifdef NVRTC
@@ -198,8 +200,12 @@ int nvrtcGetPTX(void *program, char *code) { return nvrtcGetCUBIN(program, code)
 #endif
 #endif
 
+#ifndef FREE
+#define FREE 1000
+#endif
+
 // The free memory tells a test which device was current.
-API(cuMemGetInfo_v2, hipMemGetInfo)(size_t *left, size_t *total) { BOUND; return *left = 1000 + current, 0; }
+API(cuMemGetInfo_v2, hipMemGetInfo)(size_t *left, size_t *total) { BOUND; return *left = FREE + current, 0; }
 
 API(cuMemAlloc_v2, hipMalloc)(char **memory, size_t size) {
   BOUND;

@@ -73,6 +73,11 @@ typedef struct {
   int blocking;
 } gpu_comm_config;
 
+// nvmlMemory_t.
+typedef struct {
+  unsigned long long total, free, used;
+} gpu_nvml_memory;
+
 // CUpti_CallbackFunc.
 typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const void *data);
 
@@ -145,6 +150,7 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
   X(exec_patch, (gpu_handle, gpu_handle, const gpu_node_params *))                                \
   X(exec_patch_hip, (gpu_handle, gpu_handle, const gpu_hip_node_params *))                        \
   X(exec_launch, (gpu_handle, gpu_handle))                                                        \
+  X(lt_property, (int, int *))                                                                    \
   X(lt_create, (gpu_handle *))                                                                    \
   X(lt_destroy, (gpu_handle))                                                                     \
   X(lt_operation_create, (gpu_handle *, int, int))                                                \
@@ -171,6 +177,7 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
   X(blas_multiply_batches, (gpu_handle, int, int, int, int, int, const void *, gpu_addr, int,     \
                             int, int64_t, gpu_addr, int, int, int64_t, const void *, gpu_addr,    \
                             int, int, int64_t, int, int, int))                                    \
+  X(comm_version, (int *))                                                                        \
   X(comm_id, (gpu_comm_id *))                                                                     \
   X(comm_init, (gpu_handle *, int, gpu_comm_id, int, void *))                                     \
   X(comm_state, (gpu_handle, int *))                                                              \
@@ -179,6 +186,18 @@ typedef void (*gpu_cupti_callback)(void *user, int domain, uint32_t id, const vo
   X(all_reduce, (gpu_addr, gpu_addr, size_t, int, int, gpu_handle, gpu_handle))                   \
   X(all_gather, (gpu_addr, gpu_addr, size_t, int, gpu_handle, gpu_handle))                        \
   X(broadcast, (gpu_addr, gpu_addr, size_t, int, int, gpu_handle, gpu_handle))                    \
+  X(nvml_init, (void))                                                                            \
+  X(nvml_driver_version, (char *, unsigned))                                                      \
+  X(nvml_version, (char *, unsigned))                                                             \
+  X(nvml_by_uuid, (const char *, gpu_handle *))                                                   \
+  X(nvml_by_pci, (const char *, gpu_handle *))                                                    \
+  X(nvml_parent, (gpu_handle, gpu_handle *))                                                      \
+  X(nvml_memory, (gpu_handle, gpu_nvml_memory *))                                                 \
+  X(nvml_ecc_errors, (gpu_handle, int, int, unsigned long long *))                                \
+  X(nvml_remapped_rows, (gpu_handle, unsigned *, unsigned *, unsigned *, unsigned *))             \
+  X(nvml_clock_events, (gpu_handle, unsigned long long *))                                        \
+  X(nvml_throttling, (gpu_handle, unsigned long long *))                                          \
+  X(cupti_version, (uint32_t *))                                                                  \
   X(cupti_subscribe, (gpu_handle *, gpu_cupti_callback, void *))                                  \
   X(cupti_unsubscribe, (gpu_handle))                                                              \
   X(cupti_enable, (uint32_t, gpu_handle, int, uint32_t))                                          \

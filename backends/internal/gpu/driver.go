@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -145,42 +144,4 @@ func (d *Driver) HasContext(index int) (bool, error) {
 		return false, err
 	}
 	return lib.hasContext(index)
-}
-
-// Survey looks for every library, and opens those that it finds. It reports those that the first device would use.
-func (d *Driver) Survey() driver.Survey {
-	lib, _ := d.runtime() // a failure shows in d.tried
-	d.mu.Lock()
-	runtime := d.tried.report(d.vendor.Runtime)
-	d.mu.Unlock()
-	version, blasVersion := math.MaxInt, math.MaxInt // without a runtime, look for the newest libraries
-	var checks []func([]string) error
-	if lib != nil {
-		runtime.Path = lib.path
-		runtime.Version = d.vendor.Version(lib.version)
-		version, blasVersion = lib.version, lib.version
-		if first, err := lib.describe(0); err == nil {
-			checks = d.vendor.compilerChecks(first.Architecture)
-			blasVersion = lib.blasVersion(first.Architecture)
-		}
-	}
-
-	wanted := d.vendor.Compiler(version)
-	c, tried := findCompiler(wanted, d.dirsBeside(lib), checks...)
-	compiler := tried.report(wanted)
-	if tried.err() == nil {
-		compiler.Path = c.path
-		compiler.Version = c.version
-	}
-
-	survey := driver.Survey{Variables: d.variables(), Libraries: []driver.Library{runtime, compiler}}
-	for _, extra := range []Library{d.vendor.BLAS(blasVersion), d.vendor.Collectives} {
-		survey.Libraries = append(survey.Libraries, extra.survey(d.dirsBeside(lib), (*table).checkSymbols))
-	}
-	if d.vendor.Watcher != nil {
-		survey.Libraries = append(survey.Libraries, d.vendor.Watcher(version).survey(d.userDirs, (*table).checkSymbols))
-	}
-	_, tracer := d.tracer()
-	survey.Libraries = append(survey.Libraries, tracer)
-	return survey
 }

@@ -54,6 +54,16 @@ gpu_status gpu_version(const gpu_api *api, int *version) {
   return GPU_CALL(api, version, version);
 }
 
+gpu_status gpu_blas_version(const gpu_api *api, int parts[3]) {
+  // libraryPropertyType numbers the three parts from 0.
+  for (int part = 0; part < 3; part++) GPU_TRY(api, lt_property, part, &parts[part]);
+  return GPU_OK;
+}
+
+gpu_status gpu_comm_version(const gpu_api *api, int *version) { return GPU_CALL(api, comm_version, version); }
+
+gpu_status gpu_cupti_version(const gpu_api *api, uint32_t *version) { return GPU_CALL(api, cupti_version, version); }
+
 gpu_status gpu_start(const gpu_api *api, int *devices) {
   KEEP_SIGNALS();
   GPU_TRY(api, init, 0);

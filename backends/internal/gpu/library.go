@@ -160,16 +160,18 @@ func (l Library) load(userDirs []string) (found *table, _ error) {
 
 // survey is find, with the outcome as a report.
 func (l Library) survey(userDirs []string, accept func(*table) error) driver.Library {
-	var path string
+	var found *table
 	tried := l.find(userDirs, func(t *table) error {
 		err := accept(t)
 		if err == nil {
-			path = t.path
+			found = t
 		}
 		return err
 	})
 	report := tried.report(l)
-	report.Path = path
+	if found != nil {
+		found.identify(&report, found.ownVersion())
+	}
 	return report
 }
 

@@ -27,6 +27,10 @@ typedef struct {
 
 gpu_error_text gpu_explain(const gpu_api *api, int code);
 gpu_status gpu_version(const gpu_api *api, int *version);
+// These three ask an optional library for its own version. The parts are the major, minor and patch numbers.
+gpu_status gpu_blas_version(const gpu_api *api, int parts[3]);
+gpu_status gpu_comm_version(const gpu_api *api, int *version);
+gpu_status gpu_cupti_version(const gpu_api *api, uint32_t *version);
 gpu_status gpu_start(const gpu_api *api, int *devices);
 gpu_status gpu_describe(const gpu_api *api, int index, gpu_description *description);
 gpu_status gpu_attribute(const gpu_api *api, int device, int id, int *value);

@@ -19,6 +19,7 @@ func NCCL(name, file string, dirs []string) Library {
 			"all_gather":   "ncclAllGather",
 			"broadcast":    "ncclBroadcast",
 		},
+		Optional: map[string]string{"comm_version": "ncclGetVersion"},
 		Codes: map[int]Code{
 			1: {Name: "ncclUnhandledCudaError", Advice: debug},
 			2: {Name: "ncclSystemError", Advice: debug},

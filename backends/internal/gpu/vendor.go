@@ -7,6 +7,8 @@
 package gpu
 
 import (
+	"io/fs"
+
 	"github.com/reprise/reprise/platform/driver"
 	"github.com/reprise/reprise/platform/kernel"
 )
@@ -28,6 +30,10 @@ type Vendor struct {
 	Advice func(driver.State) string
 	// Variables decide which devices are visible, in the order that they apply.
 	Variables []string
+	// KernelDriver reads the version of the kernel's module from /sys or /proc, or returns "".
+	KernelDriver func(root fs.FS) string
+	// Management, if set, is NVML.
+	Management *Library
 
 	// UUID formats a device's identifier.
 	UUID func(raw [16]byte, pci string) string
