@@ -57,6 +57,7 @@ func Main(ctx context.Context, cfg Config) int {
 	root.PersistentFlags().StringVar(&a.backend, "backend", "",
 		"the backend: cuda, rocm, cpu or sim (default $REPRISE_BACKEND, or the first that has a GPU)")
 	root.AddCommand(a.demoCommand(), a.devicesCommand(), a.conformanceCommand(), a.benchCommand(), a.onnxCommand())
+	root.AddCommand(a.versionCommand())
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
 	if cfg.Args != nil {

@@ -7,6 +7,7 @@ import (
 	"encoding/xml"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -94,6 +95,7 @@ func TestWrongCallsExitWith2(t *testing.T) {
 		{"demo", "--backend", "tpu"}, {"bench", "--backend", "tpu"}, {"devices", "--backend", "tpu"},
 		{"conformance", "--backend", "tpu"}, {"conformance", "--run", "("},
 		{"conformance", "--timeout", "0"}, {"conformance", "--device", "x"},
+		{"conformance", "--require", "blas,cudnn"}, {"conformance", "--list", "--require", "x"}, {"version", "extra"},
 	} {
 		code, stdout, stderr := reprise(t, args...)
 		assert.Equal(t, 2, code, "%q", args)
@@ -152,5 +154,33 @@ func TestConformanceFailsWhenNothingIsTested(t *testing.T) {
 		assert.Equal(t, 1, code, want)
 		assert.Contains(t, stderr, want)
 		assert.Contains(t, stdout, `"failed": 1`)
+		assert.Regexp(t, `(?s)"verdict": "fail".*"host": ".+"reprise_version": ".+"started": "2`, stdout)
 	}
+}
+
+func TestLostDeviceIsFoundByThoseLeft(t *testing.T) {
+	junit := filepath.Join(t.TempDir(), "report.xml")
+	code, stdout, stderr := reprise(t, "conformance", "--backend", "sim", "--min-devices", "3",
+		"--junit", junit, "--host", "node-7")
+	assert.Equal(t, 1, code)
+	data, err := os.ReadFile(junit)
+	require.NoError(t, err)
+	for _, output := range []string{stdout, stderr, string(data)} {
+		assert.Regexp(t, "(?s)simulated GPU, sim-0.*simulated GPU, sim-1", output)
+	}
+	assert.Regexp(t, "host +node-7", stdout)
+	assert.Contains(t, string(data), `hostname="node-7"`)
+	assert.NotContains(t, string(data), `name="uuid"`, "the failure is not the first device's")
+}
+
+func TestVersion(t *testing.T) {
+	code, stdout, stderr := reprise(t, "version", "--json")
+	require.Zero(t, code, stderr)
+	var report struct{ Version, Go string }
+	require.NoError(t, json.Unmarshal([]byte(stdout), &report))
+	assert.NotEmpty(t, report.Version)
+	assert.Equal(t, runtime.Version(), report.Go)
+
+	_, stdout, _ = reprise(t, "version")
+	assert.Contains(t, stdout, "reprise "+report.Version)
 }

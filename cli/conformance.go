@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"github.com/reprise/reprise/backends"
@@ -20,9 +21,9 @@ import (
 )
 
 type conformanceFlags struct {
-	cfg        conformance.Config
-	run, junit string
-	list, json bool
+	cfg              conformance.Config
+	run, junit, host string
+	list, json       bool
 }
 
 func (a *app) conformanceCommand() *cobra.Command {
@@ -37,6 +38,8 @@ func (a *app) conformanceCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.IntSliceVar(&f.cfg.Devices, "device", nil, "run on these devices only, by index")
 	flags.IntVar(&f.cfg.MinDevices, "min-devices", 1, "fail unless there are this many devices")
+	flags.StringSliceVar(&f.cfg.Require, "require", nil,
+		"fail unless these `libraries` work: any of blas, collectives and compiler")
 	flags.DurationVar(&f.cfg.Timeout, "timeout", conformance.DefaultTimeout, "the time limit for each case")
 	flags.DurationVar(&f.cfg.Soak, "soak", 0,
 		"then keep each device under stress for this long; add --run soak to do only that")
@@ -44,6 +47,7 @@ func (a *app) conformanceCommand() *cobra.Command {
 	flags.BoolVar(&f.list, "list", false, "list the cases, and run none")
 	flags.BoolVar(&f.json, "json", false, "print the report as JSON")
 	flags.StringVar(&f.junit, "junit", "", "also write the report to this `file`, as JUnit XML")
+	flags.StringVar(&f.host, "host", "", "the machine's `name` in the report (default: its host name)")
 	return cmd
 }
 
@@ -56,6 +60,9 @@ func (a *app) conformance(ctx context.Context, f conformanceFlags) (err error) {
 	if f.cfg.Timeout <= 0 || f.cfg.Soak < 0 || f.cfg.MinDevices < 0 || negativeDevice {
 		const advice = "--timeout must be positive, and --soak, --device and --min-devices cannot be negative"
 		return usageError{errors.New(advice)}
+	}
+	if err := f.cfg.Validate(); err != nil {
+		return usageError{fmt.Errorf("--require: %w", err)}
 	}
 	if _, err := (backends.Config{Backend: a.backend, Drivers: a.Drivers}).Candidates(); err != nil {
 		return asUsageError(err)
@@ -73,21 +80,23 @@ func (a *app) conformance(ctx context.Context, f conformanceFlags) (err error) {
 	}
 
 	report, err := a.runSuite(ctx, f.cfg)
+	report.Host = cmp.Or(f.host, report.Host)
 	if ctx.Err() != nil {
 		err = fmt.Errorf("the run was interrupted after %d cases", len(report.Cases))
 	}
 	if err != nil {
 		// A run that could not be made must look like a failure to whatever reads only the report.
+		report.Verdict = conformance.VerdictFail
 		report.Failed++
 		report.Cases = append(report.Cases, conformance.Result{
 			Name: "device/suite-runs", Status: conformance.Fail, Reason: err.Error(),
 		})
-	} else if report.Failed > 0 {
-		err = fmt.Errorf("%d of %d cases failed", report.Failed, len(report.Cases))
+	} else {
+		err = verdictError(report)
 	}
 	if f.json {
 		err = errors.Join(err, writeJSON(a.Stdout, report))
-	} else if len(report.Devices) > 0 {
+	} else {
 		printf(a.Stdout, "\n")
 		err = errors.Join(err, report.WriteText(a.Stdout))
 	}
@@ -95,6 +104,22 @@ func (a *app) conformance(ctx context.Context, f conformanceFlags) (err error) {
 		err = errors.Join(err, report.WriteJUnit(junit))
 	}
 	return err
+}
+
+// verdictError says why a run that was made is no pass, or returns nil.
+func verdictError(report conformance.Report) error {
+	var problems []string
+	busy := len(report.Busy)
+	if report.Failed > busy {
+		problems = append(problems, fmt.Sprintf("%d of %d cases failed", report.Failed-busy, len(report.Cases)-busy))
+	}
+	if busy > 0 {
+		problems = append(problems, fmt.Sprintf("%d of %d devices were too busy to test", busy, len(report.Devices)))
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(problems, ", and "))
 }
 
 func (a *app) listCases(f conformanceFlags) error {
@@ -116,7 +141,10 @@ func (a *app) runSuite(ctx context.Context, cfg conformance.Config) (conformance
 			"build with -tags cuda or rocm, or name a backend with --backend", choice.Reason)
 	}
 	if err != nil {
-		return conformance.Report{Backend: cmp.Or(a.backend, "none"), Devices: []conformance.Device{}}, err
+		// The report still has to describe the machine.
+		cfg.Driver = func() driver.Driver { return noBackend{a, err} }
+		report, _ := conformance.Run(ctx, cfg) // it fails, for the same reason
+		return report, err
 	}
 	name := choice.Driver.Name()
 	cfg.Driver = func() driver.Driver { return choice.Driver }
@@ -129,4 +157,30 @@ func (a *app) runSuite(ctx context.Context, cfg conformance.Config) (conformance
 		printf(a.Stderr, "%s\n", strings.TrimSpace(line))
 	}
 	return conformance.Run(ctx, cfg)
+}
+
+// A noBackend stands for the backend when none could be chosen. It has no device, and surveys each candidate.
+type noBackend struct {
+	app *app
+	err error
+}
+
+func (n noBackend) Name() string                    { return cmp.Or(n.app.backend, "none") }
+func (n noBackend) Devices() ([]driver.Info, error) { return nil, n.err }
+func (n noBackend) HasContext(int) (bool, error)    { return false, n.err }
+func (n noBackend) Open(int) (driver.Device, error) { return nil, n.err }
+
+func (n noBackend) Survey() driver.Survey {
+	var all driver.Survey
+	candidates, _ := backends.Config{Backend: n.app.backend, Drivers: n.app.Drivers}.Candidates() // checked earlier
+	for _, candidate := range candidates {
+		if surveyor, ok := candidate.(driver.Surveyor); ok {
+			survey := surveyor.Survey()
+			all.Variables = lo.Union(all.Variables, survey.Variables)
+			all.Libraries = append(all.Libraries, survey.Libraries...)
+			all.Health = append(all.Health, survey.Health...)
+			all.KernelDriver = cmp.Or(all.KernelDriver, survey.KernelDriver)
+		}
+	}
+	return all
 }

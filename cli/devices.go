@@ -90,8 +90,24 @@ func (b backendReport) write(w io.Writer) {
 	for _, d := range b.Devices {
 		gibibytes := float64(d.Memory) / (1 << 30)
 		summary := fmt.Sprintf("%s, %s, warp %d, %.1f GiB", d.Name, d.Architecture, d.WarpSize, gibibytes)
+		if d.Multiprocessors > 0 {
+			unit := lo.Ternary(d.Multiprocessors == 1, "multiprocessor", "multiprocessors")
+			summary += fmt.Sprintf(", %d %s", d.Multiprocessors, unit)
+		}
 		row(fmt.Sprint("device ", d.Index), summary)
-		row("", strings.Join(lo.Compact([]string{d.UUID, d.PCI, "driver " + d.DriverVersion}), ", "))
+		driverVersion := "driver " + d.DriverVersion
+		if b.KernelDriver != "" {
+			driverVersion += fmt.Sprintf(" (%s)", b.KernelDriver)
+		}
+		row("", strings.Join(lo.Compact([]string{d.UUID, d.PCI, driverVersion}), ", "))
+		if health, ok := lo.Find(b.Health, func(h driver.Health) bool { return h.Device == d.Index }); ok {
+			for line := range strings.SplitSeq(health.String(), "\n") {
+				row("", line)
+			}
+		}
+	}
+	if len(b.Devices) == 0 && b.KernelDriver != "" {
+		row("kernel", "driver "+b.KernelDriver)
 	}
 	for _, variable := range b.Variables {
 		row("variable", variable)

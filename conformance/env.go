@@ -57,6 +57,7 @@ func (cfg Config) runHere(ctx context.Context, c testCase, index int) Result {
 			t.setUp(index, c)
 			c.run(t)
 			t.checkNoLeak()
+			t.checkMemoryNeeded(c)
 		})
 	}()
 	t.await(ctx, done, timedOut.Error())

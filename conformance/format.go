@@ -1,14 +1,19 @@
 package conformance
 
 import (
-	"encoding/xml"
 	"fmt"
 	"io"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/samber/lo"
+
+	"github.com/reprise/reprise/platform/driver"
 )
+
+// unmadeRunCase names the failure that the command adds to the report of a run that could not be made.
+const unmadeRunCase = "device/suite-runs"
 
 func tally(results []Result) Tally {
 	var t Tally
@@ -18,88 +23,103 @@ func tally(results []Result) Tally {
 	return t
 }
 
-// WriteText writes the devices, a table by group, and each failure.
+// WriteText writes each case with its duration, and then the machine, a table by group, each failure and the verdict.
 func (r Report) WriteText(w io.Writer) error {
 	var text strings.Builder
-	for _, d := range r.Devices {
-		fmt.Fprintf(&text, "%s:%d  %s, %s, driver %s\n", r.Backend, d.Index, d.Name, d.UUID, d.DriverVersion)
-	}
-	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
-	_, _ = fmt.Fprintln(table, "\ngroup\tpassed\tfailed\tskipped")
-	for _, group := range lo.PartitionBy(r.Cases, Result.Group) {
-		t := tally(group)
-		_, _ = fmt.Fprintf(table, "%s\t%d\t%d\t%d\n", group[0].Group(), t.Passed, t.Failed, t.Skipped)
-	}
-	_ = table.Flush() // a strings.Builder takes every write
-	for _, c := range r.Cases {
-		if c.Status == Fail {
-			indented := strings.ReplaceAll(c.Reason, "\n", "\n    ")
-			fmt.Fprintf(&text, "\nFAIL %s on %s:%d\n    %s\n", c.Name, r.Backend, c.Device, indented)
-		}
-	}
-	fmt.Fprintf(&text, "\n%d passed, %d failed, %d skipped\n", r.Passed, r.Failed, r.Skipped)
+	r.writeCases(&text)
+	r.writeMachine(&text)
+	r.writeGroups(&text)
+	r.writeFailures(&text)
+	fmt.Fprintf(&text, "\nverdict: %s\n%d passed, %d failed, %d skipped\n", r.Verdict, r.Passed, r.Failed, r.Skipped)
 	_, err := io.WriteString(w, text.String())
 	return err
 }
 
-type junitSuites struct {
-	XMLName xml.Name     `xml:"testsuites"`
-	Suites  []junitSuite `xml:"testsuite"`
+// writeTable aligns rows whose cells are separated by tabs.
+func writeTable(text *strings.Builder, rows []string) {
+	table := tabwriter.NewWriter(text, 0, 0, 3, ' ', 0)
+	_, _ = io.WriteString(table, strings.Join(rows, "\n")+"\n") // a strings.Builder takes every write
+	_ = table.Flush()
 }
 
-type junitSuite struct {
-	Name       string          `xml:"name,attr"`
-	Tests      int             `xml:"tests,attr"`
-	Failures   int             `xml:"failures,attr"`
-	Skipped    int             `xml:"skipped,attr"`
-	Properties []junitProperty `xml:"properties>property"`
-	Cases      []junitCase     `xml:"testcase"`
-}
-
-type junitProperty struct {
-	Name  string `xml:"name,attr"`
-	Value string `xml:"value,attr"`
-}
-
-type junitCase struct {
-	Name    string       `xml:"name,attr"`
-	Class   string       `xml:"classname,attr"`
-	Seconds string       `xml:"time,attr"`
-	Failure *junitReason `xml:"failure"`
-	Skipped *junitReason `xml:"skipped"`
-}
-
-type junitReason struct {
-	Message string `xml:"message,attr"`
-}
-
-// WriteJUnit writes the report as JUnit XML, with a suite for each device.
-func (r Report) WriteJUnit(w io.Writer) error {
-	var all junitSuites
-	for _, on := range lo.PartitionBy(r.Cases, func(c Result) int { return c.Device }) {
-		t := tally(on)
-		suite := junitSuite{
-			Name:     fmt.Sprintf("%s:%d", r.Backend, on[0].Device),
-			Tests:    len(on),
-			Failures: t.Failed,
-			Skipped:  t.Skipped,
-		}
-		if d, ok := lo.Find(r.Devices, func(d Device) bool { return d.Index == on[0].Device }); ok {
-			suite.Properties = []junitProperty{{"name", d.Name}, {"uuid", d.UUID}, {"driver", d.DriverVersion}}
-		}
-		for _, c := range on {
-			reason := &junitReason{c.Reason}
-			suite.Cases = append(suite.Cases, junitCase{
-				Name: c.Name, Class: suite.Name, Seconds: fmt.Sprintf("%.3f", c.Elapsed.Seconds()),
-				Failure: lo.Ternary(c.Status == Fail, reason, nil), Skipped: lo.Ternary(c.Status == Skip, reason, nil),
-			})
-		}
-		all.Suites = append(all.Suites, suite)
+// writeCases writes a row for each case, with a column for each device.
+func (r Report) writeCases(text *strings.Builder) {
+	ran := lo.Reject(r.Cases, func(c Result, _ int) bool { return c.Name == unmadeRunCase || c.Name == busyCase })
+	if len(ran) == 0 {
+		return
 	}
-	encoded, err := xml.MarshalIndent(all, "", "  ")
-	if err != nil {
-		return err
+	devices := lo.UniqMap(ran, func(c Result, _ int) int { return c.Device })
+	heading := "case"
+	for _, index := range devices {
+		heading += fmt.Sprintf("\t%s:%d", r.Backend, index)
 	}
-	_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, encoded)
-	return err
+	rows := []string{heading}
+	for _, results := range lo.PartitionBy(ran, func(c Result) string { return c.Name }) {
+		row := results[0].Name
+		for _, c := range results {
+			row += fmt.Sprintf("\t%s %ss", c.Status, seconds(c.Elapsed))
+		}
+		rows = append(rows, row)
+	}
+	writeTable(text, rows)
+	text.WriteString("\n")
+}
+
+func (r Report) writeMachine(text *strings.Builder) {
+	took := r.Finished.Sub(r.Started).Round(time.Millisecond)
+	rows := []string{
+		"host\t" + r.Host,
+		fmt.Sprintf("started\t%s, and took %v", r.Started.Format(time.RFC3339), took),
+		"reprise\t" + r.Version,
+	}
+	if r.KernelDriver != "" {
+		rows = append(rows, "kernel driver\t"+r.KernelDriver)
+	}
+	for _, l := range r.Libraries {
+		rows = append(rows, l.Name+"\t"+describeLibrary(l))
+	}
+	for _, d := range r.Devices {
+		row := fmt.Sprintf("%s:%d\t%s, driver %s", r.Backend, d.Index, d.identity(), d.DriverVersion)
+		if r.KernelDriver != "" {
+			row += fmt.Sprintf(" (%s)", r.KernelDriver)
+		}
+		if health, ok := healthOf(r.Survey, d.Index); ok {
+			row += "\n\t" + strings.ReplaceAll(health.String(), "\n", "\n\t")
+		}
+		rows = append(rows, row)
+	}
+	writeTable(text, rows)
+}
+
+func (r Report) writeGroups(text *strings.Builder) {
+	rows := []string{"\ngroup\tpassed\tfailed\tskipped"}
+	for _, group := range lo.PartitionBy(r.Cases, Result.Group) {
+		t := tally(group)
+		rows = append(rows, fmt.Sprintf("%s\t%d\t%d\t%d", group[0].Group(), t.Passed, t.Failed, t.Skipped))
+	}
+	writeTable(text, rows)
+}
+
+func (r Report) writeFailures(text *strings.Builder) {
+	for _, c := range r.Cases {
+		if c.Status != Fail {
+			continue
+		}
+		label := lo.Ternary(c.Name == busyCase, "BUSY", "FAIL")
+		where := lo.Ternary(c.Name == unmadeRunCase, r.Backend, fmt.Sprintf("%s:%d", r.Backend, c.Device))
+		indented := strings.ReplaceAll(c.Reason, "\n", "\n    ")
+		fmt.Fprintf(text, "\n%s %s on %s\n    %s\n", label, c.Name, where, indented)
+	}
+}
+
+// identity returns what tells the device from others in the machine.
+func (d Device) identity() string {
+	return strings.Join(lo.Compact([]string{d.Name, d.UUID, d.PCI}), ", ")
+}
+
+func describeLibrary(l driver.Library) string {
+	if l.Path == "" {
+		return "none"
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s (%s)", l.Version, lo.CoalesceOrEmpty(l.File, l.Path)))
 }

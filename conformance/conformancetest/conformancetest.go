@@ -16,6 +16,9 @@ import (
 // -run TestConformance/pool/. It sets cfg.ChildArgs to run the calling test again.
 func Run(t *testing.T, cfg conformance.Config) {
 	t.Helper()
+	if err := cfg.Validate(); err != nil {
+		t.Fatal(err)
+	}
 	names := conformance.List(cfg)
 	soak := cfg.Soak
 	if len(names) == 0 {
@@ -26,6 +29,8 @@ func Run(t *testing.T, cfg conformance.Config) {
 			cfg.Run = regexp.MustCompile(exactly(name))
 			cfg.ChildArgs = []string{"-test.run=" + only(t.Name())}
 			cfg.Soak = lo.Ternary(strings.HasPrefix(name, "soak/"), soak, 0)
+			library, isRequired := strings.CutPrefix(name, "require/")
+			cfg.Require = lo.Ternary(isRequired, []string{library}, nil)
 			report, err := conformance.Run(t.Context(), cfg)
 			if err != nil {
 				t.Fatal(err)
