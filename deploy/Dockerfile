@@ -7,10 +7,11 @@ WORKDIR /src
 COPY . .
 RUN GOWORK=off go build -tags cuda,rocm -trimpath -ldflags '-s -w' -o /reprise ./cmd/reprise
 
-# NVIDIA's container toolkit supplies the driver, which is all that the suite needs. To cover
-# NVRTC and cuBLAS too, base this stage on a CUDA runtime image; for AMD, on one with HIP and hipRTC.
+# NVIDIA's container toolkit supplies the driver, which is all that the suite needs, and with "utility" NVML, which
+# gives the GPUs' health. To cover NVRTC, cuBLAS and NCCL too, base this stage on a CUDA runtime image and pass
+# --require blas,collectives,compiler. For AMD, base it on an image with HIP and hipRTC.
 FROM debian:bookworm-slim
-ENV NVIDIA_DRIVER_CAPABILITIES=compute REPRISE_CACHE_DIR=/tmp/reprise
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility REPRISE_CACHE_DIR=/tmp/reprise
 COPY --from=build /reprise /usr/local/bin/reprise
 USER 65534
 ENTRYPOINT ["reprise"]

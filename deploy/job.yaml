@@ -2,6 +2,9 @@
 #
 # Set the image, the node, and the number of GPUs in both places. Then:
 #   kubectl create -f deploy/job.yaml
+#
+# The log ends with the report. Act on its "verdict": "fail" is a fault, and "busy" means that a GPU was too full to
+# test. The Job fails for both. If the image has the libraries, add --require=blas,collectives,compiler.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -20,7 +23,11 @@ spec:
       containers:
         - name: conformance
           image: registry.example.com/reprise:latest
-          args: [conformance, --min-devices=1, --soak=1m, --json]
+          args: [conformance, --min-devices=1, --soak=1m, --json, --host=$(NODE_NAME)]
+          env: # a pod's own host name is not the node's
+            - name: NODE_NAME
+              valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
+          terminationMessagePolicy: FallbackToLogsOnError # kubectl describe then shows why it failed
           resources:
             limits: { nvidia.com/gpu: 1, memory: 8Gi }
           securityContext:
