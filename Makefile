@@ -19,7 +19,7 @@ MODULES := . examples
 
 backend = $(if $(BACKEND),--backend $(BACKEND))
 python = $(filter-out $(UNCHECKED_PYTHON) api/testdata/%,$(shell git ls-files --cached --others --exclude-standard '*.py'))
-release = -tags $(TAGS) -trimpath -ldflags '-s -w'
+release = -tags $(TAGS) -trimpath -buildvcs=auto -ldflags '-s -w'
 
 ptx = backends/cuda/copy.ptx ops/ops.ptx conformance/kernels.ptx internal/exec/count.ptx internal/flatten/addresses.ptx runner/pad.ptx
 compile = REPRISE_LIBRARY_PATH=$(VENDOR)/cuda-12.0/lib go run -tags cuda ./backends/cuda/internal/ptxgen

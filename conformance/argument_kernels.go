@@ -47,7 +47,8 @@ func jobKernel() *kernel.Kernel {
 			out[i] = fields[0].Load(0)*sum*fields[2].Items[i].Load(0) + offset
 		}
 	}
-	term := kernel.Struct("terms", kernel.Scalar("weight", kernel.Int16), kernel.In("x", kernel.Float32).AsOptional())
+	term := kernel.Struct("terms",
+		kernel.Scalar("weight", kernel.Int16), kernel.In("x", kernel.Float32).AsOptional())
 	job := kernel.Struct("job",
 		kernel.Scalar("sign", kernel.Int8),
 		kernel.Array(2, term),
