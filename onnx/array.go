@@ -50,6 +50,9 @@ func Elements[T kernel.Element](a Array) ([]T, error) {
 	if a.err != nil {
 		return nil, a.err
 	}
+	if a.layout.DType() == kernel.AnyDType {
+		return nil, invalid("the array is the zero Array; if it is an output, the model has none of that name")
+	}
 	if a.layout.DType() != kernel.DTypeOf[T]() {
 		return nil, invalid("the array is %v, not %v", a.layout, kernel.DTypeOf[T]())
 	}

@@ -1,6 +1,7 @@
 package onnx_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,6 +22,7 @@ func TestWrongInputsSayWhatIsExpected(t *testing.T) {
 		`was given ["x" "z"]`:    {"x": vectorOf(1), "z": vectorOf(1)},
 		"was given i64[1]":       {"x": onnx.NewArray([]int64{1})},
 		"was given f32[1 2]":     {"x": rowsOf(1, 2)},
+		"it was given nothing":   {"x": nil},
 		"was given nothing":      {"x": (*platform.Tensor)(nil)},
 		"do not make the shape":  {"x": onnx.NewArray([]float32{1}, 2)},
 		"or an onnx.Array, not ": {"x": new(vectorOf(1))},
@@ -30,6 +32,26 @@ func TestWrongInputsSayWhatIsExpected(t *testing.T) {
 	for _, stream := range []*platform.Stream{nil, r.NewStream(1)} {
 		_, err := f.Run(t.Context(), stream, withX(1))
 		requireInvalid(t, err, "the model is open on sim:0")
+	}
+}
+
+func TestMisspeltOutputIsExplained(t *testing.T) {
+	outputs := openBytes(t, simRig(t), doubling).infer(withX(1))
+	_, err := onnx.Elements[float32](outputs["z"])
+	requireInvalid(t, err, "the model has none of that name")
+}
+
+func TestRunnersErrorsNameThePackageOnce(t *testing.T) {
+	r := simRig(t)
+	model := mustLoad(t, b.Model(inputX, b.Input("z", b.F32, "n"), outputY, b.Node("Add", "x z", "y")))
+	inputs := onnx.Inputs{"x": vectorOf(1, 2), "z": vectorOf(1, 2, 3)}
+	buckets := map[string]onnx.Buckets{"n": {Sizes: []int{4}}}
+	for _, name := range []string{"", "encoder"} {
+		f := openModel(t, r, model, onnx.Config{Buckets: buckets, Runner: runner.Config{Name: name}})
+		for _, err := range []error{f.failure(inputs), f.Prepare(t.Context(), r.Stream, inputs)} {
+			requireInvalid(t, err, "2 and 3 long")
+			assert.Equal(t, 1, strings.Count(err.Error(), "onnx: "), err)
+		}
 	}
 }
 

@@ -61,7 +61,8 @@ func (session *Session) check(stream *platform.Stream, inputs Inputs) ([]value, 
 		return nil, invalid("the model is open on %v, and the stream is %v", session.device, stream)
 	}
 	ports := session.model.info.Inputs
-	if len(inputs) > len(ports) || slices.ContainsFunc(ports, func(p Port) bool { return inputs[p.Name] == nil }) {
+	missing := func(p Port) bool { return !lo.HasKey(inputs, p.Name) }
+	if len(inputs) > len(ports) || slices.ContainsFunc(ports, missing) {
 		return nil, invalid("the model takes the inputs %v, and was given %q", ports, slices.Sorted(maps.Keys(inputs)))
 	}
 	values := make([]value, len(ports))
@@ -78,6 +79,8 @@ func (session *Session) check(stream *platform.Stream, inputs Inputs) ([]value, 
 // admit leaves named dimensions unchecked. Exporters give one name to dimensions that need not agree.
 func (p Port) admit(given Value) (v value, err error) {
 	switch given := given.(type) {
+	case nil:
+		err = invalid("it was given nothing")
 	case *platform.Tensor:
 		v = deviceValue(given)
 	case Array:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/samber/lo"
@@ -191,9 +192,18 @@ func (session *Session) Run(ctx context.Context, stream *platform.Stream, inputs
 	defer r.free()
 	outputs, err := session.runner.Run(ctx, stream, r.call)
 	if err != nil {
-		return nil, fmt.Errorf("onnx: %w", err)
+		return nil, fromRunner(err)
 	}
 	return session.byName(outputs), nil
+}
+
+// fromRunner names the package in a runner's error, unless that starts with the runner's default name, which is the
+// same.
+func fromRunner(err error) error {
+	if strings.HasPrefix(err.Error(), "onnx: ") {
+		return err
+	}
+	return fmt.Errorf("onnx: %w", err)
 }
 
 func (session *Session) byName(tensors []*tensor) Outputs {
@@ -236,7 +246,7 @@ func (session *Session) Prepare(ctx context.Context, stream *platform.Stream, ex
 		calls = append(calls, r.call)
 	}
 	if err := session.runner.Prepare(ctx, stream, runner.Preparation{Calls: calls}); err != nil {
-		return fmt.Errorf("onnx: %w", err)
+		return fromRunner(err)
 	}
 	return nil
 }
