@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -171,6 +172,15 @@ func TestLostDeviceIsFoundByThoseLeft(t *testing.T) {
 	assert.Regexp(t, "host +node-7", stdout)
 	assert.Contains(t, string(data), `hostname="node-7"`)
 	assert.NotContains(t, string(data), `name="uuid"`, "the failure is not the first device's")
+}
+
+func TestConformanceNamesTheWrongFlag(t *testing.T) {
+	for _, flag := range []string{"--timeout=0", "--soak=-1s", "--min-devices=-1", "--device=0,-1", "--host=a\nb"} {
+		code, _, stderr := reprise(t, "conformance", "--backend", "sim", "--list", flag)
+		name, _, _ := strings.Cut(flag, "=")
+		assert.Equal(t, 2, code, flag)
+		assert.Contains(t, stderr, "reprise: "+name+" ", flag)
+	}
 }
 
 func TestVersion(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
@@ -24,6 +24,26 @@ type conformanceFlags struct {
 	cfg              conformance.Config
 	run, junit, host string
 	list, json       bool
+}
+
+// validate names the first flag whose value is wrong.
+func (f conformanceFlags) validate() error {
+	switch {
+	case f.cfg.Timeout <= 0:
+		return fmt.Errorf("--timeout must be positive, and is %v", f.cfg.Timeout)
+	case f.cfg.Soak < 0:
+		return fmt.Errorf("--soak cannot be negative, and is %v", f.cfg.Soak)
+	case f.cfg.MinDevices < 0:
+		return fmt.Errorf("--min-devices cannot be negative, and is %d", f.cfg.MinDevices)
+	case lo.Min(f.cfg.Devices) < 0:
+		return fmt.Errorf("--device cannot be negative, and has %d", lo.Min(f.cfg.Devices))
+	case strings.ContainsFunc(f.host, unicode.IsControl):
+		return fmt.Errorf("--host cannot have a line break or another control character, and is %q", f.host)
+	}
+	if err := f.cfg.Validate(); err != nil {
+		return fmt.Errorf("--require: %w", err)
+	}
+	return nil
 }
 
 func (a *app) conformanceCommand() *cobra.Command {
@@ -56,13 +76,8 @@ func (a *app) conformance(ctx context.Context, f conformanceFlags) (err error) {
 	if err != nil {
 		return usageError{fmt.Errorf("--run: %w", err)}
 	}
-	negativeDevice := slices.ContainsFunc(f.cfg.Devices, func(i int) bool { return i < 0 })
-	if f.cfg.Timeout <= 0 || f.cfg.Soak < 0 || f.cfg.MinDevices < 0 || negativeDevice {
-		const advice = "--timeout must be positive, and --soak, --device and --min-devices cannot be negative"
-		return usageError{errors.New(advice)}
-	}
-	if err := f.cfg.Validate(); err != nil {
-		return usageError{fmt.Errorf("--require: %w", err)}
+	if err := f.validate(); err != nil {
+		return usageError{err}
 	}
 	if _, err := (backends.Config{Backend: a.backend, Drivers: a.Drivers}).Candidates(); err != nil {
 		return asUsageError(err)
