@@ -96,6 +96,7 @@ func TestWrongCallsExitWith2(t *testing.T) {
 		{"demo", "--backend", "tpu"}, {"bench", "--backend", "tpu"}, {"devices", "--backend", "tpu"},
 		{"conformance", "--backend", "tpu"}, {"conformance", "--run", "("},
 		{"conformance", "--timeout", "0"}, {"conformance", "--device", "x"},
+		{"conformance", "--require", ""},
 		{"conformance", "--require", "blas,cudnn"}, {"conformance", "--list", "--require", "x"}, {"version", "extra"},
 	} {
 		code, stdout, stderr := reprise(t, args...)

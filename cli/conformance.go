@@ -53,7 +53,13 @@ func (a *app) conformanceCommand() *cobra.Command {
 		Short: "Run the conformance suite on every visible GPU",
 		Long:  "Run the conformance suite on every visible GPU. The cpu and sim backends are used only when named.",
 		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return a.conformance(cmd.Context(), f) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			// An unset variable in a script must not turn the requirement off.
+			if cmd.Flags().Changed("require") && len(f.cfg.Require) == 0 {
+				return usageError{errors.New("--require names no library")}
+			}
+			return a.conformance(cmd.Context(), f)
+		},
 	}
 	flags := cmd.Flags()
 	flags.IntSliceVar(&f.cfg.Devices, "device", nil, "run on these devices only, by index")

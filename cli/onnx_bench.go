@@ -138,7 +138,7 @@ func (b *modelBench) upload(ctx context.Context, ports []onnx.Port, arrays map[s
 			b.inputs[port.Name] = arrays[port.Name]
 			continue
 		}
-		tensor, err := onnx.Upload(ctx, b.stream, arrays[port.Name])
+		tensor, err := onnx.FromArray(ctx, b.stream, arrays[port.Name])
 		if err != nil {
 			return fmt.Errorf("input %q: %w", port.Name, err)
 		}

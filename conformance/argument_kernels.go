@@ -73,7 +73,8 @@ func addIfGivenKernel() *kernel.Kernel {
 		}
 	}
 	return argumentKernel("add_if_given", body,
-		kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32), kernel.In("bias", kernel.Float32).AsOptional())
+		kernel.Out("out", kernel.Float32), kernel.In("x", kernel.Float32),
+		kernel.In("bias", kernel.Float32).AsOptional())
 }
 
 func runningSumsKernel() *kernel.Kernel {

@@ -189,9 +189,9 @@ func Download(ctx context.Context, stream *platform.Stream, t *platform.Tensor) 
 	return newArray(t.DType(), t.Shape(), data), nil
 }
 
-// Upload returns a new tensor with an array's elements, which the caller owns. It does not wait, and the array may be
-// changed at once.
-func Upload(ctx context.Context, stream *platform.Stream, a Array) (*platform.Tensor, error) {
+// FromArray returns a new tensor with an array's elements, which the caller owns. Unlike [platform.FromSlice] it does
+// not wait. The array may be changed at once.
+func FromArray(ctx context.Context, stream *platform.Stream, a Array) (*platform.Tensor, error) {
 	return upload(ctx, stream, a, transfersOf(a.layout.DType()).startUpload)
 }
 

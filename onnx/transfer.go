@@ -42,7 +42,7 @@ func canShareUpload(a, b value) bool {
 // the same graph serves both.
 func (r *request) uploadTogether(ctx context.Context, stream *platform.Stream, group []*value) (err error) {
 	if len(group) == 1 {
-		group[0].tensor, err = r.own(Upload(ctx, stream, *group[0].array))
+		group[0].tensor, err = r.own(FromArray(ctx, stream, *group[0].array))
 		return err
 	}
 	dtype := group[0].dtype
@@ -56,7 +56,7 @@ func (r *request) uploadTogether(ctx context.Context, stream *platform.Stream, g
 	for i, v := range group {
 		copy(data[starts[i]:], v.array.data)
 	}
-	joined, err := r.own(Upload(ctx, stream, newArray(dtype, []int{size / dtype.Size()}, data)))
+	joined, err := r.own(FromArray(ctx, stream, newArray(dtype, []int{size / dtype.Size()}, data)))
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,8 @@ var WriteAddresses = &kernel.Kernel{
 	Name: "reprise_write_addresses",
 	Params: []kernel.Param{
 		kernel.Out("table", kernel.Int64),
-		kernel.Array(AddressesPerLaunch, kernel.In("entries", kernel.AnyDType).Accepting(kernel.DTypes()...).AsOptional()),
+		kernel.Array(AddressesPerLaunch,
+			kernel.In("entries", kernel.AnyDType).Accepting(kernel.DTypes()...).AsOptional()),
 		kernel.Scalar("count", kernel.Int32),
 	},
 	Code: []kernel.Code{{Format: kernel.PTX, Data: addressesPTX}, {Format: kernel.Source, Data: addressesSource}},

@@ -31,8 +31,8 @@ type Config struct {
 	Prepare []onnx.Inputs
 }
 
-// Params is what the module takes from the application.
-type Params struct {
+// params is what the module takes from the application.
+type params struct {
 	fx.In
 
 	Lifecycle fx.Lifecycle
@@ -44,7 +44,7 @@ type Params struct {
 // Module provides the model at path as an [*onnx.Session] under an fx name. The session's runner joins the group
 // "reprise.runners", which package metrics reports on. Use it once for each model.
 func Module(name, path string, cfg Config) fx.Option {
-	provide := func(p Params) (*onnx.Session, *runner.Runner, error) {
+	provide := func(p params) (*onnx.Session, *runner.Runner, error) {
 		session, err := build(p, name, path, cfg)
 		if err != nil {
 			return nil, nil, fmt.Errorf("model %q: %w", name, err)
@@ -59,7 +59,7 @@ func Module(name, path string, cfg Config) fx.Option {
 }
 
 // build acquires nothing, and leaves the rest to hooks.
-func build(p Params, name, path string, cfg Config) (*onnx.Session, error) {
+func build(p params, name, path string, cfg Config) (*onnx.Session, error) {
 	model, err := onnx.Load(path)
 	if err != nil {
 		return nil, err
