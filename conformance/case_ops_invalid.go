@@ -37,6 +37,7 @@ func wrongOperands(t *caseEnv) {
 	n, tuples := zeros(i32, 2), zeros(i32, 1, 3)
 	var (
 		norm    = ops.NormConfig{Weight: x}
+		bare    ops.NormConfig
 		masked  = ops.AttentionConfig{Mask: m}
 		plain   = ops.AttentionConfig{}
 		conv    = ops.ConvConfig{}
@@ -87,10 +88,8 @@ func wrongOperands(t *caseEnv) {
 		refused("TopK", "f32[2 3] does not have 4", func(s *scope) { ops.TopK(s, m, 4, 1) }),
 		refused("Softmax", "not i32[2]", func(s *scope) { ops.Softmax(s, n, 0) }),
 		refused("LayerNorm", "f32[2] must broadcast to [2 3]", func(s *scope) { ops.LayerNorm(s, m, -1, norm) }),
-		refused("GroupNorm", "f32[2 3] do not make 2 groups",
-			func(s *scope) { ops.GroupNorm(s, m, 2, ops.NormConfig{}) }),
-		refused("BatchNorm", "each channel of f32[2 3]",
-			func(s *scope) { ops.BatchNorm(s, m, x, x, ops.NormConfig{}) }),
+		refused("GroupNorm", "f32[2 3] do not make 2 groups", func(s *scope) { ops.GroupNorm(s, m, 2, bare) }),
+		refused("BatchNorm", "each channel of f32[2 3]", func(s *scope) { ops.BatchNorm(s, m, x, x, bare) }),
 
 		refused("MatMul", "f32[2 3] and f32[2 3] are not m×k", func(s *scope) { ops.MatMul(s, m, m) }),
 		refused("MatMul", "f32[2 3 4] and f32[3 4 5] do not", func(s *scope) { ops.MatMul(s, cube, wide) }),

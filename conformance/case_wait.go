@@ -20,7 +20,7 @@ var loadsCode = requirement{
 // In these cases a call that waited in the driver, behind a stalled stream, would outlast the case.
 func waitCases() []testCase {
 	return []testCase{
-		define("failure/full-queue-waits-in-go", fullQueueWaitsInGo, async, mapped),
+		define("failure/full-queue-waits-in-go", fullQueueWaitsInGo, async, mapped).unsanitized(),
 		define("failure/loading-waits-in-go", loadingWaitsInGo, async, mapped, opsKernels, loadsCode),
 		define("failure/closing-waits-for-no-stream", closingWaitsForNoStream, graphs, async, mapped),
 		define("sync/waiters-end-one-by-one", waitersEndOneByOne),

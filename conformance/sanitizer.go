@@ -13,6 +13,13 @@ func sanitized() bool {
 	})
 }
 
+// unsanitized moves a case to a child process if this one is under the sanitizer. That is for a case that queues
+// hundreds of launches behind a stalled kernel, since a launch then blocks within the sanitizer.
+func (c testCase) unsanitized() testCase {
+	c.isolated = c.isolated || sanitized()
+	return c
+}
+
 // childEnvironment leaves the sanitizer out. A child that Go starts hangs in it, and the faults
 // that a child plants would count as its findings.
 func childEnvironment() []string {

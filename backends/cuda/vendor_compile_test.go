@@ -4,6 +4,7 @@ package cuda
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
 	"log/slog"
 	"os"
@@ -189,8 +190,11 @@ func TestHeadersAreFoundInEachLayout(t *testing.T) {
 	assert.Contains(t, none.Rejected, root+"/toolkit/include: it is for CUDA 13.1")
 }
 
+//go:embed testdata/pair.fatbin
+var wholeFatbin []byte
+
 func TestFatbinThatIsCutShortIsRefused(t *testing.T) {
-	whole := lo.Must(os.ReadFile("testdata/pair.fatbin"))
+	whole := wholeFatbin
 	require.NoError(t, checkFatbin(kernel.Code{Format: kernel.Fatbin, Data: whole}))
 	for _, data := range [][]byte{whole[:len(whole)-1], whole[:16], whole[:5], whole[1:]} {
 		assert.ErrorIs(t, checkFatbin(kernel.Code{Format: kernel.Fatbin, Data: data}), kernel.ErrInvalid)
