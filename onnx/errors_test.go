@@ -48,7 +48,8 @@ func TestRunnersErrorsNameThePackageOnce(t *testing.T) {
 	buckets := map[string]onnx.Buckets{"n": {Sizes: []int{4}}}
 	for _, name := range []string{"", "encoder"} {
 		f := openModel(t, r, model, onnx.Config{Buckets: buckets, Runner: runner.Config{Name: name}})
-		for _, err := range []error{f.failure(inputs), f.Prepare(t.Context(), r.Stream, inputs)} {
+		_, profileErr := f.Profile(t.Context(), r.Stream, inputs)
+		for _, err := range []error{f.failure(inputs), f.Prepare(t.Context(), r.Stream, inputs), profileErr} {
 			requireInvalid(t, err, "2 and 3 long")
 			assert.Equal(t, 1, strings.Count(err.Error(), "onnx: "), err)
 		}

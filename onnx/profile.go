@@ -24,7 +24,7 @@ func (session *Session) Profile(
 	defer r.free()
 	profile, err := session.runner.Profile(ctx, stream, r.call)
 	if err != nil {
-		return nil, fmt.Errorf("onnx: %w", err)
+		return nil, fromRunner(err)
 	}
 	return profile, nil
 }
